@@ -1,0 +1,195 @@
+"""What the analyzer learns from a file. Facts hold no syntax and no verdicts, so they can be cached."""
+
+from __future__ import annotations
+
+from dataclasses import dataclass
+from typing import Literal
+
+Names = tuple[str, ...]
+DodgeKind = Literal["emptied-test", "skip_check_grad_ci", "no_need_check_grad", "only_check_prim"]
+
+
+@dataclass(frozen=True, slots=True, order=True)
+class Span:
+    """A stretch of a file. The path is absolute; columns count code points from 1; the end is exclusive."""
+
+    path: str
+    line: int = 1
+    column: int = 1
+    end_line: int = 1
+    end_column: int = 1
+
+    def contains(self, other: Span) -> bool:
+        return (
+            self.path == other.path
+            and (self.line, self.column) <= (other.line, other.column)
+            and (other.end_line, other.end_column) <= (self.end_line, self.end_column)
+        )
+
+
+@dataclass(frozen=True, slots=True)
+class Input:
+    """One key of a test's `self.inputs`."""
+
+    name: str
+    parts: Names | None = ()  # the sub-names of a list input; None when undetermined
+    dtype: str | None = None
+    optional: bool = False  # added under an `if`
+    present: bool = True  # False on the side of an undecidable `if` that leaves it out
+
+    @property
+    def variables(self) -> Names:
+        """The names by which a check refers to this input."""
+        return self.parts or (self.name,)
+
+
+@dataclass(frozen=True, slots=True)
+class NoGradSet:
+    """A `no_grad_set` argument that is not known to be None."""
+
+    form: Literal["collection", "string", "unknown"]
+    names: Names | None = None  # None when undetermined
+    word: str | None = None  # the bare string, or the one that `set()` split into letters
+    reason: str = ""  # why the value or its names are undetermined
+    origin: Span | None = None
+
+
+@dataclass(frozen=True, slots=True)
+class GradCheck:
+    """One call that reaches the harness, with one combination of values. None stands for undetermined."""
+
+    span: Span  # the method's name, in the call where the author passes the value
+    call: Span  # that whole call
+    op_type: str | None
+    inputs: tuple[Input, ...] | None
+    outputs: Names
+    checked: Names | None
+    no_grad_set: NoGradSet | None  # here None is Python's None
+    bfloat16: bool | None
+    op_origin: Span | None = None
+    op_unset: bool = False  # the class has no `op_type` at all, as in an abstract base
+    shifted: bool = False  # a place stands where `inputs_to_check` should
+
+    @property
+    def malformed(self) -> bool:
+        return self.no_grad_set is not None and (self.shifted or self.no_grad_set.form == "string")
+
+    @property
+    def names_are_known(self) -> bool:
+        return self.no_grad_set is None or self.no_grad_set.names is not None
+
+    @property
+    def named(self) -> Names:
+        """The names in the set, as far as they are known."""
+        return (self.no_grad_set and not self.malformed and self.no_grad_set.names) or ()
+
+    @property
+    def excluded(self) -> frozenset[str]:
+        """The input variables that get no gradient."""
+        return self._variables(self.named)
+
+    @property
+    def compared(self) -> frozenset[str]:
+        """The input variables whose gradient is really compared."""
+        return frozenset() if self.malformed else self._variables(self.checked or ()) - self.excluded
+
+    def input_of(self, name: str) -> Input | None:
+        return next((each for each in self.inputs or () if name in (each.name, *each.variables)), None)
+
+    def _variables(self, names: Names) -> frozenset[str]:
+        if self.inputs is None:
+            return frozenset(names)
+        found: set[str] = set()
+        for each in self.inputs:
+            found.update(each.variables if each.name in names else set(each.variables).intersection(names))
+            if each.parts is None:
+                found.update(name for name in names if not self.input_of(name))
+        return frozenset(found)
+
+
+@dataclass(frozen=True, slots=True)
+class Subject:
+    """An op and its inputs, as `setUp` leaves them."""
+
+    op_type: str
+    inputs: tuple[Input, ...] | None
+
+
+@dataclass(frozen=True, slots=True)
+class OpClass:
+    """A concrete operator test class."""
+
+    name: str  # as the module's globals hold it
+    span: Span
+    checks: tuple[GradCheck, ...]
+    subjects: tuple[Subject, ...]
+
+
+@dataclass(frozen=True, slots=True)
+class Remark:
+    """A place, and what there is to say of it."""
+
+    span: Span
+    text: str
+
+
+@dataclass(frozen=True, slots=True)
+class IgnoreComment:
+    span: Span
+    rules: Names  # as written; empty when the comment is malformed
+
+
+@dataclass(frozen=True, slots=True)
+class PlainCall:
+    """A call that spells out a set, whether or not a test reaches it."""
+
+    span: Span
+    call: Span
+    function: Span  # the name of the method, or else the outermost function, that holds it
+
+
+@dataclass(frozen=True, slots=True)
+class Dodge:
+    """A way in which a test gets out of a gradient check."""
+
+    kind: DodgeKind
+    span: Span
+    owner: str  # the dotted name of the class or function that holds it
+    op_types: Names
+
+
+@dataclass(frozen=True, slots=True)
+class HigherOrderCheck:
+    """A call to `gradient_checker`."""
+
+    span: Span
+    function: str
+    order: int
+    api: str | None
+    inputs: Names | None
+    reached: bool = True
+
+
+@dataclass(frozen=True, slots=True)
+class Import:
+    """How an import was resolved. `path` is None when no project module answers to it."""
+
+    importer: str
+    module: str
+    path: str | None
+
+
+@dataclass(frozen=True, slots=True)
+class FileFacts:
+    """Everything known of one file. Spans may lie in the modules that it imports."""
+
+    classes: tuple[OpClass, ...] = ()
+    whitelist_edits: tuple[Remark, ...] = ()
+    limits: tuple[Remark, ...] = ()
+    unreadable: tuple[Remark, ...] = ()
+    ignores: tuple[IgnoreComment, ...] = ()
+    plain_calls: tuple[PlainCall, ...] = ()
+    claimed: tuple[Span, ...] = ()  # the functions, in any file, that this file's tests account for
+    dodges: tuple[Dodge, ...] = ()
+    higher_order: tuple[HigherOrderCheck, ...] = ()
+    imports: tuple[Import, ...] = ()

@@ -1,0 +1,154 @@
+"""Finds the project file that an import names.
+
+Paddle's `PYTHONPATH` is known to CMake alone, so after the places that the source does tell of, the nearest
+file of that name in the project is taken.
+"""
+
+from __future__ import annotations
+
+import os
+import re
+import sys
+from collections import defaultdict
+from collections.abc import Iterator, Sequence
+from functools import cached_property
+
+from no_grad_lint.source.files import Files, ancestors, is_within
+from no_grad_lint.source.text import Unreadable
+from no_grad_lint.source.walk import Walker
+
+LIBRARIES = frozenset({"numpy", "paddle", "parameterized", "pytest", "scipy", *sys.stdlib_module_names})
+
+PathEdit = tuple[str, str]
+
+_PATH_EDIT = re.compile(
+    rb"sys\.path\.(append|insert)\(((?:[^()]|\((?:[^()]|\((?:[^()]|\([^()]*\))*\))*\))*)\)"
+)
+_QUOTED = re.compile(rb"""["']([^"'\0\r\n]+)["']""")
+
+
+def is_library(module: str) -> bool:
+    """Older trees keep their tests inside the `paddle` package; those are not the library."""
+    parts = module.split(".")
+    return parts[0] in LIBRARIES and not (parts[0] == "paddle" and "tests" in parts)
+
+
+def path_edits(data: bytes) -> list[PathEdit]:
+    """Each `sys.path.append` or `insert`, with the string literals among its arguments joined into a path."""
+    calls = _PATH_EDIT.findall(data) if b"sys.path." in data else ()
+    edits = [
+        (method.decode(), os.fsdecode(b"/".join(_QUOTED.findall(arguments)))) for method, arguments in calls
+    ]
+    return [(method, tail.lstrip("/")) for method, tail in edits if tail]
+
+
+class Resolver:
+    def __init__(
+        self,
+        files: Files,
+        root: str,
+        import_roots: Sequence[str] = (),
+        never_sought: frozenset[str] = frozenset(),
+    ) -> None:
+        self._never_sought = never_sought
+        self.files = files
+        self.root = root
+        self.walker = Walker(files, root)
+        self._import_roots = tuple(import_roots)
+        self._ancestors: dict[str, list[str]] = {}
+        self._search_paths: dict[str, tuple[str, ...]] = {}
+        self._found: dict[tuple[tuple[str, ...], str], str | None] = {}
+
+    def find(self, module: str, importer: str) -> str | None:
+        """The file of `module`, which has leading dots if the import is relative."""
+        name = module.lstrip(".")
+        if not self._never_sought.isdisjoint(name.split(".")):
+            return None
+        if level := len(module) - len(name):
+            above = ancestors(os.path.dirname(importer))
+            return self._inside(above[min(level, len(above)) - 1], name)
+        if is_library(module):
+            return None
+        search_path = self.search_path(importer)
+        if (search_path, name) not in self._found:
+            found = next(filter(None, (self._inside(folder, name) for folder in search_path)), None)
+            self._found[search_path, name] = found or self._nearest(name, os.path.dirname(importer))
+        return self._found[search_path, name]
+
+    def search_path(self, importer: str, edits: Sequence[PathEdit] | None = None) -> tuple[str, ...]:
+        """Where a file's imports are sought, in order. Passing its `path_edits` saves reading it again."""
+        if importer not in self._search_paths:
+            home = os.path.dirname(importer)
+            added = list(self._added_folders(home, self._read_edits(importer) if edits is None else edits))
+            self._search_paths[importer] = (
+                *(folder for method, folder in reversed(added) if method == "insert"),
+                home,
+                *self._import_roots,
+                *(folder for method, folder in added if method == "append"),
+                *self._above(home)[1:],
+            )
+        return self._search_paths[importer]
+
+    def _above(self, folder: str) -> list[str]:
+        if folder not in self._ancestors:
+            self._ancestors[folder] = (
+                ancestors(folder, self.root) if is_within(folder, self.root) else [folder]
+            )
+        return self._ancestors[folder]
+
+    def _read_edits(self, importer: str) -> list[PathEdit]:
+        try:
+            return path_edits(self.files.read(importer))
+        except Unreadable:
+            return []
+
+    def _added_folders(self, home: str, edits: Sequence[PathEdit]) -> Iterator[PathEdit]:
+        """An edit's folder is sought from the importer upwards, which also covers `Path(__file__).parent`."""
+        for method, tail in edits:
+            folders = (os.path.normpath(os.path.join(base, tail)) for base in self._above(home))
+            if folder := next(filter(os.path.isdir, folders), None):
+                yield method, folder
+
+    def _inside(self, folder: str, name: str) -> str | None:
+        *packages, last = name.split(".")
+        for package in packages:
+            if package not in self.files.listing(folder).folders:
+                return None
+            folder = os.path.join(folder, package)
+        listing = self.files.listing(folder)
+        candidates = (
+            [os.path.join(folder, last, "__init__.py")] if not last or last in listing.folders else []
+        )
+        if f"{last}.py" in listing.files:
+            candidates.append(os.path.join(folder, f"{last}.py"))
+        return next(filter(self.files.is_file, candidates), None)
+
+    def _nearest(self, name: str, folder: str) -> str | None:
+        """The file whose path ends like `name` and shares the most with `folder`."""
+        parts = name.split(".")
+        if "tests" in parts[:-1]:  # a package path that has not always matched the folders
+            parts = parts[-1:]
+        ending = os.sep + os.path.join(*parts)
+        candidates = [
+            path
+            for path in self._modules_by_name.get(parts[-1], ())
+            if _module_path(path).endswith(ending) and self.files.is_file(path)
+        ]
+        here = folder.split(os.sep)
+
+        def distance(path: str) -> tuple[int, int, str]:
+            there = path.split(os.sep)
+            return -len(os.path.commonprefix([here, there])), len(there), path
+
+        return min(candidates, key=distance, default=None)
+
+    @cached_property
+    def _modules_by_name(self) -> dict[str, list[str]]:
+        found = defaultdict(list)
+        for path in self.walker.python_files(self.root):
+            found[_module_path(path).rpartition(os.sep)[2]].append(path)
+        return found
+
+
+def _module_path(path: str) -> str:
+    return path.removesuffix(".py").removesuffix(os.sep + "__init__")

@@ -1,0 +1,1 @@
+"""The whitelist that applies to a project that has none of its own."""
