@@ -1,0 +1,222 @@
+"""Reading and writing tuples, lists, sets and dicts. Whatever calls `vm.pick` must run within `vm.cases`."""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Iterable
+from typing import Any
+
+from no_grad_lint.interpreter.machine import Machine
+from no_grad_lint.interpreter.values import (
+    ABSENT,
+    ITEMS,
+    MAX_ITEMS,
+    MAX_TEXT,
+    OPEN,
+    SCALARS,
+    Cells,
+    Class,
+    Collection,
+    Dict,
+    Either,
+    Generator,
+    Instance,
+    List,
+    Mark,
+    Set,
+    Unknown,
+    Value,
+)
+
+Items = tuple[Value, ...] | Unknown
+_MAX_INTEGER = 2**128
+
+
+class NotConcrete(Exception):
+    def __init__(self, unknown: Unknown) -> None:
+        self.unknown = unknown
+
+
+def too_large() -> Unknown:
+    return Unknown("a value past the size limit")
+
+
+def is_key(value: Value) -> bool:
+    """Whether Python's own hashing and equality give the program's answer."""
+    if isinstance(value, tuple):
+        return len(value) < 16 and all(isinstance(each, (*SCALARS, Class)) for each in value)
+    return isinstance(value, (*SCALARS, Class))
+
+
+def items_of(vm: Machine, value: Value) -> Items:
+    """What iterating over `value` gives."""
+    value = vm.pick(value)
+    if isinstance(value, Collection):
+        items: Items = vm.pick(value.data[ITEMS])
+        return distinct(items) if type(value) is Set else items
+    if isinstance(value, (tuple, str, range, bytes)):
+        return too_large() if value[MAX_ITEMS:] else tuple(value)
+    if type(value) is Dict:
+        entries = entries_of(vm, value)
+        return entries if isinstance(entries, Unknown) else tuple(entries)
+    if type(value) is Generator:
+        return items_of(vm, _drain(vm, value))
+    return (
+        value.another() if isinstance(value, Unknown) else Unknown("an object whose items are not evaluated")
+    )
+
+
+def entries_of(vm: Machine, mapping: Dict) -> dict[Any, Value] | Unknown:
+    if isinstance(unknown := vm.pick(mapping.data.get(OPEN)), Unknown):
+        return unknown
+    return known_entries(vm, mapping)
+
+
+def known_entries(vm: Machine, cells: Cells) -> dict[Any, Value]:
+    entries = {
+        key: vm.pick(value) if type(value) is Either and value.partial else value
+        for key, value in cells.data.items()
+        if type(key) is not Mark
+    }
+    return {key: value for key, value in entries.items() if value is not ABSENT}
+
+
+def _drain(vm: Machine, generator: Generator) -> Value:
+    """Run a generator to its end, the first time that its items are wanted."""
+    scope = generator.scope
+
+    def run() -> List:
+        items = List()
+        vm.write(scope, ITEMS, items)
+        scope.on_yield = lambda value: extend(vm, items, (value,))
+        vm.eval(generator.body, scope)
+        return items
+
+    return vm.or_else(scope.data.get(ITEMS, ABSENT), run)
+
+
+def distinct(items: Items) -> Items:
+    if isinstance(items, Unknown):
+        return items
+    return tuple({item if is_key(item) else id(item): item for item in items}.values())
+
+
+def concatenate(first: Items, second: Items) -> Items:
+    if isinstance(first, Unknown):
+        return first
+    if isinstance(second, Unknown):
+        return second
+    return first + second if len(first) + len(second) <= MAX_ITEMS else too_large()
+
+
+def extend(vm: Machine, collection: Collection, more: Items) -> None:
+    vm.write(collection, ITEMS, vm.each(collection.data[ITEMS], lambda items: concatenate(items, more)))
+
+
+def put(vm: Machine, mapping: Dict, key: Value, value: Value) -> None:
+    if not is_key(key):
+        # The value stays reachable, under a key of its own: it may be a class whose name is undetermined.
+        key = key if isinstance(key, Unknown) else Unknown("a key that is not evaluated")
+        vm.write(mapping, OPEN, key)
+    elif mapping.born < vm.last_if and key not in mapping.data:
+        mapping.conditional |= {key}
+    vm.write(mapping, key, value)
+
+
+def look_up(vm: Machine, mapping: Cells, key: Value) -> Value:
+    """The value for a key, or ABSENT."""
+    if not is_key(key):
+        return key.another() if isinstance(key, Unknown) else Unknown("a key that is not evaluated")
+    return vm.or_else(mapping.data.get(key, ABSENT), lambda: other_key(vm, mapping))
+
+
+def other_key(vm: Machine, cells: Cells) -> Value:
+    """What stands under a key that was never seen to be written."""
+    return vm.each(cells.data.get(OPEN, ABSENT), lambda each: each if each is ABSENT else each.another())
+
+
+def update(vm: Machine, mapping: Dict, source: Value) -> None:
+    """As `dict.update` with one positional argument."""
+    source = vm.pick(source)
+    if type(source) is Dict:
+        for key, value in list(source.data.items()):
+            value = vm.or_else(value, lambda: mapping.data.get(key, ABSENT))  # noqa: B023
+            if type(key) is not Mark:
+                put(vm, mapping, key, value)
+            elif key is OPEN:
+                vm.write(mapping, OPEN, value)
+        mapping.conditional |= source.conditional
+        return
+    items = items_of(vm, source)
+    pairs = [items] if isinstance(items, Unknown) else [items_of(vm, pair) for pair in items]
+    for key, value in [(vm.pick(pair[0]), pair[1]) if _is_pair(pair) else (pair, pair) for pair in pairs]:  # type: ignore[index]
+        put(vm, mapping, key, value)
+
+
+def _is_pair(items: Items) -> bool:
+    return isinstance(items, tuple) and len(items) == 2
+
+
+def forget(vm: Machine, value: Value, why: Unknown) -> None:
+    """Code that is not evaluated may have changed `value`."""
+    if type(value) is Either:
+        vm.each(value, lambda each: forget(vm, each, why))
+    elif isinstance(value, Collection):
+        vm.write(value, ITEMS, why)
+    elif isinstance(value, (Dict, Instance)):
+        vm.write(value, OPEN, why)
+
+
+def to_python(vm: Machine, value: Value) -> Any:
+    """A real Python value equal to `value`. Raises NotConcrete if there is none."""
+    if isinstance(value, (*SCALARS, slice)):
+        return value
+    vm.tick()
+    value = vm.pick(value)
+    if isinstance(value, Unknown):
+        raise NotConcrete(value)
+    if isinstance(value, (tuple, Collection, range, Generator)):
+        if isinstance(items := items_of(vm, value), Unknown):
+            raise NotConcrete(items)
+        kind = tuple if isinstance(value, tuple) else set if type(value) is Set else list
+        return kind(to_python(vm, item) for item in items)
+    if type(value) is Dict:
+        if isinstance(entries := entries_of(vm, value), Unknown):
+            raise NotConcrete(entries)
+        return {key: to_python(vm, item) for key, item in entries.items()}
+    if isinstance(value, SCALARS):
+        return value
+    raise NotConcrete(Unknown("an object whose value is not evaluated"))
+
+
+def from_python(value: Any) -> Value:
+    if isinstance(value, (str, bytes)):
+        return value if len(value) <= MAX_TEXT else too_large()
+    if isinstance(value, int):
+        return value if abs(value) <= _MAX_INTEGER else too_large()
+    if isinstance(value, (tuple, list, set, dict)) and len(value) > MAX_ITEMS:
+        return too_large()
+    if isinstance(value, tuple):
+        return tuple(map(from_python, value))
+    if isinstance(value, list):
+        return List(tuple(map(from_python, value)))
+    if isinstance(value, set):
+        return Set(tuple(map(from_python, sorted(value, key=repr))))  # the same order in every run
+    if isinstance(value, dict):
+        return Dict({key: from_python(item) for key, item in value.items()})
+    return value
+
+
+def compute(vm: Machine, function: Callable[..., Any], args: Iterable[Value], **keywords: Value) -> Value:
+    """Apply one of Python's own pure functions, if the arguments are known."""
+    try:
+        return from_python(
+            function(
+                *[to_python(vm, arg) for arg in args],
+                **{name: to_python(vm, value) for name, value in keywords.items()},
+            )
+        )
+    except NotConcrete as error:
+        return error.unknown.another()
+    except (ArithmeticError, AttributeError, LookupError, TypeError, ValueError):
+        vm.opaque_operations += 1
+        return Unknown("an operation that fails or is past a limit")

@@ -1,0 +1,160 @@
+"""The few parts of the standard library that tests use to build their cases."""
+
+from __future__ import annotations
+
+import itertools
+import math
+from collections.abc import Callable
+from typing import Any
+
+from no_grad_lint.interpreter.builtins import make_dict, over_items
+from no_grad_lint.interpreter.containers import NotConcrete, compute, items_of, to_python, too_large
+from no_grad_lint.interpreter.machine import Machine
+from no_grad_lint.interpreter.methods import Method, shallow_copy
+from no_grad_lint.interpreter.modules import import_module
+from no_grad_lint.interpreter.values import (
+    ABSENT,
+    ITEMS,
+    MAX_ITEMS,
+    OPEN,
+    Call,
+    Class,
+    Collection,
+    Dict,
+    Function,
+    Instance,
+    List,
+    Native,
+    Unknown,
+    Value,
+)
+
+
+def _first_argument(vm: Machine, call: Call) -> Value:
+    return call.get(0, default=None)
+
+
+def _partial(is_method: bool) -> Method:
+    def make(vm: Machine, fixed: Call) -> Native:
+        def run(vm: Machine, call: Call) -> Value:
+            receiver, rest = call.args[:is_method], call.args[is_method:]
+            merged = call.with_args([*receiver, *fixed.args[1:], *rest], fixed.keywords | call.keywords)
+            if fixed.more_args is not None or fixed.more_keywords is not None:
+                merged.more_keywords = Unknown("the arguments of `partial`")
+            return vm.call(fixed.get(0), merged)
+
+        return Native(run, is_method)
+
+    return make
+
+
+def _wraps(vm: Machine, wrapped: Call) -> Native:
+    def decorate(vm: Machine, call: Call) -> Value:
+        original, wrapper = wrapped.get(0), call.get(0, default=None)
+        if type(original) is type(wrapper) is Function:
+            vm.write(wrapper, "__name__", original.data.get("__name__", ABSENT))
+        return wrapper
+
+    return Native(decorate)
+
+
+def _deep_copy(vm: Machine, value: Value) -> Value:
+    vm.tick()
+
+    def copy(value: Value) -> Value:
+        if isinstance(value, tuple):
+            return tuple(_deep_copy(vm, item) for item in value)
+        copied = shallow_copy(vm, value)
+        if isinstance(copied, (Collection, Dict)):
+            copied.data.update({key: _deep_copy(vm, item) for key, item in copied.data.items()})
+        return copied
+
+    return vm.each(value, copy)
+
+
+def _default_dict(vm: Machine, call: Call) -> Dict:
+    mapping = make_dict(vm, call.with_args(call.args[1:]))
+    mapping.default = call.get(0, default=None)
+    return mapping
+
+
+def _combinatoric(function: Callable[..., Any], iterables: int | None = 1) -> Method:
+    def run(vm: Machine, call: Call) -> Value:
+        try:
+            sizes = [to_python(vm, size) for size in call.args[iterables:]] if iterables else []
+            keywords = {name: to_python(vm, size) for name, size in call.keywords.items()}
+        except NotConcrete as error:
+            return List(error.unknown)
+        if not all(type(size) is int and 0 <= size <= 16 for size in (*sizes, *keywords.values())):
+            return List(too_large())
+        combine = over_items(
+            lambda *items: itertools.islice(function(*items, *sizes, **keywords), MAX_ITEMS + 1)
+        )
+        try:
+            result = combine(vm, call.with_args(call.args[:iterables]))
+        except TypeError:
+            return Unknown(f"a call to `{function.__name__}` that fails")
+        items = result.data[ITEMS]
+        return List(too_large()) if isinstance(items, tuple) and len(items) > MAX_ITEMS else result
+
+    return run
+
+
+def _record(cls: Class, fields: list[str], call: Call) -> Instance:
+    instance = Instance(cls, dict(zip(fields, call.args, strict=False)) | call.keywords)
+    for unknown in (call.more_args, call.more_keywords):
+        if unknown is not None:
+            instance.data[OPEN] = unknown
+    return instance
+
+
+def _named_tuple(vm: Machine, call: Call) -> Value:
+    names = vm.pick(call.get(1, "field_names"))
+    fields = names.replace(",", " ").split() if isinstance(names, str) else items_of(vm, names)
+    if isinstance(fields, Unknown) or not all(isinstance(name, str) for name in fields):
+        return Unknown("the fields of a named tuple")
+    cls = Class("namedtuple", (), {})
+    return Native(lambda vm, call: _record(cls, list(fields), call))
+
+
+def _import_module(vm: Machine, call: Call) -> Value:
+    name = vm.pick(call.get(0, "name"))
+    if isinstance(name, str) and call.scope is not None and all(map(str.isidentifier, name.split("."))):
+        return import_module(vm, name, call.scope.module.path)
+    return Unknown("a module whose name is computed")
+
+
+def _math(function: Callable[..., Any]) -> Method:
+    return lambda vm, call: compute(vm, function, call.args)
+
+
+_FUNCTIONS: dict[str, Method] = {
+    "collections.OrderedDict": make_dict,
+    "collections.defaultdict": _default_dict,
+    "collections.namedtuple": _named_tuple,
+    "contextlib.contextmanager": _first_argument,
+    "copy.copy": lambda vm, call: shallow_copy(vm, vm.pick(call.get(0, default=None))),
+    "copy.deepcopy": lambda vm, call: _deep_copy(vm, call.get(0, default=None)),
+    "functools.cached_property": lambda vm, call: vm.call(vm.builtins["property"], call),
+    "functools.partial": _partial(is_method=False),
+    "functools.partialmethod": _partial(is_method=True),
+    "functools.wraps": _wraps,
+    "importlib.import_module": _import_module,
+    "itertools.chain": _combinatoric(itertools.chain, iterables=None),
+    "itertools.combinations": _combinatoric(itertools.combinations),
+    "itertools.permutations": _combinatoric(itertools.permutations),
+    "itertools.product": _combinatoric(itertools.product, iterables=None),
+    "math.ceil": _math(math.ceil),
+    "math.floor": _math(math.floor),
+    "types.SimpleNamespace": lambda vm, call: _record(Class("SimpleNamespace", (), {}), [], call),
+    # A skip depends on the device, so the test is judged as if it ran.
+    **dict.fromkeys(
+        ("unittest.skip", "unittest.skipIf", "unittest.skipUnless"), lambda vm, call: Native(_first_argument)
+    ),
+}
+
+
+def standard_models() -> dict[str, Value]:
+    """New for each evaluation, since programs change `sys.modules`."""
+    modules = Dict({OPEN: Unknown("a module that is not evaluated")})
+    return {"sys.modules": modules, **{path: Native(function) for path, function in _FUNCTIONS.items()}}
