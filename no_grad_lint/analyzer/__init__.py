@@ -1,0 +1,1 @@
+"""Turns a test file into facts."""

@@ -1,0 +1,82 @@
+"""Finds a module's test classes and runs each as unittest would."""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Iterator
+from functools import partial
+
+from no_grad_lint.interpreter.attributes import get_attribute, inherited
+from no_grad_lint.interpreter.containers import forget
+from no_grad_lint.interpreter.machine import Machine
+from no_grad_lint.interpreter.modules import run_limited
+from no_grad_lint.interpreter.values import (
+    ABSENT,
+    Bound,
+    Class,
+    Descriptor,
+    Function,
+    Instance,
+    Module,
+    Unknown,
+    Value,
+    alternatives,
+)
+from no_grad_lint.source.syntax import Site
+
+
+def for_each_class(vm: Machine, module: Module, action: Callable[[str, Class], None]) -> None:
+    """The classes that a module makes and keeps among its globals. Those it imports are their own module's."""
+    seen: set[Class] = set()
+
+    def visit(key: object, value: Value) -> None:
+        if type(value) is Class and value.made_by is module and value not in seen:
+            seen.add(value)
+            action(str(key) if isinstance(key, str) else value.name, value)
+
+    for key, value in list(module.data.items()):
+        if any(type(each) is Class for each in alternatives(value)):
+            vm.steps_left = 1000
+            vm.sandbox(partial(vm.each, value, partial(visit, key)))
+
+
+def methods_of(cls: Class) -> Iterator[Function]:
+    """The functions of a class and of its bases, overridden or not."""
+    for holder in cls.mro:
+        for value in holder.data.values():
+            for each in alternatives(value):
+                function = each.function if type(each) is Descriptor else each
+                if type(function) is Function:
+                    yield function
+
+
+def run_class(vm: Machine, cls: Class, site: Site, after_set_up: Callable[[Instance], None]) -> None:
+    """`setUp` runs once, and each test on a copy of the state that it leaves."""
+    test = Instance(cls)
+
+    def set_up() -> None:
+        vm.apply(get_attribute(vm, cls, "setUpClass"))
+        vm.apply(get_attribute(vm, test, "__init__"), Unknown("the name of the running test"))
+        vm.apply(get_attribute(vm, test, "setUp"))
+
+    def run_test(key: object) -> None:
+        method = (
+            get_attribute(vm, test, key) if isinstance(key, str) else Bound(inherited(vm, cls.mro, key), test)
+        )  # type: ignore[arg-type]
+        vm.each(method, lambda each: None if each is ABSENT else vm.apply(each))
+
+    if not run_limited(vm, site, set_up):
+        forget(vm, test, Unknown("a `setUp` that was cut short"))
+    for key, where in _tests(cls, site).items():
+        vm.sandbox(partial(run_limited, vm, where, partial(run_test, key)))
+    run_limited(vm, site, partial(after_set_up, test))
+
+
+def _tests(cls: Class, site: Site) -> dict[object, Site]:
+    """The tests by name, each with the place to blame for a limit. A computed name may be a test's."""
+    found: dict[object, Site] = {}
+    for holder in reversed(cls.mro):
+        for key, value in holder.data.items():
+            is_named = isinstance(key, str) and (key.startswith("test") or key in ("runTest", "tearDown"))
+            if is_named or (isinstance(key, Unknown) and type(value) is Function):
+                found[key] = Site(value.piece, value.node) if type(value) is Function else site
+    return found

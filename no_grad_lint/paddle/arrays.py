@@ -1,0 +1,206 @@
+"""numpy, as far as dtypes go: an array keeps its dtype and nothing else."""
+
+from __future__ import annotations
+
+from collections.abc import Callable
+
+from no_grad_lint.interpreter.builtins import builtin_type_name
+from no_grad_lint.interpreter.containers import compute, items_of
+from no_grad_lint.interpreter.machine import Machine
+from no_grad_lint.interpreter.values import ABSENT, Call, Collection, Constant, Member, Native, Unknown, Value
+
+_NAMES = [
+    "bool",
+    "int8",
+    "int16",
+    "int32",
+    "int64",
+    "uint8",
+    "uint16",
+    "uint32",
+    "uint64",
+    "float16",
+    "float32",
+    "float64",
+    "complex64",
+    "complex128",
+]
+_SPELLINGS = {name: name for name in _NAMES} | {
+    "bool_": "bool",
+    "complex": "complex128",
+    "double": "float64",
+    "float": "float64",
+    "half": "float16",
+    "int": "int64",
+    "int_": "int64",
+    "single": "float32",
+}
+
+_RANDOM_FLOATS = ["normal", "rand", "randn", "random", "random_sample", "ranf", "standard_normal", "uniform"]
+# Functions that make an array: its default dtype, and the position of `dtype`.
+_MAKERS: dict[str, tuple[str | None, int | None]] = {
+    **{f"random.{name}": ("float64", None) for name in _RANDOM_FLOATS},
+    **dict.fromkeys(("empty", "ones", "zeros"), ("float64", 1)),
+    **dict.fromkeys(("eye", "linspace"), ("float64", None)),
+    **dict.fromkeys(("argmax", "argmin", "argsort"), ("int64", None)),
+    "random.randint": ("int64", 3),
+    "random.random_integers": ("int64", None),
+}
+# Functions, and methods, whose result has the dtype of one argument: its position, and that of `dtype`.
+_KEEPERS: dict[str, tuple[int, int | None]] = {
+    **dict.fromkeys(
+        ("array", "asarray", "ascontiguousarray", "empty_like", "ones_like", "zeros_like"), (0, 1)
+    ),
+    **dict.fromkeys(
+        [
+            "broadcast_to",
+            "concatenate",
+            "copy",
+            "expand_dims",
+            "flatten",
+            "flip",
+            "hstack",
+            "ravel",
+            "repeat",
+            "reshape",
+            "sort",
+            "squeeze",
+            "stack",
+            "swapaxes",
+            "tile",
+            "transpose",
+            "vstack",
+            "random.choice",
+            "random.permutation",
+            "arange",
+        ],
+        (0, None),
+    ),
+    "full": (1, 2),
+}
+_REDUCERS: dict[str, Callable[..., Value]] = {"max": max, "min": min, "sum": sum}
+_COMPARISONS = ("<", "<=", ">", ">=")
+
+
+class DType(Constant):
+    """`np.float32`; or `np.dtype("float32")`, which also equals its name."""
+
+    def __init__(self, name: str, is_instance: bool = False) -> None:
+        self.name, self.is_instance = name, is_instance
+
+    def __eq__(self, other: object) -> bool:
+        if isinstance(other, DType):
+            return other.name == self.name
+        return self.is_instance and isinstance(other, str) and _SPELLINGS.get(other) == self.name
+
+    def __hash__(self) -> int:
+        return hash(self.name)
+
+    def __repr__(self) -> str:
+        return self.name if self.is_instance else f"<class 'numpy.{self.name}'>"
+
+    def attribute(self, name: str) -> Value:
+        return self.name if name in ("name", "__name__") else super().attribute(name)
+
+    def called(self) -> Array:
+        return Array(self.name)
+
+
+class Array(Unknown):
+    __slots__ = ("dtype",)
+    may_be_none = False
+
+    def __init__(self, dtype: str | None) -> None:
+        self.reason, self.dtype = "the contents of an array", dtype
+
+    @property
+    def is_telling(self) -> bool:  # type: ignore[override]
+        return self.dtype is not None and not self.dtype.startswith(("float", "complex"))
+
+    def attribute(self, name: str) -> Value:
+        if name == "dtype" and self.dtype:
+            return DType(self.dtype, is_instance=True)
+        return Array(self.dtype) if name == "T" else Member(self, name)
+
+    def item(self) -> Array:
+        return Array(self.dtype)
+
+    def operate(self, symbol: str, other: Value) -> Array:
+        if symbol in _COMPARISONS:
+            return Array("bool")
+        is_float = self.dtype is not None and self.dtype.startswith("float")
+        alike = type(other) is int or (type(other) is Array and other.dtype == self.dtype)
+        keeps = (is_float and type(other) is float) or (
+            alike and (is_float or (symbol != "/" and self.dtype != "bool"))
+        )
+        return Array(self.dtype if keeps else None)
+
+    def merged(self, other: Unknown) -> Array | None:
+        return Array(self.dtype) if type(other) is Array and other.dtype == self.dtype else None
+
+
+def dtype_named(spelling: Value) -> str | None:
+    if isinstance(spelling, DType):
+        return spelling.name
+    return _SPELLINGS.get(spelling if isinstance(spelling, str) else builtin_type_name(spelling) or "")
+
+
+def dtype_of(vm: Machine, value: Value) -> str | None:
+    """The dtype that `np.array(value)` would have."""
+    vm.tick()
+    if type(value) is Array:
+        return value.dtype
+    if isinstance(value, (tuple, Collection, range)):
+        items = vm.cases(lambda: items_of(vm, value[:1] if type(value) is range else value))
+        if isinstance(items, tuple) and items:
+            found = {vm.agreed(item, lambda each: dtype_of(vm, each)) for item in items}
+            return found.pop() if len(found) == 1 else None
+    return {bool: "bool", int: "int64", float: "float64"}.get(type(value))
+
+
+def _with_dtype(vm: Machine, given: Value, default: Callable[[], str | None]) -> Value:
+    return vm.each(given, lambda each: Array(default() if each is None else dtype_named(each)))
+
+
+def _keep(vm: Machine, call: Call, source: int, position: int | None) -> Value:
+    given = call.get(position, "dtype", None)
+    return vm.each(call.get(source), lambda each: _with_dtype(vm, given, lambda: dtype_of(vm, each)))
+
+
+def numpy_model(name: str) -> Value:
+    """The value of `numpy.<name>`, or ABSENT."""
+    if name in _SPELLINGS:
+        return DType(_SPELLINGS[name])
+    if name in _MAKERS:
+        default, position = _MAKERS[name]
+        return Native(lambda vm, call: _with_dtype(vm, call.get(position, "dtype", None), lambda: default))
+    if name == "arange":
+        return Native(lambda vm, call: _keep(vm, call.with_args([tuple(call.args[:3])]), 0, None))
+    if name in _KEEPERS:
+        return Native(lambda vm, call: _keep(vm, call, *_KEEPERS[name]))
+    if name in _REDUCERS:
+        return Native(lambda vm, call: _reduce(vm, name, call))
+    return Native(_dtype) if name == "dtype" else ABSENT
+
+
+def _reduce(vm: Machine, name: str, call: Call) -> Value:
+    """Over a plain list of numbers these often decide which inputs a test has."""
+    if len(call.args) == 1 and not call.keywords and isinstance(call.args[0], (tuple, Collection)):
+        result = compute(vm, _REDUCERS[name], call.args)
+        if type(result) in (int, float):
+            return result
+    return Array(None)
+
+
+def _dtype(vm: Machine, call: Call) -> Value:
+    name = dtype_named(vm.pick(call.get(0)))
+    return DType(name, is_instance=True) if name else Unknown("a dtype that is not known")
+
+
+def call_method(vm: Machine, method: Member, call: Call) -> Value:
+    """The result of an array method, or ABSENT. Whatever has `astype` is taken for an array."""
+    if method.name == "astype" or (method.name == "view" and (call.args or call.keywords)):
+        return _with_dtype(vm, call.get(0, "dtype", None), lambda: "float64")
+    if type(method.owner) is Array and method.name in _KEEPERS:
+        return Array(method.owner.dtype)
+    return ABSENT

@@ -1,0 +1,142 @@
+"""Tables of Paddle's test harness, which is known by name and never parsed."""
+
+from __future__ import annotations
+
+import os
+import re
+
+CLASSES = ("OpTest", "XPUOpTest")
+XPU_FACTORY_MODULE = "get_test_cover_info"
+GRADIENT_CHECKER_MODULE = "gradient_checker"
+KNOWN_BY_NAME = frozenset({"op_test", "op_test_xpu", XPU_FACTORY_MODULE, GRADIENT_CHECKER_MODULE})
+
+WHITELIST_MODULE = "no_grad_set_white_list"
+PERMANENT_LIST = "NOT_CHECK_OP_LIST"
+TEMPORARY_LIST = "NEED_TO_FIX_OP_LIST"
+LIST_SPELLINGS = {
+    PERMANENT_LIST: PERMANENT_LIST,
+    "NO_CHECK_LIST": PERMANENT_LIST,
+    TEMPORARY_LIST: TEMPORARY_LIST,
+}
+
+# The leading parameters of each method that takes a `no_grad_set`.
+CHECKS = {
+    "check_grad": ("inputs_to_check", "output_names", "no_grad_set"),
+    "check_grad_with_place": ("place", "inputs_to_check", "output_names", "no_grad_set"),
+    "get_grad_with_place": ("place", "inputs_to_check", "output_names", "no_grad_set"),
+}
+
+# The order of each `gradient_checker` function, and the position of its `x`, which `y` follows.
+HIGHER_ORDER_CHECKS = {
+    "grad_check": (1, 0),
+    "double_grad_check": (2, 0),
+    "triple_grad_check": (3, 0),
+    "double_grad_check_for_dygraph": (2, 1),
+    "triple_grad_check_for_dygraph": (3, 1),
+}
+
+# What `setUpClass` puts on the class, over anything that the class body says.
+CLASS_DEFAULTS = {
+    "call_once": False,
+    "dtype": None,
+    "input_shape_is_large": True,
+    "is_calc_ref": False,
+    "check_prim": False,
+    "check_prim_pir": False,
+    "_check_cinn": False,
+    "check_pir_onednn": False,
+}
+XPU_CLASS_DEFAULTS = {"use_xpu": True, "use_mkldnn": False, "epsilon_xpu2xpu": 1e-8}
+
+# Methods whose results are not modelled. They are listed so that `hasattr` can be decided.
+OP_TEST_METHODS = [
+    "_assert_is_close",
+    "_calc_output",
+    "_get_dygraph_grad",
+    "_get_gradient",
+    "base_dtype_to_np_dtype",
+    "calc_output",
+    "check_compile_vs_runtime",
+    "check_grad_with_place_for_static",
+    "check_inplace_output_with_place",
+    "check_output",
+    "check_output_customized",
+    "check_output_with_place",
+    "check_output_with_place_customized",
+    "disable_cal_ref_output",
+    "enable_cal_ref_output",
+    "feed_var",
+    "get_sequence_batch_size_1_input",
+    "get_sequence_instance_size_0_input",
+    "is_bf16_compared_with_fp32",
+    "is_compared_with_fp32",
+    "is_fp16_compared_with_fp32",
+    "is_mkldnn_op",
+    "is_onednn_op",
+    "is_xpu_op",
+    "lod_has_continuous_zero",
+    "lod_has_single_zero",
+]
+TEST_CASE_METHODS = [
+    "addClassCleanup",
+    "addCleanup",
+    "assertAlmostEqual",
+    "assertEqual",
+    "assertFalse",
+    "assertGreater",
+    "assertGreaterEqual",
+    "assertIn",
+    "assertIs",
+    "assertIsInstance",
+    "assertIsNone",
+    "assertIsNotNone",
+    "assertLess",
+    "assertLessEqual",
+    "assertListEqual",
+    "assertNotEqual",
+    "assertRaises",
+    "assertRaisesRegex",
+    "assertTrue",
+    "assertWarns",
+    "assertWarnsRegex",
+    "id",
+    "run",
+    "setUp",
+    "setUpClass",
+    "subTest",
+    "tearDown",
+    "tearDownClass",
+]
+
+# A test's dtype is the first of these that its arrays have. uint16 stands for bfloat16.
+DTYPE_PRECEDENCE = [
+    "complex128",
+    "complex64",
+    "float64",
+    "float32",
+    "float16",
+    "int64",
+    "int32",
+    "uint16",
+    "int16",
+    "int8",
+    "uint8",
+    "bool",
+]
+BFLOAT16 = "uint16"
+NON_DIFFERENTIABLE_DTYPES = frozenset(
+    {"bool", "int8", "int16", "int32", "int64", "uint8", "uint32", "uint64"}
+)
+DATA_TYPE_ATTRIBUTES = ("mkldnn_data_type", "onednn_data_type")
+
+_DEFINES_HARNESS = re.compile(rb"^class (?:XPU)?OpTest\b", re.MULTILINE)
+
+
+def stem(path: str) -> str:
+    return os.path.basename(path).removesuffix(".py")
+
+
+def is_harness(path: str, data: bytes) -> bool:
+    """Whether a file is part of the harness, not merely a helper with `op_test` in its name."""
+    name = stem(path)
+    return name in KNOWN_BY_NAME or ("op_test" in name and _DEFINES_HARNESS.search(data) is not None)

@@ -1,0 +1,106 @@
+"""Which inputs of an op have a gradient, according to Paddle's YAML op definitions."""
+
+from __future__ import annotations
+
+import os
+import re
+from collections import defaultdict
+from functools import cached_property
+from typing import Any
+
+from no_grad_lint.model.errors import LintError
+from no_grad_lint.source.files import relative
+from no_grad_lint.source.text import Unreadable, read_bytes
+
+FOLDERS = ("paddle/phi/ops/yaml", "Paddle/paddle/phi/ops/yaml", "paddle/phi/api/yaml")
+
+_HEADER = re.compile(r"\n- +(op|backward_op) *: *(\w+) *(?:\( *(\w+) *\))?")
+_TENSOR_ARGUMENT = re.compile(r"\bTensor(?:\[\])? +(\w+)")
+_OUTPUT = re.compile(r"\bTensor(?:\[\])? *(?:\((\w+))?")
+
+
+class OpDefinitions:
+    """Loading all of the YAML takes seconds, so the files are cut into entries and only those asked for are."""
+
+    def __init__(self, folder: str) -> None:
+        self.folder = folder
+        self._gradients: dict[str, dict[str, bool] | None] = {}
+
+    def has_gradient(self, op_type: str, name: str) -> bool | None:
+        """None if the op, the input or the op's backward is not defined here."""
+        if op_type not in self._gradients:
+            self._gradients[op_type] = self._read_gradients(op_type)
+        return (self._gradients[op_type] or {}).get(_plain(name))
+
+    def lacks_backward(self, op_type: str) -> bool:
+        forwards = self._load("op", self._names(op_type)[0])
+        return bool(forwards) and not any("backward" in forward for forward in forwards)
+
+    def _names(self, op_type: str) -> tuple[str, dict[str, str]]:
+        """The op's current name, and its inputs' names in tests by their current ones."""
+        name = self._index[1].get(op_type, op_type)
+        renames = next((entry.get("inputs") for entry in self._load("compat", name)), None)
+        return name, renames if isinstance(renames, dict) else {}
+
+    def _read_gradients(self, op_type: str) -> dict[str, bool] | None:
+        name, renames = self._names(op_type)
+        found: dict[str, bool] = {}
+        for forward in self._load("op", name):
+            arguments = _TENSOR_ARGUMENT.findall(str(forward.get("args")))
+            for backward in self._load("backward_op", str(forward.get("backward"))):
+                # The backward entry repeats the signature, at times with other names.
+                own = _TENSOR_ARGUMENT.findall(str(backward.get("forward")).partition("->")[0])
+                outputs = set(_OUTPUT.findall(str(backward.get("output"))))
+                if len(own) != len(arguments) or not outputs <= {f"{each}_grad" for each in own}:
+                    return None
+                for argument, alias in zip(arguments, own, strict=True):
+                    key = _plain(str(renames.get(argument, argument)))
+                    found[key] = found.get(key, False) or f"{alias}_grad" in outputs
+        return found
+
+    def _load(self, kind: str, name: str) -> list[dict[str, Any]]:
+        import yaml
+
+        entries = []
+        for path, text in self._index[0].get((kind, name), ()):
+            try:
+                entries += yaml.load(text, getattr(yaml, "CSafeLoader", yaml.SafeLoader))
+            except yaml.YAMLError as error:
+                cause = getattr(error, "problem", error)
+                raise LintError(
+                    f"{relative(path)}: the definition of `{name}` is not valid YAML: {cause}"
+                ) from None
+        return [entry for entry in entries if isinstance(entry, dict)]
+
+    @cached_property
+    def _index(self) -> tuple[dict[tuple[str, str], list[tuple[str, str]]], dict[str, str]]:
+        """Each entry's file and text, by kind and name; and current op names by the op types of tests."""
+        entries, renamed = defaultdict(list), {}
+        for path in self._files():
+            try:
+                text = "\n" + read_bytes(path).decode("utf-8-sig", "replace")
+            except Unreadable as error:
+                raise LintError(f"cannot read the op definitions in {relative(path)}: {error}") from None
+            headers = list(_HEADER.finditer(text))
+            for header, end in zip(
+                headers, [*(each.start() for each in headers[1:]), len(text)], strict=False
+            ):
+                kind = "compat" if path.endswith("op_compat.yaml") else header[1]
+                entries[kind, header[2]].append((path, text[header.start() : end]))
+                if header[3]:
+                    renamed[header[3]] = header[2]
+        return entries, renamed
+
+    def _files(self) -> list[str]:
+        """Sparse and string ops reuse the names of dense ones, and are no op types."""
+        return sorted(
+            os.path.join(folder, name)
+            for folder, _, names in os.walk(self.folder)
+            for name in names
+            if name.endswith(("ops.yaml", "backward.yaml", "op_compat.yaml", "static.yaml"))
+            and not name.startswith(("sparse_", "strings_"))
+        )
+
+
+def _plain(name: str) -> str:
+    return name.replace("_", "").lower()
