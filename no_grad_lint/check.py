@@ -1,0 +1,78 @@
+"""The `check` use case: findings, with approval guidance."""
+
+from __future__ import annotations
+
+from collections import Counter
+from collections.abc import Sequence
+from dataclasses import dataclass
+
+from no_grad_lint.model.facts import Remark
+from no_grad_lint.model.findings import Finding
+from no_grad_lint.project.policy import Options
+from no_grad_lint.project.whitelists import Whitelist
+from no_grad_lint.rules import enabled_rules, judge, unresolved
+from no_grad_lint.rules.evidence import Evidence, Use
+from no_grad_lint.rules.guidance import Guidance, guidance_for
+from no_grad_lint.source.files import Files
+from no_grad_lint.survey.gather import Progress, Survey, no_progress, survey
+from no_grad_lint.triage import Interest
+
+
+@dataclass(frozen=True)
+class CheckResult:
+    findings: list[Finding]
+    guidance: list[Guidance]
+    failed: bool  # there is an error, or a warning under `strict`
+    whitelists: list[Whitelist]  # the one that governs the most files comes first
+    files_seen: int
+    files_excluded: int
+    skipped: list[Remark]
+    checks_with_set: int  # one for each call and op
+    exempt: list[list[Use]]  # those of them that every class may make
+    files: Files
+
+    def count(self, severity: str) -> int:
+        return sum(finding.severity == severity for finding in self.findings)
+
+    @property
+    def unresolved(self) -> int:
+        return sum(finding.rule is unresolved.RULE for finding in self.findings)
+
+    @property
+    def exemptions(self) -> Counter[str]:
+        return Counter(uses[0].exemption or "" for uses in self.exempt)
+
+
+def check(
+    paths: Sequence[str], options: Options | None = None, progress: Progress = no_progress
+) -> CheckResult:
+    """Lint files and folders. Raises `LintError` if that cannot be done."""
+    surveyed = survey(paths, options or Options(), Interest.SETS, progress)
+    evidence = Evidence(surveyed.facts, surveyed.policy)
+    return conclude(surveyed, evidence, judge(evidence))
+
+
+def conclude(surveyed: Survey, evidence: Evidence, findings: list[Finding]) -> CheckResult:
+    found = surveyed.found
+    policies = Counter(found.files.values())
+    for policy in (*policies, *found.policies):
+        enabled_rules(policy.config)  # a misspelled rule is an error even where nothing is found
+    whitelists = [policy.whitelist for policy, _ in policies.most_common()] or [
+        each.whitelist for each in found.policies
+    ]
+    return CheckResult(
+        findings=findings,
+        guidance=guidance_for(evidence, findings),
+        failed=any(
+            each.severity == "error" or surveyed.policy(each.linted_file).config.strict for each in findings
+        ),
+        whitelists=list({whitelist.path: whitelist for whitelist in whitelists}.values()),
+        files_seen=len(found.files),
+        files_excluded=found.excluded,
+        skipped=found.skipped,
+        checks_with_set=len(evidence.calls),
+        exempt=[
+            uses for uses in evidence.calls if all(use.exemption and not use.check.malformed for use in uses)
+        ],
+        files=surveyed.files,
+    )

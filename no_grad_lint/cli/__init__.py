@@ -1,0 +1,64 @@
+"""The command line. Commands import what they need when they run, which keeps the start quick."""
+
+from __future__ import annotations
+
+import contextlib
+import io
+import os
+import sys
+from typing import NoReturn
+
+import click
+
+from no_grad_lint import __version__
+from no_grad_lint.cli.commands import COMMANDS
+from no_grad_lint.model.errors import LintError
+from no_grad_lint.report.safety import inert
+
+EXIT_CANNOT_RUN = 2
+EXIT_INTERRUPTED = 130
+
+
+@click.group(commands=COMMANDS, context_settings={"help_option_names": ["-h", "--help"]})
+@click.version_option(__version__, prog_name="no-grad-lint", message="%(prog)s %(version)s")
+def cli() -> None:
+    """Check how PaddlePaddle operator tests use no_grad_set, from source alone.
+
+    `no-grad-lint PATH...` is short for `no-grad-lint check PATH...`.
+
+    Exit status: 0 if nothing fails, 1 if something does, 2 if the tool could not do its job.
+    """
+
+
+def run(args: list[str]) -> int:
+    if args and args[0] not in (*cli.commands, "-h", "--help", "--version"):
+        args = ["check", *args]
+    try:
+        return int(cli.main(args, "no-grad-lint", standalone_mode=False) or 0)
+    except click.ClickException as error:
+        error.show()
+        return EXIT_CANNOT_RUN
+    except (click.Abort, KeyboardInterrupt):
+        return _fail("interrupted", EXIT_INTERRUPTED)
+    except (LintError, OSError) as error:
+        return _fail(f"error: {error}", EXIT_CANNOT_RUN)
+    except Exception as error:  # status 1, Python's own, would pass for a finding
+        return _fail(f"internal error, please report it: {type(error).__name__}: {error}", EXIT_CANNOT_RUN)
+
+
+def _fail(message: str, status: int) -> int:
+    with contextlib.suppress(OSError):
+        click.echo(inert(f"no-grad-lint: {message}"), err=True)
+    return status
+
+
+def main() -> NoReturn:
+    for stream in (sys.stdout, sys.stderr):
+        if isinstance(stream, io.TextIOWrapper):
+            stream.reconfigure(errors="backslashreplace")  # for consoles that are not UTF-8
+    status = run(sys.argv[1:])
+    try:
+        sys.stdout.flush()
+    except OSError:  # a closed pipe, which Python would complain of as it exits
+        os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())
+    sys.exit(status)

@@ -1,0 +1,1 @@
+"""What a project has decided: its config, its whitelist and who owns that."""

@@ -1,0 +1,158 @@
+"""Works out the config and the whitelist that apply to a path."""
+
+from __future__ import annotations
+
+import os
+from collections.abc import Mapping
+from dataclasses import dataclass, field, replace
+from functools import cached_property
+
+from no_grad_lint.model.facts import GradCheck, Input
+from no_grad_lint.paddle import harness, op_definitions
+from no_grad_lint.paddle.op_definitions import OpDefinitions
+from no_grad_lint.project.config import Config, read_config
+from no_grad_lint.project.owners import Approvers, find_approvers
+from no_grad_lint.project.whitelists import (
+    Whitelist,
+    bundled_whitelist,
+    governed_folder,
+    read_whitelist,
+    whitelist_in,
+)
+from no_grad_lint.source.files import Files, ancestors
+
+BFLOAT16_EXEMPTION = "bfloat16"
+
+
+@dataclass(frozen=True, kw_only=True)
+class Options:
+    """The command line's flags. Those that are given win over the config."""
+
+    whitelist: str | None = None
+    config: str | None = None
+    select: tuple[str, ...] | None = None
+    ignore: tuple[str, ...] | None = None
+    exclude: tuple[str, ...] | None = None
+    strict: bool | None = None
+    use_cache: bool = True
+    cache_dir: str | None = None
+    jobs: int | None = None
+    overlay: Mapping[str, bytes] = field(
+        default_factory=dict
+    )  # contents that stand in for files, by absolute path
+
+
+@dataclass(frozen=True)
+class Project:
+    root: str  # as far up as imports are sought
+    repository: str | None
+    config: Config
+
+    @property
+    def whitelist_modules(self) -> tuple[str, ...]:
+        """The names under which tests import the whitelist."""
+        own = [harness.stem(self.config.whitelist)] if self.config.whitelist else []
+        return tuple(dict.fromkeys([harness.WHITELIST_MODULE, *own]))
+
+
+@dataclass(frozen=True, eq=False)
+class Policy:
+    """All that the rules need to know besides the facts."""
+
+    project: Project
+    whitelist: Whitelist
+    definitions: OpDefinitions | None
+
+    @property
+    def config(self) -> Config:
+        return self.project.config
+
+    @cached_property
+    def approvers(self) -> Approvers:
+        path = None if self.whitelist.is_bundled else self.whitelist.path
+        return find_approvers(self.config, path, self.project.repository)
+
+    @property
+    def governed_folder(self) -> str:
+        is_found = not (self.whitelist.is_bundled or self.config.whitelist)
+        return (is_found and governed_folder(self.whitelist.path)) or self.project.root
+
+    def exemption(self, check: GradCheck) -> str | None:
+        """The list that allows a check its set, or "bfloat16"."""
+        listed = self.whitelist.lists.get(check.op_type or "")
+        return listed or (BFLOAT16_EXEMPTION if check.bfloat16 and self.config.exempt_bfloat16 else None)
+
+    def has_gradient(self, op_type: str | None, given: Input) -> bool | None:
+        """None when neither the array nor the op's definition tells."""
+        if given.dtype in harness.NON_DIFFERENTIABLE_DTYPES:
+            return False
+        return self.definitions.has_gradient(op_type, given.name) if self.definitions and op_type else None
+
+
+class Policies:
+    """Looks projects and policies up, reading each file once. A given `config` is used everywhere."""
+
+    def __init__(self, options: Options, files: Files, config: Config | None = None) -> None:
+        self._options, self._files = options, files
+        self._config = config or (
+            read_config(os.path.abspath(options.config), required=True) if options.config else None
+        )
+        self._projects: dict[str, Project] = {}
+        self._by_folder: dict[tuple[Project, str], Policy] = {}
+        self._by_files: dict[tuple[Project, str | None, str | None], Policy] = {}
+
+    def project(self, folder: str) -> Project:
+        if folder not in self._projects:
+            repository = next(
+                (each for each in ancestors(folder) if os.path.exists(os.path.join(each, ".git"))), None
+            )
+            above = ancestors(folder, repository)
+            manifests = [
+                path for each in above if os.path.isfile(path := os.path.join(each, "pyproject.toml"))
+            ]
+            configs = (read_config(path, required=False) for path in manifests)
+            config = self._config or next(filter(None, configs), Config())
+            root = repository or self._guess_root(above, manifests)
+            self._projects[folder] = Project(root, repository, self._with_flags(config))
+        return self._projects[folder]
+
+    def _guess_root(self, above: list[str], manifests: list[str]) -> str:
+        """Outside a repository. Never the home folder or the like: the root may get searched for modules."""
+        if manifests:
+            return os.path.dirname(manifests[0])
+        governed = next(filter(None, (whitelist_in(each, self._files) for each in above)), None)
+        here = os.getcwd()
+        is_project = here in above[:4] and here != os.path.expanduser("~") and len(ancestors(here)) > 2
+        return (governed and governed_folder(governed)) or (here if is_project else above[0])
+
+    def _with_flags(self, config: Config) -> Config:
+        options = self._options
+        flags = {name: getattr(options, name) for name in ("select", "ignore", "strict")}
+        flags["whitelist"] = options.whitelist and os.path.abspath(options.whitelist)
+        if options.select is not None and options.ignore is None:
+            flags["ignore"] = ()  # or the config could switch off the very rule that the flag asks for
+        return replace(config, **{name: value for name, value in flags.items() if value is not None})
+
+    def policy(self, project: Project, folder: str) -> Policy:
+        if (project, folder) not in self._by_folder:
+            above = ancestors(folder, project.repository)
+            found = (whitelist_in(each, self._files) for each in above)
+            whitelist = project.config.whitelist or next(filter(None, found), None)
+            definitions = project.config.op_definitions or self._definitions_above(above)
+            if (key := (project, whitelist, definitions)) not in self._by_files:
+                self._by_files[key] = Policy(
+                    project,
+                    read_whitelist(whitelist, self._files) if whitelist else bundled_whitelist(),
+                    OpDefinitions(definitions) if definitions else None,
+                )
+            self._by_folder[project, folder] = self._by_files[key]
+        return self._by_folder[project, folder]
+
+    def _definitions_above(self, above: list[str]) -> str | None:
+        candidates = (
+            os.path.join(folder, name)
+            for folder in above
+            for name in op_definitions.FOLDERS
+            if name.partition("/")[0] in self._files.listing(folder).folders
+        )
+        return next(filter(os.path.isdir, candidates), None)

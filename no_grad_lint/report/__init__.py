@@ -1,0 +1,1 @@
+"""Renders results. Formats know nothing of how a result came about."""

@@ -1,0 +1,98 @@
+"""The `json` format of findings. Keys may be added in later releases, never removed."""
+
+from __future__ import annotations
+
+import json
+from collections.abc import Sequence
+from typing import Any
+
+from no_grad_lint.check import CheckResult
+from no_grad_lint.model.facts import Span
+from no_grad_lint.model.findings import Finding
+from no_grad_lint.project.whitelists import Whitelist
+from no_grad_lint.report.phrases import class_names
+from no_grad_lint.rules.guidance import Guidance
+from no_grad_lint.source.files import relative
+
+SCHEMA_VERSION = 1
+
+Json = dict[str, Any]
+
+
+def dumps(document: Json) -> str:
+    """ASCII, and with `##[` spelled so that a CI runner that sees it does not obey it."""
+    return json.dumps(document, indent=2).replace("##[", "#\\u0023[") + "\n"
+
+
+def location(span: Span) -> Json:
+    return {"path": relative(span.path), "line": span.line, "column": span.column}
+
+
+def header(whitelists: Sequence[Whitelist]) -> Json:
+    described = [
+        {"path": each.shown_path, "version": each.version, "bundled": each.is_bundled} for each in whitelists
+    ]
+    return {
+        "schema_version": SCHEMA_VERSION,
+        "whitelist": next(iter(described), None),
+        "whitelists": described,
+    }
+
+
+def check_document(result: CheckResult, *, show_exempt: bool = False) -> Json:
+    document = header(result.whitelists) | {
+        "summary": {
+            "files": result.files_seen,
+            "excluded": result.files_excluded,
+            "skipped": [{"path": relative(each.span.path), "reason": each.text} for each in result.skipped],
+            "errors": result.count("error"),
+            "warnings": result.count("warning"),
+            "checks_with_set": result.checks_with_set,
+            "exempt": dict(sorted(result.exemptions.items())),
+            "unresolved": result.unresolved,
+        },
+        "findings": [_finding(each) for each in result.findings],
+        "guidance": [_guidance(each) for each in result.guidance],
+    }
+    if show_exempt:
+        document["exempt"] = [
+            location(uses[0].check.span)
+            | {
+                "op_type": uses[0].check.op_type,
+                "exempted_by": uses[0].exemption,
+                "classes": list(dict.fromkeys(use.cls.name for use in uses)),
+            }
+            for uses in result.exempt
+        ]
+    return document
+
+
+def _finding(finding: Finding) -> Json:
+    return {
+        "code": finding.rule.code,
+        "rule": finding.rule.name,
+        "severity": finding.severity,
+        **location(finding.span),
+        "end_line": finding.span.end_line,
+        "end_column": finding.span.end_column,
+        "op_type": finding.op_type,
+        "classes": class_names(finding),
+        "message": finding.message,
+        "help": finding.help,
+        "related": [
+            *(location(each.span) | {"message": each.text} for each in finding.related),
+            *(location(each.span) | {"message": f"class {each.text}"} for each in finding.classes[:10]),
+        ],
+    }
+
+
+def _guidance(guidance: Guidance) -> Json:
+    approvers = guidance.policy.approvers
+    return {
+        "op_type": guidance.op_type,
+        "whitelist": guidance.policy.whitelist.shown_path,
+        "list": guidance.list_name,
+        "line": guidance.line,
+        "approvers": [*approvers.people, *approvers.groups],
+        "excluded": {name: fate.value for name, fate in guidance.excluded.items()},
+    }

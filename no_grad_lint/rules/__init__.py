@@ -1,0 +1,71 @@
+"""The rules. Each is a pure function from evidence to findings, in a module with its documentation."""
+
+from __future__ import annotations
+
+from collections.abc import Iterable
+
+from no_grad_lint.model.errors import LintError
+from no_grad_lint.model.findings import Finding, RuleInfo
+from no_grad_lint.model.wording import did_you_mean
+from no_grad_lint.project.config import Config
+from no_grad_lint.rules import (
+    checked_and_excluded,
+    covers_all_inputs,
+    malformed_call,
+    never_checked,
+    not_none,
+    unknown_input,
+    unreadable_file,
+    unresolved,
+    unused_ignore,
+    whitelist_modified,
+)
+from no_grad_lint.rules.evidence import Evidence
+
+_MODULES = (
+    not_none,
+    covers_all_inputs,
+    checked_and_excluded,
+    unknown_input,
+    never_checked,
+    whitelist_modified,
+    malformed_call,
+    unresolved,
+    unreadable_file,
+)
+RULES: tuple[RuleInfo, ...] = (*(module.RULE for module in _MODULES), unused_ignore.RULE)
+_BY_NAME = {name.lower(): rule for rule in RULES for name in (rule.code, rule.name)}
+
+
+def rule_named(name: str) -> RuleInfo:
+    if name.lower() not in _BY_NAME:
+        nearest = did_you_mean(name, (each for rule in RULES for each in (rule.code, rule.name)))
+        hint = f"did you mean `{nearest}`?" if nearest else "`no-grad-lint explain` lists them"
+        raise LintError(f"there is no rule `{name}`; {hint}")
+    return _BY_NAME[name.lower()]
+
+
+def enabled_rules(config: Config) -> set[RuleInfo]:
+    return (set(RULES) if config.select is None else _named(config.select)) - _named(config.ignore)
+
+
+def _named(names: Iterable[str]) -> set[RuleInfo]:
+    return {rule_named(name) for name in names}
+
+
+def judge(evidence: Evidence) -> list[Finding]:
+    """The findings of the enabled rules, less those that comments silence, in the order of their places."""
+    findings: list[Finding] = [finding for module in _MODULES for finding in module.check(evidence)]
+    findings += unused_ignore.check(evidence, findings[:], _BY_NAME)
+    named = {
+        (comment, _BY_NAME.get(name.lower()))
+        for facts in evidence.facts.values()
+        for comment in facts.ignores
+        for name in comment.rules
+    }
+    kept: dict[object, Finding] = {}  # what lies in a shared module is found once for each importer
+    for finding in findings:
+        is_enabled = finding.rule in enabled_rules(evidence.policy(finding.linted_file).config)
+        if is_enabled and not any(unused_ignore.silences(comment, rule, finding) for comment, rule in named):
+            kept.setdefault(finding.order, finding)
+    return sorted(kept.values(), key=lambda finding: finding.order)

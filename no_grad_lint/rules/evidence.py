@@ -1,0 +1,129 @@
+"""The facts of a run, arranged for the rules: by call and op, each with the policy that applies."""
+
+from __future__ import annotations
+
+import enum
+from collections import defaultdict
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
+from dataclasses import dataclass
+from functools import cached_property
+
+from no_grad_lint.model.facts import FileFacts, GradCheck, OpClass, Remark, Span
+from no_grad_lint.model.findings import Finding, RuleInfo, Severity
+from no_grad_lint.project.policy import Policy
+
+
+class Fate(enum.Enum):
+    """What becomes of an excluded input's gradient, from the least to the most reassuring."""
+
+    UNCHECKED = "not checked elsewhere"
+    UNKNOWN = "not known to be checked elsewhere"
+    CHECKED = "checked elsewhere"
+    NO_GRADIENT = "not differentiable"
+
+    @property
+    def is_harmless(self) -> bool:
+        return self in (Fate.CHECKED, Fate.NO_GRADIENT)
+
+
+@dataclass(frozen=True, slots=True)
+class Use:
+    """One class making one check."""
+
+    file: str
+    policy: Policy
+    cls: OpClass
+    check: GradCheck
+
+    @property
+    def exemption(self) -> str | None:
+        return self.policy.exemption(self.check)
+
+    def fate(self, variable: str, among: Iterable[GradCheck] | None = None) -> Fate:
+        """Going by the class's own checks, or by those given."""
+        others = [
+            each
+            for each in (self.cls.checks if among is None else among)
+            if each.op_type == self.check.op_type
+        ]
+        if any(variable in (each.checked or ()) and variable in each.compared for each in others):
+            return Fate.CHECKED
+        given = self.check.input_of(variable)
+        if given and any(given.name in (each.checked or ()) and variable in each.compared for each in others):
+            return Fate.CHECKED
+        if given and self.policy.has_gradient(self.check.op_type, given) is False:
+            return Fate.NO_GRADIENT
+        is_unsure = given is None or any(each.checked is None and not each.malformed for each in others)
+        return Fate.UNKNOWN if is_unsure else Fate.UNCHECKED
+
+
+def fates(uses: Iterable[Use], fate: Callable[[Use, str], Fate] = Use.fate) -> dict[str, Fate]:
+    """Each excluded input, with the worst that becomes of it."""
+    ranks = list(Fate)
+    worst: dict[str, Fate] = {}
+    for use in uses:
+        for variable in use.check.excluded:
+            found = fate(use, variable)
+            worst[variable] = min(found, worst.get(variable, found), key=ranks.index)
+    return dict(sorted(worst.items()))
+
+
+class Evidence:
+    def __init__(self, facts: Mapping[str, FileFacts], policy: Callable[[str], Policy]) -> None:
+        self.facts = facts
+        self.policy = policy
+
+    def all_uses(self) -> Iterator[Use]:
+        for path, facts in self.facts.items():
+            policy = self.policy(path)
+            yield from (Use(path, policy, cls, check) for cls in facts.classes for check in cls.checks)
+
+    @cached_property
+    def calls(self) -> list[list[Use]]:
+        """The uses that pass a set, grouped by call and op. An abstract base leaves a call to its subclasses."""
+        groups: defaultdict[tuple[Span, str | None], list[Use]] = defaultdict(list)
+        concrete, abstract = set(), []
+        for use in self.all_uses():
+            if use.check.op_unset:
+                abstract.append(use)
+            else:
+                concrete.add(use.check.span)
+                if use.check.no_grad_set is not None:
+                    groups[use.check.span, use.check.op_type].append(use)
+        for use in abstract:
+            if use.check.no_grad_set is not None and use.check.span not in concrete:
+                groups[use.check.span, None].append(use)
+        return [groups[key] for key in sorted(groups, key=lambda key: (key[0], key[1] or ""))]
+
+    def calls_where(self, test: Callable[[Use], object]) -> Iterator[list[Use]]:
+        """For each call and op, those of its uses that pass a test, if there are any."""
+        return filter(None, ([use for use in uses if test(use)] for uses in self.calls))
+
+
+def at_call(
+    rule: RuleInfo, uses: Sequence[Use], message: str, help: str, severity: Severity | None = None
+) -> Finding:
+    """One finding for a call and an op, however many classes make the call."""
+    check = uses[0].check
+    related = []
+    if check.no_grad_set and check.no_grad_set.origin:
+        related.append(Remark(check.no_grad_set.origin, "the value comes from here"))
+    if check.op_origin:
+        related.append(Remark(check.op_origin, "the op is named here"))
+    classes = {Remark(use.cls.span, use.cls.name): None for use in uses}
+    return Finding(
+        rule,
+        severity or rule.severity,
+        check.span,
+        message,
+        help,
+        uses[0].file,
+        check.op_type,
+        tuple(classes),
+        tuple(related),
+        check.call,
+    )
+
+
+def at_place(rule: RuleInfo, file: str, span: Span, message: str, help: str) -> Finding:
+    return Finding(rule, rule.severity, span, message, help, file, call=span)

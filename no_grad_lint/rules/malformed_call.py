@@ -1,0 +1,35 @@
+from collections.abc import Iterator
+
+from no_grad_lint.model.findings import Finding, RuleInfo
+from no_grad_lint.rules.evidence import Evidence, at_call
+
+RULE = RuleInfo(
+    "NG007",
+    "malformed-call",
+    "error",
+    title="the set is a string, or the arguments shift",
+    what="`no_grad_set` is a bare string, or a place passed to `check_grad` shifts the arguments. Reported in place "
+    "of NG001 to NG005.",
+    why='`("Y")` is a string, not a tuple, and the harness raises TypeError on it. `check_grad` takes no place, so '
+    "with one the output's name ends up as `no_grad_set`.",
+    example='self.check_grad(["X"], "Out", no_grad_set=("Y"))',
+    instead='self.check_grad(["X"], "Out", no_grad_set={"Y"})',
+    remedy="Write a set, or call `check_grad_with_place`. `check --fix` rewrites a bare string that is an input.",
+)
+
+
+def check(evidence: Evidence) -> Iterator[Finding]:
+    for uses in evidence.calls_where(lambda use: use.check.malformed):
+        first = uses[0].check
+        if first.shifted:
+            message = (
+                "`check_grad` takes no place, so the arguments shift and the output becomes `no_grad_set`"
+            )
+            help = "call `check_grad_with_place`, or drop the place"
+        else:
+            word = first.no_grad_set and first.no_grad_set.word
+            message = f'`no_grad_set` is the string "{word}", not a set of names'
+            help = f'write {{"{word}"}}'
+            if word in first.outputs:
+                help = "that is an output: if the first argument is a place, call `check_grad_with_place`"
+        yield at_call(RULE, uses, message, help)

@@ -1,0 +1,31 @@
+from collections.abc import Iterator
+
+from no_grad_lint.model.findings import Finding, RuleInfo
+from no_grad_lint.model.wording import quoted
+from no_grad_lint.rules.checked_and_excluded import overlap
+from no_grad_lint.rules.evidence import Evidence, Fate, Use, at_call
+
+RULE = RuleInfo(
+    "NG005",
+    "gradient-never-checked",
+    "warning",
+    title="no test checks an excluded input",
+    what="An excluded input is checked by no test of that class, and is not known to be non-differentiable: an "
+    "integer array, or an input for which the op's definition has no gradient. A name that NG003 reports is left to it.",
+    why="This is the harm that the whitelist guards against: the gradient can be wrong and no test of the class fails.",
+    example='self.check_grad(["X"], "Out", no_grad_set={"Y"})',
+    instead='self.check_grad(["X"], "Out", no_grad_set={"Y"})\nself.check_grad(["X", "Y"], "Out")',
+    remedy="Add a test that checks the input, and keep the one that excludes it.",
+)
+
+
+def never_checked(use: Use) -> list[str]:
+    return [name for name in use.check.excluded - overlap(use.check) if use.fate(name) is Fate.UNCHECKED]
+
+
+def check(evidence: Evidence) -> Iterator[Finding]:
+    for uses in evidence.calls_where(never_checked):
+        names = {name for use in uses for name in never_checked(use)}
+        verb, them = ("is", "it") if len(names) == 1 else ("are", "them")
+        message = f"{quoted(names)} {verb} excluded here, and no test of the class checks {them}"
+        yield at_call(RULE, uses, message, f"add a test that checks {quoted(names)}, and keep this one")

@@ -1,0 +1,62 @@
+from collections import defaultdict
+from collections.abc import Iterator
+
+from no_grad_lint.model.facts import GradCheck, Span
+from no_grad_lint.model.findings import Finding, RuleInfo
+from no_grad_lint.model.wording import did_you_mean, quoted
+from no_grad_lint.rules.evidence import Evidence, Use, at_call
+
+RULE = RuleInfo(
+    "NG004",
+    "unknown-input",
+    "warning",
+    title="a name in the set is no input",
+    what="A name in `no_grad_set` is no input, no sub-name of a list input and no output, in any class that reaches "
+    "the call.",
+    why="The harness passes over such a name in silence, so the test does not exclude what it seems to. The usual "
+    'cause is `set("Filter")`, which is a set of six letters.',
+    example='self.check_grad(["X"], "Out", no_grad_set=set("Filter"))',
+    instead='self.check_grad(["X"], "Out", no_grad_set={"Y"})',
+    remedy="Spell the name as `self.inputs` does. `check --fix` rewrites a set of letters whose word is an input.",
+)
+
+
+def _input_names(check: GradCheck) -> set[str]:
+    return {name for each in check.inputs or () for name in (each.name, *each.variables)}
+
+
+def check(evidence: Evidence) -> Iterator[Finding]:
+    reaching: defaultdict[Span, set[GradCheck]] = defaultdict(set)  # whatever their op
+    for uses in evidence.calls:
+        reaching[uses[0].check.span].update(use.check for use in uses)
+    for uses in evidence.calls:
+        checks = reaching[uses[0].check.span]
+        inputs = {name for each in checks for name in _input_names(each)}
+        known = inputs.union(*(each.outputs for each in checks))
+        is_complete = all(
+            each.inputs is not None and all(i.parts is not None for i in each.inputs) for each in checks
+        )
+        wrong = [use for use in uses if not known.issuperset(use.check.named) and (is_complete or _word(use))]
+        if wrong:
+            yield _describe(wrong, {name for use in wrong for name in use.check.named} - known, inputs)
+
+
+def _word(use: Use) -> str | None:
+    return use.check.no_grad_set and use.check.no_grad_set.word
+
+
+def _describe(uses: list[Use], unknown: set[str], inputs: set[str]) -> Finding:
+    if word := _word(uses[0]):
+        effect = (
+            "excludes no input"
+            if not uses[0].check.excluded or not inputs
+            else f"excludes only {quoted(uses[0].check.excluded)}"
+        )
+        message = f'`no_grad_set` holds the letters of "{word}", so it {effect}'
+        if word in inputs or not inputs:
+            return at_call(RULE, uses, message, f'write {{"{word}"}}')
+    else:
+        message = f"{quoted(unknown)} {'is no input' if len(unknown) == 1 else 'are no inputs'} of this test"
+    nearest = did_you_mean(word or min(unknown), inputs)
+    help = f"did you mean `{nearest}`?" if nearest else f"the inputs are {quoted(inputs) or 'none'}"
+    return at_call(RULE, uses, message, f"`{word}` is no input either; {help}" if word else help)

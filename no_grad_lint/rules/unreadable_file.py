@@ -1,0 +1,29 @@
+from collections.abc import Iterator
+
+from no_grad_lint.model.findings import Finding, RuleInfo
+from no_grad_lint.rules.evidence import Evidence, at_place
+
+RULE = RuleInfo(
+    "NG009",
+    "unreadable-file",
+    "error",
+    title="a file cannot be read or parsed",
+    what="A file cannot be read, or one that may pass a set cannot be decoded or parsed or is past a limit. The other "
+    "files are still checked.",
+    why="A gate that skips a file in silence lets through whatever is in it.",
+    example='self.check_grad(["X"], "Out", no_grad_set={"Y"}',
+    instead='self.check_grad(["X", "Y"], "Out")',
+    remedy="Repair the file, or leave it out with `exclude`.",
+)
+
+
+def check(evidence: Evidence) -> Iterator[Finding]:
+    for path, facts in evidence.facts.items():
+        for problem in facts.unreadable:
+            yield at_place(
+                RULE,
+                path,
+                problem.span,
+                f"not checked: {problem.text}",
+                "repair it, or leave it out with `exclude`",
+            )

@@ -1,0 +1,1 @@
+"""From paths to facts: discovery, triage, the cache and the worker processes."""

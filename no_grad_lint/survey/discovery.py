@@ -1,0 +1,91 @@
+"""Expands the paths given into the files to check."""
+
+from __future__ import annotations
+
+import os
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass, field
+
+from no_grad_lint.model.errors import LintError
+from no_grad_lint.model.facts import Remark, Span
+from no_grad_lint.project.policy import Options, Policies, Policy, Project
+from no_grad_lint.project.whitelists import governed_folder
+from no_grad_lint.source.files import Files, is_within
+from no_grad_lint.source.walk import Patterns, Walker
+
+
+@dataclass
+class Discovered:
+    files: dict[str, Policy] = field(default_factory=dict)
+    policies: list[Policy] = field(default_factory=list)  # those of the paths given, files or no files
+    excluded: int = 0
+    skipped: list[Remark] = field(
+        default_factory=list
+    )  # links and special files, which hold no test of their own
+    unlistable: dict[str, tuple[Policy, str]] = field(default_factory=dict)
+
+
+def discover(paths: Sequence[str], options: Options, files: Files, policies: Policies) -> Discovered:
+    found = Discovered()
+    seen: set[str] = set()
+    for path in _with_governed_tests(paths, files, policies):
+        is_folder = path not in files.overlay and os.path.isdir(path)
+        folder = path if is_folder else os.path.dirname(path)
+        project = policies.project(folder)
+        found.policies.append(policies.policy(project, folder))
+        exclude = _exclude_patterns(options, project, folder)
+        policy_of: dict[str, Policy] = {}
+        walker = Walker(files, project.root)
+        for file in walker.python_files(path) if is_folder else [path]:
+            if file in seen:
+                continue
+            seen.add(file)
+            if exclude and exclude.verdict(file):
+                found.excluded += 1
+            elif is_folder and (why := _why_skipped(file, files)):
+                found.skipped.append(Remark(Span(file), why))
+            else:
+                home = file.rpartition(os.sep)[0] or os.sep
+                found.files[file] = policy_of.get(home) or policy_of.setdefault(
+                    home, policies.policy(project, home)
+                )
+        for each, why in files.unlistable.items():
+            if (
+                is_folder
+                and is_within(each, path)
+                and each in walker.visited
+                and not (exclude and exclude.verdict(each + os.sep))
+            ):
+                found.unlistable[each] = found.policies[-1], why
+    return found
+
+
+def _with_governed_tests(paths: Sequence[str], files: Files, policies: Policies) -> Iterator[str]:
+    """A whitelist stands for the tests that it governs too: removing an entry breaks files that did not change."""
+    for given in paths:
+        path = os.path.abspath(given)
+        if not given or not (path in files.overlay or os.path.lexists(path)):
+            raise LintError(f"no such file or folder: {given or repr(given)}")
+        yield path
+        if not os.path.isdir(path):
+            project = policies.project(os.path.dirname(path))
+            if path == project.config.whitelist:
+                yield project.root
+            elif governed := governed_folder(path):
+                yield governed if is_within(governed, project.root) else project.root
+
+
+def _exclude_patterns(options: Options, project: Project, folder: str) -> Patterns | None:
+    if options.exclude is not None:
+        base, lines = os.getcwd(), options.exclude
+    else:
+        base, lines = os.path.dirname(project.config.path or ""), project.config.exclude
+    lines = tuple(line.removeprefix(".") if line.startswith("./") else line for line in lines)
+    return Patterns(base if is_within(folder, base) else folder, lines) if lines else None
+
+
+def _why_skipped(path: str, files: Files) -> str | None:
+    folder, _, name = path.rpartition(os.sep)
+    if name not in files.listing(folder or os.sep).special or os.path.isfile(path):
+        return None
+    return "not a regular file" if os.path.exists(path) else "a dangling link"

@@ -1,0 +1,168 @@
+"""Gets the facts of the files that matter, from the cache or from the workers."""
+
+from __future__ import annotations
+
+import os
+from collections.abc import Callable, Collection, Iterable, Sequence
+from dataclasses import dataclass
+from typing import TYPE_CHECKING, Protocol
+
+from no_grad_lint.model.facts import FileFacts, Remark, Span
+from no_grad_lint.project.policy import Options, Policies, Policy, Project
+from no_grad_lint.source.files import Files, relative
+from no_grad_lint.source.imports import Resolver
+from no_grad_lint.survey import codec
+from no_grad_lint.survey.cache import Cache
+from no_grad_lint.survey.discovery import Discovered, discover
+from no_grad_lint.survey.job import Job, Outcome, Settings
+from no_grad_lint.triage import Interest, Triage
+
+if TYPE_CHECKING:
+    from no_grad_lint.survey.pool import Pool
+
+
+class Progress(Protocol):
+    def __call__(self, done: int, total: int, /) -> None: ...
+
+
+def no_progress(done: int, total: int) -> None:
+    pass
+
+
+@dataclass(frozen=True)
+class Survey:
+    found: Discovered
+    facts: dict[str, FileFacts]  # of the files that matter, in the order of their paths
+    files: Files
+
+    def policy(self, path: str) -> Policy:
+        return self.found.files.get(path) or self.found.unlistable[path][0]
+
+
+def survey(
+    paths: Sequence[str], options: Options, interest: Interest, progress: Progress = no_progress
+) -> Survey:
+    surveyor = Surveyor(options)
+    found = surveyor.discover(paths)
+    return surveyor.gather(found, found.files, interest, progress)
+
+
+class Surveyor:
+    """One view of the file system. Facts that it has got once it keeps."""
+
+    def __init__(self, options: Options, policies: Callable[[Files], Policies] | None = None) -> None:
+        self._options = options
+        self.files = Files(options.overlay)
+        self.policies = policies(self.files) if policies else Policies(options, self.files)
+        self._cache = Cache(options.cache_dir) if options.use_cache else None
+        self._triages: dict[Settings, Triage] = {}
+        self._facts: dict[str, FileFacts] = {}
+
+    def discover(self, paths: Sequence[str]) -> Discovered:
+        return discover(paths, self._options, self.files, self.policies)
+
+    def triage(self, project: Project) -> Triage:
+        settings = _settings(project)
+        if settings not in self._triages:
+            known = (self._cache.get(_scan_key(settings)) or {}) if self._cache else None
+            self._triages[settings] = Triage(settings.resolver(self.files), settings.whitelist_modules, known)
+        return self._triages[settings]
+
+    def gather(
+        self, found: Discovered, paths: Collection[str], interest: Interest, progress: Progress = no_progress
+    ) -> Survey:
+        """The facts of those of `paths` that are of interest."""
+        wanted: list[str] = []
+        done = 0
+        pool: Pool | None = None
+        triages = {policy: self.triage(policy.project) for policy in set(found.files.values())}
+
+        def keep(outcomes: Iterable[tuple[Job, Outcome]]) -> None:
+            nonlocal done
+            for job, outcome in outcomes:
+                self._keep(job, outcome)
+                done += 1
+                progress(done, len(wanted))
+
+        try:
+            for path in paths:
+                policy = found.files[path]
+                if not triages[policy].matters(path, interest):
+                    continue
+                wanted.append(path)
+                job = Job(path, _settings(policy.project))
+                if path in self._facts or self._recall(job, triages[policy].resolver):
+                    done += 1
+                else:
+                    pool = pool or self._new_pool()
+                    keep(pool.submit(job))
+            keep(pool.drain() if pool else ())
+        finally:
+            if pool:
+                pool.close()
+        self._save_scans()
+        facts = {path: self._facts[path] for path in wanted}
+        for folder, (_, why) in found.unlistable.items():
+            facts[folder] = FileFacts(unreadable=(Remark(Span(folder), why),))
+        return Survey(found, dict(sorted(facts.items())), self.files)
+
+    def _new_pool(self) -> Pool:
+        from no_grad_lint.survey.pool import Pool
+
+        return Pool(self._options.jobs or default_jobs(), self.files.overlay)
+
+    def _recall(self, job: Job, resolver: Resolver) -> bool:
+        """Take a file's facts from the cache, if all that it read is unchanged and its imports lead where they did."""
+        entry = self._cache and self._cache.get(_facts_key(job, self.files.digest(job.path)))
+        root = job.settings.root
+        if not entry or any(
+            self.files.digest(os.path.normpath(os.path.join(root, path))) != was
+            for path, was in entry["read"]
+        ):
+            return False
+        facts = codec.decode(entry["facts"], root)
+        if any(resolver.find(each.module, each.importer) != each.path for each in facts.imports):
+            return False
+        self._facts[job.path] = facts
+        return True
+
+    def _keep(self, job: Job, outcome: Outcome) -> None:
+        self._facts[job.path] = outcome.facts
+        if self._cache and outcome.digests and job.path in outcome.digests:
+            root = job.settings.root
+            read = [(relative(path, root), digest) for path, digest in outcome.digests.items()]
+            entry = {"read": read, "facts": codec.encode(outcome.facts, root)}
+            self._cache.put(_facts_key(job, outcome.digests[job.path]), entry)
+
+    def _save_scans(self) -> None:
+        for settings, triage in self._triages.items():
+            if self._cache and (scans := triage.scans_to_keep()):
+                self._cache.put(_scan_key(settings), scans)
+
+
+def default_jobs() -> int:
+    cores = len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count()
+    return min(cores or 1, 8)
+
+
+def _settings(project: Project) -> Settings:
+    return Settings(
+        project.root, project.config.import_roots, project.config.harness_classes, project.whitelist_modules
+    )
+
+
+def _facts_key(job: Job, content: str) -> object:
+    settings = job.settings
+    roots = [relative(folder, settings.root) for folder in settings.import_roots]
+    return (
+        "facts",
+        relative(job.path, settings.root),
+        content,
+        roots,
+        settings.harness_classes,
+        settings.whitelist_modules,
+    )
+
+
+def _scan_key(settings: Settings) -> object:
+    return "scans", settings.whitelist_modules

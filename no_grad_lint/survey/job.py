@@ -1,0 +1,36 @@
+"""What passes between the parent process and a worker."""
+
+from __future__ import annotations
+
+from typing import NamedTuple
+
+from no_grad_lint.model.facts import FileFacts, Remark, Span
+from no_grad_lint.paddle.harness import KNOWN_BY_NAME
+from no_grad_lint.source.files import Files
+from no_grad_lint.source.imports import Resolver
+
+
+class Settings(NamedTuple):
+    """All that facts depend on besides files."""
+
+    root: str
+    import_roots: tuple[str, ...]
+    harness_classes: tuple[str, ...]
+    whitelist_modules: tuple[str, ...]
+
+    def resolver(self, files: Files) -> Resolver:
+        return Resolver(files, self.root, self.import_roots, KNOWN_BY_NAME)
+
+
+class Job(NamedTuple):
+    path: str
+    settings: Settings
+
+
+class Outcome(NamedTuple):
+    facts: FileFacts
+    digests: dict[str, str] | None  # of the files as they were read; None if the facts are not to be cached
+
+
+def failure(path: str, reason: str) -> Outcome:
+    return Outcome(FileFacts(unreadable=(Remark(Span(path), reason),)), None)

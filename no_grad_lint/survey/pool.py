@@ -1,0 +1,90 @@
+"""Hands files to worker processes, one at a time, so that a worker's death names its file.
+
+The standard pools either hang then, or fail every job in flight.
+"""
+
+from __future__ import annotations
+
+import multiprocessing
+import signal
+import sys
+from collections import deque
+from collections.abc import Iterator
+from multiprocessing.connection import Connection, wait
+from multiprocessing.process import BaseProcess
+
+from no_grad_lint.survey.job import Job, Outcome, failure
+from no_grad_lint.survey.worker import serve
+
+_BACKLOG_PER_WORKER = 4  # a new worker has to import libcst, which takes as long as several files
+
+
+class Pool:
+    def __init__(self, size: int, overlay: dict[str, bytes]) -> None:
+        self._size, self._overlay = size, overlay
+        self._context = multiprocessing.get_context("fork" if sys.platform == "linux" else "spawn")
+        self._processes: dict[Connection, BaseProcess] = {}
+        self._busy: dict[Connection, Job] = {}
+        self._queue: deque[Job] = deque()
+
+    def submit(self, job: Job) -> Iterator[tuple[Job, Outcome]]:
+        """Queue a job, and give the outcomes that are ready."""
+        self._queue.append(job)
+        return self._exchange(timeout=0)
+
+    def drain(self) -> Iterator[tuple[Job, Outcome]]:
+        while self._queue or self._busy:
+            yield from self._exchange(timeout=None)
+
+    def close(self) -> None:
+        for connection in list(self._processes):
+            self._bury(connection)
+
+    def _exchange(self, timeout: float | None) -> Iterator[tuple[Job, Outcome]]:
+        self._dispatch()
+        done = []
+        ready = wait(list(self._busy), timeout) if self._busy else []
+        for connection in [each for each in self._busy if each in ready]:
+            job = self._busy.pop(connection)
+            try:
+                done.append((job, connection.recv()))
+            except (EOFError, OSError):
+                done.append(
+                    (job, failure(job.path, f"it kills the parser's process ({self._bury(connection)})"))
+                )
+        self._dispatch()
+        return iter(done)
+
+    def _dispatch(self) -> None:
+        while self._queue:
+            idle = next((each for each in self._processes if each not in self._busy), None)
+            if idle is None:
+                running = len(self._processes)
+                if running >= self._size or len(self._queue) <= running * _BACKLOG_PER_WORKER:
+                    return
+                idle = self._start()
+            try:
+                idle.send(self._queue[0])
+            except OSError:  # killed between two jobs
+                self._bury(idle)
+            else:
+                self._busy[idle] = self._queue.popleft()
+
+    def _start(self) -> Connection:
+        ours, theirs = self._context.Pipe()
+        process = self._context.Process(
+            target=serve, args=(theirs, [ours, *self._processes], self._overlay), daemon=True
+        )
+        process.start()
+        theirs.close()
+        self._processes[ours] = process
+        return ours
+
+    def _bury(self, connection: Connection) -> str:
+        """End a worker, and say how it ended."""
+        process = self._processes.pop(connection)
+        process.kill()
+        process.join()
+        connection.close()
+        status = process.exitcode or 0
+        return f"exit status {status}" if status >= 0 else signal.strsignal(-status) or f"signal {-status}"
