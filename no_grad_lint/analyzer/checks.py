@@ -54,7 +54,7 @@ def observe_check(vm: Machine, method: str, call: Call, record: Callable[[GradCh
                     outputs=_output_names(vm, test),
                     checked=names if isinstance(names := _names(vm, checked), tuple) else None,
                     no_grad_set=no_grad_set,
-                    bfloat16=is_bfloat16(vm, test) if type(test) is Instance else None,
+                    bfloat16=type(test) is Instance and is_bfloat16(vm, test),
                     op_origin=None if value is None else _origin(op_type),
                     op_unset=op_type is ABSENT,
                     shifted=type(checked) is Place,

@@ -3,8 +3,9 @@
 from __future__ import annotations
 
 import re
-from collections.abc import Collection, Iterator
+from collections.abc import Callable, Collection, Iterator
 from dataclasses import replace
+from functools import lru_cache, partial
 
 import libcst as cst
 
@@ -18,6 +19,7 @@ from no_grad_lint.interpreter import new_machine
 from no_grad_lint.interpreter.attributes import declared_attribute
 from no_grad_lint.interpreter.machine import Machine
 from no_grad_lint.interpreter.modules import force, run_limited, run_module
+from no_grad_lint.interpreter.reach import Reach
 from no_grad_lint.interpreter.values import OPEN, Call, Class, External, Function, Instance, Module, Unknown
 from no_grad_lint.model.facts import (
     FileFacts,
@@ -39,14 +41,18 @@ from no_grad_lint.source.syntax import Site
 from no_grad_lint.source.text import Unreadable, decode
 from no_grad_lint.triage import might_pass_a_set
 
-_WORTH_SCANNING = re.compile(r"check_grad|grad_with_place|grad_check|only_check_prim")
-_ANYTHING = re.compile("")
+_MARKERS = re.compile(r"check_grad|grad_with_place|grad_check|only_check_prim")
 
 
 def analyze(
-    path: str, resolver: Resolver, harness_classes: Collection[str], whitelist_modules: Collection[str]
+    path: str,
+    resolver: Resolver,
+    harness_classes: Collection[str],
+    whitelist_modules: Collection[str],
+    is_thorough: bool,
 ) -> FileFacts:
-    analysis = _Analysis(resolver, harness_classes, whitelist_modules)
+    """Unless `is_thorough`, only the classes that might pass a set are run, which is all that the rules need."""
+    analysis = _Analysis(resolver, harness_classes, whitelist_modules, is_thorough)
     try:
         facts = analysis.run(path)
     except Unreadable as error:
@@ -58,7 +64,11 @@ def analyze(
 
 class _Analysis:
     def __init__(
-        self, resolver: Resolver, harness_classes: Collection[str], whitelist_modules: Collection[str]
+        self,
+        resolver: Resolver,
+        harness_classes: Collection[str],
+        whitelist_modules: Collection[str],
+        is_thorough: bool,
     ) -> None:
         self._read = resolver.files.read
         self._whitelist_modules = whitelist_modules
@@ -66,6 +76,8 @@ class _Analysis:
             resolver.files, harness_classes, whitelist_modules, self._on_check, self._on_external_call
         )
         self.vm = new_machine(resolver, self._library)
+        self._is_thorough = is_thorough
+        self._sets = Reach(self.vm, _passes_a_set)
         self._checks: dict[GradCheck, None] = {}  # of the running class, in order
         self._classes: dict[Class, OpClass] = {}
         self._claimed: set[Site] = set()
@@ -78,11 +90,11 @@ class _Analysis:
         for_each_class(self.vm, module, self._visit_class)
         imported = self._imported_whitelist_names(module)
         names_whitelist = bool(imported) or self._names_whitelist(path)
-        nodes = scan.nodes_of(module.piece, _ANYTHING if names_whitelist else _WORTH_SCANNING)
+        nodes = scan.nodes_of(module.piece, self._worth_scanning(names_whitelist))
         calls = [found for found in nodes if type(found.site.node) is cst.Call]
         if names_whitelist:
             self._edits += whitelist_edits(nodes, self._whitelist_modules, imported)
-        return FileFacts(
+        facts = FileFacts(
             classes=tuple(self._classes.values()),
             whitelist_edits=tuple({edit.span: edit for edit in self._edits}.values()),
             limits=self._limits(),
@@ -90,11 +102,15 @@ class _Analysis:
             ignores=tuple(self._ignore_comments()),
             plain_calls=tuple(scan.plain_calls(calls)),
             claimed=self._claimed_functions(),
-            dodges=tuple(
-                find_dodges(path, nodes, {cls: _op_types(facts) for cls, facts in self._classes.items()})
-            ),
-            higher_order=(*self._higher_order, *self._unreached_higher_order(path, calls)),
         )
+        if not self._is_thorough:
+            return facts
+        dodges = find_dodges(path, nodes, {cls: _op_types(each) for cls, each in self._classes.items()})
+        higher_order = (*self._higher_order, *self._unreached_higher_order(path, calls))
+        return replace(facts, dodges=tuple(dodges), higher_order=higher_order)
+
+    def _worth_scanning(self, names_whitelist: bool) -> Callable[[str], object]:
+        return bool if names_whitelist else _MARKERS.search if self._is_thorough else _passes_a_set
 
     def _on_check(self, vm: Machine, method: str, call: Call) -> None:
         observe_check(vm, method, call, self._checks.setdefault)
@@ -117,21 +133,23 @@ class _Analysis:
     def _visit_class(self, name: str, cls: Class) -> None:
         if cls.site is None:
             return
-        if self._is_op_test(cls):
+        is_op_test, is_test = self._is_op_test(cls), self._library.harness.test_case in cls.mro
+        has_own_check = any(
+            type(holder.data.get(name)) is Function for holder in cls.mro for name in harness.CHECKS
+        )
+        if is_op_test or (is_test and has_own_check):
             self._claim(cls)
+        if is_op_test and self._sets.might_run(cls):
             self._run_op_test(name, cls, cls.site)
-            return
-        if any(type(holder.data.get(check)) is Function for holder in cls.mro for check in harness.CHECKS):
-            if self._library.harness.test_case in cls.mro:
-                self._claim(cls)  # its `check_grad` is not the harness's
-        if self._library.harness.test_case in cls.mro and any(
-            "grad_check" in each.text for each in methods_of(cls)
-        ):
+        elif self._is_thorough:
             limits = dict(self.vm.limits)
             try:
-                run_class(self.vm, cls, cls.site, lambda test: None)
+                if is_op_test:
+                    self._run_op_test(name, cls, cls.site)
+                elif is_test and any("grad_check" in each.text for each in methods_of(cls)):
+                    run_class(self.vm, cls, cls.site, lambda test: None)
             finally:
-                self.vm.limits = limits  # no verdict hangs on a class that is no op test
+                self.vm.limits = limits  # no verdict hangs on a class that passes no set
 
     def _is_op_test(self, cls: Class) -> bool:
         op_test = self._library.harness.op_test
@@ -148,10 +166,12 @@ class _Analysis:
             if isinstance(op_type := self.vm.pick(declared_attribute(self.vm, test, "op_type")), str):
                 subjects[Subject(str(op_type), describe_inputs(self.vm, test))] = None
 
+        def after_tests(test: Instance) -> None:
+            if self._is_thorough and not self._checks:
+                self.vm.cases(partial(note_subject, test))
+
         try:
-            run_class(
-                self.vm, cls, site, lambda test: self._checks or self.vm.cases(lambda: note_subject(test))
-            )
+            run_class(self.vm, cls, site, after_tests)
         finally:
             self._classes[cls] = OpClass(
                 name, site.name_span, tuple(filter(_is_possible, self._checks)), tuple(subjects)
@@ -229,6 +249,11 @@ class _Analysis:
                     yield HigherOrderCheck(
                         site.name_span, name, harness.HIGHER_ORDER_CHECKS[name][0], None, None, False
                     )
+
+
+@lru_cache(maxsize=4096)
+def _passes_a_set(text: str) -> bool:
+    return might_pass_a_set(text.encode(errors="replace"))
 
 
 def _is_possible(check: GradCheck) -> bool:

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import re
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from typing import NamedTuple
 
 import libcst as cst
@@ -27,8 +27,8 @@ class Found(NamedTuple):
         return ".".join(dotted_name(site.node.name) for site in self.within)  # type: ignore[attr-defined]
 
 
-def nodes_of(piece: Piece, wanted: re.Pattern[str]) -> list[Found]:
-    """A module's nodes, leaving out the function bodies whose text does not match, so they need no parsing."""
+def nodes_of(piece: Piece, is_wanted: Callable[[str], object]) -> list[Found]:
+    """A module's nodes, leaving out the function bodies whose text is not wanted, so they need no parsing."""
 
     def visit(piece: Piece, root: cst.CSTNode, within: tuple[Site, ...]) -> Iterator[Found]:
         for node in walk(root, skip=_DEFINITIONS):
@@ -41,7 +41,7 @@ def nodes_of(piece: Piece, wanted: re.Pattern[str]) -> list[Found]:
             elif type(node) is cst.FunctionDef:
                 if piece.home_of(node) is piece or node.decorators:
                     yield from visit(piece, node, (*within, site))
-                if piece.home_of(node) is not piece and wanted.search(piece.home_of(node).text):
+                if piece.home_of(node) is not piece and is_wanted(piece.home_of(node).text):
                     yield from visit(*piece.body_of(node), (*within, site))
 
     return list(visit(piece, piece.root, ()))

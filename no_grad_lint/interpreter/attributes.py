@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Sequence
+from functools import partial
 
 from no_grad_lint.interpreter.containers import other_key
 from no_grad_lint.interpreter.machine import Machine
@@ -37,7 +38,7 @@ def get_attribute(vm: Machine, owner: Value, name: str) -> Value:
     """An attribute's value, or ABSENT."""
     found = declared_attribute(vm, owner, name)
     if found is ABSENT or type(found) is Either:
-        return vm.or_else(found, lambda: vm.each(owner, lambda each: undeclared_attribute(vm, each, name)))
+        return vm.or_else(found, partial(undeclared_attribute, vm, owner, name))
     return found
 
 
@@ -46,15 +47,15 @@ def declared_attribute(vm: Machine, owner: Value, name: str) -> Value:
     kind = type(owner)
     if kind is Instance:
         found = owner.data.get(name, ABSENT)
-        if found is ABSENT or type(found) is Either:
-            return vm.or_else(found, lambda: _of_instance(vm, owner, name))
-        return found
+        if found is ABSENT:
+            return _of_instance(vm, owner, name)
+        return vm.or_else(found, partial(_of_instance, vm, owner, name)) if type(found) is Either else found
     if kind is External and len(owner.path) < _MAX_DOTTED_NAME:
         return vm.external(f"{owner.path}.{name}")
     if isinstance(owner, (Unknown, Constant)):
         return owner.attribute(name)
     if kind is Either:
-        return vm.each(owner, lambda each: declared_attribute(vm, each, name))
+        return vm.each(owner, partial(declared_attribute, vm, name=name))
     if kind is Super:
         return _of_super(vm, owner, name)
     if isinstance(owner, (Class, Module, Function)) and name == "__dict__":
@@ -68,12 +69,18 @@ def declared_attribute(vm: Machine, owner: Value, name: str) -> Value:
     if kind is Bound:
         return declared_attribute(vm, owner.function, name)
     if kind is Descriptor and name == "setter":
-        return Native(lambda vm, call: Descriptor(owner.kind, owner.function, call.get(0)))
+        return Native(partial(_with_setter, owner))
     return method_of(owner, name)
+
+
+def _with_setter(descriptor: Descriptor, vm: Machine, call: Call) -> Descriptor:
+    return Descriptor(descriptor.kind, descriptor.function, call.get(0))
 
 
 def undeclared_attribute(vm: Machine, owner: Value, name: str) -> Value:
     """What `__getattr__`, or code that was not evaluated, may provide."""
+    if type(owner) is Either:
+        return vm.each(owner, partial(undeclared_attribute, vm, name=name))
     if type(owner) is Super:
         owner = owner.receiver
     if type(owner) is Instance and (hook := inherited(vm, owner.cls.mro, "__getattr__")) is not ABSENT:
@@ -84,12 +91,12 @@ def undeclared_attribute(vm: Machine, owner: Value, name: str) -> Value:
     return ABSENT
 
 
-def inherited(vm: Machine, order: Sequence[Class], name: str) -> Value:
+def inherited(vm: Machine, order: Sequence[Class], name: object) -> Value:
     """The first definition of `name` in a resolution order, not yet bound."""
     for index, cls in enumerate(order):
         if (found := cls.data.get(name, ABSENT)) is not ABSENT:
             if type(found) is Either:
-                return vm.or_else(found, lambda: inherited(vm, order[index + 1 :], name))  # noqa: B023
+                return vm.or_else(found, partial(inherited, vm, order[index + 1 :], name))
             return found
     return ABSENT
 
@@ -123,7 +130,7 @@ def _bind(vm: Machine, value: Value, instance: Instance | None, cls: Class) -> V
     if kind is Function or (kind is Native and value.is_method):
         return Bound(value, instance) if instance else value
     if kind is Either:
-        return vm.each(value, lambda each: _bind(vm, each, instance, cls))
+        return vm.each(value, partial(_bind, vm, instance=instance, cls=cls))
     if kind is not Descriptor:
         return value
     if value.kind == "property":
@@ -140,6 +147,6 @@ def set_attribute(vm: Machine, owner: Value, name: str, value: Value) -> None:
         else:
             vm.write(owner, name, value)
     elif type(owner) is Either:
-        vm.each(owner, lambda each: set_attribute(vm, each, name, value))
+        vm.each(owner, partial(set_attribute, vm, name=name, value=value))
     elif isinstance(owner, Cells) and not isinstance(owner, (Collection, Dict)):
         vm.write(owner, name, value)

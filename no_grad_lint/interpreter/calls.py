@@ -2,13 +2,13 @@
 
 from __future__ import annotations
 
-import re
 from collections.abc import Iterable
 from itertools import islice
 
 import libcst as cst
 
 from no_grad_lint.interpreter.attributes import get_attribute, inherited
+from no_grad_lint.interpreter.computations import is_computation, is_on_arrays, may_change
 from no_grad_lint.interpreter.containers import forget
 from no_grad_lint.interpreter.machine import Caller, Machine
 from no_grad_lint.interpreter.state import LimitReached
@@ -18,6 +18,7 @@ from no_grad_lint.interpreter.values import (
     RESULT,
     Bound,
     Call,
+    Cells,
     Class,
     Dict,
     Either,
@@ -25,7 +26,6 @@ from no_grad_lint.interpreter.values import (
     Function,
     Generator,
     Instance,
-    Module,
     Native,
     Scope,
     Unknown,
@@ -40,49 +40,38 @@ _MAX_RECURSION = 12
 _STEPS_PER_COMPUTATION = 1500
 _COSTLY_STEPS = 60
 
-_ACTORS = (Instance, Class, Function, Bound, Native, Module)
-
 
 def _call_function(vm: Machine, function: Function, call: Call) -> Value:
     site = Site(function.piece, function.node)
-    if not _is_computation(vm, function, call):
-        depth = sum(type(entered) is Function and entered.node is function.node for entered, _ in vm.stack)
-        if depth < _MAX_RECURSION and len(vm.stack) < MAX_CALL_DEPTH:
-            vm.entered.add(site)
-            return _enter(vm, function, call)
-        vm.limits.setdefault(site, "its calls go deeper than the limit")
-    elif site not in vm.costly and len(vm.stack) < MAX_CALL_DEPTH:
-        budget = vm.steps_left
-        vm.steps_left = allowance = min(budget, _STEPS_PER_COMPUTATION)
-        try:
-            result = _enter(vm, function, call)
-            if allowance - vm.steps_left > _COSTLY_STEPS and _says_nothing(result):
-                vm.costly.add(site)
-            return result
-        except LimitReached:
-            vm.costly.add(site)
-        finally:
-            vm.steps_left = budget - (allowance - vm.steps_left)
-    why = Unknown(f"`{function.data['__name__']}`, which takes too long to evaluate")
-    for name, value in _bind_arguments(vm, function, call).items():
-        if _may_change(function, name):
-            forget(vm, value, why)
-    return why.another()
-
-
-def _is_computation(vm: Machine, function: Function, call: Call) -> bool:
-    """Whether a call can do no more than work on data, as a numpy reference implementation does.
-
-    It may be given up without harm, because its result and the containers that it changes become unknown.
-    """
-    args = (*call.args, *call.keywords.values())
-    return (
-        function.closure.parent is None
-        and any(isinstance(arg, (Unknown, int, float)) for arg in args)
-        and not any(isinstance(each, _ACTORS) for arg in args for each in alternatives(arg))
-        and not vm.library.is_of_interest(text := function.text)
-        and not any(word in text for word in ("global", "class ", "type("))
+    if is_computation(vm, function, call):
+        return _compute(vm, function, call, site)
+    stack = vm.stack
+    is_deep = len(stack) >= _MAX_RECURSION and (
+        len(stack) >= MAX_CALL_DEPTH or sum(each.node is function.node for each, _ in stack) >= _MAX_RECURSION
     )
+    if is_deep:
+        vm.limits.setdefault(site, "its calls go deeper than the limit")
+        return _give_up(vm, function, call)
+    vm.entered.add(site)
+    return _enter(vm, function, call)
+
+
+def _compute(vm: Machine, function: Function, call: Call, site: Site) -> Value:
+    """A computation gets a small budget. Once it has spent much to no effect, it is not entered again."""
+    if site in vm.costly or len(vm.stack) >= MAX_CALL_DEPTH or is_on_arrays(function, call):
+        return _give_up(vm, function, call)
+    budget = vm.steps_left
+    vm.steps_left = allowance = min(budget, _STEPS_PER_COMPUTATION)
+    try:
+        result = _enter(vm, function, call)
+        if allowance - vm.steps_left > _COSTLY_STEPS and _says_nothing(result):
+            vm.costly.add(site)
+        return result
+    except LimitReached:
+        vm.costly.add(site)
+    finally:
+        vm.steps_left = budget - (allowance - vm.steps_left)
+    return _give_up(vm, function, call)
 
 
 def _says_nothing(result: Value) -> bool:
@@ -90,21 +79,23 @@ def _says_nothing(result: Value) -> bool:
     return all(type(part) is float or (isinstance(part, Unknown) and not part.is_telling) for part in parts)
 
 
-def _may_change(function: Function, parameter: str) -> bool:
-    return bool(
-        re.search(
-            rf"\b{re.escape(parameter)}(\[.*\]\s*[-+*/|]?=[^=]|\.(?!get|keys|items|values)\w+\(|\s*[+|]=)",
-            function.text,
-        )
-    )
+def _give_up(vm: Machine, function: Function, call: Call) -> Unknown:
+    why = Unknown(f"`{function.data.get('__name__')}`, which is too long a computation to follow")
+    for name, value in _bind_arguments(vm, function, call).items():
+        if isinstance(value, (Cells, Either)) and may_change(function, name):
+            forget(vm, value, why)
+    vm.opaque_operations += 1
+    return why.another()
 
 
 def _enter(vm: Machine, function: Function, call: Call) -> Value:
     closure, node = function.closure, function.node
-    piece, body = (function.piece, node.body) if type(node) is cst.Lambda else function.piece.body_of(node)  # type: ignore[arg-type]
+    piece, body = (
+        function.piece.body_of(node) if isinstance(node, cst.FunctionDef) else (function.piece, node.body)
+    )
     scope = Scope(closure.module, piece, closure, _bind_arguments(vm, function, call))
     scope.receiver = call.args[0] if call.args else ABSENT
-    if isinstance(body, cst.BaseSuite) and "yield" in piece.text and cst.Yield in piece.kinds_in(body):
+    if "yield" in piece.text and isinstance(body, cst.BaseSuite) and cst.Yield in piece.kinds_in(body):
         return Generator(body, scope)
     vm.stack.append((function, call))
     try:
@@ -120,6 +111,9 @@ def _bind_arguments(vm: Machine, function: Function, call: Call) -> dict[str, Va
     positional = [*parameters.posonly_params, *parameters.params]
     bound = {parameter.name.value: arg for parameter, arg in zip(positional, call.args, strict=False)}
     keywords = dict(call.keywords)
+    takes_more = parameters.kwonly_params or parameters.star_kwarg or type(parameters.star_arg) is cst.Param
+    if len(bound) == len(positional) and not takes_more:
+        return bound
     for parameter in (*islice(positional, len(bound), None), *parameters.kwonly_params):
         name = parameter.name.value
         bound[name] = vm.or_else(keywords.pop(name, ABSENT), lambda: _omitted(function, call, name))  # noqa: B023

@@ -44,7 +44,7 @@ def make_class(
     vm: Machine, name: str, bases: Sequence[Value], namespace: dict[Any, Value], call: Call
 ) -> Class:
     known = [
-        base if type(base) is Class else vm.library.base_class(base)
+        base if isinstance(base, Class) else vm.library.base_class(base)
         for base in bases
         if isinstance(base, (Class, Unknown))
     ]

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import operator
 from collections.abc import Callable, Sequence
+from functools import partial
 
 import libcst as cst
 
@@ -24,6 +25,7 @@ from no_grad_lint.interpreter.machine import Handler, Machine
 from no_grad_lint.interpreter.names import assign, load, subscript_index
 from no_grad_lint.interpreter.values import (
     ABSENT,
+    MAX_ITEMS,
     MAX_TEXT,
     OPEN,
     Call,
@@ -101,7 +103,7 @@ def _subscript(vm: Machine, node: cst.Subscript, scope: Scope) -> Value:
 def _elements(vm: Machine, node: cst.Tuple | cst.List | cst.Set, scope: Scope) -> Value:
     values = tuple([vm.eval(element.value, scope) for element in node.elements])
     if cst.StarredElement not in map(type, node.elements):
-        return concatenate((), values)
+        return values if len(values) <= MAX_ITEMS else too_large()
 
     def spread() -> Items:
         items: Items = ()
@@ -127,7 +129,8 @@ def _dict(vm: Machine, node: cst.Dict, scope: Scope) -> Dict:
     for element in node.elements:
         if type(element) is cst.DictElement:
             key = vm.eval(element.key, scope)
-            operators.set_item(vm, mapping, key, vm.eval(element.value, scope))
+            value = vm.eval(element.value, scope)
+            put(vm, mapping, key, value) if type(key) is Text else operators.set_item(vm, mapping, key, value)
         else:
             source = vm.eval(element.value, scope)
             vm.cases(lambda: update(vm, mapping, source))  # noqa: B023
@@ -290,31 +293,40 @@ def _yield(vm: Machine, node: cst.Yield, scope: Scope) -> None:
 
 
 def _call(vm: Machine, node: cst.Call, scope: Scope) -> Value:
-    callee = vm.eval(node.func, scope)
-    return with_arguments(vm, node, node.args, scope, lambda call: vm.call(callee, call))
+    return with_arguments(vm, node, node.args, scope, partial(vm.call, vm.eval(node.func, scope)))
 
 
 def with_arguments(
     vm: Machine, node: cst.CSTNode, args: Sequence[cst.Arg], scope: Scope, use: Callable[[Call], Value]
 ) -> Value:
-    values = [vm.eval(arg.value, scope) for arg in args]
+    call = Call([], {}, Site(scope.piece, node), scope)
+    for index, arg in enumerate(args):
+        if arg.star:
+            rest = [(each, vm.eval(each.value, scope)) for each in args[index:]]
+            return vm.cases(partial(_spread, vm, call, rest, use))
+        if arg.keyword:
+            call.keywords[arg.keyword.value] = vm.eval(arg.value, scope)
+        else:
+            call.args.append(vm.eval(arg.value, scope))
+    return use(call)
 
-    def spread() -> Value:
-        call = Call([], {}, Site(scope.piece, node), scope)
-        for arg, value in zip(args, values, strict=True):
-            if arg.keyword:
-                call.keywords[arg.keyword.value] = value
-            elif arg.star == "**":
-                _spread_keywords(vm, call, vm.pick(value))
-            elif call.more_args is None:
-                items = items_of(vm, value) if arg.star else (value,)
-                if isinstance(items, Unknown):
-                    call.more_args = items
-                else:
-                    call.args += items
-        return use(call)
 
-    return vm.cases(spread) if any(arg.star for arg in args) else spread()
+def _spread(
+    vm: Machine, start: Call, rest: list[tuple[cst.Arg, Value]], use: Callable[[Call], Value]
+) -> Value:
+    call = start.with_args(list(start.args), dict(start.keywords))
+    for arg, value in rest:
+        if arg.keyword:
+            call.keywords[arg.keyword.value] = value
+        elif arg.star == "**":
+            _spread_keywords(vm, call, vm.pick(value))
+        elif call.more_args is None:
+            items = items_of(vm, value) if arg.star else (value,)
+            if isinstance(items, Unknown):
+                call.more_args = items
+            else:
+                call.args += items
+    return use(call)
 
 
 def _spread_keywords(vm: Machine, call: Call, mapping: Value) -> None:

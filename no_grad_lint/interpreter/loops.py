@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Callable
+from functools import partial
 
 import libcst as cst
 
@@ -61,7 +62,7 @@ def _unroll(vm: Machine, items: tuple[Value, ...], turn: Turn) -> Value:
         vm.tick()
         jump = _after_turn(vm, turn(item))
         if jump is not None:
-            return vm.proceed(jump, lambda: _unroll(vm, items[index + 1 :], turn))  # noqa: B023
+            return vm.proceed(jump, partial(_unroll, vm, items[index + 1 :], turn))
     return None
 
 

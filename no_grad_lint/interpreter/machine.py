@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import enum
 from collections.abc import Callable, Mapping, Sequence
+from functools import partial
 from typing import Any, Protocol
 
 import libcst as cst
@@ -17,6 +18,7 @@ from no_grad_lint.interpreter.values import (
     Constant,
     Either,
     External,
+    Function,
     Module,
     Scope,
     Unknown,
@@ -87,7 +89,7 @@ class Machine(State):
         self.total_steps_left = STEPS_PER_FILE
         self.running: Module | None = None
         self.importing: set[tuple[Module, str]] = set()  # names being fetched, to notice an import cycle
-        self.stack: list[tuple[Value, Call]] = []  # the functions entered, outermost first
+        self.stack: list[tuple[Function, Call]] = []  # the functions entered, outermost first
         self.entered: set[Site] = set()
         self.costly: set[Site] = set()
         self.last_if = 0  # when the innermost running `if` began, by the clock of `Cells.born`
@@ -109,7 +111,7 @@ class Machine(State):
             self.tick()
             if (jump := self.eval(statement, scope)) is not None:
                 rest = statements[index + 1 :]
-                return self.proceed(jump, lambda: self.block(rest, scope)) if rest else jump  # noqa: B023
+                return self.proceed(jump, partial(self.block, rest, scope)) if rest else jump
         return None
 
     def proceed(self, jump: Value, rest: Action) -> Value:

@@ -12,6 +12,7 @@ from no_grad_lint.interpreter.containers import (
     concatenate,
     extend,
     forget,
+    from_python,
     is_key,
     items_of,
     look_up,
@@ -53,6 +54,7 @@ _FUNCTIONS: dict[str, Callable[[Any, Any], Any]] = {
     ">": operator.gt,
     ">=": operator.ge,
 }
+_CHEAP = frozenset({"+", "-", "*", "<", "<=", ">", ">="})  # and they cannot fail on integers
 _CONTAINERS = (tuple, Collection, Dict, range)
 _WIDE_FIELD = re.compile(r"[:%][^a-zA-Z}]*(\d{4}|\*|\{)")
 
@@ -153,6 +155,8 @@ def is_present(vm: Machine, found: Value, holder: Dict, key: Value) -> Value:
 def binary(vm: Machine, symbol: str, left: Value, right: Value) -> Value:
     if isinstance(left, Unknown):
         return left.operate(symbol, right)
+    if type(left) is type(right) is int and symbol in _CHEAP:
+        return from_python(_FUNCTIONS[symbol](left, right))
     if isinstance(right, Unknown) and not isinstance(left, (Collection, Either)):
         return right.operate(symbol, left)
     return vm.cases(lambda: _binary(vm, symbol, vm.pick(left), vm.pick(right)))

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
+from functools import partial
 from operator import is_
 from typing import Any, NamedTuple
 
@@ -137,7 +138,8 @@ class State:
 
     def _attempt(self, action: Action, assumed: dict[object, bool]) -> _Arm | None:
         outer = self._trail, self._arm_began, self.assumed
-        self._trail = trail = []
+        trail: list[tuple[Cells, Any, Value]] = []
+        self._trail = trail
         self._arm_began, self.assumed = next(CLOCK), assumed
         self._depth += 1
         try:
@@ -182,7 +184,8 @@ class State:
         while type(value) is Either:
             holds = self.assumed.get(value.condition)
             if holds is None:
-                return self.fork(value.condition, (again := lambda: self.each(value, action)), again)
+                again = partial(self.each, value, action)
+                return self.fork(value.condition, again, again)
             value = value.yes if holds else value.no
         return action(value)
 
@@ -217,7 +220,8 @@ class State:
         finally:
             self._may_split = outer
         left[0] -= 1
-        return self.fork(condition, (again := lambda: self.cases(action, left)), again)
+        again = partial(self.cases, action, left)
+        return self.fork(condition, again, again)
 
     def agreed(self, value: Value, describe: Callable[[Value], Any]) -> Any:
         """What `describe` says of every alternative of `value` alike; None if they differ."""

@@ -43,7 +43,7 @@ def _partial(is_method: bool) -> Method:
                 merged.more_keywords = Unknown("the arguments of `partial`")
             return vm.call(fixed.get(0), merged)
 
-        return Native(run, is_method)
+        return Native(run, is_method, hides_a_call=True)
 
     return make
 

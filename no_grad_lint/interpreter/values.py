@@ -253,17 +253,13 @@ class Instance(Cells):
 class Function(Cells):
     """Its cells are its attributes."""
 
-    __slots__ = ("closure", "defaults", "node", "piece")
+    __slots__ = ("closure", "defaults", "node", "piece", "text")
 
     def __init__(self, node: cst.FunctionDef | cst.Lambda, scope: Scope, defaults: dict[str, Value]) -> None:
-        super().__init__({"__name__": node.name.value if isinstance(node, cst.FunctionDef) else "<lambda>"})
+        super().__init__({"__name__": node.name.value if type(node) is cst.FunctionDef else "<lambda>"})
         self.node, self.piece, self.defaults = node, scope.piece, defaults
         self.closure = scope.parent if scope.is_class and scope.parent else scope
-
-    @property
-    def text(self) -> str:
-        """Source text that includes the body, for a cheap look at what it may mention."""
-        return self.piece.home_of(self.node).text
+        self.text = scope.piece.home_of(node).text  # includes the body: a cheap look at what it may mention
 
 
 @dataclass(slots=True, eq=False)
@@ -298,6 +294,7 @@ class Native:
 
     run: Callable[[Any, Call], Value]
     is_method: bool = False
+    hides_a_call: bool = False  # it calls something of the program's that it keeps to itself
 
 
 @dataclass(frozen=True, slots=True, eq=False)

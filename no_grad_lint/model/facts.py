@@ -65,7 +65,7 @@ class GradCheck:
     outputs: Names
     checked: Names | None
     no_grad_set: NoGradSet | None  # here None is Python's None
-    bfloat16: bool | None
+    bfloat16: bool  # known to be
     op_origin: Span | None = None
     op_unset: bool = False  # the class has no `op_type` at all, as in an abstract base
     shifted: bool = False  # a place stands where `inputs_to_check` should
@@ -73,6 +73,10 @@ class GradCheck:
     @property
     def malformed(self) -> bool:
         return self.no_grad_set is not None and (self.shifted or self.no_grad_set.form == "string")
+
+    @property
+    def inputs_are_known(self) -> bool:
+        return self.inputs is not None and all(each.parts is not None for each in self.inputs)
 
     @property
     def names_are_known(self) -> bool:
@@ -86,24 +90,22 @@ class GradCheck:
     @property
     def excluded(self) -> frozenset[str]:
         """The input variables that get no gradient."""
-        return self._variables(self.named)
+        are_letters = self.no_grad_set is not None and self.no_grad_set.word is not None
+        return self._variables(self.named, not (self.inputs_are_known or are_letters))
 
     @property
     def compared(self) -> frozenset[str]:
         """The input variables whose gradient is really compared."""
-        return frozenset() if self.malformed else self._variables(self.checked or ()) - self.excluded
+        checked = () if self.malformed else self.checked or ()
+        return self._variables(checked, not self.inputs_are_known) - self.excluded
 
     def input_of(self, name: str) -> Input | None:
         return next((each for each in self.inputs or () if name in (each.name, *each.variables)), None)
 
-    def _variables(self, names: Names) -> frozenset[str]:
-        if self.inputs is None:
-            return frozenset(names)
-        found: set[str] = set()
-        for each in self.inputs:
+    def _variables(self, names: Names, take_unknown: bool) -> frozenset[str]:
+        found = {name for name in names if not self.input_of(name)} if take_unknown else set()
+        for each in self.inputs or ():
             found.update(each.variables if each.name in names else set(each.variables).intersection(names))
-            if each.parts is None:
-                found.update(name for name in names if not self.input_of(name))
         return frozenset(found)
 
 

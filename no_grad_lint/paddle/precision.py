@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Iterator
+from functools import partial
 
 from no_grad_lint.interpreter.attributes import declared_attribute
 from no_grad_lint.interpreter.machine import Machine
@@ -23,43 +24,31 @@ from no_grad_lint.paddle.harness import BFLOAT16, DATA_TYPE_ATTRIBUTES, DTYPE_PR
 
 def is_declared(vm: Machine, test: Value, dtype: str, spelled: str) -> Value:
     """As `is_bfloat16_op` and `is_float16_op`: a bool, or an Either of them."""
-
-    def matches(value: Value, wanted: Value) -> Value:
-        return value is not ABSENT and vm.each(
-            value, lambda each: each is not ABSENT and equal(vm, each, wanted)
-        )
-
-    def answers() -> Iterator[Value]:
-        own = declared_attribute(vm, test, "dtype")
-        yield matches(own, DType(dtype))
-        yield dtype == spelled and matches(own, spelled)
-        yield matches(declared_attribute(vm, test, "output_dtype"), DType(dtype))
-        attrs = declared_attribute(vm, test, "attrs")
-        for name in DATA_TYPE_ATTRIBUTES:
-            yield matches(declared_attribute(vm, test, name), spelled)
-            yield vm.each(
-                attrs, lambda each: type(each) is Dict and matches(each.data.get(name, ABSENT), spelled)
-            )  # noqa: B023
-
-    return any_of(vm, answers())
+    own, attrs = declared_attribute(vm, test, "dtype"), declared_attribute(vm, test, "attrs")
+    pairs: list[tuple[Value, Value]] = [
+        (own, DType(dtype)),
+        (declared_attribute(vm, test, "output_dtype"), DType(dtype)),
+    ]
+    if dtype == spelled:
+        pairs.append((own, spelled))
+    for name in DATA_TYPE_ATTRIBUTES:
+        pairs += [
+            (declared_attribute(vm, test, name), spelled),
+            (vm.each(attrs, partial(_entry, name)), spelled),
+        ]
+    return any_of(vm, [equal(vm, value, wanted) for value, wanted in pairs if value is not ABSENT])
 
 
-def is_bfloat16(vm: Machine, test: Value) -> bool | None:
-    """None when it cannot be told."""
-    declared = vm.agreed(is_declared(vm, test, BFLOAT16, "bfloat16"), _as_bool)
-    if declared:
+def _entry(name: str, mapping: Value) -> Value:
+    return mapping.data.get(name, ABSENT) if type(mapping) is Dict else ABSENT
+
+
+def is_bfloat16(vm: Machine, test: Value) -> bool:
+    """True only if it is so on every path that leads here."""
+    if vm.narrow(is_declared(vm, test, BFLOAT16, "bfloat16")) is True:
         return True
-    half = vm.agreed(is_declared(vm, test, "float16", "float16"), _as_bool)
-    if half:
-        return False
-    inferred = [inferred_dtype(vm, declared_attribute(vm, test, name)) for name in ("inputs", "outputs")]
-    if BFLOAT16 in inferred:
-        return True
-    return None if declared is None or any(isinstance(each, Unknown) for each in inferred) else False
-
-
-def _as_bool(value: Value) -> bool | None:
-    return value if type(value) is bool else None
+    inferred = (inferred_dtype(vm, declared_attribute(vm, test, name)) for name in ("inputs", "outputs"))
+    return BFLOAT16 in inferred and vm.narrow(is_declared(vm, test, "float16", "float16")) is not True
 
 
 def inferred_dtype(vm: Machine, arrays: Value) -> str | Unknown | None:

@@ -46,11 +46,9 @@ class Use:
             for each in (self.cls.checks if among is None else among)
             if each.op_type == self.check.op_type
         ]
-        if any(variable in (each.checked or ()) and variable in each.compared for each in others):
+        if any(variable in each.compared for each in others):
             return Fate.CHECKED
         given = self.check.input_of(variable)
-        if given and any(given.name in (each.checked or ()) and variable in each.compared for each in others):
-            return Fate.CHECKED
         if given and self.policy.has_gradient(self.check.op_type, given) is False:
             return Fate.NO_GRADIENT
         is_unsure = given is None or any(each.checked is None and not each.malformed for each in others)

@@ -33,16 +33,14 @@ def check(evidence: Evidence) -> Iterator[Finding]:
         checks = reaching[uses[0].check.span]
         inputs = {name for each in checks for name in _input_names(each)}
         known = inputs.union(*(each.outputs for each in checks))
-        is_complete = all(
-            each.inputs is not None and all(i.parts is not None for i in each.inputs) for each in checks
-        )
+        is_complete = all(each.inputs_are_known for each in checks)
         wrong = [use for use in uses if not known.issuperset(use.check.named) and (is_complete or _word(use))]
         if wrong:
             yield _describe(wrong, {name for use in wrong for name in use.check.named} - known, inputs)
 
 
 def _word(use: Use) -> str | None:
-    return use.check.no_grad_set and use.check.no_grad_set.word
+    return use.check.no_grad_set.word if use.check.no_grad_set else None
 
 
 def _describe(uses: list[Use], unknown: set[str], inputs: set[str]) -> Finding:

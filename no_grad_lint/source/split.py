@@ -9,6 +9,7 @@ from __future__ import annotations
 import ast
 import io
 from collections.abc import Iterator, Sequence
+from itertools import dropwhile
 from typing import NamedTuple
 
 STUB = "__no_grad_lint_body_"
@@ -33,6 +34,8 @@ def split(text: str) -> tuple[Fragment, dict[str, Fragment]]:
         kept += [*enumerate(lines[position - 1 : first - 1], position), (first, f"{indent}{stub}\n")]
         position = last + 1
     kept += enumerate(lines[position - 1 :], position)
+    if bodies:  # the module is valid, so its opening comments, a licence as a rule, are no part of a string
+        kept = list(dropwhile(lambda line: line[1].startswith("#"), kept))
     return Fragment("".join(line for _, line in kept), [number for number, _ in kept] or [1]), bodies
 
 

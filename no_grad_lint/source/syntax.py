@@ -7,7 +7,7 @@ import re
 from collections.abc import Mapping, Sequence
 from functools import cached_property, lru_cache
 from itertools import accumulate
-from typing import NamedTuple
+from typing import NamedTuple, cast
 
 import libcst as cst
 
@@ -46,6 +46,8 @@ class Piece:
         self.path = path
         self.text, self._lines = fragment
         self._bodies = bodies or {}
+        self._homes: dict[cst.CSTNode, Piece] = {}
+        self._spans: dict[cst.CSTNode, Span] = {}
 
     @cached_property
     def _tree(self) -> _Tree:
@@ -70,14 +72,15 @@ class Piece:
 
     def home_of(self, function: cst.FunctionDef | cst.Lambda) -> Piece:
         """The piece that holds a function's body. Asking does not parse it."""
-        match function.body:
-            case cst.IndentedBlock(body=[cst.SimpleStatementLine(body=[cst.Expr(cst.Name(stub))])]):
-                return self._bodies.get(stub, self)
-        return self
+        if self._bodies and function not in self._homes:
+            match function.body:
+                case cst.IndentedBlock(body=[cst.SimpleStatementLine(body=[cst.Expr(cst.Name(stub))])]):
+                    self._homes[function] = self._bodies.get(stub, self)
+        return self._homes.get(function, self)
 
     def body_of(self, function: cst.FunctionDef) -> tuple[Piece, cst.BaseSuite]:
         home = self.home_of(function)
-        return home, (function if home is self else cst.ensure_type(home.statements[0], cst.FunctionDef)).body
+        return home, (function if home is self else cast(cst.FunctionDef, home.statements[0])).body
 
     def kinds_in(self, node: cst.CSTNode) -> frozenset[type]:
         """The types of the nodes below `node`, leaving out the insides of nested functions."""
@@ -87,8 +90,12 @@ class Piece:
         return kinds[node]
 
     def span(self, node: cst.CSTNode) -> Span:
-        line, column, end_line, end_column = self._tree.positions.of(node)
-        return Span(self.path, self._file_line(line), column, self._file_line(end_line), end_column)
+        if node not in self._spans:
+            line, column, end_line, end_column = self._tree.positions.of(node)
+            self._spans[node] = Span(
+                self.path, self._file_line(line), column, self._file_line(end_line), end_column
+            )
+        return self._spans[node]
 
     def _file_line(self, line: int) -> int:
         return self._lines[max(min(line, len(self._lines)), 1) - 1]
@@ -119,10 +126,10 @@ class Site(NamedTuple):
     @property
     def name_span(self) -> Span:
         """Where the name of the called, defined or accessed thing stands."""
-        node = self.node.func if isinstance(self.node, cst.Call) else self.node
-        if isinstance(node, cst.Attribute):
+        node = self.node.func if type(self.node) is cst.Call else self.node
+        if type(node) is cst.Attribute:
             node = node.attr
-        elif isinstance(node, (cst.ClassDef, cst.FunctionDef)):
+        elif type(node) is cst.ClassDef or type(node) is cst.FunctionDef:
             node = node.name
         return self.piece.span(node)
 
@@ -138,6 +145,14 @@ def parse(path: str, data: bytes) -> Piece:
         raise Unreadable(path, f"its brackets are nested past the limit of {MAX_NESTING} levels")
     outline, bodies = split(text)
     return Piece(path, outline, {stub: Piece(path, body) for stub, body in bodies.items()})
+
+
+def skip_validation() -> None:
+    """libcst validates each node as it is made, for the sake of hand-made trees: a quarter of the parse.
+
+    This holds for the whole process, so it is for a worker to call.
+    """
+    cst.CSTNode.__post_init__ = tuple  # type: ignore[method-assign,assignment]
 
 
 def forget_trees_if_many() -> bool:

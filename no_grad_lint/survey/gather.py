@@ -56,7 +56,7 @@ class Surveyor:
         self.policies = policies(self.files) if policies else Policies(options, self.files)
         self._cache = Cache(options.cache_dir) if options.use_cache else None
         self._triages: dict[Settings, Triage] = {}
-        self._facts: dict[str, FileFacts] = {}
+        self._facts: dict[Job, FileFacts] = {}
 
     def discover(self, paths: Sequence[str]) -> Discovered:
         return discover(paths, self._options, self.files, self.policies)
@@ -72,7 +72,7 @@ class Surveyor:
         self, found: Discovered, paths: Collection[str], interest: Interest, progress: Progress = no_progress
     ) -> Survey:
         """The facts of those of `paths` that are of interest."""
-        wanted: list[str] = []
+        wanted: list[Job] = []
         done = 0
         pool: Pool | None = None
         triages = {policy: self.triage(policy.project) for policy in set(found.files.values())}
@@ -89,9 +89,9 @@ class Surveyor:
                 policy = found.files[path]
                 if not triages[policy].matters(path, interest):
                     continue
-                wanted.append(path)
-                job = Job(path, _settings(policy.project))
-                if path in self._facts or self._recall(job, triages[policy].resolver):
+                job = Job(path, _settings(policy.project), interest is not Interest.SETS)
+                wanted.append(job)
+                if job in self._facts or self._recall(job, triages[policy].resolver):
                     done += 1
                 else:
                     pool = pool or self._new_pool()
@@ -101,7 +101,7 @@ class Surveyor:
             if pool:
                 pool.close()
         self._save_scans()
-        facts = {path: self._facts[path] for path in wanted}
+        facts = {job.path: self._facts[job] for job in wanted}
         for folder, (_, why) in found.unlistable.items():
             facts[folder] = FileFacts(unreadable=(Remark(Span(folder), why),))
         return Survey(found, dict(sorted(facts.items())), self.files)
@@ -123,11 +123,11 @@ class Surveyor:
         facts = codec.decode(entry["facts"], root)
         if any(resolver.find(each.module, each.importer) != each.path for each in facts.imports):
             return False
-        self._facts[job.path] = facts
+        self._facts[job] = facts
         return True
 
     def _keep(self, job: Job, outcome: Outcome) -> None:
-        self._facts[job.path] = outcome.facts
+        self._facts[job] = outcome.facts
         if self._cache and outcome.digests and job.path in outcome.digests:
             root = job.settings.root
             read = [(relative(path, root), digest) for path, digest in outcome.digests.items()]
@@ -158,6 +158,7 @@ def _facts_key(job: Job, content: str) -> object:
         "facts",
         relative(job.path, settings.root),
         content,
+        job.is_thorough,
         roots,
         settings.harness_classes,
         settings.whitelist_modules,

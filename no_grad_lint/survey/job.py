@@ -25,6 +25,7 @@ class Settings(NamedTuple):
 class Job(NamedTuple):
     path: str
     settings: Settings
+    is_thorough: bool  # whether facts beyond those that the rules need are wanted
 
 
 class Outcome(NamedTuple):

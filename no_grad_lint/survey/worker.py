@@ -33,17 +33,22 @@ def serve(connection: Connection, inherited: list[Connection], overlay: dict[str
 
 def _answer(connection: Connection, files: Files) -> None:
     from no_grad_lint.analyzer.file import analyze
-    from no_grad_lint.source.syntax import forget_trees_if_many
+    from no_grad_lint.source.syntax import forget_trees_if_many, skip_validation
 
     resolver_for = lru_cache(maxsize=None)(lambda settings: settings.resolver(files))
+    skip_validation()
     gc.freeze()
     try:
         while True:
-            path, settings = connection.recv()
+            path, settings, is_thorough = connection.recv()
             files.snapshot = {}
             try:
                 facts = analyze(
-                    path, resolver_for(settings), settings.harness_classes, settings.whitelist_modules
+                    path,
+                    resolver_for(settings),
+                    settings.harness_classes,
+                    settings.whitelist_modules,
+                    is_thorough,
                 )
                 outcome = Outcome(facts, files.snapshot_digests())
             except MemoryError:
