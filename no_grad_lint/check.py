@@ -6,7 +6,7 @@ from collections import Counter
 from collections.abc import Sequence
 from dataclasses import dataclass
 
-from no_grad_lint.model.facts import Remark
+from no_grad_lint.model.facts import Names, Remark, Span
 from no_grad_lint.model.findings import Finding
 from no_grad_lint.project.policy import Options
 from no_grad_lint.project.whitelists import Whitelist
@@ -19,6 +19,31 @@ from no_grad_lint.triage import Interest
 
 
 @dataclass(frozen=True)
+class ExemptUse:
+    """A call that passes a set, which every class that makes it for this op may do."""
+
+    span: Span
+    op_type: str | None
+    exempted_by: str
+    names: Names | None
+    classes: Names
+
+    @classmethod
+    def of(cls, uses: list[Use]) -> ExemptUse:
+        first = uses[0]
+        names = tuple(sorted({name for use in uses for name in use.check.named}))
+        are_known = all(use.check.names_are_known for use in uses)
+        classes = tuple(dict.fromkeys(use.cls.name for use in uses))
+        return cls(
+            first.check.span,
+            first.check.op_type,
+            first.exemption or "",
+            names if are_known else None,
+            classes,
+        )
+
+
+@dataclass(frozen=True)
 class CheckResult:
     findings: list[Finding]
     guidance: list[Guidance]
@@ -28,7 +53,8 @@ class CheckResult:
     files_excluded: int
     skipped: list[Remark]
     checks_with_set: int  # one for each call and op
-    exempt: list[list[Use]]  # those of them that every class may make
+    exempt: list[ExemptUse]
+    repository: str | None
     files: Files
 
     def count(self, severity: str) -> int:
@@ -40,7 +66,7 @@ class CheckResult:
 
     @property
     def exemptions(self) -> Counter[str]:
-        return Counter(uses[0].exemption or "" for uses in self.exempt)
+        return Counter(each.exempted_by for each in self.exempt)
 
 
 def check(
@@ -54,25 +80,20 @@ def check(
 
 def conclude(surveyed: Survey, evidence: Evidence, findings: list[Finding]) -> CheckResult:
     found = surveyed.found
-    policies = Counter(found.files.values())
-    for policy in (*policies, *found.policies):
+    for policy in {*found.files.values(), *found.policies}:
         enabled_rules(policy.config)  # a misspelled rule is an error even where nothing is found
-    whitelists = [policy.whitelist for policy, _ in policies.most_common()] or [
-        each.whitelist for each in found.policies
-    ]
     return CheckResult(
         findings=findings,
         guidance=guidance_for(evidence, findings),
         failed=any(
             each.severity == "error" or surveyed.policy(each.linted_file).config.strict for each in findings
         ),
-        whitelists=list({whitelist.path: whitelist for whitelist in whitelists}.values()),
+        whitelists=surveyed.whitelists,
         files_seen=len(found.files),
         files_excluded=found.excluded,
         skipped=found.skipped,
         checks_with_set=len(evidence.calls),
-        exempt=[
-            uses for uses in evidence.calls if all(use.exemption and not use.check.malformed for use in uses)
-        ],
+        exempt=[ExemptUse.of(uses) for uses in evidence.exempt_calls],
+        repository=next((policy.project.repository for policy in found.policies), None),
         files=surveyed.files,
     )

@@ -30,7 +30,9 @@ from no_grad_lint.paddle.precision import is_bfloat16
 from no_grad_lint.source.syntax import Site
 
 
-def observe_check(vm: Machine, method: str, call: Call, record: Callable[[GradCheck], None]) -> None:
+def observe_check(
+    vm: Machine, method: str, call: Call, test_name: str, record: Callable[[GradCheck], None]
+) -> None:
     """Record one check for each combination of values that the call may have."""
     arguments = {name: call.get(position, name, None) for position, name in enumerate(CHECKS[method], 1)}
     test = call.get(0)
@@ -55,6 +57,7 @@ def observe_check(vm: Machine, method: str, call: Call, record: Callable[[GradCh
                     checked=names if isinstance(names := _names(vm, checked), tuple) else None,
                     no_grad_set=no_grad_set,
                     bfloat16=type(test) is Instance and is_bfloat16(vm, test),
+                    test=test_name,
                     op_origin=None if value is None else _origin(op_type),
                     op_unset=op_type is ABSENT,
                     shifted=type(checked) is Place,

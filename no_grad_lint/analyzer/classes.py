@@ -10,7 +10,6 @@ from no_grad_lint.interpreter.containers import forget
 from no_grad_lint.interpreter.machine import Machine
 from no_grad_lint.interpreter.modules import run_limited
 from no_grad_lint.interpreter.values import (
-    ABSENT,
     Bound,
     Class,
     Descriptor,
@@ -49,26 +48,37 @@ def methods_of(cls: Class) -> Iterator[Function]:
                     yield function
 
 
-def run_class(vm: Machine, cls: Class, site: Site, after_set_up: Callable[[Instance], None]) -> None:
-    """`setUp` runs once, and each test on a copy of the state that it leaves."""
-    test = Instance(cls)
+class Runner:
+    """Runs `setUp` once for a class, and each test on a copy of the state that it leaves."""
 
-    def set_up() -> None:
-        vm.apply(get_attribute(vm, cls, "setUpClass"))
+    def __init__(self, vm: Machine) -> None:
+        self._vm = vm
+        self.test_name = ""
+
+    def run(self, cls: Class, site: Site) -> Instance:
+        """Gives the test object as `setUp` left it."""
+        vm, test = self._vm, Instance(cls)
+        self.test_name = ""
+        if not run_limited(vm, site, partial(self._set_up, test)):
+            forget(vm, test, Unknown("a `setUp` that was cut short"))
+        for key, where in _tests(cls, site).items():
+            self.test_name = str(key) if isinstance(key, str) else ""
+            vm.sandbox(partial(run_limited, vm, where, partial(self._run_test, test, key)))
+        return test
+
+    def _set_up(self, test: Instance) -> None:
+        vm = self._vm
+        vm.apply(get_attribute(vm, test.cls, "setUpClass"))
         vm.apply(get_attribute(vm, test, "__init__"), Unknown("the name of the running test"))
         vm.apply(get_attribute(vm, test, "setUp"))
 
-    def run_test(key: object) -> None:
-        method = (
-            get_attribute(vm, test, key) if isinstance(key, str) else Bound(inherited(vm, cls.mro, key), test)
-        )  # type: ignore[arg-type]
-        vm.each(method, lambda each: None if each is ABSENT else vm.apply(each))
-
-    if not run_limited(vm, site, set_up):
-        forget(vm, test, Unknown("a `setUp` that was cut short"))
-    for key, where in _tests(cls, site).items():
-        vm.sandbox(partial(run_limited, vm, where, partial(run_test, key)))
-    run_limited(vm, site, partial(after_set_up, test))
+    def _run_test(self, test: Instance, key: object) -> None:
+        vm = self._vm
+        vm.apply(
+            get_attribute(vm, test, key)
+            if isinstance(key, str)
+            else Bound(inherited(vm, test.cls.mro, key), test)
+        )
 
 
 def _tests(cls: Class, site: Site) -> dict[object, Site]:

@@ -11,7 +11,7 @@ import libcst as cst
 
 from no_grad_lint.analyzer import scan
 from no_grad_lint.analyzer.checks import describe_inputs, observe_check
-from no_grad_lint.analyzer.classes import for_each_class, methods_of, run_class
+from no_grad_lint.analyzer.classes import Runner, for_each_class, methods_of
 from no_grad_lint.analyzer.dodges import find_dodges
 from no_grad_lint.analyzer.higher_order import describe_higher_order
 from no_grad_lint.analyzer.tampering import MUTATORS, describe_target, whitelist_edits
@@ -77,6 +77,7 @@ class _Analysis:
         )
         self.vm = new_machine(resolver, self._library)
         self._is_thorough = is_thorough
+        self._runner = Runner(self.vm)
         self._sets = Reach(self.vm, _passes_a_set)
         self._checks: dict[GradCheck, None] = {}  # of the running class, in order
         self._classes: dict[Class, OpClass] = {}
@@ -113,7 +114,7 @@ class _Analysis:
         return bool if names_whitelist else _MARKERS.search if self._is_thorough else _passes_a_set
 
     def _on_check(self, vm: Machine, method: str, call: Call) -> None:
-        observe_check(vm, method, call, self._checks.setdefault)
+        observe_check(vm, method, call, self._runner.test_name, self._checks.setdefault)
 
     def _on_external_call(self, vm: Machine, callee: External, call: Call) -> None:
         owner, _, name = callee.path.rpartition(".")
@@ -147,7 +148,7 @@ class _Analysis:
                 if is_op_test:
                     self._run_op_test(name, cls, cls.site)
                 elif is_test and any("grad_check" in each.text for each in methods_of(cls)):
-                    run_class(self.vm, cls, cls.site, lambda test: None)
+                    self._runner.run(cls, cls.site)
             finally:
                 self.vm.limits = limits  # no verdict hangs on a class that passes no set
 
@@ -166,12 +167,10 @@ class _Analysis:
             if isinstance(op_type := self.vm.pick(declared_attribute(self.vm, test, "op_type")), str):
                 subjects[Subject(str(op_type), describe_inputs(self.vm, test))] = None
 
-        def after_tests(test: Instance) -> None:
-            if self._is_thorough and not self._checks:
-                self.vm.cases(partial(note_subject, test))
-
         try:
-            run_class(self.vm, cls, site, after_tests)
+            test = self._runner.run(cls, site)
+            if self._is_thorough and not self._checks:
+                run_limited(self.vm, site, partial(self.vm.cases, partial(note_subject, test)))
         finally:
             self._classes[cls] = OpClass(
                 name, site.name_span, tuple(filter(_is_possible, self._checks)), tuple(subjects)

@@ -5,49 +5,125 @@ from __future__ import annotations
 import contextlib
 import os
 import sys
-from collections.abc import Iterable
-from typing import Any
+from collections.abc import Callable, Iterable
+from typing import TYPE_CHECKING, Any
 
 import click
 
 from no_grad_lint import __version__
 from no_grad_lint.cli.options import format_option, paths_argument, project_options, rule_options
-from no_grad_lint.report.terminal import Block, progress_bar, show
+from no_grad_lint.report.blocks import Block, Report
+from no_grad_lint.report.safety import inert
+from no_grad_lint.report.terminal import progress_bar, show
+
+if TYPE_CHECKING:
+    from no_grad_lint.project.policy import Options
 
 
-def _print(report: str | Iterable[Block]) -> None:
+_FINDING_FORMATS = ("text", "concise", "json", "github", "sarif", "markdown")
+
+
+def _print(report: Report) -> None:
     """A reader that hangs up, as `head` does, changes no verdict."""
     with contextlib.suppress(BrokenPipeError):
         sys.stdout.write(report) if isinstance(report, str) else show(report)
 
 
+def _print_as(output: str, document: Callable[[], dict[str, Any]], blocks: Iterable[Block]) -> None:
+    from no_grad_lint.report.json_format import dumps
+    from no_grad_lint.report.markdown import to_markdown
+
+    _print(dumps(document()) if output == "json" else to_markdown(blocks) if output == "markdown" else blocks)
+
+
 @click.command()
 @paths_argument
-@format_option("text", "concise", "json")
+@format_option(*_FINDING_FORMATS)
 @rule_options
+@click.option(
+    "--fix", is_flag=True, help='Rewrite set("Filter") and ("Filter") as {"Filter"}, where that is safe.'
+)
+@click.option("--diff", is_flag=True, help="Show what --fix would change, in place of the report.")
 @click.option("--show-exempt", is_flag=True, help="List the uses that the whitelist or bfloat16 exempts.")
 @click.option("--stdin-filename", metavar="PATH", help="The path that `-`, standard input, stands for.")
 @project_options
 @click.version_option(__version__, prog_name="no-grad-lint", message="%(prog)s %(version)s")
 def check(
-    paths: tuple[str, ...], output: str, show_exempt: bool, stdin_filename: str | None, **flags: Any
+    paths: tuple[str, ...],
+    output: str,
+    fix: bool,
+    diff: bool,
+    show_exempt: bool,
+    stdin_filename: str | None,
+    **flags: Any,
 ) -> int:
     """Report misuse of no_grad_set in files and folders (default: the current folder)."""
     from no_grad_lint.check import check
     from no_grad_lint.project.policy import Options
     from no_grad_lint.report.formats import render_check
 
-    overlay = {}
-    if "-" in paths or (stdin_filename and not paths):
-        name = os.path.abspath(stdin_filename or "<stdin>")
-        overlay[name] = sys.stdin.buffer.read()
-        paths = tuple(name if path == "-" else path for path in paths or "-")
-    elif stdin_filename:
-        raise click.UsageError("--stdin-filename goes with `-` as a path")
+    paths, overlay = _with_standard_input(paths, stdin_filename)
+    if fix and overlay and not diff:
+        raise click.UsageError("--fix cannot write to standard input; use --diff")
+    options = Options(overlay=overlay, **flags)
+    if fix or diff:
+        _fix(paths, options, is_preview=diff)
     with progress_bar("Checking") as progress:
-        result = check(paths or ["."], Options(overlay=overlay, **flags), progress)
-    _print(render_check(result, output, show_exempt=show_exempt))
+        result = check(paths, options, progress)
+    if not diff:
+        _print(render_check(result, output, show_exempt=show_exempt))
     return result.failed
+
+
+def _with_standard_input(
+    paths: tuple[str, ...], name: str | None
+) -> tuple[tuple[str, ...], dict[str, bytes]]:
+    if "-" not in paths and (paths or not name):
+        if name:
+            raise click.UsageError("--stdin-filename goes with `-` as a path")
+        return paths or (".",), {}
+    name = os.path.abspath(name or "<stdin>")
+    return tuple(name if path == "-" else path for path in paths or "-"), {name: sys.stdin.buffer.read()}
+
+
+def _fix(paths: tuple[str, ...], options: Options, *, is_preview: bool) -> None:
+    """The notes go to standard error, so that the diff or the report stays fit for a program."""
+    from no_grad_lint.fix import plan_fixes, write_fixes
+    from no_grad_lint.report.fixes import describe_fixes, render_diff
+
+    with progress_bar("Checking") as progress:
+        plan = plan_fixes(paths, options, progress)
+    _print(render_diff(plan)) if is_preview else write_fixes(plan)
+    for line in describe_fixes(plan, were_written=not is_preview):
+        click.echo(inert(line), err=True)
+
+
+@click.command()
+@paths_argument
+@format_option("text", "markdown", "json")
+@click.option(
+    "--op",
+    "ops",
+    metavar="NAME",
+    multiple=True,
+    help="Only this op, with the calls behind each cell. Repeatable.",
+)
+@click.option("--all", "everything", is_flag=True, help="Show everything, not just what needs attention.")
+@project_options
+def audit(paths: tuple[str, ...], output: str, ops: tuple[str, ...], everything: bool, **flags: Any) -> None:
+    """Show which gradients the tests really check, and which whitelist entries can go."""
+    from no_grad_lint.audit import audit
+    from no_grad_lint.project.policy import Options
+    from no_grad_lint.report.audit_json import audit_document
+    from no_grad_lint.report.audit_text import render_audit
+
+    with progress_bar("Auditing") as progress:
+        result = audit(paths or ["."], Options(**flags), ops, progress)
+    _print_as(
+        output,
+        lambda: audit_document(result),
+        render_audit(result, everything=everything, with_calls=bool(ops)),
+    )
 
 
 @click.command()
@@ -60,4 +136,4 @@ def explain(rule: str | None) -> None:
     _print(render_rule(rule_named(rule)) if rule else render_list())
 
 
-COMMANDS = [check, explain]
+COMMANDS = [check, audit, explain]

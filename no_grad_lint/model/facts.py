@@ -66,6 +66,7 @@ class GradCheck:
     checked: Names | None
     no_grad_set: NoGradSet | None  # here None is Python's None
     bfloat16: bool  # known to be
+    test: str = ""  # the name of the test method that makes it; empty in `setUp`
     op_origin: Span | None = None
     op_unset: bool = False  # the class has no `op_type` at all, as in an abstract base
     shifted: bool = False  # a place stands where `inputs_to_check` should

@@ -16,6 +16,7 @@ FOLDERS = ("paddle/phi/ops/yaml", "Paddle/paddle/phi/ops/yaml", "paddle/phi/api/
 
 _HEADER = re.compile(r"\n- +(op|backward_op) *: *(\w+) *(?:\( *(\w+) *\))?")
 _TENSOR_ARGUMENT = re.compile(r"\bTensor(?:\[\])? +(\w+)")
+_ATTRIBUTE_TENSOR = re.compile(r"tensors?_name *: *(\w+)")  # an attribute that may come as an input
 _OUTPUT = re.compile(r"\bTensor(?:\[\])? *(?:\((\w+))?")
 
 
@@ -44,7 +45,10 @@ class OpDefinitions:
 
     def _read_gradients(self, op_type: str) -> dict[str, bool] | None:
         name, renames = self._names(op_type)
-        found: dict[str, bool] = {}
+        attributes = _ATTRIBUTE_TENSOR.findall(
+            "".join(text for _, text in self._index[0].get(("compat", name), ()))
+        )
+        found = dict.fromkeys(map(_plain, attributes), False)
         for forward in self._load("op", name):
             arguments = _TENSOR_ARGUMENT.findall(str(forward.get("args")))
             for backward in self._load("backward_op", str(forward.get("backward"))):

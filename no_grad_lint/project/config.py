@@ -22,7 +22,7 @@ class Config:
 
     path: str | None = None
     whitelist: str | None = None
-    approvers: tuple[str, ...] = ()
+    approvers: tuple[str | int, ...] = ()  # logins, numeric ids and teams
     required_approvals: int = 1
     exclude: tuple[str, ...] = ()
     import_roots: tuple[str, ...] = ()
@@ -78,6 +78,19 @@ def read_config(path: str, *, required: bool) -> Config | None:
     )
 
 
+def require_folders(config: Config) -> Config:
+    named = [
+        *(("import-roots", each) for each in config.import_roots),
+        ("op-definitions", config.op_definitions),
+    ]
+    for key, folder in named:
+        if folder is not None and not os.path.isdir(folder):
+            raise LintError(
+                f"{relative(config.path or '')}: `{key}` names {relative(folder)}, which is not a folder"
+            )
+    return config
+
+
 def _parse(path: str, data: bytes) -> dict[str, Any]:
     if sys.version_info >= (3, 11):
         import tomllib
@@ -102,13 +115,11 @@ def _value(path: str, key: str, value: Any) -> Any:
         raise LintError(f"{where} `{key}` must be {expected}, not {value!r}")
 
     def absolute(name: str) -> str:
-        found = os.path.normpath(os.path.join(os.path.dirname(path), name))
-        if key != "whitelist" and not os.path.isdir(found):
-            raise LintError(f"{where} `{key}` names `{name}`, which is not a folder")
-        return found
+        return os.path.normpath(os.path.join(os.path.dirname(path), name))
 
     if key == "import-roots":
         return tuple(map(absolute, value))
     if key == "approvers":
-        return tuple(str(approver).strip().removeprefix("@") for approver in value)
+        names = (str(approver).strip() for approver in value)
+        return tuple(int(name) if name.isdecimal() else name.removeprefix("@") for name in names)
     return absolute(value) if KEYS[key] is _PATH else tuple(value) if isinstance(value, list) else value

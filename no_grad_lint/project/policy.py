@@ -3,14 +3,14 @@
 from __future__ import annotations
 
 import os
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping
 from dataclasses import dataclass, field, replace
 from functools import cached_property
 
 from no_grad_lint.model.facts import GradCheck, Input
 from no_grad_lint.paddle import harness, op_definitions
 from no_grad_lint.paddle.op_definitions import OpDefinitions
-from no_grad_lint.project.config import Config, read_config
+from no_grad_lint.project.config import Config, read_config, require_folders
 from no_grad_lint.project.owners import Approvers, find_approvers
 from no_grad_lint.project.whitelists import (
     Whitelist,
@@ -89,14 +89,24 @@ class Policy:
         return self.definitions.has_gradient(op_type, given.name) if self.definitions and op_type else None
 
 
-class Policies:
-    """Looks projects and policies up, reading each file once. A given `config` is used everywhere."""
+def find_config(folder: str, repository: str | None, given: str | None) -> Config:
+    """The one in the file given, else in the nearest `pyproject.toml` that has a table for this tool."""
+    paths = [os.path.abspath(given)] if given else _manifests(ancestors(folder, repository))
+    return next(filter(None, (read_config(path, required=bool(given)) for path in paths)), Config())
 
-    def __init__(self, options: Options, files: Files, config: Config | None = None) -> None:
+
+def _manifests(folders: list[str]) -> list[str]:
+    return [path for each in folders if os.path.isfile(path := os.path.join(each, "pyproject.toml"))]
+
+
+class Policies:
+    """Looks projects and policies up. `adjust` has the last word on a folder's config, short of the flags."""
+
+    def __init__(
+        self, options: Options, files: Files, adjust: Callable[[str, Config], Config] | None = None
+    ) -> None:
         self._options, self._files = options, files
-        self._config = config or (
-            read_config(os.path.abspath(options.config), required=True) if options.config else None
-        )
+        self._adjust = adjust or (lambda folder, config: require_folders(config))
         self._projects: dict[str, Project] = {}
         self._by_folder: dict[tuple[Project, str], Policy] = {}
         self._by_files: dict[tuple[Project, str | None, str | None], Policy] = {}
@@ -106,19 +116,17 @@ class Policies:
             repository = next(
                 (each for each in ancestors(folder) if os.path.exists(os.path.join(each, ".git"))), None
             )
-            above = ancestors(folder, repository)
-            manifests = [
-                path for each in above if os.path.isfile(path := os.path.join(each, "pyproject.toml"))
-            ]
-            configs = (read_config(path, required=False) for path in manifests)
-            config = self._config or next(filter(None, configs), Config())
-            root = repository or self._guess_root(above, manifests)
+            config = self._adjust(folder, find_config(folder, repository, self._options.config))
+            root = repository or self._guess_root(ancestors(folder))
             self._projects[folder] = Project(root, repository, self._with_flags(config))
         return self._projects[folder]
 
-    def _guess_root(self, above: list[str], manifests: list[str]) -> str:
+    def at(self, folder: str) -> Policy:
+        return self.policy(self.project(folder), folder)
+
+    def _guess_root(self, above: list[str]) -> str:
         """Outside a repository. Never the home folder or the like: the root may get searched for modules."""
-        if manifests:
+        if manifests := _manifests(above):
             return os.path.dirname(manifests[0])
         governed = next(filter(None, (whitelist_in(each, self._files) for each in above)), None)
         here = os.getcwd()

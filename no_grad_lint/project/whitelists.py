@@ -169,8 +169,8 @@ def whitelist_in(folder: str, files: Files) -> str | None:
 
 def governed_folder(path: str) -> str | None:
     """The highest folder from which the search finds this file."""
+    if os.path.basename(path) != FILE_NAME:
+        return None
     folder = os.path.dirname(path).replace(os.sep, "/")
-    matches = [
-        name for name in FOLDERS if folder.endswith(f"/{name}") and os.path.basename(path) == FILE_NAME
-    ]
+    matches = [name for name in FOLDERS if folder.endswith(f"/{name}")]
     return os.path.abspath(folder.removesuffix(max(matches, key=len))) if matches else None

@@ -6,7 +6,7 @@ import textwrap
 from collections.abc import Iterator
 
 from no_grad_lint.model.findings import RuleInfo
-from no_grad_lint.report.terminal import Block, Line, Table
+from no_grad_lint.report.blocks import Block, Line, Table
 from no_grad_lint.report.text import STYLES
 from no_grad_lint.rules import RULES
 
@@ -26,7 +26,9 @@ def _headline(rule: RuleInfo) -> str:
 
 
 def render_list() -> Iterator[Block]:
-    rows = [[rule.code, rule.name, (rule.severity, STYLES[rule.severity]), rule.title] for rule in RULES]
+    rows: list[Line] = [
+        [rule.code, rule.name, (rule.severity, STYLES[rule.severity]), rule.title] for rule in RULES
+    ]
     yield Table(["code", "name", "level", "fires when"], rows)
     yield []
     yield ["Run `no-grad-lint explain RULE` for one rule's reasons and remedy."]

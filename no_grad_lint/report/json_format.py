@@ -3,14 +3,15 @@
 from __future__ import annotations
 
 import json
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 from typing import Any
 
-from no_grad_lint.check import CheckResult
-from no_grad_lint.model.facts import Span
+from no_grad_lint.check import CheckResult, ExemptUse
+from no_grad_lint.model.facts import Dodge, Span
 from no_grad_lint.model.findings import Finding
 from no_grad_lint.project.whitelists import Whitelist
 from no_grad_lint.report.phrases import class_names
+from no_grad_lint.rules.entries import Usage
 from no_grad_lint.rules.guidance import Guidance
 from no_grad_lint.source.files import relative
 
@@ -26,6 +27,26 @@ def dumps(document: Json) -> str:
 
 def location(span: Span) -> Json:
     return {"path": relative(span.path), "line": span.line, "column": span.column}
+
+
+def locations(spans: Iterable[Span]) -> list[Json]:
+    return [location(span) for span in sorted(spans)]
+
+
+def dodge(found: Dodge) -> Json:
+    return location(found.span) | {"kind": found.kind, "in": found.owner, "op_types": found.op_types}
+
+
+def usage(found: Usage) -> Json:
+    return {
+        "status": found.status,
+        "evidence": found.describe(),
+        "tests": [relative(path) for path in found.tests],
+        "backends": [relative(path) for path in found.backends],
+        "excluded": {name: fate.value for name, fate in found.excluded.items()},
+        "uses": locations(found.calls),
+        "uses_excluding_nothing": locations(found.idle_calls),
+    }
 
 
 def header(whitelists: Sequence[Whitelist]) -> Json:
@@ -55,16 +76,17 @@ def check_document(result: CheckResult, *, show_exempt: bool = False) -> Json:
         "guidance": [_guidance(each) for each in result.guidance],
     }
     if show_exempt:
-        document["exempt"] = [
-            location(uses[0].check.span)
-            | {
-                "op_type": uses[0].check.op_type,
-                "exempted_by": uses[0].exemption,
-                "classes": list(dict.fromkeys(use.cls.name for use in uses)),
-            }
-            for uses in result.exempt
-        ]
+        document["exempt"] = [exempt_use(use) for use in result.exempt]
     return document
+
+
+def exempt_use(use: ExemptUse) -> Json:
+    details = {"op_type": use.op_type, "exempted_by": use.exempted_by, "classes": use.classes}
+    return location(use.span) | details | {"no_grad_set": known(use.names)}
+
+
+def known(value: object) -> object:
+    return "unknown" if value is None else value
 
 
 def _finding(finding: Finding) -> Json:
@@ -87,12 +109,11 @@ def _finding(finding: Finding) -> Json:
 
 
 def _guidance(guidance: Guidance) -> Json:
-    approvers = guidance.policy.approvers
     return {
         "op_type": guidance.op_type,
-        "whitelist": guidance.policy.whitelist.shown_path,
+        "whitelist": guidance.whitelist.shown_path,
         "list": guidance.list_name,
         "line": guidance.line,
-        "approvers": [*approvers.people, *approvers.groups],
+        "approvers": guidance.approvers.names,
         "excluded": {name: fate.value for name, fate in guidance.excluded.items()},
     }

@@ -4,13 +4,21 @@ from __future__ import annotations
 
 from collections.abc import Iterable, Iterator
 
-from no_grad_lint.check import CheckResult
+from no_grad_lint.check import CheckResult, ExemptUse
 from no_grad_lint.model.facts import Span
 from no_grad_lint.model.findings import Finding
 from no_grad_lint.model.wording import count, listing, quoted
 from no_grad_lint.project.whitelists import FILE_NAME, Whitelist
+from no_grad_lint.rules import not_none
 from no_grad_lint.rules.guidance import Guidance
 from no_grad_lint.source.files import relative
+
+DODGES = {
+    "emptied-test": "a gradient test that does nothing",
+    "skip_check_grad_ci": "`skip_check_grad_ci`",
+    "no_need_check_grad": "`no_need_check_grad = True`",
+    "only_check_prim": "`only_check_prim=True`",
+}
 
 
 def place(span: Span) -> str:
@@ -19,6 +27,12 @@ def place(span: Span) -> str:
 
 def class_names(finding: Finding) -> list[str]:
     return list(dict.fromkeys(each.text for each in finding.classes))
+
+
+def describe_use(use: ExemptUse) -> str:
+    names = "names that cannot be determined" if use.names is None else quoted(use.names) or "an empty set"
+    op = f"`{use.op_type}`" if use.op_type else "an undetermined op"
+    return f"{op} passes {names} in {count(len(use.classes), 'class', 'classes')}"
 
 
 def totals(result: CheckResult) -> str:
@@ -52,7 +66,7 @@ def whitelist_lines(whitelists: Iterable[Whitelist]) -> Iterator[str]:
 
 def advice(guidance: Guidance) -> Iterator[str]:
     """The steps for one op, the remedy that needs no approval first."""
-    whitelist = guidance.policy.whitelist
+    whitelist = guidance.whitelist
     unchecked = [name for name, fate in guidance.excluded.items() if not fate.is_harmless]
     yield f"Either pass no_grad_set=None and check {quoted(unchecked) + ' too' if unchecked else 'every input'}; that needs no approval."
     if whitelist.is_bundled:
@@ -62,6 +76,18 @@ def advice(guidance: Guidance) -> Iterator[str]:
         )
     else:
         yield f"Or add this line to {guidance.list_name} in {whitelist.shown_path}: `{guidance.line}`"
-    yield f"Who approves: {guidance.policy.approvers.describe()}."
+    yield f"Who approves: {guidance.approvers.describe()}."
     verdict = ", so this is a good candidate for approval" if guidance.is_good_candidate else ""
     yield f"For the request: {guidance.finding}{verdict}."
+
+
+def full_message(result: CheckResult, finding: Finding) -> Iterator[str]:
+    """For formats in which a finding is read by itself, so its guidance has to come with it."""
+    yield finding.message
+    if finding.classes:
+        yield f"op: {finding.op_type or 'undetermined'}; classes: {listing(class_names(finding), most=4)}"
+    yield f"help: {finding.help}"
+    if finding.rule is not_none.RULE:
+        for guidance in result.guidance:
+            if guidance.op_type == finding.op_type:
+                yield from advice(guidance)

@@ -6,8 +6,8 @@ import unicodedata
 from collections.abc import Iterator
 
 from no_grad_lint.model.facts import Span
+from no_grad_lint.report.blocks import Line
 from no_grad_lint.report.safety import inert
-from no_grad_lint.report.terminal import Line
 from no_grad_lint.source.files import Files
 from no_grad_lint.source.text import NEWLINE, Unreadable, decode
 

@@ -2,14 +2,13 @@
 
 from __future__ import annotations
 
-import shutil
 import sys
 import time
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Iterable, Iterator
 from contextlib import ExitStack, contextmanager
-from dataclasses import dataclass
 from typing import TYPE_CHECKING, Any
 
+from no_grad_lint.report.blocks import Block, Code, Heading, Line, Prose, Table
 from no_grad_lint.report.safety import inert
 
 if TYPE_CHECKING:
@@ -18,19 +17,7 @@ if TYPE_CHECKING:
 
     from no_grad_lint.survey.gather import Progress
 
-Styled = str | tuple[str, str]  # text, or text and a rich style
-Line = Sequence[Styled]
-
 _PROGRESS_DELAY = 1.0
-
-
-@dataclass(frozen=True)
-class Table:
-    headers: Sequence[str]
-    rows: Sequence[Sequence[Styled]]
-
-
-Block = Line | Table
 
 
 def plain(line: Line) -> str:
@@ -40,22 +27,32 @@ def plain(line: Line) -> str:
 def show(blocks: Iterable[Block]) -> None:
     """Print to standard output: plain and unwrapped unless it is a terminal."""
     if not sys.stdout.isatty():
-        sys.stdout.write("".join(f"{line}\n" for block in blocks for line in _plain_lines(block)))
+        sys.stdout.write("".join(f"{plain(line)}\n" for block in blocks for line in _lines(block)))
         return
     console = _console()
     for block in blocks:
         if isinstance(block, Table):
             console.print(_rich_table(block))
+        elif isinstance(block, Prose):
+            console.print(_indented(_rich_text([block.text])))
         else:
-            console.print(_rich_text(block), soft_wrap=True)
+            for line in _lines(block):
+                console.print(_rich_text(line), soft_wrap=True)
 
 
-def _plain_lines(block: Block) -> list[str]:
-    if not isinstance(block, Table):
-        return [plain(block)]
-    rows = [list(block.headers), *([plain([cell]) for cell in row] for row in block.rows)]
-    widths = [max(map(len, column)) for column in zip(*rows, strict=True)]
-    return [plain(["  " + "  ".join(map(str.ljust, row, widths))]) for row in rows]
+def _lines(block: Block) -> list[Line]:
+    match block:
+        case Heading(text):
+            return [[(text, "bold")]]
+        case Prose(text):
+            return [[f"  {text}"]]
+        case Code(text):
+            return [[(f"    {line}", "cyan")] for line in text.split("\n")]
+        case Table(headers, rows):
+            cells = [[plain([cell]) for cell in row] for row in (headers, *rows)]
+            widths = [max(map(len, column)) for column in zip(*cells, strict=True)]
+            return [["  " + "  ".join(map(str.ljust, row, widths))] for row in cells]
+    return [block]
 
 
 def _console(**options: Any) -> Console:
@@ -73,17 +70,20 @@ def _rich_text(line: Line) -> Text:
 
 
 def _rich_table(table: Table) -> Any:
-    from rich.padding import Padding
     from rich.table import Table as RichTable
 
-    grid = RichTable(box=None, pad_edge=False, header_style="bold")
-    narrow = shutil.get_terminal_size().columns // 3
-    for index, header in enumerate(table.headers):
-        width = max((len(plain([row[index]])) for row in table.rows), default=0)
-        grid.add_column(_rich_text([header]), overflow="fold", no_wrap=width <= narrow and index == 0)
+    grid = RichTable(box=None, pad_edge=False, header_style="dim")
+    for header in table.headers:
+        grid.add_column(_rich_text([header]), overflow="fold")
     for row in table.rows:
         grid.add_row(*(_rich_text([cell]) for cell in row))
-    return Padding(grid, (0, 0, 0, 2), expand=False)
+    return _indented(grid)
+
+
+def _indented(content: Any) -> Any:
+    from rich.padding import Padding
+
+    return Padding(content, (0, 0, 0, 2), expand=False)
 
 
 @contextmanager

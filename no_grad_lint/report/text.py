@@ -6,19 +6,23 @@ from collections.abc import Iterator
 
 from no_grad_lint.check import CheckResult
 from no_grad_lint.model.findings import Finding
-from no_grad_lint.model.wording import count, listing, quoted
-from no_grad_lint.report.phrases import advice, class_names, place, summary
+from no_grad_lint.model.wording import listing
+from no_grad_lint.report.blocks import Block, Heading, Line, Prose
+from no_grad_lint.report.phrases import advice, class_names, describe_use, place, summary
 from no_grad_lint.report.snippets import Snippets
-from no_grad_lint.report.terminal import Line
 
 STYLES = {"error": "bold red", "warning": "bold yellow"}
 
 
-def render_check(result: CheckResult, *, concise: bool, show_exempt: bool) -> Iterator[Line]:
+def render_check(result: CheckResult, *, concise: bool, show_exempt: bool) -> Iterator[Block]:
     yield from render_findings(result, concise=concise)
     if show_exempt:
         yield from _exempt_uses(result)
     yield from render_guidance(result)
+    yield from render_summary(result)
+
+
+def render_summary(result: CheckResult) -> Iterator[Line]:
     verdict, *rest = summary(result)
     yield [(verdict, "bold red" if result.failed else "bold")]
     yield from ([line] for line in rest)
@@ -49,7 +53,7 @@ def _details(finding: Finding, snippets: Snippets) -> Iterator[Line]:
     inside = next(
         (each for each in finding.related if finding.call and finding.call.contains(each.span)), None
     )
-    yield from snippets.render(finding.span, inside and inside.span, STYLES[finding.severity])
+    yield from snippets.render(finding.span, inside.span if inside else None, STYLES[finding.severity])
     if finding.classes:
         names = class_names(finding)
         yield _field("op", finding.op_type or "undetermined")
@@ -65,23 +69,18 @@ def _field(name: str, text: str, style: str = "bold") -> Line:
 
 
 def _exempt_uses(result: CheckResult) -> Iterator[Line]:
-    for uses in result.exempt:
-        check = uses[0].check
-        names = quoted({name for use in uses for name in use.check.named}) or (
-            "nothing" if check.names_are_known else "unknown names"
-        )
-        classes = count(len({use.cls for use in uses}), "class", "classes")
+    for use in result.exempt:
         yield [
-            (f"{place(check.span)}: ", "bold"),
-            (f"exempt [{uses[0].exemption}]", "green"),
-            f" {check.op_type or 'an undetermined op'} passes {names} in {classes}",
+            (f"{place(use.span)}: ", "bold"),
+            (f"exempt [{use.exempted_by}]", "green"),
+            f" {describe_use(use)}",
         ]
     if result.exempt:
         yield []
 
 
-def render_guidance(result: CheckResult) -> Iterator[Line]:
+def render_guidance(result: CheckResult) -> Iterator[Block]:
     for guidance in result.guidance:
-        yield [(f"`{guidance.op_type}` needs a change or an approval", "bold")]
-        yield from ([f"  {step}"] for step in advice(guidance))
+        yield Heading(f"`{guidance.op_type}` needs a change or an approval")
+        yield from map(Prose, advice(guidance))
         yield []

@@ -3,12 +3,13 @@
 from __future__ import annotations
 
 import enum
+import os
 from collections import defaultdict
 from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass
 from functools import cached_property
 
-from no_grad_lint.model.facts import FileFacts, GradCheck, OpClass, Remark, Span
+from no_grad_lint.model.facts import FileFacts, GradCheck, OpClass, PlainCall, Remark, Span
 from no_grad_lint.model.findings import Finding, RuleInfo, Severity
 from no_grad_lint.project.policy import Policy
 
@@ -34,6 +35,11 @@ class Use:
     policy: Policy
     cls: OpClass
     check: GradCheck
+
+    @property
+    def backend(self) -> str:
+        """The test's folder."""
+        return os.path.dirname(self.file)
 
     @property
     def exemption(self) -> str | None:
@@ -71,27 +77,46 @@ class Evidence:
         self.facts = facts
         self.policy = policy
 
-    def all_uses(self) -> Iterator[Use]:
-        for path, facts in self.facts.items():
-            policy = self.policy(path)
-            yield from (Use(path, policy, cls, check) for cls in facts.classes for check in cls.checks)
+    @cached_property
+    def uses(self) -> list[Use]:
+        """An abstract base, which has no op, leaves its calls to its subclasses."""
+        uses = [
+            Use(path, policy, cls, check)
+            for path, facts in self.facts.items()
+            for policy in [self.policy(path)]
+            for cls in facts.classes
+            for check in cls.checks
+        ]
+        abstract = {use.check.span for use in uses if use.check.op_unset}
+        if abstract:
+            inherited = abstract & {use.check.span for use in uses if not use.check.op_unset}
+            return [use for use in uses if not (use.check.op_unset and use.check.span in inherited)]
+        return uses
 
     @cached_property
     def calls(self) -> list[list[Use]]:
-        """The uses that pass a set, grouped by call and op. An abstract base leaves a call to its subclasses."""
-        groups: defaultdict[tuple[Span, str | None], list[Use]] = defaultdict(list)
-        concrete, abstract = set(), []
-        for use in self.all_uses():
-            if use.check.op_unset:
-                abstract.append(use)
-            else:
-                concrete.add(use.check.span)
-                if use.check.no_grad_set is not None:
-                    groups[use.check.span, use.check.op_type].append(use)
-        for use in abstract:
-            if use.check.no_grad_set is not None and use.check.span not in concrete:
-                groups[use.check.span, None].append(use)
-        return [groups[key] for key in sorted(groups, key=lambda key: (key[0], key[1] or ""))]
+        """The uses that pass a set, grouped by call and op."""
+        groups: defaultdict[tuple[Span, str], list[Use]] = defaultdict(list)
+        for use in self.uses:
+            if use.check.no_grad_set is not None:
+                groups[use.check.span, use.check.op_type or ""].append(use)
+        return [groups[key] for key in sorted(groups)]
+
+    @property
+    def strays(self) -> Iterator[tuple[str, PlainCall]]:
+        """The calls that spell out a set and belong to no test class, each with its file."""
+        claimed = {span for facts in self.facts.values() for span in facts.claimed}
+        judged = {uses[0].check.span for uses in self.calls}
+        for path, facts in self.facts.items():
+            yield from (
+                (path, each)
+                for each in facts.plain_calls
+                if each.function not in claimed and each.span not in judged
+            )
+
+    @property
+    def exempt_calls(self) -> list[list[Use]]:
+        return [uses for uses in self.calls if all(use.exemption and not use.check.malformed for use in uses)]
 
     def calls_where(self, test: Callable[[Use], object]) -> Iterator[list[Use]]:
         """For each call and op, those of its uses that pass a test, if there are any."""

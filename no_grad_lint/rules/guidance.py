@@ -9,7 +9,8 @@ from dataclasses import dataclass
 from no_grad_lint.model.findings import Finding
 from no_grad_lint.model.wording import quoted
 from no_grad_lint.paddle.harness import PERMANENT_LIST, TEMPORARY_LIST
-from no_grad_lint.project.policy import Policy
+from no_grad_lint.project.owners import Approvers
+from no_grad_lint.project.whitelists import Whitelist
 from no_grad_lint.rules import not_none
 from no_grad_lint.rules.evidence import Evidence, Fate, Use, fates
 
@@ -17,7 +18,8 @@ from no_grad_lint.rules.evidence import Evidence, Fate, Use, fates
 @dataclass(frozen=True)
 class Guidance:
     op_type: str
-    policy: Policy
+    whitelist: Whitelist
+    approvers: Approvers
     excluded: dict[str, Fate]
     is_complete: bool  # whether every name in the sets is known
 
@@ -31,7 +33,7 @@ class Guidance:
 
     @property
     def list_name(self) -> str:
-        return self.policy.whitelist.spelling(PERMANENT_LIST if self.is_good_candidate else TEMPORARY_LIST)
+        return self.whitelist.spelling(PERMANENT_LIST if self.is_good_candidate else TEMPORARY_LIST)
 
     @property
     def line(self) -> str:
@@ -67,6 +69,12 @@ def guidance_for(evidence: Evidence, findings: Iterable[Finding]) -> list[Guidan
             if use.check.op_type and (use.check.span, use.check.op_type) in reported:
                 by_op[use.check.op_type, use.policy.whitelist.path].append(use)
     return [
-        Guidance(op_type, uses[0].policy, fates(uses), all(use.check.names_are_known for use in uses))
+        Guidance(
+            op_type,
+            uses[0].policy.whitelist,
+            uses[0].policy.approvers,
+            fates(uses),
+            all(use.check.names_are_known for use in uses),
+        )
         for (op_type, _), uses in sorted(by_op.items())
     ]

@@ -28,18 +28,15 @@ def check(evidence: Evidence) -> Iterator[Finding]:
         reason = uses[0].check.no_grad_set and uses[0].check.no_grad_set.reason
         message = f"cannot tell whether `no_grad_set` is None: it depends on {reason}"
         yield at_call(RULE, uses, message, "pass None, or a value that the source spells out")
-    claimed = {span for facts in evidence.facts.values() for span in facts.claimed}
-    judged = {uses[0].check.span for uses in evidence.calls}
     for path, facts in evidence.facts.items():
         for limit in facts.limits:
             message = f"the analysis stopped here, so checks may have been missed: {limit.text}"
             yield at_place(
                 RULE, path, limit.span, message, "simplify this code, or move the checks out of it"
             )
-        for call in facts.plain_calls:
-            if call.function not in claimed and call.span not in judged:
-                message = "this passes a `no_grad_set`, but no test class in the paths given has it, so its op is not known"
-                finding = at_place(
-                    RULE, path, call.span, message, "lint the tests that use it in the same run"
-                )
-                yield replace(finding, call=call.call)
+    for path, call in evidence.strays:
+        message = "this passes a `no_grad_set` but belongs to no test class in the paths given, so its op is not known"
+        yield replace(
+            at_place(RULE, path, call.span, message, "lint the tests that use it in the same run"),
+            call=call.call,
+        )

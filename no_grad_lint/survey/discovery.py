@@ -5,6 +5,7 @@ from __future__ import annotations
 import os
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, field
+from functools import lru_cache
 
 from no_grad_lint.model.errors import LintError
 from no_grad_lint.model.facts import Remark, Span
@@ -12,6 +13,8 @@ from no_grad_lint.project.policy import Options, Policies, Policy, Project
 from no_grad_lint.project.whitelists import governed_folder
 from no_grad_lint.source.files import Files, is_within
 from no_grad_lint.source.walk import Patterns, Walker
+
+_patterns = lru_cache(maxsize=16)(Patterns)  # a hook passes its files one by one
 
 
 @dataclass
@@ -81,7 +84,7 @@ def _exclude_patterns(options: Options, project: Project, folder: str) -> Patter
     else:
         base, lines = os.path.dirname(project.config.path or ""), project.config.exclude
     lines = tuple(line.removeprefix(".") if line.startswith("./") else line for line in lines)
-    return Patterns(base if is_within(folder, base) else folder, lines) if lines else None
+    return _patterns(base if is_within(folder, base) else folder, lines) if lines else None
 
 
 def _why_skipped(path: str, files: Files) -> str | None:

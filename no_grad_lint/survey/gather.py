@@ -3,12 +3,15 @@
 from __future__ import annotations
 
 import os
+from collections import Counter
 from collections.abc import Callable, Collection, Iterable, Sequence
 from dataclasses import dataclass
 from typing import TYPE_CHECKING, Protocol
 
 from no_grad_lint.model.facts import FileFacts, Remark, Span
+from no_grad_lint.project.config import Config
 from no_grad_lint.project.policy import Options, Policies, Policy, Project
+from no_grad_lint.project.whitelists import Whitelist
 from no_grad_lint.source.files import Files, relative
 from no_grad_lint.source.imports import Resolver
 from no_grad_lint.survey import codec
@@ -38,6 +41,14 @@ class Survey:
     def policy(self, path: str) -> Policy:
         return self.found.files.get(path) or self.found.unlistable[path][0]
 
+    @property
+    def whitelists(self) -> list[Whitelist]:
+        """The one that governs the most files comes first."""
+        policies = [
+            policy for policy, _ in Counter(self.found.files.values()).most_common()
+        ] or self.found.policies
+        return list({policy.whitelist.path: policy.whitelist for policy in policies}.values())
+
 
 def survey(
     paths: Sequence[str], options: Options, interest: Interest, progress: Progress = no_progress
@@ -50,10 +61,10 @@ def survey(
 class Surveyor:
     """One view of the file system. Facts that it has got once it keeps."""
 
-    def __init__(self, options: Options, policies: Callable[[Files], Policies] | None = None) -> None:
+    def __init__(self, options: Options, adjust: Callable[[str, Config], Config] | None = None) -> None:
         self._options = options
         self.files = Files(options.overlay)
-        self.policies = policies(self.files) if policies else Policies(options, self.files)
+        self.policies = Policies(options, self.files, adjust)
         self._cache = Cache(options.cache_dir) if options.use_cache else None
         self._triages: dict[Settings, Triage] = {}
         self._facts: dict[Job, FileFacts] = {}
@@ -90,6 +101,8 @@ class Surveyor:
                 if not triages[policy].matters(path, interest):
                     continue
                 job = Job(path, _settings(policy.project), interest is not Interest.SETS)
+                if (thorough := job._replace(is_thorough=True)) in self._facts:
+                    job = thorough
                 wanted.append(job)
                 if job in self._facts or self._recall(job, triages[policy].resolver):
                     done += 1

@@ -1,0 +1,164 @@
+"""The `check --fix` use case: turns `set("Filter")` and `("Filter")` into `{"Filter"}`, and touches nothing else."""
+
+from __future__ import annotations
+
+import contextlib
+import os
+import re
+import shutil
+import tempfile
+from collections import defaultdict
+from collections.abc import Iterable, Sequence
+from dataclasses import dataclass, replace
+
+from no_grad_lint.check import check
+from no_grad_lint.model.errors import LintError
+from no_grad_lint.model.facts import Span
+from no_grad_lint.project.policy import Options
+from no_grad_lint.rules import RULES, judge, malformed_call, unknown_input
+from no_grad_lint.rules.evidence import Evidence, Use
+from no_grad_lint.source.files import Files, relative
+from no_grad_lint.source.text import NEWLINE, Unreadable, encoding_of, read_bytes
+from no_grad_lint.survey.gather import Progress, no_progress, survey
+from no_grad_lint.triage import Interest
+
+_SET_CALL = re.compile(r"""set[ \t]*\((\s*[rRuU]?(['"])[^'"\\]*\2\s*,?\s*)\)""")
+_IN_PARENTHESES = re.compile(r"[=,]\s*(\(\s*)\Z")
+
+
+@dataclass(frozen=True)
+class Fix:
+    span: Span
+    word: str
+    edits: tuple[tuple[int, int, str], ...]  # start, end and replacement, in the decoded text
+
+
+@dataclass(frozen=True)
+class FixPlan:
+    fixes: list[Fix]
+    declined: list[Fix]  # each would bring a new finding
+    changes: dict[str, tuple[bytes, bytes]]  # each file's content before and after
+
+
+def plan_fixes(paths: Sequence[str], options: Options, progress: Progress = no_progress) -> FixPlan:
+    surveyed = survey(paths, options, Interest.SETS, progress)
+    evidence = Evidence(surveyed.facts, surveyed.policy)
+    reported = {
+        each.span for each in judge(evidence) if each.rule in (unknown_input.RULE, malformed_call.RULE)
+    }
+    by_origin: defaultdict[Span, list[Use]] = defaultdict(list)
+    for use in evidence.uses:
+        value = use.check.no_grad_set
+        if value and value.word and value.origin and value.origin.path in surveyed.found.files:
+            by_origin[value.origin].append(use)
+    candidates = [
+        fix
+        for origin, uses in sorted(by_origin.items())
+        if any(use.check.span in reported for use in uses) and (fix := _propose(origin, uses, surveyed.files))
+    ]
+    tests = sorted({use.file for fix in candidates for use in by_origin[fix.span]})
+    fixes = _harmless(candidates, tests, options, surveyed.files) if candidates else []
+    changes = {
+        path: (surveyed.files.read(path), data) for path, data in _apply(fixes, surveyed.files).items()
+    }
+    return FixPlan(fixes, [fix for fix in candidates if fix not in fixes], changes)
+
+
+def _propose(origin: Span, uses: list[Use], files: Files) -> Fix | None:
+    value = uses[0].check.no_grad_set
+    word = (value and value.word) or ""
+    is_input = any(word in each.variables for use in uses for each in use.check.inputs or ())
+    data = files.read(origin.path)
+    text = data.decode(encoding := encoding_of(origin.path, data))
+    if not is_input or any(use.check.shifted for use in uses) or text.encode(encoding) != data:
+        return None
+    line_starts = [0, *(match.end() for match in NEWLINE.finditer(text))]
+    start, end = (
+        line_starts[origin.line - 1] + origin.column - 1,
+        line_starts[origin.end_line - 1] + origin.end_column - 1,
+    )
+    if call := _SET_CALL.fullmatch(text, start, end):
+        return Fix(origin, word, ((start, call.start(1), "{"), (end - 1, end, "}")))
+    if text[start:end].lstrip("rRuU")[1:-1] != word:
+        return None
+    opening, closing = (
+        _IN_PARENTHESES.search(text, max(start - 200, 0), start),
+        re.compile(r"\s*\)").match(text, end),
+    )
+    if opening and closing:
+        return Fix(
+            origin,
+            word,
+            ((opening.start(1), opening.start(1) + 1, "{"), (closing.end() - 1, closing.end(), "}")),
+        )
+    is_argument = all(
+        use.check.call.contains(origin) for use in uses
+    )  # elsewhere, the string may have other uses
+    return Fix(origin, word, ((start, start, "{"), (end, end, "}"))) if is_argument else None
+
+
+def _apply(fixes: Iterable[Fix], files: Files) -> dict[str, bytes]:
+    edits = defaultdict(list)
+    for fix in fixes:
+        edits[fix.span.path] += fix.edits
+    changed = {}
+    for path, found in edits.items():
+        data = files.read(path)
+        text = data.decode(encoding := encoding_of(path, data))
+        for start, end, replacement in sorted(found, reverse=True):
+            text = text[:start] + replacement + text[end:]
+        changed[path] = text.encode(encoding)
+    return changed
+
+
+def _harmless(candidates: list[Fix], tests: list[str], options: Options, files: Files) -> list[Fix]:
+    """Those that bring no new finding of any rule, found by linting the result. No fix moves a line."""
+    every_rule = replace(options, select=tuple(rule.code for rule in RULES), ignore=())
+
+    def findings(fixes: list[Fix]) -> set[object]:
+        trial = replace(every_rule, overlay={**options.overlay, **_apply(fixes, files)})
+        return {
+            (each.rule.code, each.severity, each.span.path, each.span.line, each.op_type)
+            for each in check(tests, trial).findings
+        }
+
+    before = findings([])
+
+    def extended(accepted: list[Fix], more: list[Fix]) -> list[Fix]:
+        if findings(accepted + more) <= before:
+            return accepted + more
+        half = len(more) // 2
+        return extended(extended(accepted, more[:half]), more[half:]) if half else accepted
+
+    return extended([], candidates)
+
+
+def write_fixes(plan: FixPlan) -> None:
+    """Each file is replaced atomically. Through a link, its target is."""
+    for path, (before, after) in plan.changes.items():
+        try:
+            if (current := read_bytes(path)) not in (before, after):  # `after` by way of another link
+                raise LintError(f"cannot fix {relative(path)}: it changed meanwhile; run the command again")
+            if not os.access(path, os.W_OK):
+                raise LintError(f"cannot fix {relative(path)}: it is read-only")
+            if current == before:
+                _replace(os.path.realpath(path), after)
+        except (OSError, Unreadable) as error:
+            raise LintError(f"cannot fix {relative(path)}: {error}") from None
+
+
+def _replace(path: str, data: bytes) -> None:
+    descriptor, temporary = tempfile.mkstemp(prefix=".no-grad-lint-", dir=os.path.dirname(path))
+    try:
+        with os.fdopen(descriptor, "wb") as file:
+            file.write(data)
+            file.flush()
+            os.fsync(descriptor)
+        status = os.stat(path)
+        with contextlib.suppress(AttributeError, PermissionError):
+            os.chown(temporary, status.st_uid, status.st_gid)
+        shutil.copymode(path, temporary)
+        os.replace(temporary, path)
+    finally:
+        with contextlib.suppress(FileNotFoundError):
+            os.remove(temporary)

@@ -1,0 +1,234 @@
+"""An audit as blocks, for the `text` and `markdown` formats. What needs attention comes first."""
+
+from __future__ import annotations
+
+import os
+from collections import Counter, defaultdict
+from collections.abc import Iterable, Iterator, Sequence
+from typing import TypeVar, get_args
+
+from no_grad_lint.audit import AuditResult, EntryAudit
+from no_grad_lint.audit.matrix import Cell, OpMatrix
+from no_grad_lint.model.facts import HigherOrderCheck, Span
+from no_grad_lint.model.wording import count, listing
+from no_grad_lint.report.blocks import Block, Heading, Line, Prose, Styled, Table
+from no_grad_lint.report.phrases import DODGES, place, whitelist_lines
+from no_grad_lint.rules.entries import Status
+from no_grad_lint.source.files import relative
+
+_Item = TypeVar("_Item")
+
+_SHORT = 10  # rows or names in a list of the default view
+_ORDERS = {1: "first", 2: "double", 3: "triple"}
+_STATUS_STYLES = {
+    "hides-gradient": "bold red",
+    "unused": "yellow",
+    "no-effect": "yellow",
+    "unknown": "yellow",
+}
+
+
+def render_audit(result: AuditResult, *, everything: bool, with_calls: bool) -> Iterator[Block]:
+    view = _View(result, everything or with_calls, with_calls)
+    sections = (
+        view.problems,
+        view.entries,
+        view.unchecked,
+        view.matrices,
+        view.candidates,
+        view.dodges,
+        view.higher_order,
+    )
+    for section in sections if result.files_seen else ():
+        if blocks := list(section()):
+            yield from (*blocks, [])
+    yield from view.summary()
+
+
+class _View:
+    def __init__(self, result: AuditResult, is_full: bool, with_calls: bool) -> None:
+        self._result, self._is_full, self._with_calls = result, is_full, with_calls
+        folders = {backend for op in result.ops for backend in op.backends}
+        self._top = os.path.commonpath([os.path.dirname(each) for each in folders]) if folders else None
+
+    def _backend(self, folder: str) -> str:
+        return relative(folder, self._top)
+
+    def _some(self, items: Sequence[_Item]) -> Sequence[_Item]:
+        return items if self._is_full else items[:_SHORT]
+
+    def _names(self, names: Iterable[str], most: int = 2 * _SHORT) -> str:
+        names = list(names)
+        return listing(names, most=len(names) if self._is_full else most)
+
+    def problems(self) -> Iterator[Block]:
+        if problems := self._result.problems:
+            yield Heading(f"Not fully analyzed: {count(len(problems), 'place')}")
+            yield from (Prose(f"{place(each.span)}: {each.text}") for each in self._some(problems))
+
+    def entries(self) -> Iterator[Block]:
+        for whitelist in self._result.whitelists:
+            entries = [each for each in self._result.entries if each.whitelist is whitelist]
+            entries.sort(key=lambda each: get_args(Status).index(each.usage.status))
+            if not entries:
+                continue
+            yield Heading(f"Whitelist: {count(len(entries), 'entry', 'entries')} in {whitelist.shown_path}")
+            if entries[0].is_partial:
+                folders = listing(map(relative, self._result.partly_covered))
+                yield Prose(
+                    f"The paths cover only part of the tests that it governs, so `unused` proves nothing: audit {folders}"
+                )
+            yield self._entry_table(entries) if self._is_full else self._status_table(entries)
+            for each in entries:
+                if each.is_duplicate or each.is_on_both_lists:
+                    problem = "is on both lists" if each.is_on_both_lists else "is listed more than once"
+                    yield Prose(
+                        f"`{each.op_type}` {problem}, at lines {listing(map(str, each.lines))}: keep one."
+                    )
+
+    def _entry_table(self, entries: list[EntryAudit]) -> Table:
+        rows: list[Line] = [
+            [each.op_type, _status(each), each.list_name, f"{each.usage.describe()}. Next: {each.next_step}."]
+            for each in entries
+        ]
+        return Table(["op", "status", "list", "evidence"], rows)
+
+    def _status_table(self, entries: list[EntryAudit]) -> Table:
+        groups: defaultdict[tuple[Styled, str], list[str]] = defaultdict(list)
+        for each in entries:
+            groups[_status(each), each.next_step].append(each.op_type)
+        return Table(
+            ["status", "next step", "ops"], [[*key, self._names(ops, 12)] for key, ops in groups.items()]
+        )
+
+    def unchecked(self) -> Iterator[Block]:
+        """An op that has gradient tests and misses an input is likelier an oversight than one that has none."""
+        ops = [op for op in self._result.ops if op.unchecked_inputs]
+        partly, wholly = [op for op in ops if op.has_checks], [op for op in ops if not op.has_checks]
+        if ops and not self._with_calls:
+            yield Heading(f"Inputs that no test checks: {count(len(ops), 'op')}")
+            if partly:
+                rows = [
+                    [op.op_type, ", ".join(op.unchecked_inputs), ", ".join(map(self._backend, op.backends))]
+                    for op in self._some(partly)
+                ]
+                yield Table(["op", "never checked", "tested in"], rows)
+                if len(rows) < len(partly):
+                    yield Prose(f"And {count(len(partly) - len(rows), 'more op')} with other inputs checked.")
+            if wholly:
+                yield Prose(
+                    f"No gradient check at all: {self._names((op.op_type for op in wholly), _SHORT)}."
+                )
+
+    def matrices(self) -> Iterator[Block]:
+        ops = [op for op in self._result.ops if op.cells]
+        for index, op in enumerate(ops if self._is_full or len(ops) <= _SHORT else ()):
+            yield from [[]] * bool(index)
+            yield Heading(f"Op {op.op_type}")
+            rows: list[Line] = [
+                [name, *(_cell(row.get(each)) for each in op.backends)] for name, row in op.cells.items()
+            ]
+            yield Table(["input", *map(self._backend, op.backends)], rows)
+            if self._with_calls:
+                yield from self._calls_behind(op)
+
+    def _calls_behind(self, op: OpMatrix) -> Iterator[Block]:
+        for name, row in op.cells.items():
+            for backend, cell in row.items():
+                for verb, spans in (("checked", cell.checked_at), ("excluded", cell.excluded_at)):
+                    if spans:
+                        yield Prose(f"`{name}` in {self._backend(backend)} is {verb} at {_places(spans)}")
+
+    def candidates(self) -> Iterator[Block]:
+        if ops := [op.op_type for op in self._result.ops if op.is_probe_candidate]:
+            yield Heading(
+                f"Never run with an input excluded: {count(len(ops), 'op')} to try with `no-grad-lint probe`"
+            )
+            yield Prose(self._names(ops))
+
+    def dodges(self) -> Iterator[Block]:
+        if dodges := self._result.dodges:
+            yield Heading(f"Gradient checks dodged: {len(dodges):,}")
+            yield Table(
+                ["how", "times"],
+                [
+                    [DODGES[kind], str(times)]
+                    for kind, times in Counter(each.kind for each in dodges).most_common()
+                ],
+            )
+            for each in dodges if self._is_full else ():
+                yield Prose(
+                    f"{place(each.span)}: {DODGES[each.kind]} in {each.owner}"
+                    + (f" ({listing(each.op_types)})" if each.op_types else "")
+                )
+
+    def higher_order(self) -> Iterator[Block]:
+        checks = self._result.higher_order
+        if not checks:
+            return
+        by_api: defaultdict[str, list[HigherOrderCheck]] = defaultdict(list)
+        for check in checks:
+            by_api[check.api or "unknown"].append(check)
+        calls = {check.span: check.order for check in checks}
+        yield Heading(f"Higher-order checks: {count(len(calls), 'call')} to gradient_checker")
+        if not self._is_full:
+            orders = listing(
+                f"{times} {_ORDERS[order]}" for order, times in sorted(Counter(calls.values()).items())
+            )
+            yield Prose(f"{orders}, on {count(len(by_api.keys() - {'unknown'}), 'API')}.")
+            return
+        rows = [
+            [api, *(_covered(found, order) for order in _ORDERS)] for api, found in sorted(by_api.items())
+        ]
+        yield Table(["API", *_ORDERS.values()], rows)
+        for check in checks if self._with_calls else by_api.get("unknown", ()):
+            yield Prose(
+                f"{place(check.span)}: {check.function} on {check.api or 'an API that could not be traced'}"
+            )
+
+    def summary(self) -> Iterator[Line]:
+        result = self._result
+        if not result.files_seen:
+            yield ["Nothing to audit: no Python files found."]
+            return
+        calls = len({(row.path, row.line) for row in result.calls})
+        yield [
+            (
+                f"{count(len(result.ops), 'op')} and {count(calls, 'gradient check')} in {count(result.files_seen, 'file')}.",
+                "bold",
+            )
+        ]
+        source = (
+            f"{listing(map(relative, result.definitions))} and dtypes"
+            if result.definitions
+            else "dtypes alone, as no op definitions were found"
+        )
+        yield [f"Differentiability: {source}."]
+        yield from ([line] for line in whitelist_lines(result.whitelists))
+        if not self._is_full:
+            yield ["`--all` shows everything, and `--op NAME` the calls behind one op."]
+
+
+def _status(entry: EntryAudit) -> Styled:
+    return entry.usage.status, _STATUS_STYLES.get(entry.usage.status, "green")
+
+
+def _cell(cell: Cell | None) -> Styled:
+    if cell is None:
+        return "-", "dim"
+    style = {"checked": "green", "never-checked": "bold red", "unknown": "yellow"}.get(cell.state, "dim")
+    return cell.state.replace("-", " ") + ", excluded" * bool(cell.excluded_at), style
+
+
+def _places(spans: Iterable[Span]) -> str:
+    lines: defaultdict[str, dict[str, None]] = defaultdict(dict)
+    for span in sorted(spans):
+        lines[relative(span.path)][str(span.line)] = None
+    return "; ".join(f"{path}:{', '.join(numbers)}" for path, numbers in lines.items())
+
+
+def _covered(checks: list[HigherOrderCheck], order: int) -> str:
+    """The number of calls of one order, and the inputs that they cover."""
+    chosen = [check for check in checks if check.order == order]
+    inputs = sorted({name for check in chosen for name in check.inputs or ("unknown",)})
+    return f"{len(chosen)} ({', '.join(inputs)})" if chosen else "-"
