@@ -78,6 +78,7 @@ class _Analysis:
         self.vm = new_machine(resolver, self._library)
         self._is_thorough = is_thorough
         self._runner = Runner(self.vm)
+        self._jacobians = Reach(self.vm, lambda text: "grad_check" in text)
         self._sets = Reach(self.vm, _passes_a_set)
         self._checks: dict[GradCheck, None] = {}  # of the running class, in order
         self._classes: dict[Class, OpClass] = {}
@@ -147,10 +148,18 @@ class _Analysis:
             try:
                 if is_op_test:
                     self._run_op_test(name, cls, cls.site)
-                elif is_test and any("grad_check" in each.text for each in methods_of(cls)):
+                elif is_test and self._has_higher_order(cls):
                     self._runner.run(cls, cls.site)
             finally:
                 self.vm.limits = limits  # no verdict hangs on a class that passes no set
+
+    def _has_higher_order(self, cls: Class) -> bool:
+        return any(
+            self._uses_gradient_checker(each.site.piece.path) for each in cls.mro if each.site
+        ) and self._jacobians.might_run(cls)
+
+    def _uses_gradient_checker(self, path: str) -> bool:
+        return harness.GRADIENT_CHECKER_MODULE.encode() in self._read(path)
 
     def _is_op_test(self, cls: Class) -> bool:
         op_test = self._library.harness.op_test
@@ -240,7 +249,7 @@ class _Analysis:
                 yield from scan.ignore_comments(path, decode(path, data))
 
     def _unreached_higher_order(self, path: str, calls: list[scan.Found]) -> Iterator[HigherOrderCheck]:
-        if harness.GRADIENT_CHECKER_MODULE.encode() in self._read(path):
+        if self._uses_gradient_checker(path):
             reached = {check.span for check in self._higher_order}
             for site, _ in calls:
                 name = called_name(cst.ensure_type(site.node, cst.Call)) or ""

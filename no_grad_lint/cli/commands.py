@@ -6,12 +6,13 @@ import contextlib
 import os
 import sys
 from collections.abc import Callable, Iterable
-from typing import TYPE_CHECKING, Any
+from typing import IO, TYPE_CHECKING, Any
 
 import click
 
 from no_grad_lint import __version__
 from no_grad_lint.cli.options import format_option, paths_argument, project_options, rule_options
+from no_grad_lint.model.errors import LintError
 from no_grad_lint.report.blocks import Block, Report
 from no_grad_lint.report.safety import inert
 from no_grad_lint.report.terminal import progress_bar, show
@@ -100,6 +101,32 @@ def _fix(paths: tuple[str, ...], options: Options, *, is_preview: bool) -> None:
 
 @click.command()
 @paths_argument
+@click.option("--base", required=True, metavar="REV", help="The branch that the change is to be merged into.")
+@click.option("--head", metavar="REV", help="Review this commit instead of the working tree.")
+@click.option(
+    "--reviews", type=click.File("rb"), metavar="FILE|-", help="The pull request's reviews, as JSON from gh."
+)
+@format_option(*_FINDING_FORMATS)
+@rule_options
+@project_options
+def review(
+    paths: tuple[str, ...], base: str, head: str | None, reviews: IO[bytes] | None, output: str, **flags: Any
+) -> int:
+    """Report what a change does to gradient checking, and fail until its whitelist entries are approved."""
+    from no_grad_lint.project.policy import Options
+    from no_grad_lint.report.review import render_review
+    from no_grad_lint.review import review
+    from no_grad_lint.review.reviews import parse_reviews
+
+    parsed = parse_reviews(reviews.read()) if reviews else None
+    with progress_bar("Reviewing") as progress:
+        result = review(base, head, paths, parsed, Options(**flags), progress)
+    _print(render_review(result, output))
+    return result.failed
+
+
+@click.command()
+@paths_argument
 @format_option("text", "markdown", "json")
 @click.option(
     "--op",
@@ -127,6 +154,44 @@ def audit(paths: tuple[str, ...], output: str, ops: tuple[str, ...], everything:
 
 
 @click.command()
+@click.argument("paths", nargs=-1, required=True, metavar="PATH...")
+@format_option("text", "markdown", "json")
+@click.option("--python", metavar="EXE", help="The Python that has Paddle.  [default: no-grad-lint's own]")
+@click.option("--op", "ops", metavar="NAME", multiple=True, help="Only this op. Repeatable.")
+@click.option("--class", "classes", metavar="NAME", multiple=True, help="Only this test class. Repeatable.")
+@click.option("--input", "inputs", metavar="NAME", multiple=True, help="Only this input. Repeatable.")
+@click.option("--all-classes", is_flag=True, help="Every class, not one for each op in each file.")
+@click.option(
+    "--timeout",
+    type=click.FloatRange(0, min_open=True),
+    default=60,
+    show_default=True,
+    metavar="S",
+    help="Seconds for each run.",
+)
+@project_options
+def probe(paths: tuple[str, ...], output: str, python: str | None, timeout: float, **flags: Any) -> int:
+    """Run the tests with each input excluded in turn, to find bugs in gradient kernels.
+
+    This command, alone, EXECUTES the tests and all that they import. Use it only on code that you trust.
+    """
+    from no_grad_lint.probe import probe
+    from no_grad_lint.probe.plan import Selection
+    from no_grad_lint.project.policy import Options
+    from no_grad_lint.report.probe import probe_document, render_probe
+
+    selection = Selection(*(flags.pop(name) for name in ("ops", "classes", "inputs", "all_classes")))
+    with progress_bar("Probing") as progress:
+        result = probe(paths, selection, python, timeout, Options(**flags), progress)
+    _print_as(output, lambda: probe_document(result), render_probe(result))
+    if result.is_empty:
+        raise LintError(
+            "nothing could be probed: every test was skipped or failed as written; the report says why"
+        )
+    return bool(result.failures)
+
+
+@click.command()
 @click.argument("rule", required=False)
 def explain(rule: str | None) -> None:
     """Explain a rule, given by code or name, or list the rules."""
@@ -136,4 +201,4 @@ def explain(rule: str | None) -> None:
     _print(render_rule(rule_named(rule)) if rule else render_list())
 
 
-COMMANDS = [check, audit, explain]
+COMMANDS = [check, review, audit, probe, explain]

@@ -9,7 +9,7 @@ import libcst as cst
 
 from no_grad_lint.interpreter.attributes import get_attribute, inherited
 from no_grad_lint.interpreter.computations import is_computation, is_on_arrays, may_change
-from no_grad_lint.interpreter.containers import forget
+from no_grad_lint.interpreter.containers import forget, special_method
 from no_grad_lint.interpreter.machine import Caller, Machine
 from no_grad_lint.interpreter.state import LimitReached
 from no_grad_lint.interpreter.values import (
@@ -82,7 +82,10 @@ def _says_nothing(result: Value) -> bool:
 def _give_up(vm: Machine, function: Function, call: Call) -> Unknown:
     why = Unknown(f"`{function.data.get('__name__')}`, which is too long a computation to follow")
     for name, value in _bind_arguments(vm, function, call).items():
-        if isinstance(value, (Cells, Either)) and may_change(function, name):
+        if type(value) is Instance:
+            for key in (*value.data, OPEN):
+                vm.write(value, key, why.another())
+        elif isinstance(value, (Cells, Either)) and may_change(function, name):
             forget(vm, value, why)
     vm.opaque_operations += 1
     return why.another()
@@ -143,8 +146,8 @@ def _instantiate(vm: Machine, cls: Class, call: Call) -> Instance:
 
 
 def _call_instance(vm: Machine, instance: Instance, call: Call) -> Value:
-    if type(method := inherited(vm, instance.cls.mro, "__call__")) is Function:
-        return vm.call(Bound(method, instance), call)
+    if method := special_method(instance, "__call__"):
+        return vm.call(method, call)
     return Unknown(f"a call to an instance of `{instance.cls.name}`")
 
 

@@ -14,12 +14,12 @@ from no_grad_lint.interpreter.values import (
     Bound,
     Call,
     Class,
-    Either,
     Function,
     Instance,
     Module,
     Native,
     Unknown,
+    Value,
     alternatives,
 )
 
@@ -31,17 +31,31 @@ _TELLS = re.compile(
 
 
 def is_computation(vm: Machine, function: Function, call: Call) -> bool:
-    if function.closure.parent is not None:
+    args = (*call.args, *call.keywords.values())
+    if not any(isinstance(arg, (Unknown, int, float)) for arg in args):
         return False
-    args = [
-        each
-        for arg in (*call.args, *call.keywords.values())
-        for each in (alternatives(arg) if type(arg) is Either else (arg,))
-    ]
+    outer = function.closure.parent if "__class__" in function.closure.data else function.closure
     return (
-        not any(isinstance(arg, _ACTORS) for arg in args)
-        and any(isinstance(arg, (Unknown, int, float)) for arg in args)
+        outer is not None
+        and outer.parent is None  # so it has no hold on a test but through its arguments
+        and all(_is_data(vm, each) for arg in args for each in alternatives(arg))
         and not (vm.library.is_of_interest(function.text) or _matches(_ACTS, function.text))
+    )
+
+
+def _is_data(vm: Machine, value: Value, depth: int = 4) -> bool:
+    """An object of the program's own, such as a numpy layer, is data if it holds nothing but data."""
+    if type(value) is not Instance:
+        return not isinstance(value, _ACTORS)
+    return (
+        depth > 0
+        and all(cls.site is not None or not cls.data for cls in value.cls.mro)
+        and not any(
+            type(each) is Function and vm.library.is_of_interest(each.text)
+            for cls in value.cls.mro
+            for each in cls.data.values()
+        )
+        and all(type(each) is Function or _is_data(vm, each, depth - 1) for each in value.data.values())
     )
 
 

@@ -13,11 +13,13 @@ from no_grad_lint.interpreter.values import (
     MAX_TEXT,
     OPEN,
     SCALARS,
+    Bound,
     Cells,
     Class,
     Collection,
     Dict,
     Either,
+    Function,
     Generator,
     Instance,
     List,
@@ -47,6 +49,11 @@ def is_key(value: Value) -> bool:
     return isinstance(value, (*SCALARS, Class))
 
 
+def special_method(instance: Instance, name: str) -> Bound | None:
+    found = next((cls.data[name] for cls in instance.cls.mro if name in cls.data), None)
+    return Bound(found, instance) if type(found) is Function else None
+
+
 def items_of(vm: Machine, value: Value) -> Items:
     """What iterating over `value` gives."""
     value = vm.pick(value)
@@ -58,6 +65,8 @@ def items_of(vm: Machine, value: Value) -> Items:
     if type(value) is Dict:
         entries = entries_of(vm, value)
         return entries if isinstance(entries, Unknown) else tuple(entries)
+    if type(value) is Instance and (method := special_method(value, "__iter__")):
+        return items_of(vm, vm.apply(method))
     if type(value) is Generator:
         return items_of(vm, _drain(vm, value))
     return (

@@ -17,6 +17,7 @@ from no_grad_lint.interpreter.containers import (
     items_of,
     look_up,
     put,
+    special_method,
     too_large,
     update,
 )
@@ -29,6 +30,7 @@ from no_grad_lint.interpreter.values import (
     Collection,
     Dict,
     Either,
+    Instance,
     List,
     Set,
     Unknown,
@@ -70,6 +72,10 @@ def truth(vm: Machine, value: Value) -> Value:
     if isinstance(value, (Collection, Dict)):
         items = vm.cases(lambda: items if isinstance(items := items_of(vm, value), Unknown) else bool(items))
         return truth(vm, items)
+    if type(value) is Instance and (
+        method := special_method(value, "__bool__") or special_method(value, "__len__")
+    ):
+        return truth(vm, vm.apply(method))
     return bool(value) if isinstance(value, (*SCALARS, tuple, range)) else True
 
 
@@ -240,6 +246,8 @@ def get_item(vm: Machine, container: Value, index: Value) -> Value:
 def _get_item(vm: Machine, container: Value, index: Value) -> Value:
     if isinstance(container, Unknown):
         return container.item()
+    if type(container) is Instance and (method := special_method(container, "__getitem__")):
+        return vm.apply(method, index)
     if type(container) is Dict:
         found = look_up(vm, container, index)
         if container.default is not None:

@@ -41,4 +41,5 @@ def call_api(vm: Machine, callee: External, call: Call) -> Unknown:
         return Place()
     if name.startswith(("is_", "supports_")) and all(type(arg) is Place for arg in call.args):
         return vm.question(name, callee)  # a device has the same answer all through a test
-    return Tensor(callee.path, call)
+    is_private_helper = name.startswith("_") and "_C_ops" not in callee.path
+    return callee.another() if is_private_helper else Tensor(callee.path, call)

@@ -70,6 +70,8 @@ class PaddleLibrary:
     def call(self, vm: Machine, callee: Unknown, call: Call) -> Value:
         if type(callee) is Member:
             return self._call_member(vm, callee, call)
+        if type(callee) is Tensor:  # a layer
+            return Tensor(callee.api, call)
         if type(callee) is not External:
             return ABSENT
         self._on_external_call(vm, callee, call)

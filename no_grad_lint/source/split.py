@@ -33,6 +33,8 @@ def split(text: str) -> tuple[Fragment, dict[str, Fragment]]:
         bodies[stub] = Fragment("".join(["def _():\n", *lines[first - 1 : last]]), range(first - 1, last + 1))
         kept += [*enumerate(lines[position - 1 : first - 1], position), (first, f"{indent}{stub}\n")]
         position = last + 1
+        while position <= len(lines) and lines[position - 1].isspace():
+            position += 1
     kept += enumerate(lines[position - 1 :], position)
     if bodies:  # the module is valid, so its opening comments, a licence as a rule, are no part of a string
         kept = list(dropwhile(lambda line: line[1].startswith("#"), kept))

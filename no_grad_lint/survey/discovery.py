@@ -28,11 +28,14 @@ class Discovered:
     unlistable: dict[str, tuple[Policy, str]] = field(default_factory=dict)
 
 
-def discover(paths: Sequence[str], options: Options, files: Files, policies: Policies) -> Discovered:
+def discover(
+    paths: Sequence[str], options: Options, files: Files, policies: Policies, literally: bool = False
+) -> Discovered:
+    """`literally` takes absolute paths of files that exist, and a whitelist among them as just a file."""
     found = Discovered()
     seen: set[str] = set()
-    for path in _with_governed_tests(paths, files, policies):
-        is_folder = path not in files.overlay and os.path.isdir(path)
+    for path in paths if literally else _with_governed_tests(paths, files, policies):
+        is_folder = not literally and path not in files.overlay and os.path.isdir(path)
         folder = path if is_folder else os.path.dirname(path)
         project = policies.project(folder)
         found.policies.append(policies.policy(project, folder))

@@ -69,8 +69,8 @@ class Surveyor:
         self._triages: dict[Settings, Triage] = {}
         self._facts: dict[Job, FileFacts] = {}
 
-    def discover(self, paths: Sequence[str]) -> Discovered:
-        return discover(paths, self._options, self.files, self.policies)
+    def discover(self, paths: Sequence[str], *, literally: bool = False) -> Discovered:
+        return discover(paths, self._options, self.files, self.policies, literally)
 
     def triage(self, project: Project) -> Triage:
         settings = _settings(project)

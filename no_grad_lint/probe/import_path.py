@@ -1,0 +1,66 @@
+"""Works out `sys.path` for a test, so that nobody has to set `PYTHONPATH`."""
+
+from __future__ import annotations
+
+import os
+from functools import cache
+
+from no_grad_lint.project.policy import Policy
+from no_grad_lint.source.files import Files, ancestors
+from no_grad_lint.source.imports import Resolver
+from no_grad_lint.source.text import Unreadable
+from no_grad_lint.triage import imported_modules
+
+
+class ImportPaths:
+    """The folders that a test needs on `sys.path`, from where its imports, and theirs, were resolved."""
+
+    def __init__(self, files: Files) -> None:
+        self._files = files
+        self._resolvers: dict[Policy, Resolver] = {}
+        self._imports = cache(_project_imports)
+
+    def of(self, path: str, policy: Policy) -> list[str]:
+        if policy not in self._resolvers:  # one that does seek the harness
+            self._resolvers[policy] = Resolver(self._files, policy.project.root, policy.config.import_roots)
+        resolver = self._resolvers[policy]
+        folders = [os.path.dirname(path), *policy.config.import_roots]
+        pending, seen = [path], {path}
+        for importer in pending:
+            for module, found in self._imports(importer, resolver):
+                if module.startswith("."):
+                    folders += [package_of(path)[1]] * (importer == path)
+                else:
+                    depth = module.count(".") + found.endswith("__init__.py")
+                    folders.append(ancestors(os.path.dirname(found))[depth])
+                if found not in seen:
+                    seen.add(found)
+                    pending.append(found)
+        return list(dict.fromkeys(folders))
+
+
+def _project_imports(importer: str, resolver: Resolver) -> list[tuple[str, str]]:
+    """Each project module that a file imports, with its path."""
+    try:
+        imports = list(imported_modules(resolver.files.read(importer)))
+    except Unreadable:
+        return []
+    found = []
+    for module, names in imports:
+        path = resolver.find(module, importer) if module else None
+        found.append((module, path))
+        if module and (path is None or path.endswith("__init__.py")):
+            submodules = (f"{module.removesuffix('.')}.{name}" for name in names if name)
+            found += [(name, resolver.find(name, importer)) for name in submodules]
+    return [(module, path) for module, path in found if path]
+
+
+def package_of(path: str) -> tuple[str, str]:
+    """The package that holds a file, for its relative imports, and the folder that holds that package."""
+    above = ancestors(os.path.dirname(path))
+    top = next(
+        folder
+        for folder in above
+        if not os.path.isfile(os.path.join(folder, "__init__.py")) or folder == above[-1]
+    )
+    return ".".join(os.path.basename(folder) for folder in above[: above.index(top)][::-1]), top
