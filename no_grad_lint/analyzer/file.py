@@ -199,7 +199,7 @@ class _Analysis:
     def _claimed_functions(self) -> tuple[Span, ...]:
         return tuple(
             sorted(
-                site.name_span
+                site.piece.start_of(site.node)
                 for site in self._claimed | self.vm.entered
                 if type(site.node) is cst.FunctionDef
                 and self._library.is_of_interest(site.piece.home_of(site.node).text)

@@ -57,7 +57,11 @@ def plain_calls(calls: list[Found]) -> Iterator[PlainCall]:
             positional = [arg.value for arg in call.args if not arg.keyword]
             by_keyword = [arg.value for arg in call.args if dotted_name(arg.keyword) == "no_grad_set"]
             if any(map(_is_collection, by_keyword or positional[len(parameters) - 1 : len(parameters)])):
-                yield PlainCall(site.name_span, site.span, holder.name_span)
+                yield PlainCall(
+                    site.name_span,
+                    site.span,
+                    holder.piece.start_of(cst.ensure_type(holder.node, cst.FunctionDef)),
+                )
 
 
 def _holder(within: tuple[Site, ...]) -> Site | None:

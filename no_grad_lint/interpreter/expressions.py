@@ -28,12 +28,14 @@ from no_grad_lint.interpreter.values import (
     MAX_ITEMS,
     MAX_TEXT,
     OPEN,
+    Bound,
     Call,
     Dict,
     Either,
     Function,
     List,
     Mark,
+    Native,
     Scope,
     Set,
     Text,
@@ -54,12 +56,14 @@ def _number(vm: Machine, node: cst.Integer | cst.Float | cst.Imaginary, scope: S
 
 
 def _string(vm: Machine, node: cst.SimpleString, scope: Scope) -> Value:
+    if node in scope.piece.constants:
+        return scope.piece.constants[node]
     value = string_value(node)
     if len(value) > MAX_TEXT:
         return too_large()
     if isinstance(value, bytes):
         return value
-    text = Text(value)
+    text = scope.piece.constants[node] = Text(value)
     text.site = Site(scope.piece, node)
     return text
 
@@ -293,7 +297,16 @@ def _yield(vm: Machine, node: cst.Yield, scope: Scope) -> None:
 
 
 def _call(vm: Machine, node: cst.Call, scope: Scope) -> Value:
-    return with_arguments(vm, node, node.args, scope, partial(vm.call, vm.eval(node.func, scope)))
+    callee = vm.eval(node.func, scope)
+    target = callee.function if type(callee) is Bound else callee
+    args = node.args
+    if type(target) is Native and target.reads is not None:
+        args = [
+            arg
+            for arg in args
+            if arg.star == "**" or (arg.keyword.value if arg.keyword else "*") in target.reads
+        ]
+    return with_arguments(vm, node, args, scope, partial(vm.call, callee))
 
 
 def with_arguments(

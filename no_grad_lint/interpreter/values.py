@@ -8,7 +8,7 @@ from __future__ import annotations
 
 import enum
 import itertools
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Container, Iterator, Sequence
 from dataclasses import dataclass, field
 from typing import Any, NoReturn, TypeAlias
 
@@ -294,6 +294,9 @@ class Native:
 
     run: Callable[[Any, Call], Value]
     is_method: bool = False
+    reads: Container[str] | None = (
+        None  # the only keywords worth evaluating, with "*" for positional arguments
+    )
     hides_a_call: bool = False  # it calls something of the program's that it keeps to itself
 
 

@@ -148,7 +148,7 @@ class PlainCall:
 
     span: Span
     call: Span
-    function: Span  # the name of the method, or else the outermost function, that holds it
+    function: Span  # identifies the method, or else the outermost function, that holds it
 
 
 @dataclass(frozen=True, slots=True)

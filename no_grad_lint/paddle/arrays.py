@@ -173,7 +173,10 @@ def numpy_model(name: str) -> Value:
         return DType(_SPELLINGS[name])
     if name in _MAKERS:
         default, position = _MAKERS[name]
-        return Native(lambda vm, call: _with_dtype(vm, call.get(position, "dtype", None), lambda: default))
+        reads = ("dtype",) if position is None else None
+        return Native(
+            lambda vm, call: _with_dtype(vm, call.get(position, "dtype", None), lambda: default), reads=reads
+        )
     if name == "arange":
         return Native(lambda vm, call: _keep(vm, call.with_args([tuple(call.args[:3])]), 0, None))
     if name in _KEEPERS:

@@ -53,7 +53,7 @@ def _unmodelled(name: str) -> Native:
         run_callbacks(vm, call)
         return Unknown(f"`{name}`, which is not evaluated")
 
-    return Native(run, is_method=True)
+    return Native(run, is_method=True, reads=() if name.startswith("check_output") else None)
 
 
 def _method(run: Callable[[Machine, Call], Value]) -> Native:

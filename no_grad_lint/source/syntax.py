@@ -7,7 +7,7 @@ import re
 from collections.abc import Mapping, Sequence
 from functools import cached_property, lru_cache
 from itertools import accumulate
-from typing import NamedTuple, cast
+from typing import Any, NamedTuple, cast
 
 import libcst as cst
 
@@ -47,6 +47,7 @@ class Piece:
         self.text, self._lines = fragment
         self._bodies = bodies or {}
         self._homes: dict[cst.CSTNode, Piece] = {}
+        self.constants: dict[cst.CSTNode, Any] = {}  # for whoever evaluates its literals
         self._spans: dict[cst.CSTNode, Span] = {}
 
     @cached_property
@@ -91,11 +92,35 @@ class Piece:
 
     def span(self, node: cst.CSTNode) -> Span:
         if node not in self._spans:
-            line, column, end_line, end_column = self._tree.positions.of(node)
-            self._spans[node] = Span(
-                self.path, self._file_line(line), column, self._file_line(end_line), end_column
+            found = (
+                self._sole("", node.value)
+                if type(node) is cst.SimpleString and "\n" not in node.value
+                else None
             )
+            self._spans[node] = found or self._generated_span(node)
         return self._spans[node]
+
+    def name_span(self, definition: cst.ClassDef | cst.FunctionDef) -> Span:
+        keyword = "class " if type(definition) is cst.ClassDef else "def "
+        return self._sole(keyword, definition.name.value, "(") or self.span(definition.name)
+
+    def start_of(self, function: cst.FunctionDef) -> Span:
+        """A place that tells a function from all others, and is cheaper to find than its name."""
+        home = self.home_of(function)
+        return self.name_span(function) if home is self else Span(self.path, home._file_line(2))
+
+    def _sole(self, before: str, token: str, after: str = "") -> Span | None:
+        """Where a token stands, if its text occurs just once. That saves working out every position."""
+        offset = self.text.find(needle := before + token + after)
+        if offset < 0 or self.text.find(needle, offset + 1) >= 0 or "\r" in self.text:
+            return None
+        line = self._file_line(self.text.count("\n", 0, offset) + 1)
+        column = offset + len(before) - self.text.rfind("\n", 0, offset)
+        return Span(self.path, line, column, line, column + len(token))
+
+    def _generated_span(self, node: cst.CSTNode) -> Span:
+        line, column, end_line, end_column = self._tree.positions.of(node)
+        return Span(self.path, self._file_line(line), column, self._file_line(end_line), end_column)
 
     def _file_line(self, line: int) -> int:
         return self._lines[max(min(line, len(self._lines)), 1) - 1]
@@ -130,7 +155,7 @@ class Site(NamedTuple):
         if type(node) is cst.Attribute:
             node = node.attr
         elif type(node) is cst.ClassDef or type(node) is cst.FunctionDef:
-            node = node.name
+            return self.piece.name_span(node)
         return self.piece.span(node)
 
 
