@@ -15,7 +15,7 @@ from no_grad_lint.rules.evidence import Evidence, Use
 from no_grad_lint.rules.guidance import Guidance, guidance_for
 from no_grad_lint.source.files import Files
 from no_grad_lint.survey.gather import Progress, Survey, no_progress, survey
-from no_grad_lint.triage import Interest
+from no_grad_lint.survey.triage import Interest
 
 
 @dataclass(frozen=True)

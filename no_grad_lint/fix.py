@@ -20,7 +20,7 @@ from no_grad_lint.rules.evidence import Evidence, Use
 from no_grad_lint.source.files import Files, relative
 from no_grad_lint.source.text import NEWLINE, Unreadable, encoding_of, read_bytes
 from no_grad_lint.survey.gather import Progress, no_progress, survey
-from no_grad_lint.triage import Interest
+from no_grad_lint.survey.triage import Interest
 
 _SET_CALL = re.compile(r"""set[ \t]*\((\s*[rRuU]?(['"])[^'"\\]*\2\s*,?\s*)\)""")
 _IN_PARENTHESES = re.compile(r"[=,]\s*(\(\s*)\Z")

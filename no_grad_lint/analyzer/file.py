@@ -34,12 +34,12 @@ from no_grad_lint.model.facts import (
     Subject,
 )
 from no_grad_lint.paddle import harness
+from no_grad_lint.paddle.call_scan import might_pass_a_set
 from no_grad_lint.paddle.library import PaddleLibrary
 from no_grad_lint.source.imports import Resolver
 from no_grad_lint.source.nodes import called_name
 from no_grad_lint.source.syntax import Site
 from no_grad_lint.source.text import Unreadable, decode
-from no_grad_lint.triage import might_pass_a_set
 
 _MARKERS = re.compile(r"check_grad|grad_with_place|grad_check|only_check_prim")
 

@@ -18,7 +18,7 @@ from no_grad_lint.project.whitelists import Whitelist
 from no_grad_lint.rules.entries import Usage, Usages
 from no_grad_lint.rules.evidence import Evidence
 from no_grad_lint.survey.gather import Progress, Surveyor, no_progress
-from no_grad_lint.triage import Interest
+from no_grad_lint.survey.triage import Interest
 
 
 class CallRow(NamedTuple):

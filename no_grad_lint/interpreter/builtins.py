@@ -15,7 +15,7 @@ from no_grad_lint.interpreter.attributes import (
 from no_grad_lint.interpreter.containers import compute, extend, forget, items_of, put
 from no_grad_lint.interpreter.definitions import make_class
 from no_grad_lint.interpreter.machine import Machine
-from no_grad_lint.interpreter.methods import Method, update_from_call
+from no_grad_lint.interpreter.methods import Method, make_dict
 from no_grad_lint.interpreter.modules import force
 from no_grad_lint.interpreter.operators import any_of, negate, truth
 from no_grad_lint.interpreter.values import (
@@ -74,20 +74,22 @@ def _tuple(vm: Machine, call: Call) -> Value:
     return List(items, call.site) if isinstance(items, Unknown) else items  # at least it is not None
 
 
-def make_dict(vm: Machine, call: Call) -> Dict:
-    mapping = Dict()
-    update_from_call(vm, call.with_args([mapping, *call.args]))
-    return mapping
-
-
 def _len(vm: Machine, call: Call) -> Value:
     items = items_of(vm, call.get(0))
     return items.another() if isinstance(items, Unknown) else len(items)
 
 
-def _sorted(vm: Machine, call: Call) -> Value:
-    result = compute(vm, sorted, call.args, **call.keywords)
-    return List(result.data[ITEMS] if type(result) is List else result, call.site, made_from=call.get(0))
+def _sorted(vm: Machine, call: Call) -> List:
+    items, key = items_of(vm, call.get(0)), vm.pick(call.get(None, "key", None))
+    if not isinstance(items, Unknown):
+        ranks = items if key is None else tuple(vm.apply(key, item) for item in items)
+        order = compute(vm, _order_of, (ranks, call.get(None, "reverse", False)))
+        items = order if isinstance(order, Unknown) else tuple(items[index] for index in order)
+    return List(items, call.site, made_from=call.get(0))
+
+
+def _order_of(ranks: tuple[Any, ...], reverse: bool) -> tuple[int, ...]:
+    return tuple(sorted(range(len(ranks)), key=ranks.__getitem__, reverse=reverse))
 
 
 def _enumerate(vm: Machine, call: Call) -> Value:

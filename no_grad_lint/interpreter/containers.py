@@ -24,6 +24,7 @@ from no_grad_lint.interpreter.values import (
     Instance,
     List,
     Mark,
+    Native,
     Set,
     Unknown,
     Value,
@@ -51,7 +52,7 @@ def is_key(value: Value) -> bool:
 
 def special_method(instance: Instance, name: str) -> Bound | None:
     found = next((cls.data[name] for cls in instance.cls.mro if name in cls.data), None)
-    return Bound(found, instance) if type(found) is Function else None
+    return Bound(found, instance) if isinstance(found, (Function, Native)) else None
 
 
 def items_of(vm: Machine, value: Value) -> Items:

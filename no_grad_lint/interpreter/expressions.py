@@ -380,6 +380,7 @@ EXPRESSIONS: dict[type, Handler] = {
     cst.Set: lambda vm, node, scope: Set(_elements(vm, node, scope), Site(scope.piece, node)),
     cst.SetComp: _comprehension,
     cst.SimpleString: _string,
+    cst.StarredDictComp: lambda vm, node, scope: Dict({OPEN: Unknown("`**` in a comprehension")}),
     cst.Subscript: _subscript,
     cst.TemplatedString: lambda vm, node, scope: Unknown("a template string"),
     cst.Tuple: _tuple,

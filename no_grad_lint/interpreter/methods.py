@@ -37,6 +37,8 @@ Method = Callable[[Machine, Call], Value]
 
 def method_of(receiver: Value, name: str) -> Value:
     """A bound method, or ABSENT."""
+    if type(receiver) is Native and receiver.run is make_dict and name == "fromkeys":
+        return Native(_from_keys)
     kind = next((real for own, real in _KINDS if isinstance(receiver, own)), None)
     if kind is None or name.startswith("_") or not hasattr(kind, name):
         return ABSENT
@@ -140,6 +142,19 @@ def shallow_copy(vm: Machine, value: Value) -> Value:
     return copy
 
 
+def make_dict(vm: Machine, call: Call) -> Dict:
+    mapping = Dict()
+    _update(vm, call.with_args([mapping, *call.args]))
+    return mapping
+
+
+def _from_keys(vm: Machine, call: Call) -> Dict:
+    keys, value = items_of(vm, call.get(0)), call.get(1, default=None)
+    mapping = Dict()
+    update(vm, mapping, keys if isinstance(keys, Unknown) else tuple((key, value) for key in keys))
+    return mapping
+
+
 def _view(choose: Callable[[Value, Value], Value], kind: type[Collection] = List) -> Method:
     def run(vm: Machine, call: Call) -> Value:
         entries = entries_of(vm, call.args[0])
@@ -166,7 +181,7 @@ def _set_default(vm: Machine, call: Call) -> Value:
     return found
 
 
-def update_from_call(vm: Machine, call: Call) -> None:
+def _update(vm: Machine, call: Call) -> None:
     """As `dict.update`, on the first argument."""
     mapping = call.args[0]
     for source in (*call.args[1:], call.more_args, call.more_keywords):
@@ -197,7 +212,7 @@ _METHODS: dict[tuple[type, str], Method] = {
     (dict, "pop"): _pop_key,
     (dict, "popitem"): lambda vm, call: _pop_any(vm, call.args[0]),
     (dict, "setdefault"): _set_default,
-    (dict, "update"): update_from_call,
+    (dict, "update"): _update,
     (dict, "values"): _view(lambda key, value: value),
     **{(kind, "clear"): _clear for kind in (list, set, dict)},
     **{(kind, "copy"): lambda vm, call: shallow_copy(vm, call.args[0]) for kind in (list, set, dict)},

@@ -80,6 +80,14 @@ def _declare(vm: Machine, node: cst.Global | cst.Nonlocal, scope: Scope) -> None
         scope.outer = {**(scope.outer or {}), item.name.value: holder or scope.module}
 
 
+def _import(vm: Machine, node: cst.Import, scope: Scope) -> None:
+    run_import(vm, node, scope, partial(store, vm, scope))
+
+
+def _import_from(vm: Machine, node: cst.ImportFrom, scope: Scope) -> None:
+    run_import_from(vm, node, scope, partial(store, vm, scope))
+
+
 def _if(vm: Machine, node: cst.If, scope: Scope) -> Value:
     def otherwise() -> Value:
         return _if(vm, node.orelse, scope) if type(node.orelse) is cst.If else _clause(vm, node.orelse, scope)  # type: ignore[arg-type]
@@ -235,9 +243,11 @@ STATEMENTS: dict[type, Handler] = {
     cst.FunctionDef: define_function,
     cst.Global: _declare,
     cst.If: _if,
-    cst.Import: lambda vm, node, scope: run_import(vm, node, scope, partial(store, vm, scope)),
-    cst.ImportFrom: lambda vm, node, scope: run_import_from(vm, node, scope, partial(store, vm, scope)),
+    cst.Import: _import,
+    cst.ImportFrom: _import_from,
     cst.IndentedBlock: _suite,
+    cst.LazyImport: _import,
+    cst.LazyImportFrom: _import_from,
     cst.Match: _match,
     cst.Nonlocal: _declare,
     cst.Pass: lambda vm, node, scope: None,

@@ -4,14 +4,18 @@ from __future__ import annotations
 
 import itertools
 import math
-from collections.abc import Callable
+from collections.abc import Callable, Iterator, Sequence
 from typing import Any
 
-from no_grad_lint.interpreter.builtins import make_dict, over_items
-from no_grad_lint.interpreter.containers import NotConcrete, compute, items_of, to_python, too_large
+import libcst as cst
+
+from no_grad_lint.interpreter.attributes import get_attribute, set_attribute
+from no_grad_lint.interpreter.builtins import over_items
+from no_grad_lint.interpreter.containers import NotConcrete, compute, forget, items_of, to_python, too_large
 from no_grad_lint.interpreter.machine import Machine
-from no_grad_lint.interpreter.methods import Method, shallow_copy
+from no_grad_lint.interpreter.methods import Method, make_dict, shallow_copy
 from no_grad_lint.interpreter.modules import import_module
+from no_grad_lint.interpreter.operators import get_item
 from no_grad_lint.interpreter.values import (
     ABSENT,
     ITEMS,
@@ -22,12 +26,12 @@ from no_grad_lint.interpreter.values import (
     Collection,
     Dict,
     Function,
-    Instance,
     List,
     Native,
     Unknown,
     Value,
 )
+from no_grad_lint.source.nodes import dotted_name, walk
 
 
 def _first_argument(vm: Machine, call: Call) -> Value:
@@ -41,6 +45,7 @@ def _partial(is_method: bool) -> Method:
             merged = call.with_args([*receiver, *fixed.args[1:], *rest], fixed.keywords | call.keywords)
             if fixed.more_args is not None or fixed.more_keywords is not None:
                 merged.more_keywords = Unknown("the arguments of `partial`")
+            merged.site = call.site or fixed.site  # unittest itself may be the caller
             return vm.call(fixed.get(0), merged)
 
         return Native(run, is_method, hides_a_call=True)
@@ -100,21 +105,56 @@ def _combinatoric(function: Callable[..., Any], iterables: int | None = 1) -> Me
     return run
 
 
-def _record(cls: Class, fields: list[str], call: Call) -> Instance:
-    instance = Instance(cls, dict(zip(fields, call.args, strict=False)) | call.keywords)
-    for unknown in (call.more_args, call.more_keywords):
-        if unknown is not None:
-            instance.data[OPEN] = unknown
-    return instance
+def _fill(vm: Machine, instance: Value, fields: Sequence[str], call: Call) -> None:
+    """Set a record's attributes from the arguments of its constructor."""
+    for name, value in (*zip(fields, call.args, strict=False), *call.keywords.items()):
+        set_attribute(vm, instance, name, value)
+    if call.more_args is not None or call.more_keywords is not None:
+        why = Unknown("the arguments of a record")
+        forget(vm, instance, why)
+        for name in set(fields[len(call.args) :]) - call.keywords.keys():
+            set_attribute(vm, instance, name, why.another())
+
+
+def _initializer(fields: Sequence[str]) -> Native:
+    return Native(
+        lambda vm, call: _fill(vm, call.args[0], fields, call.with_args(call.args[1:])), is_method=True
+    )
 
 
 def _named_tuple(vm: Machine, call: Call) -> Value:
     names = vm.pick(call.get(1, "field_names"))
-    fields = names.replace(",", " ").split() if isinstance(names, str) else items_of(vm, names)
+    fields = tuple(names.replace(",", " ").split()) if isinstance(names, str) else items_of(vm, names)
     if isinstance(fields, Unknown) or not all(isinstance(name, str) for name in fields):
         return Unknown("the fields of a named tuple")
-    cls = Class("namedtuple", (), {})
-    return Native(lambda vm, call: _record(cls, list(fields), call))
+
+    def items(vm: Machine, call: Call) -> tuple[Value, ...]:
+        return tuple(vm.expect(get_attribute(vm, call.args[0], name), name) for name in fields)
+
+    methods = {
+        "__init__": _initializer(fields),
+        "__iter__": Native(items, is_method=True),
+        "__getitem__": Native(lambda vm, call: get_item(vm, items(vm, call), call.get(1)), is_method=True),
+    }
+    return Class("namedtuple", (), methods)
+
+
+def _dataclass(vm: Machine, call: Call) -> Value:
+    """Defaults stay attributes of the class, where instances find them."""
+    if not call.args:
+        return Native(_dataclass)
+    cls = vm.pick(call.args[0])
+    if type(cls) is Class and "__init__" not in cls.data:
+        fields = dict.fromkeys(name for holder in reversed(cls.mro) for name in _annotated_names(holder))
+        vm.write(cls, "__init__", _initializer(list(fields)))
+    return cls
+
+
+def _annotated_names(cls: Class) -> Iterator[str]:
+    body = cls.site.node.body if cls.site and isinstance(cls.site.node, cst.ClassDef) else None
+    for node in walk(body, skip=(cst.FunctionDef, cst.ClassDef)) if body else ():
+        if isinstance(node, cst.AnnAssign):
+            yield dotted_name(node.target)
 
 
 def _import_module(vm: Machine, call: Call) -> Value:
@@ -135,6 +175,7 @@ _FUNCTIONS: dict[str, Method] = {
     "contextlib.contextmanager": _first_argument,
     "copy.copy": lambda vm, call: shallow_copy(vm, vm.pick(call.get(0, default=None))),
     "copy.deepcopy": lambda vm, call: _deep_copy(vm, call.get(0, default=None)),
+    "dataclasses.dataclass": _dataclass,
     "functools.cached_property": lambda vm, call: vm.call(vm.builtins["property"], call),
     "functools.partial": _partial(is_method=False),
     "functools.partialmethod": _partial(is_method=True),
@@ -146,7 +187,6 @@ _FUNCTIONS: dict[str, Method] = {
     "itertools.product": _combinatoric(itertools.product, iterables=None),
     "math.ceil": _math(math.ceil),
     "math.floor": _math(math.floor),
-    "types.SimpleNamespace": lambda vm, call: _record(Class("SimpleNamespace", (), {}), [], call),
     # A skip depends on the device, so the test is judged as if it ran.
     **dict.fromkeys(
         ("unittest.skip", "unittest.skipIf", "unittest.skipUnless"), lambda vm, call: Native(_first_argument)
@@ -157,4 +197,9 @@ _FUNCTIONS: dict[str, Method] = {
 def standard_models() -> dict[str, Value]:
     """New for each evaluation, since programs change `sys.modules`."""
     modules = Dict({OPEN: Unknown("a module that is not evaluated")})
-    return {"sys.modules": modules, **{path: Native(function) for path, function in _FUNCTIONS.items()}}
+    namespace = Class("SimpleNamespace", (), {"__init__": _initializer(())})
+    return {
+        "sys.modules": modules,
+        "types.SimpleNamespace": namespace,
+        **{path: Native(function) for path, function in _FUNCTIONS.items()},
+    }

@@ -1,1 +1,1 @@
-"""What is known of Paddle and the libraries of its tests. `harness` and `op_definitions` do not load libcst."""
+"""What is known of Paddle and of its tests' libraries. `harness`, `call_scan` and `op_definitions` need no libcst."""

@@ -24,7 +24,7 @@ from no_grad_lint.project.whitelists import Whitelist
 from no_grad_lint.rules.evidence import Evidence
 from no_grad_lint.source.files import relative
 from no_grad_lint.survey.gather import Progress, default_jobs, no_progress, survey
-from no_grad_lint.triage import Interest
+from no_grad_lint.survey.triage import Interest
 
 FAILURES = ("wrong-gradient", "error", "crash", "timeout")
 

@@ -7,9 +7,9 @@ from functools import cache
 
 from no_grad_lint.project.policy import Policy
 from no_grad_lint.source.files import Files, ancestors
+from no_grad_lint.source.import_scan import imported_modules
 from no_grad_lint.source.imports import Resolver
 from no_grad_lint.source.text import Unreadable
-from no_grad_lint.triage import imported_modules
 
 
 class ImportPaths:

@@ -140,6 +140,9 @@ class Trial:
             self.depth += 1
             try:
                 return check(test, *leading, **arguments)
+            except unittest.SkipTest:
+                self.note(checks=self.state["checks"] - 1)
+                raise
             except AssertionError as error:
                 self.note(outcome="wrong-gradient", detail=describe(error))
                 raise

@@ -21,6 +21,7 @@ _THREAD_LIMITS = dict.fromkeys(("OMP_NUM_THREADS", "OPENBLAS_NUM_THREADS", "MKL_
 _NATIVE_FRAME = re.compile(
     r"^\d+ +(?:void )?([\w:]+)", re.MULTILINE
 )  # of the stack that Paddle prints as it dies
+_NO_DEVICE = re.compile(r"Cannot use \w+ because[^.\n]*")  # Paddle exits when asked for a place that it lacks
 _MAX_CAUSE = 300
 
 
@@ -115,6 +116,8 @@ def _ending(answer: dict[str, Any], state: dict[str, Any], log: str, timeout: fl
         )
         name = signal.strsignal(answer["signal"]) or f"signal {answer['signal']}"
         return Ending("crash", name + (f" in {frame}" if frame else ""), call)
+    if "outcome" not in state and (lacking := _NO_DEVICE.search(log)):
+        return Ending("skipped", lacking[0], call)
     if "outcome" not in state:
         return Ending(
             "crash", f"the process exited with status {answer['status']}: {_cause(log[-_MAX_CAUSE:])}", call

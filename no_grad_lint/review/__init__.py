@@ -27,7 +27,7 @@ from no_grad_lint.rules.entries import Usages
 from no_grad_lint.rules.evidence import Evidence, Use
 from no_grad_lint.source.files import Files, is_within, relative
 from no_grad_lint.survey.gather import Progress, Survey, no_progress
-from no_grad_lint.triage import Interest
+from no_grad_lint.survey.triage import Interest
 
 
 @dataclass(frozen=True)

@@ -17,7 +17,7 @@ from no_grad_lint.source.files import is_within, relative
 from no_grad_lint.source.text import Unreadable
 from no_grad_lint.survey.discovery import Discovered
 from no_grad_lint.survey.gather import Progress, Survey, Surveyor
-from no_grad_lint.triage import Interest
+from no_grad_lint.survey.triage import Interest
 
 
 def move(path: str, old: str, new: str) -> str:

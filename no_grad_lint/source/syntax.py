@@ -18,7 +18,6 @@ from no_grad_lint.source.split import Fragment, split
 from no_grad_lint.source.text import COMMENT_OR_STRING, MAX_PARSED_BYTES, Unreadable, decode, too_large
 
 MAX_NESTING = 200  # CPython's own limit on brackets
-_KEPT_CHARACTERS = 500_000  # of parsed text between two files, which is some 80 MB of trees
 
 _NOT_BRACKETS = bytes(set(range(256)) - set(b"()[]{}"))
 _BRACKET_STEP = dict.fromkeys(b"([{", 1) | dict.fromkeys(b")]}", -1)
@@ -37,6 +36,7 @@ class _Tree:
 
 
 _trees: dict[str, _Tree] = {}
+_parsed_pieces: list[Piece] = []
 
 
 class Piece:
@@ -60,7 +60,11 @@ class Piece:
             except (RecursionError, MemoryError):
                 raise Unreadable(self.path, "it is nested too deeply for the parser") from None
             except BaseException as error:  # a panic of the native parser is no Exception
-                raise Unreadable(self.path, f"the parser rejects it: {error}") from None
+                cause = str(error).partition("\n")[0]
+                raise Unreadable(
+                    self.path, f"it kills the parser, as extreme nesting does ({cause})"
+                ) from None
+        _parsed_pieces.append(self)
         return _trees[self.text]
 
     @property
@@ -180,8 +184,10 @@ def skip_validation() -> None:
     cst.CSTNode.__post_init__ = tuple  # type: ignore[method-assign,assignment]
 
 
-def forget_trees_if_many() -> bool:
-    if are_many := sum(map(len, _trees)) > _KEPT_CHARACTERS:
-        _trees.clear()
-        parse.cache_clear()
-    return are_many
+def forget_trees() -> None:
+    """Free every tree, between two files. Unhooking them first spares the garbage collector a walk through them."""
+    for piece in _parsed_pieces:
+        vars(piece).clear()
+    _parsed_pieces.clear()
+    _trees.clear()
+    parse.cache_clear()

@@ -18,7 +18,7 @@ from no_grad_lint.survey import codec
 from no_grad_lint.survey.cache import Cache
 from no_grad_lint.survey.discovery import Discovered, discover
 from no_grad_lint.survey.job import Job, Outcome, Settings
-from no_grad_lint.triage import Interest, Triage
+from no_grad_lint.survey.triage import Interest, Triage
 
 if TYPE_CHECKING:
     from no_grad_lint.survey.pool import Pool

@@ -2,7 +2,9 @@
 
 from __future__ import annotations
 
+import contextlib
 import gc
+import os
 import signal
 import sys
 import threading
@@ -13,7 +15,9 @@ from multiprocessing.connection import Connection
 from no_grad_lint.source.files import Files
 from no_grad_lint.survey.job import Outcome, failure
 
-_STACK_BYTES = 128 * 1024 * 1024  # libcst's parser recurses on the native stack
+_STACK_BYTES = 128 * 2**20  # parsing and freeing a deep tree recurse on the native stack
+_MEMORY_BYTES = 1536 * 2**20
+_KEPT_OBJECTS = 700_000  # between two files, which is some 80 MB
 _RECURSION_LIMIT = 12_000
 
 
@@ -22,21 +26,36 @@ def serve(connection: Connection, inherited: list[Connection], overlay: dict[str
     signal.signal(signal.SIGINT, signal.SIG_IGN)  # the parent takes Ctrl-C, and ends this process
     for other in inherited:
         other.close()  # or no worker would see the end of its pipe when the parent dies
+    os.dup2(os.open(os.devnull, os.O_WRONLY), 2)  # the parser's last words; the parent reports the death
+    with contextlib.suppress(OSError):
+        _cap_memory()
     warnings.simplefilter("ignore")  # of the code being read
     gc.disable()  # it would scan the trees over and over
     sys.setrecursionlimit(_RECURSION_LIMIT)
     threading.stack_size(_STACK_BYTES)
-    # CPython maps and unmaps a small chunk of frames each time that recursion crosses its edge, which costs the
-    # evaluator a fifth of its time. A first frame that asks for just over a megabyte gets a chunk of two.
+    # CPython maps and unmaps a small chunk of frames whenever recursion crosses its edge, which costs the
+    # evaluator a fifth of its time. A first frame of just over a megabyte gets a chunk of two.
     _answer.__code__ = _answer.__code__.replace(co_stacksize=2**17)
     thread = threading.Thread(target=_answer, args=(connection, Files(overlay)))
     thread.start()
     thread.join()
 
 
+def _cap_memory() -> None:
+    """libcst grows its stack without end for an expression that nests without end."""
+    if sys.platform == "linux":
+        import resource
+
+        with open("/proc/self/statm") as pages:
+            cap = int(pages.read().split()[0]) * resource.getpagesize() + _MEMORY_BYTES
+        soft, hard = resource.getrlimit(resource.RLIMIT_AS)
+        if soft == resource.RLIM_INFINITY or cap < soft:
+            resource.setrlimit(resource.RLIMIT_AS, (cap, hard))
+
+
 def _answer(connection: Connection, files: Files) -> None:
     from no_grad_lint.analyzer.file import analyze
-    from no_grad_lint.source.syntax import forget_trees_if_many, skip_validation
+    from no_grad_lint.source.syntax import forget_trees, skip_validation
 
     resolver_for = lru_cache(maxsize=None)(lambda settings: settings.resolver(files))
     skip_validation()
@@ -61,6 +80,8 @@ def _answer(connection: Connection, files: Files) -> None:
                     path, f"no-grad-lint failed on it, which is a bug: {type(error).__name__}: {error}"
                 )
             connection.send(outcome)
-            gc.collect(1 if forget_trees_if_many() else 0)
+            if gc.get_count()[0] > _KEPT_OBJECTS:
+                forget_trees()
+                gc.collect()
     except (EOFError, OSError):
         return

@@ -8,96 +8,15 @@ from collections.abc import Collection, Iterator
 from typing import Any, NamedTuple
 
 from no_grad_lint.paddle import harness
+from no_grad_lint.paddle.call_scan import might_pass_a_set
+from no_grad_lint.source.import_scan import imported_modules
 from no_grad_lint.source.imports import PathEdit, Resolver, is_library, path_edits
-from no_grad_lint.source.text import COMMENT_OR_STRING, Unreadable
-
-_CHECK_SUFFIX = re.compile(rb"_grad(?:_with_place)?\b")
-_OPENING = re.compile(rb"\s*\(")
-_ARGUMENT_TOKEN = re.compile(COMMENT_OR_STRING + rb"|[][(){},*='\"]|no_grad_set")
-_ODD_STRING = re.compile(rb"[fFtT][rR]?['\"]")  # quotes may nest in these, which throws the scan off
-_MAX_CALL_BYTES = 20_000
+from no_grad_lint.source.text import Unreadable
 
 _ANY_CHECK = re.compile(rb"check_grad|grad_with_place")
-_TEST_MODULES = harness.KNOWN_BY_NAME | set(harness.CLASSES)
+_HARNESS_USE = re.compile(rb"OpTest\b|gradient_checker")
 _KEPT_SCANS = 5000  # besides those of the current run
 _EVERYTHING = -1
-
-# Each starts with a literal, which `re` finds fast, and passes over the commonest libraries itself.
-_REST_OF_LINE = rb"((?:[^\r\n;#\\]+|\\\r?\n)*)"
-_FROM_IMPORT = re.compile(
-    rb"from(?! paddle\.(?:base|distributed|nn)[ .](?![^\n]*tests))([ \t.\\][\w.\x80-\xff \t\\\r\n]{1,200}?)(?<!\w)import\b"
-    rb"(?:[ \t]|\\\r?\n)*(?:\(((?:#[^\r\n]*|[^)#]+)*)|" + _REST_OF_LINE + rb")"
-)
-_PLAIN_IMPORT = re.compile(
-    rb"import(?:(?<![\w.] import)(?! (?:paddle|unittest|numpy as np|os|sys)\n)(?=[ \t\\])"
-    + _REST_OF_LINE
-    + rb"""|_module\s*\(\s*["']([\w.]+)["'])"""
-)
-_NOISE = re.compile(rb"#[^\r\n]*|\bas\s+[\w\x80-\xff]+|[\s\\]")
-
-
-def might_pass_a_set(data: bytes) -> bool:
-    """Whether a check here might get a `no_grad_set`: by keyword, by position, or through `*` or an alias."""
-    for match in _CHECK_SUFFIX.finditer(data):
-        before = data[max(match.start() - 40, 0) : match.start()]
-        word = re.split(rb"\W", before)[-1]
-        parameters = harness.CHECKS.get((word + match[0]).decode())
-        if parameters is None:
-            continue
-        lead = before[: -len(word)].rstrip(b" \t\r\n\\")
-        if opening := _OPENING.match(data, match.end()):
-            if not re.search(rb"\bdef\Z", lead) and _might_fill(data, opening.end(), len(parameters)):
-                return True
-        elif lead.endswith(b".") or (lead.endswith((b"'", b'"')) and data[match.end() :][:1] in b"'\""):
-            return True
-    return b"no_grad_set" in data and b"getattr" in data
-
-
-def _might_fill(data: bytes, start: int, position: int) -> bool:
-    """Whether the arguments from `start` on might give a value to `no_grad_set`, the `position`th."""
-    depth, commas, has_keywords, argument_start = 0, 0, False, start
-    for match in _ARGUMENT_TOKEN.finditer(data, start, start + _MAX_CALL_BYTES):
-        token = match[0]
-        if token in b"([{":
-            depth += 1
-        elif token in b")]}" and depth:
-            depth -= 1
-        elif token in (b"no_grad_set", b"'", b'"'):
-            return True
-        elif not depth and token in b",)*=":
-            text = re.sub(rb"#[^\r\n]*|[\s\\]", b"", data[argument_start : match.start()])
-            if token == b"*" and not text:
-                return True
-            if token == b"=":
-                has_keywords |= bool(re.fullmatch(rb"\w+", text)) and data[match.end() :][:1] != b"="
-            elif token != b"*":
-                commas += bool(text) and not has_keywords
-                argument_start = match.end()
-                if commas >= position or token == b")":
-                    return commas >= position or (
-                        _ODD_STRING.search(data, start, match.start()) is not None
-                        and _has_nested_quotes(data[start : match.start()])
-                    )
-    return True
-
-
-def _has_nested_quotes(arguments: bytes) -> bool:
-    return re.search(rb"""(?<![\w'"])[rR]?[fFtT][rR]?(['"])[^'"]*\{[^}]*\1""", arguments) is not None
-
-
-def imported_modules(data: bytes) -> Iterator[tuple[str, list[str]]]:
-    """Each module that a file may import, with the names that it takes from it. Text in strings counts too."""
-    for match in _FROM_IMPORT.finditer(data):
-        yield _names(match[1])[0], _names(match[2] or match[3] or b"")
-    for match in _PLAIN_IMPORT.finditer(data):
-        for name in _names(match[1] or match[2] or b""):
-            yield name, []
-            if "." in name:
-                yield name.partition(".")[0], []
-
-
-def _names(listed: bytes) -> list[str]:
-    return _NOISE.sub(b"", listed).decode(errors="replace").split(",")
 
 
 class Interest(enum.IntFlag):
@@ -127,9 +46,7 @@ def scan(data: bytes, whitelist_modules: Collection[str]) -> Scan:
         for module, names in imported_modules(data)
         if module and (not is_library(module) or "tests" in names)
     ]
-    if (has_checks and _ANY_CHECK.search(data)) or any(
-        not _TEST_MODULES.isdisjoint((*module.split("."), *names)) for module, names in imports
-    ):
+    if (has_checks and _ANY_CHECK.search(data)) or (imports and _HARNESS_USE.search(data)):
         interest |= Interest.TESTS.value
     return Scan(interest, imports, path_edits(data) if imports else [])
 

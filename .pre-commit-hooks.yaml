@@ -1,0 +1,10 @@
+- id: no-grad-lint
+  name: no-grad-lint
+  description: Check how PaddlePaddle operator tests use no_grad_set.
+  entry: no-grad-lint check
+  language: python
+  types: [python]
+  # One process sees base classes and subclasses together, and prints each op's guidance once.
+  require_serial: true
+  # Otherwise pre-commit hides the warnings of a run that passes.
+  verbose: true

@@ -1,0 +1,2 @@
+NOT_CHECK_OP_LIST = ["kron"]
+NEED_TO_FIX_OP_LIST = []

@@ -1,0 +1,55 @@
+"""Tells from bytes alone whether a gradient check might get a `no_grad_set`. In doubt, it might."""
+
+from __future__ import annotations
+
+import re
+
+from no_grad_lint.paddle.harness import CHECKS
+from no_grad_lint.source.text import COMMENT_OR_STRING
+
+_CHECK_ENDING = re.compile(rb"_grad(?:_with_place)?\b(?:(?<=check_grad)|(?<=_with_place))")
+_LEAD = re.compile(rb"(\bdef\b|[.'\"])?[\s\\]*(\w*)\Z")
+_OPENING = re.compile(rb"\s*\(")
+_TOKEN = re.compile(COMMENT_OR_STRING + rb"|[][(){}]")
+_KEYWORD = re.compile(rb"(\w+)\s*=(?!=)")
+_MAX_CALL_BYTES = 20_000
+
+
+def might_pass_a_set(data: bytes) -> bool:
+    """By keyword, by position, through `*` or `**`, or under another name."""
+    for ending in _CHECK_ENDING.finditer(data):
+        lead = _LEAD.search(data[max(ending.start() - 24, 0) : ending.start()])
+        parameters = lead and CHECKS.get((lead[2] + ending[0]).decode())
+        if not lead or not parameters or lead[1] == b"def":
+            continue
+        if opening := _OPENING.match(data, ending.end()):
+            if _might_fill(_arguments(data, opening.end()), len(parameters)):
+                return True
+        elif lead[1] == b"." or (lead[1] and data.startswith(lead[1], ending.end())):
+            return True  # the method is taken as a value, or named in a string
+    return b"no_grad_set" in data and b"getattr" in data
+
+
+def _might_fill(arguments: list[bytes] | None, position: int) -> bool:
+    if arguments is None or any(each.startswith(b"*") for each in arguments):
+        return True
+    keywords = [match[1] for match in map(_KEYWORD.match, arguments) if match]
+    return b"no_grad_set" in keywords or len(arguments) - len(keywords) >= position
+
+
+def _arguments(data: bytes, start: int) -> list[bytes] | None:
+    """The arguments that begin at `start`, with `_` for each string and bracket. None if they cannot be told."""
+    depth, outline = 0, b""
+    for match in _TOKEN.finditer(data, start, start + _MAX_CALL_BYTES):
+        token = match[0]
+        if not depth:
+            outline += data[start : match.start()] + b"_" * (token[:1] not in b"#)")
+        start = match.end()
+        if token[:1] in b"'\"":
+            if token[-1] != token[0] or token.count(b"{") != token.count(b"}"):
+                return None  # unclosed, or an f-string with quotes nested in it
+        elif token[:1] != b"#":
+            depth += 1 if token in b"([{" else -1
+        if depth < 0:
+            return [argument for each in outline.split(b",") if (argument := each.strip(b" \t\r\n\f\\"))]
+    return None

@@ -1,0 +1,211 @@
+"""The approval gate of `review`."""
+
+import json
+import shutil
+
+import pytest
+from conftest import WHITELIST, whitelist
+
+ADDED = whitelist(["kron", "lerp"], ["mul"])
+
+
+def rest(commit, state="APPROVED", login="owner", id=7):
+    return {"user": {"login": login, "id": id}, "state": state, "commit_id": commit}
+
+
+def gate(repository, reviews=None, *args):
+    if reviews is not None:
+        (repository.path.parent / "reviews").write_bytes(
+            reviews if isinstance(reviews, bytes) else json.dumps(reviews).encode()
+        )
+        args += ("--reviews", "../reviews")
+    ran = repository.run("review", "--base", "main", "--format", "json", *args)
+    assert ran.status in (0, 1), ran.err
+    approval = ran.json["approval"]
+    assert ran.status == (approval["needed"] and not approval["granted"])
+    return approval | {
+        "why": " ".join(approval["notes"]),
+        "changes": [(each["op_type"], each["change"]) for each in ran.json["whitelist_changes"]],
+    }
+
+
+def on_main(repository, files):
+    repository.git("checkout", "-q", "main")
+    repository.commit(files)
+    repository.git("checkout", "-q", "-B", "change")
+
+
+@pytest.mark.parametrize(
+    ("text", "needed"),
+    [
+        (ADDED, True),
+        (whitelist(["kron"], ["mul", "lerp"]), True),
+        (whitelist(["kron", "mul"]), True),
+        (whitelist(["kron", "mul"], ["mul"]), True),
+        (whitelist([], ["mul", "kron"]), False),
+        (whitelist([], ["mul"]), False),
+        ("# reordered\nNEED_TO_FIX_OP_LIST = ['mul', 'mul']\nNO_CHECK_LIST = ('kron',)", False),
+    ],
+)
+def test_what_needs_approval(repository, text, needed):
+    approval = gate(repository.write({WHITELIST: text}))
+    assert (approval["needed"], approval["granted"], approval["approvers"]) == (needed, False, ["owner"])
+    assert ("ask @owner" in approval["why"]) == needed
+
+
+@pytest.mark.parametrize(
+    ("states", "granted"),
+    [
+        (["APPROVED"], True),
+        (["APPROVED", "COMMENTED", "PENDING"], True),
+        (["CHANGES_REQUESTED", "APPROVED"], True),
+        (["APPROVED", "CHANGES_REQUESTED"], False),
+        (["APPROVED", "DISMISSED"], False),
+        (["COMMENTED"], False),
+        ([], False),
+    ],
+)
+def test_the_last_deciding_review_counts(repository, states, granted):
+    head = repository.commit({WHITELIST: ADDED})
+    assert gate(repository, [rest(head, state, "OwNeR") for state in states])["granted"] is granted
+
+
+def test_only_approvers_count(repository):
+    head = repository.commit({WHITELIST: ADDED})
+    approval = gate(repository, [rest(head, login="author", id=8), rest(head) | {"user": None}])
+    assert not approval["granted"] and "not an approver" in approval["why"]
+
+
+def test_ids_and_required_approvals(repository):
+    on_main(
+        repository,
+        {"pyproject.toml": "[tool.no-grad-lint]\napprovers = ['@one', 1, 2]\nrequired-approvals = 2"},
+    )
+    head = repository.commit({WHITELIST: ADDED})
+    one, two = rest(head, login="one", id=1), rest(head, login="two", id=2)
+    assert not gate(repository, [one, one, rest(head, login="2", id=9)])["granted"]
+    assert gate(repository, [one, two])["approved_by"] == ["one", "two"]
+
+
+def test_an_approval_covers_only_the_entries_of_its_commit(repository):
+    early = repository.commit({WHITELIST: whitelist(["kron"], ["mul", "lerp"])})
+    repository.commit({"README": "later, and harmless"})
+    assert gate(repository, [rest(early)])["granted"]
+    for later, op in ((whitelist(["kron"], ["mul", "lerp", "outer"]), "outer"), (ADDED, "lerp")):
+        approval = gate(repository.write({WHITELIST: later}), [rest(early)])
+        assert not approval["granted"] and f"did not yet hold `{op}`" in approval["why"]
+
+
+@pytest.mark.parametrize(("commit", "why"), [(None, "names no commit"), ("a" * 40, "not in this clone")])
+def test_an_approval_of_an_unknown_commit_does_not_count(repository, commit, why):
+    approval = gate(repository.write({WHITELIST: ADDED}), [rest(commit)])
+    assert not approval["granted"] and why in approval["why"]
+
+
+@pytest.mark.parametrize(
+    "files",
+    [{".github/CODEOWNERS": "* @author"}, {"pyproject.toml": "[tool.no-grad-lint]\napprovers = ['author']"}],
+)
+def test_a_change_cannot_appoint_its_approver(repository, files):
+    head = repository.commit(files | {WHITELIST: ADDED})
+    approval = gate(repository, [rest(head, login="author")])
+    assert (approval["granted"], approval["approvers"]) == (False, ["owner"])
+
+
+def test_approvers_are_those_at_the_tip_of_the_base(repository):
+    head = repository.commit({WHITELIST: ADDED})
+    repository.git("checkout", "-q", "main")
+    repository.commit({".github/CODEOWNERS": "* @successor"})
+    approval = gate(repository, [rest(head)], "--head", head)
+    assert (approval["granted"], approval["approvers"]) == (False, ["successor"])
+
+
+def test_a_moved_whitelist_is_compared_by_its_entries(repository):
+    shutil.rmtree("white_list")
+    assert gate(repository.write({f"test/{WHITELIST}": whitelist(["kron"], ["mul"])}))["changes"] == []
+    approval = gate(repository.write({f"test/{WHITELIST}": ADDED}))
+    assert (approval["changes"], approval["approvers"]) == ([("lerp", "added")], ["owner"])
+
+
+def test_tests_and_their_whitelist_may_move_together(repository):
+    for name in ("tests", "white_list"):
+        shutil.move(name, f"moved/{name}")
+    assert gate(repository)["changes"] == []
+
+
+@pytest.mark.parametrize(
+    "files",
+    [
+        {f"tests/{WHITELIST}": ADDED},
+        {"own.py": ADDED, "pyproject.toml": "[tool.no-grad-lint]\nwhitelist = 'own.py'"},
+    ],
+)
+def test_a_shadowing_whitelist_needs_the_old_ones_owner(repository, files):
+    on_main(repository, {".github/CODEOWNERS": f"* @author\n/{WHITELIST} @owner"})
+    head = repository.commit(files)
+    assert not gate(repository, [rest(head, login="author")])["granted"]
+    approval = gate(repository, [rest(head)])
+    assert (approval["changes"], approval["granted"]) == ([("lerp", "added")], True)
+
+
+def test_deleting_the_whitelist_brings_in_the_bundled_entries(repository):
+    shutil.rmtree("white_list")
+    assert ("conv2d", "added") in gate(repository)["changes"]
+
+
+@pytest.mark.parametrize(
+    ("owners", "why"),
+    [("docs/ @owner", "no CODEOWNERS line covers"), ("* @org/team", "cannot be resolved offline")],
+)
+def test_when_nobody_can_approve(repository, owners, why):
+    on_main(repository, {".github/CODEOWNERS": owners})
+    approval = gate(repository, [rest(repository.commit({WHITELIST: ADDED}))])
+    assert not approval["granted"] and why in approval["why"]
+
+
+SHAPES = {
+    "array": lambda first, last: json.dumps([first, last]).encode(),
+    "slurped": lambda first, last: json.dumps([[first], [last]]).encode(),
+    "back to back": lambda first, last: f"{json.dumps([first])}{json.dumps([last])}\n[]".encode(),
+    "one to a line": lambda first, last: f"{json.dumps(first)}\n{json.dumps(last)}\n".encode(),
+    "PowerShell": lambda first, last: json.dumps([first, last]).encode("utf-16"),
+    "pr view": lambda *reviews: json.dumps(
+        {
+            "reviews": [
+                {"author": {"login": "owner"}, "state": each["state"], "commit": {"oid": each["commit_id"]}}
+                for each in reviews
+            ]
+        }
+    ).encode(),
+}
+
+
+@pytest.mark.parametrize("shape", SHAPES)
+def test_shapes_of_reviews(repository, shape):
+    head = repository.commit({WHITELIST: ADDED})
+    yes, no = rest(head), rest(head, "CHANGES_REQUESTED")
+    assert [gate(repository, SHAPES[shape](*order))["granted"] for order in ((no, yes), (yes, no))] == [
+        True,
+        False,
+    ]
+
+
+@pytest.mark.parametrize(("number", "warns"), [(29, False), (30, True), (100, True)])
+def test_one_full_page_draws_a_warning(repository, number, warns):
+    assert bool(gate(repository, [rest(None, "COMMENTED")] * number)["warnings"]) is warns
+
+
+@pytest.mark.parametrize(
+    ("text", "cause"),
+    [
+        ("", "empty"),
+        ("[{", "not JSON"),
+        ('{"message": "Bad credentials"}', "Bad credentials"),
+        ("[1]", "review 1"),
+        ('[{"state": "APPROVED", "user": "owner"}]', "not an object"),
+        ('[{"state": "APPROVED", "user": null, "commit_id": "HEAD"}]', "not a commit id"),
+    ],
+)
+def test_malformed_reviews(repository, text, cause):
+    ran = repository.spawn("review", "--base", "main", "--reviews", "-", stdin=text.encode())
+    assert ran.status == 2 and cause in ran.err and "gh api --paginate" in ran.err

@@ -1,0 +1,184 @@
+"""`review` on temporary repositories: what a change brings."""
+
+import os
+import subprocess
+
+import pytest
+from conftest import EXCLUDES_Y, WHITELIST, op_test, whitelist
+
+VIOLATION = op_test(EXCLUDES_Y)
+
+
+def review(repository, *args):
+    ran = repository.run("review", "--base", "main", "--format", "json", *args)
+    assert ran.status in (0, 1), ran.err
+    return ran.json | {"status": ran.status}
+
+
+def on_main(repository, files):
+    repository.git("checkout", "-q", "main")
+    repository.commit(files)
+    repository.git("checkout", "-q", "-B", "change")
+
+
+def places(report):
+    return [(each["code"], each["path"], each["line"]) for each in report["findings"]]
+
+
+def losses(report):
+    return [(each["kind"], each["subject"]) for each in report["coverage_lost"]]
+
+
+def test_only_new_findings_are_reported(repository):
+    on_main(
+        repository, {"tests/test_old.py": VIOLATION, "tests/test_fixed.py": op_test(EXCLUDES_Y, op="outer")}
+    )
+    repository.write(
+        {
+            "tests/test_old.py": op_test('self.check_grad(["Y"], "Out", {"X"})', EXCLUDES_Y),
+            "tests/test_fixed.py": op_test(op="outer"),
+        }
+    )
+    report = review(repository)
+    assert (report["status"], places(report), report["summary"]["fixed"]) == (
+        1,
+        [("NG001", "tests/test_old.py", 11)],
+        1,
+    )
+
+
+def test_moved_renamed_and_reformatted_findings_are_not_new(repository):
+    on_main(repository, {"tests/test_old.py": VIOLATION})
+    os.remove("tests/test_old.py")
+    moved = "# moved\n\n" + VIOLATION.replace('no_grad_set={"Y"})', "\n no_grad_set={'Y'},  # why\n)")
+    report = review(repository.write({"other/test_new.py": moved}))
+    assert (report["status"], places(report), report["summary"]["fixed"], losses(report)) == (0, [], 0, [])
+
+
+def test_a_copy_of_an_old_finding_is_new(repository):
+    on_main(repository, {"tests/test_old.py": VIOLATION})
+    assert places(review(repository.write({"tests/test_a.py": VIOLATION}))) == [
+        ("NG001", "tests/test_a.py", 11)
+    ]
+
+
+def test_untouched_files_count_when_their_base_changes(repository):
+    child = f"from base import TestOp\nclass T(TestOp):\n    def test_y(self): {EXCLUDES_Y}\n"
+    on_main(repository, {"tests/base.py": op_test(op="mul"), "tests/test_child.py": child})
+    assert places(review(repository.write({"tests/base.py": op_test()}))) == [
+        ("NG001", "tests/test_child.py", 3)
+    ]
+    os.remove("tests/base.py")
+    assert places(review(repository)) == [("NG001", "tests/test_child.py", 3)]
+
+
+def test_untouched_files_count_when_their_entry_is_removed(repository):
+    report = review(repository.write({WHITELIST: whitelist(["kron"])}))
+    assert (places(report), report["approval"]["needed"]) == ([("NG001", "tests/test_mul.py", 11)], False)
+
+
+def test_the_comparison_is_with_the_merge_base(repository):
+    repository.git("checkout", "-q", "main")
+    repository.commit({WHITELIST: whitelist()})
+    repository.git("checkout", "-q", "change")
+    assert review(repository)["whitelist_changes"] == []
+
+
+def test_a_head_revision_is_read_without_touching_the_checkout(repository):
+    head = repository.commit({"tests/test_a.py": VIOLATION})
+    repository.git("checkout", "-q", "main")
+    repository.write({"tests/test_mul.py": "dirty"})
+    index = (repository.path / ".git/index").read_bytes()
+    ran = repository.run("review", "--base", "main", "--head", head)
+    assert ran.out.startswith("tests/test_a.py:11:14: error NG001") and EXCLUDES_Y in ran.out
+    assert f"in {WHITELIST}" in ran.out and "(from .github/CODEOWNERS)" in ran.out
+    assert (repository.path / ".git/index").read_bytes() == index
+    assert repository.git("status", "--short") == "M tests/test_mul.py"
+
+
+def test_paths_narrow_the_review(repository):
+    repository.write({"tests/test_a.py": VIOLATION, "other/test_b.py": VIOLATION})
+    assert places(review(repository, "other")) == [("NG001", "other/test_b.py", 11)]
+
+
+def test_a_change_cannot_switch_a_rule_off_or_hide_a_file(repository):
+    repository.commit({"tests/test_a.py": VIOLATION})
+    repository.commit(
+        {
+            "pyproject.toml": "[tool.no-grad-lint]\nignore = ['NG001']\nexclude = ['tests']",
+            ".gitignore": "tests/",
+        }
+    )
+    report = review(repository)
+    assert places(report) == [("NG001", "tests/test_a.py", 11)]
+    assert report["notes"] == ["This change edits pyproject.toml. The base's version decides this review."]
+
+
+def test_whitelist_changes_come_with_evidence(repository):
+    letters = 'self.check_grad(["X"], "Out", set("Other"))'
+    repository.write(
+        {WHITELIST: whitelist(["mul", "lerp"], ["idle"]), "xpu/test_a.py": op_test(EXCLUDES_Y, letters)}
+    )
+    changes = {each["op_type"]: each for each in review(repository)["whitelist_changes"]}
+    assert {op: (each["change"], each["needs_approval"], each["status"]) for op, each in changes.items()} == {
+        "idle": ("added", True, "unused"),
+        "kron": ("removed", False, "unused"),
+        "lerp": ("added", True, "complementary"),
+        "mul": ("moved", True, "complementary"),
+    }
+    assert (changes["lerp"]["tests"], changes["lerp"]["backends"]) == (["xpu/test_a.py"], ["xpu"])
+    assert changes["lerp"]["evidence"] == "`Y` is checked elsewhere; 1 of 2 uses excludes nothing"
+
+
+def test_new_uses_and_lost_coverage_inform_and_do_not_fail(repository):
+    on_main(repository, {"tests/test_a.py": op_test()})
+    more = (
+        "class TestEmpty(TestOp):\n    def test_all(self): pass\n"
+        "@skip_check_grad_ci(reason='')\nclass TestSkipped(TestOp):\n    no_need_check_grad = True\n"
+    )
+    new_use = 'self.check_grad(["Y"], "Out", {"X", "Z"})  # no-grad-lint: ignore[NG004]'
+    fewer = op_test('self.check_grad(["X"], "Out")', check_all=False)
+    report = review(
+        repository.write({"tests/test_mul.py": op_test(new_use, op="mul") + more, "tests/test_a.py": fewer})
+    )
+    assert report["status"] == 0
+    assert losses(report) == [
+        ("no-longer-checked", "Y"),
+        ("no-longer-excluded", "Y"),
+        ("emptied-test", "TestEmpty.test_all"),
+        ("skip_check_grad_ci", "TestSkipped"),
+        ("no_need_check_grad", "TestSkipped"),
+        ("ignore-comment", "`NG004`"),
+    ]
+    assert [(each["op_type"], each["no_grad_set"]) for each in report["new_uses"]] == [("mul", ["X", "Z"])]
+
+
+def test_coverage_that_an_untouched_file_keeps_is_not_lost(repository):
+    on_main(repository, {"xpu/test_mul.py": op_test(EXCLUDES_Y, op="mul")})
+    os.remove("tests/test_mul.py")
+    assert losses(review(repository)) == []
+
+
+def test_no_repository(project):
+    ran = project.run("review", "--base", "main")
+    assert ran.status == 2 and "run it inside a clone" in ran.err
+
+
+@pytest.mark.parametrize("args", [["--base", "nope"], ["--base", "main", "--head", "--all"]])
+def test_unknown_revision(repository, args):
+    ran = repository.run("review", *args)
+    assert ran.status == 2 and "git fetch" in ran.err
+
+
+def test_shallow_clone(repository, monkeypatch):
+    repository.commit()
+    subprocess.run(["git", "clone", "-q", "--depth", "1", repository.path.as_uri(), "../clone"], check=True)
+    monkeypatch.chdir("../clone")
+    ran = repository.run("review", "--base", "HEAD")
+    assert ran.status == 2 and "git fetch --unshallow" in ran.err
+
+
+def test_an_error_in_a_commit_names_the_commit(repository):
+    head = repository.commit({WHITELIST: "NOT_CHECK_OP_LIST = load()"})
+    ran = repository.run("review", "--base", "main", "--head", head)
+    assert ran.status == 2 and f"{head[:10]}:{WHITELIST}:1" in ran.err
