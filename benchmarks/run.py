@@ -46,17 +46,13 @@ class Command:
     def run(self) -> float:
         self.before()
         start = time.perf_counter()
-        process = subprocess.Popen(
-            self.args, cwd=self.folder, stdout=subprocess.DEVNULL, stderr=subprocess.DEVNULL
-        )
+        process = subprocess.Popen(self.args, cwd=self.folder, stdout=subprocess.DEVNULL, stderr=subprocess.DEVNULL)
         _, status, usage = os.wait4(process.pid, 0)
         elapsed = time.perf_counter() - start
         process.returncode = os.waitstatus_to_exitcode(status)
         if process.returncode not in (0, 1):
             sys.exit(f"{' '.join(self.args)} exited with {process.returncode}")
-        self.peak_megabytes = max(
-            self.peak_megabytes, usage.ru_maxrss / (2**20 if sys.platform == "darwin" else 2**10)
-        )
+        self.peak_megabytes = max(self.peak_megabytes, usage.ru_maxrss / (2**20 if sys.platform == "darwin" else 2**10))
         return elapsed
 
 
@@ -77,15 +73,7 @@ def ten_copies(tree: Path, scratch: Path) -> Command:
 
 def one_file_review(tree: Path, file: str, scratch: Path) -> Command:
     repository, cache = copy_tree(tree, scratch / "repository"), scratch / "review-cache"
-    git = [
-        "git",
-        "-c",
-        "user.name=benchmark",
-        "-c",
-        "user.email=benchmark@example.invalid",
-        "-c",
-        "gc.auto=0",
-    ]
+    git = ["git", "-c", "user.name=benchmark", "-c", "user.email=benchmark@example.invalid", "-c", "gc.auto=0"]
     for step in (["init", "-q"], ["add", "-Af"], ["commit", "-qm", "base"], ["repack", "-adq"]):
         subprocess.run([*git, *step], cwd=repository, check=True)
     with open(repository / file, "a") as changed:
@@ -112,13 +100,9 @@ def make_commands(names: set[str], tree: Path, file: str, scratch: Path) -> dict
 
 
 def main() -> None:
-    parser = argparse.ArgumentParser(
-        description=__doc__, formatter_class=argparse.RawDescriptionHelpFormatter
-    )
+    parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawDescriptionHelpFormatter)
     parser.add_argument("tree", type=Path, help="a checkout of Paddle")
-    parser.add_argument(
-        "--file", default="test/legacy_test/test_mul_op.py", help="the file for the one-file runs"
-    )
+    parser.add_argument("--file", default="test/legacy_test/test_mul_op.py", help="the file for the one-file runs")
     parser.add_argument("--runs", type=int, default=5)
     parser.add_argument("--only", default=",".join(COMPARISONS), help="some of: %(default)s")
     options = parser.parse_args()
@@ -139,9 +123,7 @@ def main() -> None:
     for ours, peer, budget in chosen:
         own, other = (statistics.median(commands[name].seconds) for name in (ours, peer))
         memory = f"{commands[ours].peak_megabytes:.0f} MB"
-        print(
-            f"| {ours} | {own:.2f} s | {peer} | {other:.2f} s | {own / other:.2f} | {budget or '-'} | {memory} |"
-        )
+        print(f"| {ours} | {own:.2f} s | {peer} | {other:.2f} s | {own / other:.2f} | {budget or '-'} | {memory} |")
 
 
 if __name__ == "__main__":

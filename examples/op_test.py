@@ -16,9 +16,7 @@ class OpTest(unittest.TestCase):
         """The gradients of the output's sum, for the inputs that are wanted."""
         import paddle
 
-        tensors = {
-            name: paddle.to_tensor(x, stop_gradient=name not in wanted) for name, x in self.inputs.items()
-        }
+        tensors = {name: paddle.to_tensor(x, stop_gradient=name not in wanted) for name, x in self.inputs.items()}
         self.python_api(*tensors.values()).sum().backward()
         return {name: tensors[name].grad.numpy() for name in wanted}
 
@@ -27,9 +25,7 @@ class OpTest(unittest.TestCase):
         for index in np.ndindex(gradient.shape):
             step = np.zeros_like(gradient)
             step[index] = delta
-            above, below = (
-                self.forward({**self.inputs, name: self.inputs[name] + d}).sum() for d in (step, -step)
-            )
+            above, below = (self.forward({**self.inputs, name: self.inputs[name] + d}).sum() for d in (step, -step))
             gradient[index] = (above - below) / (2 * delta)
         return gradient
 

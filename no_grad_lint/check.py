@@ -34,13 +34,7 @@ class ExemptUse:
         names = tuple(sorted({name for use in uses for name in use.check.named}))
         are_known = all(use.check.names_are_known for use in uses)
         classes = tuple(dict.fromkeys(use.cls.name for use in uses))
-        return cls(
-            first.check.span,
-            first.check.op_type,
-            first.exemption or "",
-            names if are_known else None,
-            classes,
-        )
+        return cls(first.check.span, first.check.op_type, first.exemption or "", names if are_known else None, classes)
 
 
 @dataclass(frozen=True)
@@ -69,9 +63,7 @@ class CheckResult:
         return Counter(each.exempted_by for each in self.exempt)
 
 
-def check(
-    paths: Sequence[str], options: Options | None = None, progress: Progress = no_progress
-) -> CheckResult:
+def check(paths: Sequence[str], options: Options | None = None, progress: Progress = no_progress) -> CheckResult:
     """Lint files and folders. Raises `LintError` if that cannot be done."""
     surveyed = survey(paths, options or Options(), Interest.SETS, progress)
     evidence = Evidence(surveyed.facts, surveyed.policy)
@@ -85,9 +77,7 @@ def conclude(surveyed: Survey, evidence: Evidence, findings: list[Finding]) -> C
     return CheckResult(
         findings=findings,
         guidance=guidance_for(evidence, findings),
-        failed=any(
-            each.severity == "error" or surveyed.policy(each.linted_file).config.strict for each in findings
-        ),
+        failed=any(each.severity == "error" or surveyed.policy(each.linted_file).config.strict for each in findings),
         whitelists=surveyed.whitelists,
         files_seen=len(found.files),
         files_excluded=found.excluded,

@@ -43,9 +43,7 @@ class FixPlan:
 def plan_fixes(paths: Sequence[str], options: Options, progress: Progress = no_progress) -> FixPlan:
     surveyed = survey(paths, options, Interest.SETS, progress)
     evidence = Evidence(surveyed.facts, surveyed.policy)
-    reported = {
-        each.span for each in judge(evidence) if each.rule in (unknown_input.RULE, malformed_call.RULE)
-    }
+    reported = {each.span for each in judge(evidence) if each.rule in (unknown_input.RULE, malformed_call.RULE)}
     by_origin: defaultdict[Span, list[Use]] = defaultdict(list)
     for use in evidence.uses:
         value = use.check.no_grad_set
@@ -58,9 +56,7 @@ def plan_fixes(paths: Sequence[str], options: Options, progress: Progress = no_p
     ]
     tests = sorted({use.file for fix in candidates for use in by_origin[fix.span]})
     fixes = _harmless(candidates, tests, options, surveyed.files) if candidates else []
-    changes = {
-        path: (surveyed.files.read(path), data) for path, data in _apply(fixes, surveyed.files).items()
-    }
+    changes = {path: (surveyed.files.read(path), data) for path, data in _apply(fixes, surveyed.files).items()}
     return FixPlan(fixes, [fix for fix in candidates if fix not in fixes], changes)
 
 
@@ -81,19 +77,12 @@ def _propose(origin: Span, uses: list[Use], files: Files) -> Fix | None:
         return Fix(origin, word, ((start, call.start(1), "{"), (end - 1, end, "}")))
     if text[start:end].lstrip("rRuU")[1:-1] != word:
         return None
-    opening, closing = (
-        _IN_PARENTHESES.search(text, max(start - 200, 0), start),
-        re.compile(r"\s*\)").match(text, end),
-    )
+    opening, closing = (_IN_PARENTHESES.search(text, max(start - 200, 0), start), re.compile(r"\s*\)").match(text, end))
     if opening and closing:
         return Fix(
-            origin,
-            word,
-            ((opening.start(1), opening.start(1) + 1, "{"), (closing.end() - 1, closing.end(), "}")),
+            origin, word, ((opening.start(1), opening.start(1) + 1, "{"), (closing.end() - 1, closing.end(), "}"))
         )
-    is_argument = all(
-        use.check.call.contains(origin) for use in uses
-    )  # elsewhere, the string may have other uses
+    is_argument = all(use.check.call.contains(origin) for use in uses)  # elsewhere, the string may have other uses
     return Fix(origin, word, ((start, start, "{"), (end, end, "}"))) if is_argument else None
 
 

@@ -72,9 +72,7 @@ class Project:
         done = subprocess.run(
             command, input=stdin, capture_output=True, timeout=120, env=os.environ | (env or {}), **options
         )
-        return Ran(
-            done.returncode, done.stdout.decode(errors="replace"), done.stderr.decode(errors="replace")
-        )
+        return Ran(done.returncode, done.stdout.decode(errors="replace"), done.stderr.decode(errors="replace"))
 
     def findings(self, *args):
         ran = self.run("check", *args, "--format", "json")
@@ -85,17 +83,8 @@ class Project:
         return [finding["code"] for finding in self.findings(*args)]
 
     def git(self, *args):
-        settings = [
-            "-c",
-            "user.name=test",
-            "-c",
-            "user.email=test@example.invalid",
-            "-c",
-            "commit.gpgsign=false",
-        ]
-        done = subprocess.run(
-            ["git", *settings, *args], cwd=self.path, check=True, capture_output=True, text=True
-        )
+        settings = ["-c", "user.name=test", "-c", "user.email=test@example.invalid", "-c", "commit.gpgsign=false"]
+        done = subprocess.run(["git", *settings, *args], cwd=self.path, check=True, capture_output=True, text=True)
         return done.stdout.strip()
 
     def commit(self, files=None):
@@ -119,8 +108,6 @@ def project(tmp_path, monkeypatch, capsys):
 def repository(project):
     """A project on the branch `change`, off `main`, where @owner owns the whitelist."""
     project.git("init", "-q", "-b", "main")
-    project.commit(
-        {".github/CODEOWNERS": f"{WHITELIST} @owner\n", "tests/test_mul.py": op_test(EXCLUDES_Y, op="mul")}
-    )
+    project.commit({".github/CODEOWNERS": f"{WHITELIST} @owner\n", "tests/test_mul.py": op_test(EXCLUDES_Y, op="mul")})
     project.git("checkout", "-q", "-b", "change")
     return project

@@ -119,9 +119,7 @@ def hierarchies(draw, conditions=("self.flag", "self.frozen is None", '"Z" in se
             lines = draw(statements(conditions))
             if method != "test_b" and draw(st.booleans()):
                 lines.insert(draw(st.integers(0, len(lines))), f"super().{method}()")
-            source += (
-                f"    def {method}(self):\n        " + "\n".join(lines).replace("\n", "\n        ") + "\n"
-            )
+            source += f"    def {method}(self):\n        " + "\n".join(lines).replace("\n", "\n        ") + "\n"
     return source
 
 
@@ -137,7 +135,7 @@ def test_generated_hierarchies(source):
 def test_undecidable_branches_give_what_any_device_would(source):
     real = set()
     try:
-        for sys.has_gpu, sys.has_xpu in ((False, False), (False, True), (True, False), (True, True)):  # noqa: B020
+        for sys.has_gpu, sys.has_xpu in ((False, False), (False, True), (True, False), (True, True)):
             real |= on_source(source, executed)[0]
     finally:
         del sys.has_gpu, sys.has_xpu

@@ -77,10 +77,7 @@ def test_only_approvers_count(repository):
 
 
 def test_ids_and_required_approvals(repository):
-    on_main(
-        repository,
-        {"pyproject.toml": "[tool.no-grad-lint]\napprovers = ['@one', 1, 2]\nrequired-approvals = 2"},
-    )
+    on_main(repository, {"pyproject.toml": "[tool.no-grad-lint]\napprovers = ['@one', 1, 2]\nrequired-approvals = 2"})
     head = repository.commit({WHITELIST: ADDED})
     one, two = rest(head, login="one", id=1), rest(head, login="two", id=2)
     assert not gate(repository, [one, one, rest(head, login="2", id=9)])["granted"]
@@ -103,8 +100,7 @@ def test_an_approval_of_an_unknown_commit_does_not_count(repository, commit, why
 
 
 @pytest.mark.parametrize(
-    "files",
-    [{".github/CODEOWNERS": "* @author"}, {"pyproject.toml": "[tool.no-grad-lint]\napprovers = ['author']"}],
+    "files", [{".github/CODEOWNERS": "* @author"}, {"pyproject.toml": "[tool.no-grad-lint]\napprovers = ['author']"}]
 )
 def test_a_change_cannot_appoint_its_approver(repository, files):
     head = repository.commit(files | {WHITELIST: ADDED})
@@ -135,10 +131,7 @@ def test_tests_and_their_whitelist_may_move_together(repository):
 
 @pytest.mark.parametrize(
     "files",
-    [
-        {f"tests/{WHITELIST}": ADDED},
-        {"own.py": ADDED, "pyproject.toml": "[tool.no-grad-lint]\nwhitelist = 'own.py'"},
-    ],
+    [{f"tests/{WHITELIST}": ADDED}, {"own.py": ADDED, "pyproject.toml": "[tool.no-grad-lint]\nwhitelist = 'own.py'"}],
 )
 def test_a_shadowing_whitelist_needs_the_old_ones_owner(repository, files):
     on_main(repository, {".github/CODEOWNERS": f"* @author\n/{WHITELIST} @owner"})
@@ -154,8 +147,7 @@ def test_deleting_the_whitelist_brings_in_the_bundled_entries(repository):
 
 
 @pytest.mark.parametrize(
-    ("owners", "why"),
-    [("docs/ @owner", "no CODEOWNERS line covers"), ("* @org/team", "cannot be resolved offline")],
+    ("owners", "why"), [("docs/ @owner", "no CODEOWNERS line covers"), ("* @org/team", "cannot be resolved offline")]
 )
 def test_when_nobody_can_approve(repository, owners, why):
     on_main(repository, {".github/CODEOWNERS": owners})
@@ -184,10 +176,7 @@ SHAPES = {
 def test_shapes_of_reviews(repository, shape):
     head = repository.commit({WHITELIST: ADDED})
     yes, no = rest(head), rest(head, "CHANGES_REQUESTED")
-    assert [gate(repository, SHAPES[shape](*order))["granted"] for order in ((no, yes), (yes, no))] == [
-        True,
-        False,
-    ]
+    assert [gate(repository, SHAPES[shape](*order))["granted"] for order in ((no, yes), (yes, no))] == [True, False]
 
 
 @pytest.mark.parametrize(("number", "warns"), [(29, False), (30, True), (100, True)])

@@ -53,17 +53,13 @@ def tree(project):
     return project.write(
         DEFINITIONS
         | {
-            WHITELIST: whitelist(
-                ["kron", "idle"], ["mul", "old_loss", "letters", "vague", "idle", "kron2", "kron2"]
-            ),
+            WHITELIST: whitelist(["kron", "idle"], ["mul", "old_loss", "letters", "vague", "idle", "kron2", "kron2"]),
             "cpu/test_kron.py": op_test(EXCLUDES_Y, op="kron"),
             "xpu/test_kron.py": op_test('self.check_grad(["X"], "Out")', op="kron", **hides),
             "cpu/test_mul.py": op_test(EXCLUDES_Y, op="mul", **hides),
             "cpu/test_loss.py": op_test(EXCLUDES_Y, op="old_loss", **hides),
             "cpu/test_letters.py": op_test('self.check_grad(["X"], "Out", set("Other"))', op="letters"),
-            "cpu/test_vague.py": op_test(
-                'self.check_grad(paddle.names(), "Out", paddle.names())', op="vague", **hides
-            ),
+            "cpu/test_vague.py": op_test('self.check_grad(paddle.names(), "Out", paddle.names())', op="vague", **hides),
             "cpu/test_lerp.py": op_test(),
             "cpu/test_argmax.py": op_test(op="argmax", **hides),
             "cpu/test_forward.py": op_test(op="forward", **hides),
@@ -82,10 +78,7 @@ def test_entry_statuses(tree):
         "old_loss": "non-differentiable",
         "vague": "unknown",
     }
-    assert (entries["mul"]["next_step"], entries["idle"]["next_step"]) == (
-        "add a test that checks `Y`",
-        "remove it",
-    )
+    assert (entries["mul"]["next_step"], entries["idle"]["next_step"]) == ("add a test that checks `Y`", "remove it")
     assert [op for op, each in entries.items() if each["duplicate"]] == ["kron2"]
     assert [op for op, each in entries.items() if each["on_both_lists"]] == ["idle"]
 
@@ -136,10 +129,7 @@ def test_partial_paths_are_called_out(tree):
 
 def test_views(tree):
     assert "`Y` in cpu is excluded at cpu/test_kron.py:11" in tree.run("audit", ".", "--op", "kron").out
-    assert (
-        "| Y | checked, excluded | never checked |"
-        in tree.run("audit", ".", "--all", "--format", "markdown").out
-    )
+    assert "| Y | checked, excluded | never checked |" in tree.run("audit", ".", "--all", "--format", "markdown").out
     ran = tree.run("audit", ".", "--op", "krone")
     assert ran.status == 2 and "did you mean `kron`?" in ran.err
 

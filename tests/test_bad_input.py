@@ -33,19 +33,11 @@ def capped(project):
         "tabs": ("test_a.py", VIOLATION.replace("    ", "\t").encode()),
         "gbk": (
             "test_a.py",
-            CHINESE.replace("import paddle", "# 编码 coding: gbk")
-            .replace("import numpy as np", "#")
-            .encode("gbk"),
+            CHINESE.replace("import paddle", "# 编码 coding: gbk").replace("import numpy as np", "#").encode("gbk"),
         ),
-        "latin-1": (
-            "test_a.py",
-            VIOLATION.replace("import numpy as np", "# coding: latin-1 é").encode("latin-1"),
-        ),
+        "latin-1": ("test_a.py", VIOLATION.replace("import numpy as np", "# coding: latin-1 é").encode("latin-1")),
         "chinese": ("算子 测试/test 一.py", CHINESE.encode()),
-        "python 3.14": (
-            "test_a.py",
-            VIOLATION + "type A[T = int] = T\nx = t'{A!r}'\ntry: pass\nexcept A, B: pass\n",
-        ),
+        "python 3.14": ("test_a.py", VIOLATION + "type A[T = int] = T\nx = t'{A!r}'\ntry: pass\nexcept A, B: pass\n"),
         "600 terms": ("test_a.py", VIOLATION + "x = " + " + ".join(["1"] * 600)),
     }.values(),
 )
@@ -168,9 +160,7 @@ HOSTILE = "[/b]\x1b[2J\u202e##[error]<img src=x>|@all"
 
 @pytest.mark.parametrize("output", ["text", "concise", "json", "github", "sarif", "markdown"])
 def test_source_text_and_file_names_stay_text(project, output):
-    source = op_test(
-        f"self.check_grad(['X'], 'Out', {{'{HOSTILE}'}})  # {HOSTILE}", op=f"\\n::error::{HOSTILE}"
-    )
+    source = op_test(f"self.check_grad(['X'], 'Out', {{'{HOSTILE}'}})  # {HOSTILE}", op=f"\\n::error::{HOSTILE}")
     out = project.write({"::error::\n\x1b.py": source}).run(".", "--format", output).out
     assert "NG001" in out and "[/b" in out.replace("\\", "")
     assert not any(each in out for each in ("\x1b", "\u202e", "##["))
@@ -188,9 +178,7 @@ def test_consoles_that_are_not_utf8(project, encoding):
 def test_a_terminal_gets_colour_and_no_markup(project):
     project.write({"test_a.py": op_test(f"{EXCLUDES_Y}  # [/b] [i] \x1b[2J")})
     screen, terminal = os.openpty()
-    environment = {name: value for name, value in os.environ.items() if name != "NO_COLOR"} | {
-        "TERM": "xterm"
-    }
+    environment = {name: value for name, value in os.environ.items() if name != "NO_COLOR"} | {"TERM": "xterm"}
     subprocess.run([sys.executable, "-m", "no_grad_lint", "."], stdout=terminal, env=environment, check=False)
     shown = os.read(screen, 10_000).decode()
     assert "\x1b[1;31merror" in shown and "# [/b] [i] \\x1b[2J" in shown
@@ -213,9 +201,6 @@ def test_ctrl_c_leaves_no_traceback_and_no_process(project):
     while not (project.path / "cache").exists() and process.poll() is None:
         time.sleep(0.01)
     os.killpg(process.pid, signal.SIGINT)
-    assert (process.communicate(timeout=60)[1].strip(), process.returncode) == (
-        b"no-grad-lint: interrupted",
-        130,
-    )
+    assert (process.communicate(timeout=60)[1].strip(), process.returncode) == (b"no-grad-lint: interrupted", 130)
     with pytest.raises(ProcessLookupError):
         os.killpg(process.pid, 0)

@@ -44,8 +44,7 @@ def test_an_entry_follows_the_settings(project):
 
 
 @pytest.mark.parametrize(
-    "damage",
-    [lambda data: data[: len(data) // 2], lambda data: data.replace(b"lerp", b"kron"), lambda data: b"[]"],
+    "damage", [lambda data: data[: len(data) // 2], lambda data: data.replace(b"lerp", b"kron"), lambda data: b"[]"]
 )
 def test_a_damaged_entry_is_not_believed(project, damage):
     assert ops(project.write({"tests/test_a.py": op_test(EXCLUDES_Y)})) == ["lerp"]

@@ -46,18 +46,13 @@ def test_guidance_comes_once_and_sends_a_hidden_gradient_to_the_temporary_list(p
 
 
 def test_one_finding_for_all_classes_that_inherit_a_call(project):
-    project.write(
-        {"test_a.py": VIOLATION, "test_b.py": "from test_a import TestOp\nclass TestChild(TestOp): pass\n"}
-    )
+    project.write({"test_a.py": VIOLATION, "test_b.py": "from test_a import TestOp\nclass TestChild(TestOp): pass\n"})
     assert [each["classes"] for each in project.findings(".")] == [["TestOp", "TestChild"]]
 
 
 def test_exempt_uses_are_counted_and_listed(project):
     project.write(
-        {
-            "test_a.py": op_test(EXCLUDES_Y, op="mul"),
-            "test_b.py": op_test("self.dtype = np.uint16", EXCLUDES_Y),
-        }
+        {"test_a.py": op_test(EXCLUDES_Y, op="mul"), "test_b.py": op_test("self.dtype = np.uint16", EXCLUDES_Y)}
     )
     ran = project.run(".", "--show-exempt")
     assert ran.status == 0
@@ -133,9 +128,7 @@ def test_the_whitelist_is_taken_from_flag_then_config_then_nearest_then_bundled(
         return project.run("a/b/test_a.py", *flags, "--format", "json").json["whitelist"]["path"]
 
     near = "a/whitelist/no_grad_set_white_list.py"
-    project.write(
-        {"a/b/test_a.py": VIOLATION, **dict.fromkeys([near, "configured.py", "flag.py"], whitelist())}
-    )
+    project.write({"a/b/test_a.py": VIOLATION, **dict.fromkeys([near, "configured.py", "flag.py"], whitelist())})
     assert used() == near
     assert project.write(config("whitelist = 'configured.py'")) and used() == "configured.py"
     assert used("--whitelist", "flag.py") == "flag.py"
@@ -151,9 +144,7 @@ def test_the_version_follows_the_entries_and_not_their_order(project):
     def version(text):
         return project.write({WHITELIST: text}).run(".", "--format", "json").json["whitelist"]["version"]
 
-    assert (
-        version(whitelist(["a", "b"])) == version(whitelist(["b", "a"])) != version(whitelist(["a"], ["b"]))
-    )
+    assert version(whitelist(["a", "b"])) == version(whitelist(["b", "a"])) != version(whitelist(["a"], ["b"]))
     assert version(whitelist(["a"]) + "VERSION = '7'").startswith("7+")
 
 
@@ -170,11 +161,10 @@ def test_passing_the_whitelist_checks_the_tests_that_it_governs(project):
 def test_folders_honour_gitignore_and_named_files_do_not(project):
     names = ("build/test_a.py", "src/test_b.py", "src/test_kept.py")
     project.write(
-        dict.fromkeys(names, VIOLATION)
-        | {".gitignore": "build/\n", "src/.gitignore": "test_*\n!test_kept.py\n"}
+        dict.fromkeys(names, VIOLATION) | {".gitignore": "build/\n", "src/.gitignore": "test_*\n!test_kept.py\n"}
     )
     assert [each["path"] for each in project.findings(".")] == ["src/test_kept.py"]
-    assert project.codes("build/test_a.py") == ["NG001"]
+    assert project.codes("build/test_a.py") == project.codes("build") == ["NG001"]
 
 
 def test_nothing_to_check(project):
@@ -204,11 +194,7 @@ BASE = HEADER + 'class Base(OpTest):\n    op_type = "{}"\n'
     [
         ("from base import Base", [], "near"),
         ("import sys\nsys.path.append('../../far')\nfrom base import Base", [], "far"),
-        (
-            "import sys\nsys.path.insert(0, str(Path(__file__).parents[2] / 'far'))\nfrom base import Base",
-            [],
-            "far",
-        ),
+        ("import sys\nsys.path.insert(0, str(Path(__file__).parents[2] / 'far'))\nfrom base import Base", [], "far"),
         ("from base import Base", ["import-roots = ['far']"], "far"),
         ("from far.base import *", [], "far"),
         ("import far.base\nBase = far.base.Base", [], "far"),
@@ -228,20 +214,16 @@ def test_imports_are_resolved(project, imports, settings, op):
 def test_the_harness_is_known_by_name_and_never_parsed(project, module):
     source = VIOLATION.replace("from op_test", f"from {module}")
     project.write(
-        {
-            "test_a.py": source,
-            "tests/op_test.py": "(",
-            "eager_op_test.py": "class OpTest(: self.check_grad(*a)",
-        }
+        {"test_a.py": source, "tests/op_test.py": "(", "eager_op_test.py": "class OpTest(: self.check_grad(*a)"}
     )
     assert [(each["code"], each["op_type"]) for each in project.findings(".")] == [("NG001", "lerp")]
 
 
 def test_more_harness_classes(project):
-    own = "import unittest\nclass Own(unittest.TestCase):\n    def check_grad(self, names, out, no_grad_set=None): pass\n"
-    project.write(
-        {"own.py": own, "test_a.py": VIOLATION.replace("op_test import OpTest", "own import Own as OpTest")}
+    own = (
+        "import unittest\nclass Own(unittest.TestCase):\n    def check_grad(self, names, out, no_grad_set=None): pass\n"
     )
+    project.write({"own.py": own, "test_a.py": VIOLATION.replace("op_test import OpTest", "own import Own as OpTest")})
     assert project.codes(".") == []
     assert project.write(config("harness-classes = ['Own']")).codes(".") == ["NG001"]
 

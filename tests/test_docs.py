@@ -25,9 +25,7 @@ def test_explain_takes_codes_and_names(project):
 
 
 def test_the_rules_page_has_the_text_of_explain():
-    assert rules_markdown() in (ROOT / "docs/rules.md").read_text(), (
-        "paste in the output of `rules_markdown()`"
-    )
+    assert rules_markdown() in (ROOT / "docs/rules.md").read_text(), "paste in the output of `rules_markdown()`"
 
 
 def test_every_config_key_is_documented():

@@ -8,9 +8,7 @@ from conftest import op_test
 
 
 def source(value, op="mul", checked='["X"]', **options):
-    return op_test(
-        f'self.check_grad({checked}, "Out", no_grad_set={value})', op=op, inputs=("X", "Filter"), **options
-    )
+    return op_test(f'self.check_grad({checked}, "Out", no_grad_set={value})', op=op, inputs=("X", "Filter"), **options)
 
 
 def fixed(project, content):
@@ -52,9 +50,7 @@ def test_left_alone(project, content):
 
 
 def test_a_harmful_fix_does_not_hold_back_the_others(project):
-    project.write(
-        {"test_a.py": source("set('Filter')"), "test_b.py": source("set('Filter')", check_all=False)}
-    )
+    project.write({"test_a.py": source("set('Filter')"), "test_b.py": source("set('Filter')", check_all=False)})
     notes = project.run("check", "--fix", ".").err
     assert "test_a.py:11:51: fixed" in notes and "test_b.py:11:51: not fixed" in notes and "Re-run" in notes
 
@@ -62,9 +58,7 @@ def test_a_harmful_fix_does_not_hold_back_the_others(project):
 @pytest.mark.parametrize(("encoding", "first_line"), [("gbk", "# coding: gbk"), ("utf-8-sig", "#")])
 def test_every_other_byte_stays(project, encoding, first_line):
     def dress(text):
-        text = text.replace('self.check_grad(["X"]', '名 = "字"; self.check_grad(["X"]').replace(
-            "class", "\f\nclass"
-        )
+        text = text.replace('self.check_grad(["X"]', '名 = "字"; self.check_grad(["X"]').replace("class", "\f\nclass")
         return f"{first_line}\n{text}".replace("    ", "\t").replace("\n", "\r\n").rstrip().encode(encoding)
 
     assert fixed(project, dress(source("set('Filter')"))) == dress(source("{'Filter'}"))

@@ -10,9 +10,7 @@ from conftest import EXCLUDES_Y, ROOT, op_test
 
 
 def run(*command, **options):
-    return subprocess.run(
-        [sys.executable, *map(str, command)], capture_output=True, text=True, check=False, **options
-    )
+    return subprocess.run([sys.executable, *map(str, command)], capture_output=True, text=True, check=False, **options)
 
 
 def test_the_wheel(tmp_path):
@@ -33,9 +31,7 @@ def test_the_wheel(tmp_path):
     }
     assert {name for name in zipfile.ZipFile(wheel).namelist() if ".dist-info/" not in name} == expected
 
-    assert (
-        run("-m", "pip", "install", "--no-deps", "--no-index", "--target", installed, wheel).returncode == 0
-    )
+    assert run("-m", "pip", "install", "--no-deps", "--no-index", "--target", installed, wheel).returncode == 0
     (tmp_path / "work").mkdir()
     (tmp_path / "work/test_a.py").write_text(op_test(EXCLUDES_Y))
     # -S keeps the checkout's editable install from being found.

@@ -45,9 +45,7 @@ def lab(project):
 
 
 def plant(lab, fault="pass", when='"Y" not in wanted', arguments='["X", "Y"], "Out"', more=""):
-    return lab.write(
-        {"unit/test_product.py": KERNEL.format(fault=fault, when=when, arguments=arguments) + more}
-    )
+    return lab.write({"unit/test_product.py": KERNEL.format(fault=fault, when=when, arguments=arguments) + more})
 
 
 def verdicts(ran):
@@ -86,9 +84,7 @@ def test_planted_faults(lab, fault, verdict, cause):
 def test_a_flaky_failure_is_told_apart(lab):
     mark = str(lab.path.parent / "failed-once")
     ran = probe(
-        plant(
-            lab, f"os.mkdir({mark!r}); os.abort()", when=f'"Y" not in wanted and not os.path.exists({mark!r})'
-        )
+        plant(lab, f"os.mkdir({mark!r}); os.abort()", when=f'"Y" not in wanted and not os.path.exists({mark!r})')
     )
     assert (ran.status, [each["flaky"] for each in ran.json["results"]]) == (0, [False, False, True])
 
@@ -102,9 +98,7 @@ def test_the_command_and_the_regression_test_reproduce_the_failure(lab):
     }
     pasted = "".join(f"    {line}\n" for line in failure["regression_test"].splitlines())
     plant(lab, 'gradients["X"] = np.zeros(3)', more=pasted)
-    lab.write(
-        {"white_list/no_grad_set_white_list.py": "NOT_CHECK_OP_LIST = ['product']\nNEED_TO_FIX_OP_LIST = []"}
-    )
+    lab.write({"white_list/no_grad_set_white_list.py": "NOT_CHECK_OP_LIST = ['product']\nNEED_TO_FIX_OP_LIST = []"})
     environment = os.environ | {"PYTHONPATH": os.pathsep.join(["harness", "."])}
     done = subprocess.run(
         [sys.executable, "-m", "unittest", "unit/test_product.py"],
@@ -144,10 +138,7 @@ def test_a_skipped_class_gives_way_to_the_next(lab):
     )
     assert {each["class"] for each in probe(lab).json["results"]} == {"Second"}
     everything = probe(lab, "--all-classes").json["results"]
-    assert [(each["class"], each["verdict"]) for each in everything[:2]] == [
-        ("Product", "skipped"),
-        ("Second", "ok"),
-    ]
+    assert [(each["class"], each["verdict"]) for each in everything[:2]] == [("Product", "skipped"), ("Second", "ok")]
 
 
 def test_reports(lab):
@@ -175,9 +166,7 @@ def test_what_is_missing_is_named(lab):
 def test_ctrl_c_leaves_no_process(lab):
     mark = lab.path.parent / "pids"
     plant(lab, f"open({str(mark)!r}, 'w').write(f'{{os.getpid()}} {{os.getppid()}} '); time.sleep(600)")
-    process = subprocess.Popen(
-        [sys.executable, "-m", "no_grad_lint", "probe", "unit"], start_new_session=True
-    )
+    process = subprocess.Popen([sys.executable, "-m", "no_grad_lint", "probe", "unit"], start_new_session=True)
     while process.poll() is None and not (mark.exists() and mark.read_text()):
         time.sleep(0.02)
     os.killpg(process.pid, signal.SIGINT)
@@ -190,9 +179,7 @@ def test_ctrl_c_leaves_no_process(lab):
 def test_the_examples_on_the_real_paddle(project):
     python = os.environ.get("PADDLE_PYTHON") or (importlib.util.find_spec("paddle") and sys.executable)
     if not python:
-        pytest.skip(
-            "needs the paddlepaddle==3.0.0 wheel: install it, or set PADDLE_PYTHON to a Python that has it"
-        )
+        pytest.skip("needs the paddlepaddle==3.0.0 wheel: install it, or set PADDLE_PYTHON to a Python that has it")
     ran = project.run("probe", ROOT / "examples", "--python", python, "--format", "json")
     found = {(each["op_type"], each["verdict"]) for each in ran.json["results"] if each["input"]}
     assert (ran.status, found) == (1, {("cross", "crash"), ("dot", "ok"), ("kron", "ok")})

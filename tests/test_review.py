@@ -30,9 +30,7 @@ def losses(report):
 
 
 def test_only_new_findings_are_reported(repository):
-    on_main(
-        repository, {"tests/test_old.py": VIOLATION, "tests/test_fixed.py": op_test(EXCLUDES_Y, op="outer")}
-    )
+    on_main(repository, {"tests/test_old.py": VIOLATION, "tests/test_fixed.py": op_test(EXCLUDES_Y, op="outer")})
     repository.write(
         {
             "tests/test_old.py": op_test('self.check_grad(["Y"], "Out", {"X"})', EXCLUDES_Y),
@@ -57,17 +55,13 @@ def test_moved_renamed_and_reformatted_findings_are_not_new(repository):
 
 def test_a_copy_of_an_old_finding_is_new(repository):
     on_main(repository, {"tests/test_old.py": VIOLATION})
-    assert places(review(repository.write({"tests/test_a.py": VIOLATION}))) == [
-        ("NG001", "tests/test_a.py", 11)
-    ]
+    assert places(review(repository.write({"tests/test_a.py": VIOLATION}))) == [("NG001", "tests/test_a.py", 11)]
 
 
 def test_untouched_files_count_when_their_base_changes(repository):
     child = f"from base import TestOp\nclass T(TestOp):\n    def test_y(self): {EXCLUDES_Y}\n"
     on_main(repository, {"tests/base.py": op_test(op="mul"), "tests/test_child.py": child})
-    assert places(review(repository.write({"tests/base.py": op_test()}))) == [
-        ("NG001", "tests/test_child.py", 3)
-    ]
+    assert places(review(repository.write({"tests/base.py": op_test()}))) == [("NG001", "tests/test_child.py", 3)]
     os.remove("tests/base.py")
     assert places(review(repository)) == [("NG001", "tests/test_child.py", 3)]
 
@@ -104,10 +98,7 @@ def test_paths_narrow_the_review(repository):
 def test_a_change_cannot_switch_a_rule_off_or_hide_a_file(repository):
     repository.commit({"tests/test_a.py": VIOLATION})
     repository.commit(
-        {
-            "pyproject.toml": "[tool.no-grad-lint]\nignore = ['NG001']\nexclude = ['tests']",
-            ".gitignore": "tests/",
-        }
+        {"pyproject.toml": "[tool.no-grad-lint]\nignore = ['NG001']\nexclude = ['tests']", ".gitignore": "tests/"}
     )
     report = review(repository)
     assert places(report) == [("NG001", "tests/test_a.py", 11)]
@@ -116,9 +107,7 @@ def test_a_change_cannot_switch_a_rule_off_or_hide_a_file(repository):
 
 def test_whitelist_changes_come_with_evidence(repository):
     letters = 'self.check_grad(["X"], "Out", set("Other"))'
-    repository.write(
-        {WHITELIST: whitelist(["mul", "lerp"], ["idle"]), "xpu/test_a.py": op_test(EXCLUDES_Y, letters)}
-    )
+    repository.write({WHITELIST: whitelist(["mul", "lerp"], ["idle"]), "xpu/test_a.py": op_test(EXCLUDES_Y, letters)})
     changes = {each["op_type"]: each for each in review(repository)["whitelist_changes"]}
     assert {op: (each["change"], each["needs_approval"], each["status"]) for op, each in changes.items()} == {
         "idle": ("added", True, "unused"),

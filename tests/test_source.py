@@ -6,11 +6,11 @@ from conftest import FIXTURES, ROOT
 from libcst.metadata import MetadataWrapper, PositionProvider
 
 from no_grad_lint.interpreter import HANDLERS
+from no_grad_lint.paddle.call_scan import might_pass_a_set
+from no_grad_lint.source.import_scan import imported_modules
 from no_grad_lint.source.nodes import walk
 from no_grad_lint.source.positions import Positions
 from no_grad_lint.source.syntax import parse
-from no_grad_lint.source.import_scan import imported_modules
-from no_grad_lint.paddle.call_scan import might_pass_a_set
 
 SAMPLES = [*sorted(FIXTURES.glob("executable/*.py")), ROOT / "no_grad_lint" / "interpreter" / "statements.py"]
 
@@ -21,9 +21,7 @@ def test_positions_agree_with_libcst(path, newline):
     tree = cst.parse_module(f"名 = ('字', 1)\n{path.read_text()}".replace("\n", newline))
     official, ours = MetadataWrapper(tree, unsafe_skip_copy=True).resolve(PositionProvider), Positions(tree)
     nodes = [
-        node
-        for node in walk(tree)
-        if isinstance(node, (cst.Name, cst.Call, cst.SimpleString, cst.Set, cst.Tuple))
+        node for node in walk(tree) if isinstance(node, (cst.Name, cst.Call, cst.SimpleString, cst.Set, cst.Tuple))
     ]
     assert len(nodes) > 100
     for node in nodes:
@@ -40,11 +38,7 @@ def test_a_body_that_is_parsed_apart_keeps_its_place_in_the_file():
     piece, body = outline.body_of(first.body.body[0])
     call = next(node for node in walk(body) if isinstance(node, cst.Call))
     spans = [piece.span(call), piece.span(call.args[0].value), outline.name_span(second)]
-    assert [(each.line, each.column, each.end_column) for each in spans] == [
-        (6, 16, 22),
-        (6, 18, 21),
-        (9, 7, 8),
-    ]
+    assert [(each.line, each.column, each.end_column) for each in spans] == [(6, 16, 22), (6, 18, 21), (9, 7, 8)]
 
 
 def test_every_kind_of_expression_and_statement_has_a_handler():

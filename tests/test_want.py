@@ -17,9 +17,7 @@ def wanted():
     for path in FOLDER.rglob("*.py"):
         for number, line in enumerate(path.read_text().splitlines(), 1):
             for code, severity in re.findall(r"(NG\d+)(?:\((\w+)\))?", line.partition("# want:")[2]):
-                marks[
-                    path.relative_to(FOLDER).as_posix(), number, code, severity or rule_named(code).severity
-                ] += 1
+                marks[path.relative_to(FOLDER).as_posix(), number, code, severity or rule_named(code).severity] += 1
     return marks
 
 
@@ -30,9 +28,7 @@ def cases(project):
 
 
 def test_findings_are_those_wanted(cases):
-    found = Counter(
-        (each["path"], each["line"], each["code"], each["severity"]) for each in cases.findings(".")
-    )
+    found = Counter((each["path"], each["line"], each["code"], each["severity"]) for each in cases.findings("."))
     assert (wanted() - found, found - wanted()) == (Counter(), Counter())
 
 

@@ -30,9 +30,7 @@ from no_grad_lint.paddle.precision import is_bfloat16
 from no_grad_lint.source.syntax import Site
 
 
-def observe_check(
-    vm: Machine, method: str, call: Call, test_name: str, record: Callable[[GradCheck], None]
-) -> None:
+def observe_check(vm: Machine, method: str, call: Call, test_name: str, record: Callable[[GradCheck], None]) -> None:
     """Record one check for each combination of values that the call may have."""
     arguments = {name: call.get(position, name, None) for position, name in enumerate(CHECKS[method], 1)}
     test = call.get(0)
@@ -107,9 +105,7 @@ def _where_passed(vm: Machine, call: Call, value: Value) -> Site | None:
         chain.append(outer)
     sites = [each.site for each in chain if each.site is not None]
     if chain[-1].site is None:  # it came from a table of cases, perhaps through a decorator's `*args`
-        sites = [
-            site for site in sites if not any(arg.star for arg in getattr(site.node, "args", ()))
-        ] or sites[:1]
+        sites = [site for site in sites if not any(arg.star for arg in getattr(site.node, "args", ()))] or sites[:1]
     return sites[-1] if sites else _innermost_site(vm)
 
 

@@ -75,9 +75,7 @@ class Runner:
     def _run_test(self, test: Instance, key: object) -> None:
         vm = self._vm
         vm.apply(
-            get_attribute(vm, test, key)
-            if isinstance(key, str)
-            else Bound(inherited(vm, test.cls.mro, key), test)
+            get_attribute(vm, test, key) if isinstance(key, str) else Bound(inherited(vm, test.cls.mro, key), test)
         )
 
 

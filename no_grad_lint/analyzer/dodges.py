@@ -24,12 +24,7 @@ def find_dodges(path: str, nodes: list[Found], op_types: Mapping[Class, Names]) 
                     ops_under[holder.site].update(ops)
                     emptied.update(dict.fromkeys(_emptied_tests(holder), holder))
     dodges = [
-        Dodge(
-            "emptied-test",
-            site.name_span,
-            f"{cls.name}.{site.node.name.value}",
-            tuple(sorted(ops_under[cls.site])),
-        )  # type: ignore[attr-defined]
+        Dodge("emptied-test", site.name_span, f"{cls.name}.{site.node.name.value}", tuple(sorted(ops_under[cls.site])))  # type: ignore[attr-defined]
         for site, cls in emptied.items()
     ]
     for found in nodes:
@@ -44,8 +39,6 @@ def _emptied_tests(cls: Class) -> Iterator[Site]:
     for name, method in cls.data.items():
         if isinstance(name, str) and name.startswith("test") and type(method) is Function:
             overridden = (base.data.get(name) for base in cls.mro[1:])
-            if "grad" in name or any(
-                type(each) is Function and "check_grad" in each.text for each in overridden
-            ):
+            if "grad" in name or any(type(each) is Function and "check_grad" in each.text for each in overridden):
                 if isinstance(method.node, cst.FunctionDef) and is_empty(method.piece, method.node):
                     yield Site(method.piece, method.node)

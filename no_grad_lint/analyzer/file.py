@@ -128,17 +128,13 @@ class _Analysis:
 
     def _keep_module_level_checks(self, path: str) -> None:
         if self._checks:
-            self._classes[Class("<module>", (), {})] = OpClass(
-                "<module>", Span(path), tuple(self._checks), ()
-            )
+            self._classes[Class("<module>", (), {})] = OpClass("<module>", Span(path), tuple(self._checks), ())
 
     def _visit_class(self, name: str, cls: Class) -> None:
         if cls.site is None:
             return
         is_op_test, is_test = self._is_op_test(cls), self._library.harness.test_case in cls.mro
-        has_own_check = any(
-            type(holder.data.get(name)) is Function for holder in cls.mro for name in harness.CHECKS
-        )
+        has_own_check = any(type(holder.data.get(name)) is Function for holder in cls.mro for name in harness.CHECKS)
         if is_op_test or (is_test and has_own_check):
             self._claim(cls)
         if is_op_test and self._sets.might_run(cls):
@@ -217,9 +213,7 @@ class _Analysis:
             data = self._read(path)
         except Unreadable:
             return False
-        return not harness.is_harness(path, data) and any(
-            name.encode() in data for name in self._whitelist_modules
-        )
+        return not harness.is_harness(path, data) and any(name.encode() in data for name in self._whitelist_modules)
 
     def _imported_whitelist_names(self, module: Module) -> dict[str, str]:
         """The globals that hold the whitelist or its lists by way of another module."""
@@ -236,9 +230,7 @@ class _Analysis:
                     if type(each) is External and describe_target(each.path, self._whitelist_modules):
                         found[str(key)] = each.path
 
-        sources = {
-            path for (importer, _), path in self.vm.imports.items() if path and importer == module.path
-        }
+        sources = {path for (importer, _), path in self.vm.imports.items() if path and importer == module.path}
         if any(map(self._names_whitelist, sources)):
             run_limited(self.vm, Site(module.piece, module.piece.statements[0]), follow_imports)
         return found

@@ -58,17 +58,13 @@ def plain_calls(calls: list[Found]) -> Iterator[PlainCall]:
             by_keyword = [arg.value for arg in call.args if dotted_name(arg.keyword) == "no_grad_set"]
             if any(map(_is_collection, by_keyword or positional[len(parameters) - 1 : len(parameters)])):
                 yield PlainCall(
-                    site.name_span,
-                    site.span,
-                    holder.piece.start_of(cst.ensure_type(holder.node, cst.FunctionDef)),
+                    site.name_span, site.span, holder.piece.start_of(cst.ensure_type(holder.node, cst.FunctionDef))
                 )
 
 
 def _holder(within: tuple[Site, ...]) -> Site | None:
     """The innermost method, or else the outermost function."""
-    start = max(
-        (index + 1 for index, site in enumerate(within) if type(site.node) is cst.ClassDef), default=0
-    )
+    start = max((index + 1 for index, site in enumerate(within) if type(site.node) is cst.ClassDef), default=0)
     return within[start] if start < len(within) else None
 
 
@@ -95,9 +91,7 @@ def is_empty(piece: Piece, function: cst.FunctionDef) -> bool:
     """Whether a function does nothing, or returns before it does anything."""
     suite = piece.body_of(function)[1]
     for line in suite.body if isinstance(suite, cst.IndentedBlock) else [suite]:
-        for statement in (
-            line.body if isinstance(line, (cst.SimpleStatementLine, cst.SimpleStatementSuite)) else [line]
-        ):
+        for statement in line.body if isinstance(line, (cst.SimpleStatementLine, cst.SimpleStatementSuite)) else [line]:
             match statement:
                 case cst.Return(value=None | cst.Name()):
                     return True

@@ -73,9 +73,7 @@ class _Aliases:
             case cst.Assign(targets=targets, value=value):
                 for target in targets:
                     self._bind(target.target, value, scope)
-            case cst.AnnAssign(target=target, value=value) | cst.NamedExpr(target=target, value=value) if (
-                value
-            ):
+            case cst.AnnAssign(target=target, value=value) | cst.NamedExpr(target=target, value=value) if value:
                 self._bind(target, value, scope)
             case cst.For(target=target, iter=cst.Tuple(elements=elements) | cst.List(elements=elements)):
                 for element in elements:
@@ -110,9 +108,7 @@ class _Aliases:
                 return self.named_by(first.value, rest[0].value if rest else None, scope)
         return set()
 
-    def named_by(
-        self, owner: cst.BaseExpression, name: cst.BaseExpression | None, scope: tuple[Site, ...]
-    ) -> set[str]:
+    def named_by(self, owner: cst.BaseExpression, name: cst.BaseExpression | None, scope: tuple[Site, ...]) -> set[str]:
         """What the leading arguments of `getattr`, `setattr` or `patch` stand for."""
         if text := _text(owner):
             return {text}
@@ -133,9 +129,7 @@ def _text(node: cst.CSTNode) -> str:
     return value if isinstance(value, str) else ""
 
 
-def whitelist_edits(
-    nodes: list[Found], modules: Collection[str], imported: Mapping[str, str]
-) -> Iterator[Remark]:
+def whitelist_edits(nodes: list[Found], modules: Collection[str], imported: Mapping[str, str]) -> Iterator[Remark]:
     """`imported` maps the globals that came through other modules to the dotted names that they hold."""
     aliases = _Aliases(modules, imported)
     for site, scope in nodes * 2:  # twice, for a name that is used above the line that binds it
@@ -162,8 +156,7 @@ def _changed_by(
                 is_unbound = dotted_name(function.value) == "list" and args
                 yield node, aliases.paths_of(args[0].value if is_unbound else function.value, scope)
             elif args and (
-                name in _PATCHERS
-                or any(path.endswith(".patch") for path in aliases.paths_of(function, scope))
+                name in _PATCHERS or any(path.endswith(".patch") for path in aliases.paths_of(function, scope))
             ):
                 if dotted_name(function) != "dict":
                     yield node, aliases.named_by(args[0].value, args[1].value if args[1:] else None, scope)

@@ -88,10 +88,7 @@ class AuditResult:
 
 
 def audit(
-    paths: Sequence[str],
-    options: Options | None = None,
-    ops: Sequence[str] = (),
-    progress: Progress = no_progress,
+    paths: Sequence[str], options: Options | None = None, ops: Sequence[str] = (), progress: Progress = no_progress
 ) -> AuditResult:
     """Audit files and folders, for all ops or those named. Raises `LintError` if that cannot be done."""
     surveyor = Surveyor(options or Options())
@@ -116,14 +113,10 @@ def audit(
         ],
         dodges=[dodge for facts in all_facts for dodge in facts.dodges],
         higher_order=list(_one_per_call([check for facts in all_facts for check in facts.higher_order])),
-        problems=list(
-            dict.fromkeys(each for facts in all_facts for each in (*facts.unreadable, *facts.limits))
-        ),
+        problems=list(dict.fromkeys(each for facts in all_facts for each in (*facts.unreadable, *facts.limits))),
         whitelists=surveyed.whitelists,
         partly_covered=sorted(set(partial.values())),
-        definitions=sorted(
-            {each.definitions.folder for each in set(found.files.values()) if each.definitions}
-        ),
+        definitions=sorted({each.definitions.folder for each in set(found.files.values()) if each.definitions}),
         files_seen=len(found.files),
     )
     return _narrowed(result, ops) if ops else result
@@ -136,8 +129,7 @@ def _has_other_tests(surveyor: Surveyor, policy: Policy, seen: set[str]) -> bool
         and os.path.isfile(path)
         and path != policy.whitelist.path
         and triage.matters(path, Interest.TESTS)
-        and surveyor.policies.policy(policy.project, os.path.dirname(path)).whitelist.path
-        == policy.whitelist.path
+        and surveyor.policies.policy(policy.project, os.path.dirname(path)).whitelist.path == policy.whitelist.path
         for path in triage.resolver.walker.python_files(policy.governed_folder)
     )
 
@@ -146,11 +138,7 @@ def _call_rows(evidence: Evidence) -> dict[CallRow, list[str]]:
     rows: defaultdict[CallRow, dict[str, None]] = defaultdict(dict)
     for use in evidence.uses:
         check, value = use.check, use.check.no_grad_set
-        inputs = (
-            None
-            if check.inputs is None
-            else tuple(sorted(each.name for each in check.inputs if each.present))
-        )
+        inputs = None if check.inputs is None else tuple(sorted(each.name for each in check.inputs if each.present))
         span = check.span
         row = CallRow(
             span.path,

@@ -39,19 +39,13 @@ class OpMatrix:
     @property
     def unchecked_inputs(self) -> list[str]:
         """Those that no backend checks."""
-        return [
-            name
-            for name, row in self.cells.items()
-            if {cell.state for cell in row.values()} == {"never-checked"}
-        ]
+        return [name for name, row in self.cells.items() if {cell.state for cell in row.values()} == {"never-checked"}]
 
     @property
     def is_probe_candidate(self) -> bool:
         """Several inputs have gradients, and no test runs with any of them excluded."""
         checked = self.checked_inputs
-        return len(checked) > 1 and not any(
-            cell.excluded_at for name in checked for cell in self.cells[name].values()
-        )
+        return len(checked) > 1 and not any(cell.excluded_at for name in checked for cell in self.cells[name].values())
 
 
 @dataclass
@@ -69,9 +63,7 @@ def build_matrices(evidence: Evidence) -> list[OpMatrix]:
         backend = os.path.dirname(path)
         for seen in {each for cls in facts.classes for each in (*cls.checks, *cls.subjects)}:
             if seen.op_type is not None:
-                sightings = ops.get(seen.op_type) or ops.setdefault(
-                    seen.op_type, _Sightings(evidence.policy(path))
-                )
+                sightings = ops.get(seen.op_type) or ops.setdefault(seen.op_type, _Sightings(evidence.policy(path)))
                 sightings.inputs[backend].update(each for each in seen.inputs or () if each.present)
                 if isinstance(seen, GradCheck):
                     sightings.checks[backend].add(seen)

@@ -41,9 +41,7 @@ def _print_as(output: str, document: Callable[[], dict[str, Any]], blocks: Itera
 @paths_argument
 @format_option(*_FINDING_FORMATS)
 @rule_options
-@click.option(
-    "--fix", is_flag=True, help='Rewrite set("Filter") and ("Filter") as {"Filter"}, where that is safe.'
-)
+@click.option("--fix", is_flag=True, help='Rewrite set("Filter") and ("Filter") as {"Filter"}, where that is safe.')
 @click.option("--diff", is_flag=True, help="Show what --fix would change, in place of the report.")
 @click.option("--show-exempt", is_flag=True, help="List the uses that the whitelist or bfloat16 exempts.")
 @click.option("--stdin-filename", metavar="PATH", help="The path that `-`, standard input, stands for.")
@@ -76,9 +74,7 @@ def check(
     return result.failed
 
 
-def _with_standard_input(
-    paths: tuple[str, ...], name: str | None
-) -> tuple[tuple[str, ...], dict[str, bytes]]:
+def _with_standard_input(paths: tuple[str, ...], name: str | None) -> tuple[tuple[str, ...], dict[str, bytes]]:
     if "-" not in paths and (paths or not name):
         if name:
             raise click.UsageError("--stdin-filename goes with `-` as a path")
@@ -103,9 +99,7 @@ def _fix(paths: tuple[str, ...], options: Options, *, is_preview: bool) -> None:
 @paths_argument
 @click.option("--base", required=True, metavar="REV", help="The branch that the change is to be merged into.")
 @click.option("--head", metavar="REV", help="Review this commit instead of the working tree.")
-@click.option(
-    "--reviews", type=click.File("rb"), metavar="FILE|-", help="The pull request's reviews, as JSON from gh."
-)
+@click.option("--reviews", type=click.File("rb"), metavar="FILE|-", help="The pull request's reviews, as JSON from gh.")
 @format_option(*_FINDING_FORMATS)
 @rule_options
 @project_options
@@ -129,11 +123,7 @@ def review(
 @paths_argument
 @format_option("text", "markdown", "json")
 @click.option(
-    "--op",
-    "ops",
-    metavar="NAME",
-    multiple=True,
-    help="Only this op, with the calls behind each cell. Repeatable.",
+    "--op", "ops", metavar="NAME", multiple=True, help="Only this op, with the calls behind each cell. Repeatable."
 )
 @click.option("--all", "everything", is_flag=True, help="Show everything, not just what needs attention.")
 @project_options
@@ -146,11 +136,7 @@ def audit(paths: tuple[str, ...], output: str, ops: tuple[str, ...], everything:
 
     with progress_bar("Auditing") as progress:
         result = audit(paths or ["."], Options(**flags), ops, progress)
-    _print_as(
-        output,
-        lambda: audit_document(result),
-        render_audit(result, everything=everything, with_calls=bool(ops)),
-    )
+    _print_as(output, lambda: audit_document(result), render_audit(result, everything=everything, with_calls=bool(ops)))
 
 
 @click.command()
@@ -185,9 +171,7 @@ def probe(paths: tuple[str, ...], output: str, python: str | None, timeout: floa
         result = probe(paths, selection, python, timeout, Options(**flags), progress)
     _print_as(output, lambda: probe_document(result), render_probe(result))
     if result.is_empty:
-        raise LintError(
-            "nothing could be probed: every test was skipped or failed as written; the report says why"
-        )
+        raise LintError("nothing could be probed: every test was skipped or failed as written; the report says why")
     return bool(result.failures)
 
 

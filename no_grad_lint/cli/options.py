@@ -19,9 +19,7 @@ def _together(*decorators: Callable[[Any], Any]) -> Callable[[Command], Command]
     return apply
 
 
-def _rule_names(
-    context: click.Context, parameter: click.Parameter, values: tuple[str, ...]
-) -> tuple[str, ...] | None:
+def _rule_names(context: click.Context, parameter: click.Parameter, values: tuple[str, ...]) -> tuple[str, ...] | None:
     names = tuple(name for value in values for name in value.replace(",", " ").split())
     if values and not names and parameter.name == "select":
         raise click.BadParameter("it names no rule")
@@ -30,12 +28,7 @@ def _rule_names(
 
 def format_option(*formats: str) -> Callable[[Command], Command]:
     return click.option(
-        "--format",
-        "output",
-        type=click.Choice(formats),
-        default="text",
-        show_default=True,
-        help="The report's format.",
+        "--format", "output", type=click.Choice(formats), default="text", show_default=True, help="The report's format."
     )
 
 
@@ -51,18 +44,10 @@ project_options = _together(
         callback=lambda context, parameter, values: values or None,
         help="Leave out the paths that match, in .gitignore syntax. Repeatable.",
     ),
+    click.option("--no-cache", "use_cache", flag_value=False, default=True, help="Neither read nor write the cache."),
+    click.option("--cache-dir", metavar="FOLDER", help="Keep the cache here instead of in the user's cache folder."),
     click.option(
-        "--no-cache", "use_cache", flag_value=False, default=True, help="Neither read nor write the cache."
-    ),
-    click.option(
-        "--cache-dir", metavar="FOLDER", help="Keep the cache here instead of in the user's cache folder."
-    ),
-    click.option(
-        "--jobs",
-        "-j",
-        type=click.IntRange(1),
-        metavar="N",
-        help="Use at most N processes.  [default: one a core]",
+        "--jobs", "-j", type=click.IntRange(1), metavar="N", help="Use at most N processes.  [default: one a core]"
     ),
 )
 
@@ -74,8 +59,6 @@ rule_options = _together(
         callback=_rule_names,
         help="Report only these rules: codes or names, with commas between.",
     ),
-    click.option(
-        "--ignore", metavar="RULES", multiple=True, callback=_rule_names, help="Do not report these rules."
-    ),
+    click.option("--ignore", metavar="RULES", multiple=True, callback=_rule_names, help="Do not report these rules."),
     click.option("--strict/--no-strict", default=None, help="Fail on warnings too."),
 )

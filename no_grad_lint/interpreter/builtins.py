@@ -6,12 +6,7 @@ import builtins
 from collections.abc import Callable
 from typing import Any
 
-from no_grad_lint.interpreter.attributes import (
-    declared_attribute,
-    get_attribute,
-    set_attribute,
-    undeclared_attribute,
-)
+from no_grad_lint.interpreter.attributes import declared_attribute, get_attribute, set_attribute, undeclared_attribute
 from no_grad_lint.interpreter.containers import compute, extend, forget, items_of, put
 from no_grad_lint.interpreter.definitions import make_class
 from no_grad_lint.interpreter.machine import Machine
@@ -132,9 +127,7 @@ def _any(vm: Machine, call: Call) -> Value:
 
 def _all(vm: Machine, call: Call) -> Value:
     items = items_of(vm, call.get(0))
-    return (
-        items if isinstance(items, Unknown) else negate(vm, any_of(vm, (negate(vm, item) for item in items)))
-    )
+    return items if isinstance(items, Unknown) else negate(vm, any_of(vm, (negate(vm, item) for item in items)))
 
 
 def _by_name(action: Callable[[Machine, Value, str, Call], Value]) -> Method:
@@ -176,15 +169,11 @@ def _type(vm: Machine, call: Call) -> Value:
     if len(call.args) != 3:
         if type(first) is Instance:
             return first.cls
-        return next(
-            (BUILTINS[name] for name, kind in _TYPES.items() if _is_exactly(first, kind)), Unknown("a type")
-        )
+        return next((BUILTINS[name] for name, kind in _TYPES.items() if _is_exactly(first, kind)), Unknown("a type"))
     bases, namespace = items_of(vm, call.args[1]), vm.pick(call.args[2])
     bases = (bases,) if isinstance(bases, Unknown) else tuple(vm.pick(base) for base in bases)
     fallback = next((base.name for base in bases if type(base) is Class), "?")
-    data = (
-        dict(namespace.data) if type(namespace) is Dict else {OPEN: Unknown("the attributes given to `type`")}
-    )
+    data = dict(namespace.data) if type(namespace) is Dict else {OPEN: Unknown("the attributes given to `type`")}
     data.pop("__name__", None)
     return make_class(vm, first if isinstance(first, str) else fallback, bases, data, call)
 
@@ -225,9 +214,7 @@ def _isinstance(vm: Machine, call: Call) -> Value:
             return isinstance(value, _TYPES[name])
         if type(value) is Instance:
             return _is_subclass(value.cls, kind)
-        is_library_class = type(kind) is External and not kind.path.startswith(
-            ("collections", "numbers", "typing")
-        )
+        is_library_class = type(kind) is External and not kind.path.startswith(("collections", "numbers", "typing"))
         return False if type(kind) is Class or is_library_class else Unknown("a type that is not evaluated")
 
     return any_of(vm, map(is_a, wanted if isinstance(wanted, tuple) else [wanted]))
@@ -235,9 +222,7 @@ def _isinstance(vm: Machine, call: Call) -> Value:
 
 def _issubclass(vm: Machine, call: Call) -> Value:
     cls, wanted = vm.pick(call.get(0)), vm.pick(call.get(1))
-    return any_of(
-        vm, (_is_subclass(cls, kind) for kind in (wanted if isinstance(wanted, tuple) else [wanted]))
-    )
+    return any_of(vm, (_is_subclass(cls, kind) for kind in (wanted if isinstance(wanted, tuple) else [wanted])))
 
 
 def _is_subclass(cls: Value, kind: Value) -> Value:

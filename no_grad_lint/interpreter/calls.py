@@ -51,7 +51,7 @@ def _call_function(vm: Machine, function: Function, call: Call) -> Value:
     )
     if is_deep:
         vm.limits.setdefault(site, "its calls go deeper than the limit")
-        return _give_up(vm, function, call)
+        return Unknown("a call that goes too deep")
     vm.entered.add(site)
     return _enter(vm, function, call)
 
@@ -93,9 +93,7 @@ def _give_up(vm: Machine, function: Function, call: Call) -> Unknown:
 
 def _enter(vm: Machine, function: Function, call: Call) -> Value:
     closure, node = function.closure, function.node
-    piece, body = (
-        function.piece.body_of(node) if isinstance(node, cst.FunctionDef) else (function.piece, node.body)
-    )
+    piece, body = function.piece.body_of(node) if isinstance(node, cst.FunctionDef) else (function.piece, node.body)
     scope = Scope(closure.module, piece, closure, _bind_arguments(vm, function, call))
     scope.receiver = call.args[0] if call.args else ABSENT
     if "yield" in piece.text and isinstance(body, cst.BaseSuite) and cst.Yield in piece.kinds_in(body):

@@ -64,9 +64,7 @@ def is_on_arrays(function: Function, call: Call) -> bool:
     text = function.text
     return (
         ("range(" in text or text.count("np.") > 2)
-        and any(
-            isinstance(arg, Unknown) and not arg.may_be_none for arg in (*call.args, *call.keywords.values())
-        )
+        and any(isinstance(arg, Unknown) and not arg.may_be_none for arg in (*call.args, *call.keywords.values()))
         and not _matches(_TELLS, text)
     )
 

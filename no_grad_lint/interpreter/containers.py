@@ -70,9 +70,7 @@ def items_of(vm: Machine, value: Value) -> Items:
         return items_of(vm, vm.apply(method))
     if type(value) is Generator:
         return items_of(vm, _drain(vm, value))
-    return (
-        value.another() if isinstance(value, Unknown) else Unknown("an object whose items are not evaluated")
-    )
+    return value.another() if isinstance(value, Unknown) else Unknown("an object whose items are not evaluated")
 
 
 def entries_of(vm: Machine, mapping: Dict) -> dict[Any, Value] | Unknown:

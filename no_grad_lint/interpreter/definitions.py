@@ -40,9 +40,7 @@ def define_class(vm: Machine, node: cst.ClassDef, scope: Scope) -> None:
     _decorate(vm, node, cls, scope)
 
 
-def make_class(
-    vm: Machine, name: str, bases: Sequence[Value], namespace: dict[Any, Value], call: Call
-) -> Class:
+def make_class(vm: Machine, name: str, bases: Sequence[Value], namespace: dict[Any, Value], call: Call) -> Class:
     known = [
         base if isinstance(base, Class) else vm.library.base_class(base)
         for base in bases

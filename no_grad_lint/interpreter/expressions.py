@@ -10,16 +10,7 @@ import libcst as cst
 
 from no_grad_lint.interpreter import operators
 from no_grad_lint.interpreter.attributes import get_attribute
-from no_grad_lint.interpreter.containers import (
-    Items,
-    compute,
-    concatenate,
-    extend,
-    items_of,
-    put,
-    too_large,
-    update,
-)
+from no_grad_lint.interpreter.containers import Items, compute, concatenate, extend, items_of, put, too_large, update
 from no_grad_lint.interpreter.loops import iterate
 from no_grad_lint.interpreter.machine import Handler, Machine
 from no_grad_lint.interpreter.names import assign, load, subscript_index
@@ -112,9 +103,7 @@ def _elements(vm: Machine, node: cst.Tuple | cst.List | cst.Set, scope: Scope) -
     def spread() -> Items:
         items: Items = ()
         for element, value in zip(node.elements, values, strict=True):
-            items = concatenate(
-                items, items_of(vm, value) if type(element) is cst.StarredElement else (value,)
-            )
+            items = concatenate(items, items_of(vm, value) if type(element) is cst.StarredElement else (value,))
         return items
 
     return vm.cases(spread)
@@ -141,20 +130,14 @@ def _dict(vm: Machine, node: cst.Dict, scope: Scope) -> Dict:
     return mapping
 
 
-def _comprehend(
-    vm: Machine, node: cst.CSTNode, clause: cst.CompFor, scope: Scope, emit: Callable[[], None]
-) -> None:
+def _comprehend(vm: Machine, node: cst.CSTNode, clause: cst.CompFor, scope: Scope, emit: Callable[[], None]) -> None:
     def turn(item: Value) -> None:
         assign(vm, clause.target, item, scope)
         passes(clause.ifs)
 
     def passes(filters: Sequence[cst.CompIf]) -> None:
         if filters:
-            vm.branch(
-                operators.truth(vm, vm.eval(filters[0].test, scope)),
-                lambda: passes(filters[1:]),
-                lambda: None,
-            )
+            vm.branch(operators.truth(vm, vm.eval(filters[0].test, scope)), lambda: passes(filters[1:]), lambda: None)
         elif clause.inner_for_in:
             _comprehend(vm, node, clause.inner_for_in, scope, emit)
         else:
@@ -208,9 +191,7 @@ _UNARY = {cst.Minus: operator.neg, cst.Plus: operator.pos, cst.BitInvert: operat
 
 
 def _binary(vm: Machine, node: cst.BinaryOperation, scope: Scope) -> Value:
-    return operators.binary(
-        vm, symbol_of(node.operator), vm.eval(node.left, scope), vm.eval(node.right, scope)
-    )
+    return operators.binary(vm, symbol_of(node.operator), vm.eval(node.left, scope), vm.eval(node.right, scope))
 
 
 def _unary(vm: Machine, node: cst.UnaryOperation, scope: Scope) -> Value:
@@ -301,11 +282,7 @@ def _call(vm: Machine, node: cst.Call, scope: Scope) -> Value:
     target = callee.function if type(callee) is Bound else callee
     args = node.args
     if type(target) is Native and target.reads is not None:
-        args = [
-            arg
-            for arg in args
-            if arg.star == "**" or (arg.keyword.value if arg.keyword else "*") in target.reads
-        ]
+        args = [arg for arg in args if arg.star == "**" or (arg.keyword.value if arg.keyword else "*") in target.reads]
     return with_arguments(vm, node, args, scope, partial(vm.call, callee))
 
 
@@ -324,9 +301,7 @@ def with_arguments(
     return use(call)
 
 
-def _spread(
-    vm: Machine, start: Call, rest: list[tuple[cst.Arg, Value]], use: Callable[[Call], Value]
-) -> Value:
+def _spread(vm: Machine, start: Call, rest: list[tuple[cst.Arg, Value]], use: Callable[[Call], Value]) -> Value:
     call = start.with_args(list(start.args), dict(start.keywords))
     for arg, value in rest:
         if arg.keyword:

@@ -94,10 +94,7 @@ def _any_number_of_turns(vm: Machine, why: Unknown, turn: Action) -> Value:
     def widen(condition: object, new: Value, old: Value) -> Value:
         if old is not ABSENT and old is not None and not isinstance(old, Unknown) and new is not old:
             changed.append(True)
-            if any(
-                isinstance(each, (int, float, str, tuple)) and type(each) is not bool
-                for each in alternatives(old)
-            ):
+            if any(isinstance(each, (int, float, str, tuple)) and type(each) is not bool for each in alternatives(old)):
                 return why.another()
         elif old is None and new is not None and not isinstance(new, (Jump, Either, Unknown)):
             changed.append(True)

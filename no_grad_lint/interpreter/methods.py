@@ -42,9 +42,7 @@ def method_of(receiver: Value, name: str) -> Value:
     kind = next((real for own, real in _KINDS if isinstance(receiver, own)), None)
     if kind is None or name.startswith("_") or not hasattr(kind, name):
         return ABSENT
-    method = _METHODS.get((kind, name)) or (
-        _rewriting(kind, name) if name in _MUTATORS else _pure(kind, name)
-    )
+    method = _METHODS.get((kind, name)) or (_rewriting(kind, name) if name in _MUTATORS else _pure(kind, name))
     return Bound(Native(method), receiver)
 
 
@@ -79,11 +77,7 @@ def _rewriting(kind: type, name: str) -> Method:
         if isinstance(result, Collection):
             vm.write(call.args[0], ITEMS, result.data[ITEMS])
         else:
-            forget(
-                vm,
-                call.args[0],
-                result if isinstance(result, Unknown) else Unknown(f"`{kind.__name__}.{name}`"),
-            )
+            forget(vm, call.args[0], result if isinstance(result, Unknown) else Unknown(f"`{kind.__name__}.{name}`"))
 
     return run
 
@@ -101,12 +95,7 @@ def _extend(vm: Machine, call: Call) -> None:
 
 def _insert(vm: Machine, call: Call) -> None:
     index = vm.pick(call.get(1, default=0))
-    set_item(
-        vm,
-        call.args[0],
-        slice(index, index) if isinstance(index, int) else index,
-        (call.get(2, default=None),),
-    )
+    set_item(vm, call.args[0], slice(index, index) if isinstance(index, int) else index, (call.get(2, default=None),))
 
 
 def _pop_item(vm: Machine, call: Call) -> Value:
@@ -192,9 +181,7 @@ def _update(vm: Machine, call: Call) -> None:
 
 
 _KINDS: list[tuple[type, type]] = [(str, str), (List, list), (Dict, dict), (Set, set), (tuple, tuple)]
-_MUTATORS = frozenset(
-    {"sort", "reverse", "difference_update", "intersection_update", "symmetric_difference_update"}
-)
+_MUTATORS = frozenset({"sort", "reverse", "difference_update", "intersection_update", "symmetric_difference_update"})
 _METHODS: dict[tuple[type, str], Method] = {
     (list, "append"): _append,
     (list, "extend"): _extend,

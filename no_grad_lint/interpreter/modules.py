@@ -10,16 +10,7 @@ import libcst as cst
 
 from no_grad_lint.interpreter.machine import Machine
 from no_grad_lint.interpreter.state import Action, LimitReached, Raised
-from no_grad_lint.interpreter.values import (
-    ABSENT,
-    Either,
-    External,
-    Module,
-    Scope,
-    Unknown,
-    Value,
-    alternatives,
-)
+from no_grad_lint.interpreter.values import ABSENT, Either, External, Module, Scope, Unknown, Value, alternatives
 from no_grad_lint.source.imports import is_library
 from no_grad_lint.source.nodes import dotted_name
 from no_grad_lint.source.syntax import Site, parse
@@ -136,9 +127,7 @@ def module_attribute(vm: Machine, module: Module, name: str) -> Value:
 def starred(vm: Machine, module: Module, name: str) -> Value:
     """What a module may have got by `import *` from one that is not evaluated."""
     candidates = [vm.external(f"{star}.{name}") for star in reversed(module.stars)]
-    return next(
-        (each for each in candidates if type(each) is not External), candidates[0] if candidates else ABSENT
-    )
+    return next((each for each in candidates if type(each) is not External), candidates[0] if candidates else ABSENT)
 
 
 def _defer(vm: Machine, name: str, load: Action) -> Value:
@@ -171,18 +160,14 @@ def run_import(vm: Machine, node: cst.Import, scope: Scope, bind: Callable[[str,
             bind(dotted_name(alias.asname.name), module)
         elif "." in name:
             if not is_library(name):
-                vm.externals[name] = force(
-                    vm, module
-                )  # for `a.b` to find, where `a` is no more than a folder
+                vm.externals[name] = force(vm, module)  # for `a.b` to find, where `a` is no more than a folder
             top = name.partition(".")[0]
             bind(top, _defer(vm, top, partial(import_module, vm, top, importer)))
         else:
             bind(name, module)
 
 
-def run_import_from(
-    vm: Machine, node: cst.ImportFrom, scope: Scope, bind: Callable[[str, Value], None]
-) -> None:
+def run_import_from(vm: Machine, node: cst.ImportFrom, scope: Scope, bind: Callable[[str, Value], None]) -> None:
     importer = scope.module.path
     source = "." * len(node.relative) + dotted_name(node.module)
     _note_risk(vm, source, importer)

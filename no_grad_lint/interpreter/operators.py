@@ -72,9 +72,7 @@ def truth(vm: Machine, value: Value) -> Value:
     if isinstance(value, (Collection, Dict)):
         items = vm.cases(lambda: items if isinstance(items := items_of(vm, value), Unknown) else bool(items))
         return truth(vm, items)
-    if type(value) is Instance and (
-        method := special_method(value, "__bool__") or special_method(value, "__len__")
-    ):
+    if type(value) is Instance and (method := special_method(value, "__bool__") or special_method(value, "__len__")):
         return truth(vm, vm.apply(method))
     return bool(value) if isinstance(value, (*SCALARS, tuple, range)) else True
 

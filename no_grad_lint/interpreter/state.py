@@ -8,16 +8,7 @@ from functools import partial
 from operator import is_
 from typing import Any, NamedTuple
 
-from no_grad_lint.interpreter.values import (
-    ABSENT,
-    CLOCK,
-    SCALARS,
-    Cells,
-    Either,
-    Unknown,
-    Value,
-    alternatives,
-)
+from no_grad_lint.interpreter.values import ABSENT, CLOCK, SCALARS, Cells, Either, Unknown, Value, alternatives
 
 MAX_ALTERNATIVES = 48
 MAX_EXACT_DEPTH = 4  # of nested branches, past which `a and b` counts as one condition
@@ -78,9 +69,7 @@ def _are_alike(first: Value, second: Value) -> bool:
 class State:
     def __init__(self) -> None:
         self.steps_left = 0
-        self.assumed: dict[
-            object, bool
-        ] = {}  # the conditions decided on the way here; never changed in place
+        self.assumed: dict[object, bool] = {}  # the conditions decided on the way here; never changed in place
         self.abandoned_arms = 0
         self._trail: list[tuple[Cells, Any, Value]] = []
         self._arm_began = 0  # cells born since then need no undoing: the other arm cannot reach them
@@ -111,11 +100,7 @@ class State:
             return self._adopt(first or second)
         for slot, (cells, _) in (first.writes | second.writes).items():
             old = (cells, cells.data.get(slot[1], ABSENT))
-            self.write(
-                cells,
-                slot[1],
-                join(condition, first.writes.get(slot, old)[1], second.writes.get(slot, old)[1]),
-            )
+            self.write(cells, slot[1], join(condition, first.writes.get(slot, old)[1], second.writes.get(slot, old)[1]))
         return join(condition, first.result, second.result)
 
     def _adopt(self, arm: _Arm | None) -> Value:

@@ -17,17 +17,7 @@ from no_grad_lint.interpreter.machine import Handler, Jump, Machine
 from no_grad_lint.interpreter.modules import run_import, run_import_from
 from no_grad_lint.interpreter.names import assign, store
 from no_grad_lint.interpreter.state import Action, Raised
-from no_grad_lint.interpreter.values import (
-    ABSENT,
-    CLOCK,
-    RESULT,
-    Cells,
-    Generator,
-    Instance,
-    Scope,
-    Unknown,
-    Value,
-)
+from no_grad_lint.interpreter.values import ABSENT, CLOCK, RESULT, Cells, Generator, Instance, Scope, Unknown, Value
 from no_grad_lint.source.nodes import walk
 
 
@@ -115,8 +105,7 @@ def _while(vm: Machine, node: cst.While, scope: Scope) -> Value:
 
 def _leave_loop(vm: Machine, jump: Value, orelse: cst.Else | None, scope: Scope) -> Value:
     return vm.each(
-        jump,
-        lambda each: _clause(vm, orelse, scope) if each is None else None if each is Jump.BREAK else each,
+        jump, lambda each: _clause(vm, orelse, scope) if each is None else None if each is Jump.BREAK else each
     )
 
 
@@ -146,9 +135,7 @@ def _guarded(vm: Machine, node: cst.Try | cst.TryStar, scope: Scope) -> Value:
     return vm.fork(object(), succeed, lambda: _any_handler(vm, node.handlers, scope))
 
 
-def _any_handler(
-    vm: Machine, handlers: Sequence[cst.ExceptHandler | cst.ExceptStarHandler], scope: Scope
-) -> Value:
+def _any_handler(vm: Machine, handlers: Sequence[cst.ExceptHandler | cst.ExceptStarHandler], scope: Scope) -> Value:
     if not handlers:
         raise Raised
 
@@ -157,9 +144,7 @@ def _any_handler(
             assign(vm, handlers[0].name.name, Unknown("an exception"), scope)
         return vm.eval(handlers[0].body, scope)
 
-    return (
-        vm.fork(object(), first, lambda: _any_handler(vm, handlers[1:], scope)) if handlers[1:] else first()
-    )
+    return vm.fork(object(), first, lambda: _any_handler(vm, handlers[1:], scope)) if handlers[1:] else first()
 
 
 def _with(vm: Machine, node: cst.With, scope: Scope, index: int = 0) -> Value:

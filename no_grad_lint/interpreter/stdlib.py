@@ -92,9 +92,7 @@ def _combinatoric(function: Callable[..., Any], iterables: int | None = 1) -> Me
             return List(error.unknown)
         if not all(type(size) is int and 0 <= size <= 16 for size in (*sizes, *keywords.values())):
             return List(too_large())
-        combine = over_items(
-            lambda *items: itertools.islice(function(*items, *sizes, **keywords), MAX_ITEMS + 1)
-        )
+        combine = over_items(lambda *items: itertools.islice(function(*items, *sizes, **keywords), MAX_ITEMS + 1))
         try:
             result = combine(vm, call.with_args(call.args[:iterables]))
         except TypeError:
@@ -117,9 +115,7 @@ def _fill(vm: Machine, instance: Value, fields: Sequence[str], call: Call) -> No
 
 
 def _initializer(fields: Sequence[str]) -> Native:
-    return Native(
-        lambda vm, call: _fill(vm, call.args[0], fields, call.with_args(call.args[1:])), is_method=True
-    )
+    return Native(lambda vm, call: _fill(vm, call.args[0], fields, call.with_args(call.args[1:])), is_method=True)
 
 
 def _named_tuple(vm: Machine, call: Call) -> Value:

@@ -98,9 +98,7 @@ class Either:
     def __init__(self, condition: object, yes: Value, no: Value) -> None:
         self.condition, self.yes, self.no = condition, yes, no
         self.size: int = sum(side.size if type(side) is Either else 1 for side in (yes, no))
-        self.partial: bool = any(
-            side is ABSENT or (type(side) is Either and side.partial) for side in (yes, no)
-        )
+        self.partial: bool = any(side is ABSENT or (type(side) is Either and side.partial) for side in (yes, no))
 
     def __bool__(self) -> NoReturn:
         raise TypeError("an Either has no truth value")
@@ -220,9 +218,7 @@ class Scope(Cells):
 class Class(Cells):
     __slots__ = ("bases", "made_by", "mro", "name", "site")
 
-    def __init__(
-        self, name: str, bases: Sequence[Class], data: dict[Any, Value], site: Site | None = None
-    ) -> None:
+    def __init__(self, name: str, bases: Sequence[Class], data: dict[Any, Value], site: Site | None = None) -> None:
         super().__init__(data)
         self.name, self.bases, self.site = name, tuple(bases), site
         self.mro: tuple[Class, ...] = (self, *_linearize(self.bases))
@@ -294,9 +290,7 @@ class Native:
 
     run: Callable[[Any, Call], Value]
     is_method: bool = False
-    reads: Container[str] | None = (
-        None  # the only keywords worth evaluating, with "*" for positional arguments
-    )
+    reads: Container[str] | None = None  # the only keywords worth evaluating, with "*" for positional arguments
     hides_a_call: bool = False  # it calls something of the program's that it keeps to itself
 
 

@@ -48,9 +48,7 @@ _MAKERS: dict[str, tuple[str | None, int | None]] = {
 }
 # Functions, and methods, whose result has the dtype of one argument: its position, and that of `dtype`.
 _KEEPERS: dict[str, tuple[int, int | None]] = {
-    **dict.fromkeys(
-        ("array", "asarray", "ascontiguousarray", "empty_like", "ones_like", "zeros_like"), (0, 1)
-    ),
+    **dict.fromkeys(("array", "asarray", "ascontiguousarray", "empty_like", "ones_like", "zeros_like"), (0, 1)),
     **dict.fromkeys(
         [
             "broadcast_to",
@@ -174,9 +172,7 @@ def numpy_model(name: str) -> Value:
     if name in _MAKERS:
         default, position = _MAKERS[name]
         reads = ("dtype",) if position is None else None
-        return Native(
-            lambda vm, call: _with_dtype(vm, call.get(position, "dtype", None), lambda: default), reads=reads
-        )
+        return Native(lambda vm, call: _with_dtype(vm, call.get(position, "dtype", None), lambda: default), reads=reads)
     if name == "arange":
         return Native(lambda vm, call: _keep(vm, call.with_args([tuple(call.args[:3])]), 0, None))
     if name in _KEEPERS:

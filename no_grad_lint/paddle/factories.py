@@ -29,9 +29,7 @@ from no_grad_lint.paddle.harness import BFLOAT16
 _Dynamic = tuple[Class, str, dict[Any, Value]]  # a base, a name and attributes
 
 
-def _register(
-    vm: Machine, target: Value, name: str, base: Value, attributes: dict[Any, Value], call: Call
-) -> None:
+def _register(vm: Machine, target: Value, name: str, base: Value, attributes: dict[Any, Value], call: Call) -> None:
     """Put a subclass of `base` into a module's globals. It is shown where `base` is defined."""
     if type(target) is Dict and type(base) is Class:
         subclass = make_class(vm, name, [base], attributes, call)
@@ -108,9 +106,7 @@ def _expand(vm: Machine, options: Call) -> Native:
 
 def _cases(vm: Machine, source: Value) -> list[Call]:
     source = vm.pick(source)
-    rows = items_of(
-        vm, source if isinstance(source, (Collection, tuple, Unknown, range)) else vm.apply(source)
-    )
+    rows = items_of(vm, source if isinstance(source, (Collection, tuple, Unknown, range)) else vm.apply(source))
     cases = []
     for row in (rows,) if isinstance(rows, Unknown) else map(vm.pick, rows):
         if type(row) is Instance and row.cls is _PARAM:
@@ -126,14 +122,7 @@ def _parameterized_class(vm: Machine, options: Call) -> Native:
         base, variants = vm.pick(call.get(0)), _variants(vm, options)
         if type(base) is Class and call.scope is not None:
             for index, attributes in enumerate(variants):
-                _register(
-                    vm,
-                    Dict.view(call.scope.module),
-                    f"{base.name}_{index}",
-                    base,
-                    base.data | attributes,
-                    call,
-                )
+                _register(vm, Dict.view(call.scope.module), f"{base.name}_{index}", base, base.data | attributes, call)
             for name in [name for name in base.data if isinstance(name, str) and name.startswith("test")]:
                 vm.write(base, name, ABSENT)
         return base

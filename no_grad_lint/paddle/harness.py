@@ -13,11 +13,7 @@ KNOWN_BY_NAME = frozenset({"op_test", "op_test_xpu", XPU_FACTORY_MODULE, GRADIEN
 WHITELIST_MODULE = "no_grad_set_white_list"
 PERMANENT_LIST = "NOT_CHECK_OP_LIST"
 TEMPORARY_LIST = "NEED_TO_FIX_OP_LIST"
-LIST_SPELLINGS = {
-    PERMANENT_LIST: PERMANENT_LIST,
-    "NO_CHECK_LIST": PERMANENT_LIST,
-    TEMPORARY_LIST: TEMPORARY_LIST,
-}
+LIST_SPELLINGS = {PERMANENT_LIST: PERMANENT_LIST, "NO_CHECK_LIST": PERMANENT_LIST, TEMPORARY_LIST: TEMPORARY_LIST}
 
 # The leading parameters of each method that takes a `no_grad_set`.
 CHECKS = {
@@ -124,9 +120,7 @@ DTYPE_PRECEDENCE = [
     "bool",
 ]
 BFLOAT16 = "uint16"
-NON_DIFFERENTIABLE_DTYPES = frozenset(
-    {"bool", "int8", "int16", "int32", "int64", "uint8", "uint32", "uint64"}
-)
+NON_DIFFERENTIABLE_DTYPES = frozenset({"bool", "int8", "int16", "int32", "int64", "uint8", "uint32", "uint64"})
 DATA_TYPE_ATTRIBUTES = ("mkldnn_data_type", "onednn_data_type")
 
 _DEFINES_HARNESS = re.compile(rb"^class (?:XPU)?OpTest\b", re.MULTILINE)

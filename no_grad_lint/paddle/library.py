@@ -5,17 +5,7 @@ from __future__ import annotations
 from collections.abc import Callable, Collection
 
 from no_grad_lint.interpreter.machine import Machine
-from no_grad_lint.interpreter.values import (
-    ABSENT,
-    OPEN,
-    Call,
-    Class,
-    External,
-    Member,
-    Native,
-    Unknown,
-    Value,
-)
+from no_grad_lint.interpreter.values import ABSENT, OPEN, Call, Class, External, Member, Native, Unknown, Value
 from no_grad_lint.paddle import harness
 from no_grad_lint.paddle.api import Tensor, call_api
 from no_grad_lint.paddle.arrays import Array, call_method, numpy_model
@@ -45,9 +35,7 @@ class PaddleLibrary:
 
     def is_opaque(self, module: str, path: str) -> bool:
         try:
-            return harness.stem(path) in self._whitelist_modules or harness.is_harness(
-                path, self._files.read(path)
-            )
+            return harness.stem(path) in self._whitelist_modules or harness.is_harness(path, self._files.read(path))
         except Unreadable:
             return "op_test" in module
 
@@ -58,9 +46,7 @@ class PaddleLibrary:
         if path in ("unittest.TestCase", "unittest.case.TestCase"):
             return self.harness.test_case
         if "op_test" in module and name in (*harness.CLASSES, *HELPERS):
-            return HELPERS.get(name) or (
-                self.harness.op_test if name == "OpTest" else self.harness.xpu_op_test
-            )
+            return HELPERS.get(name) or (self.harness.op_test if name == "OpTest" else self.harness.xpu_op_test)
         if module.endswith(harness.XPU_FACTORY_MODULE) and name == "create_test_class":
             return Native(create_test_class)
         if module.endswith(harness.XPU_FACTORY_MODULE) and name == "XPUOpTestWrapper":

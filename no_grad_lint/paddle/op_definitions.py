@@ -45,9 +45,7 @@ class OpDefinitions:
 
     def _read_gradients(self, op_type: str) -> dict[str, bool] | None:
         name, renames = self._names(op_type)
-        attributes = _ATTRIBUTE_TENSOR.findall(
-            "".join(text for _, text in self._index[0].get(("compat", name), ()))
-        )
+        attributes = _ATTRIBUTE_TENSOR.findall("".join(text for _, text in self._index[0].get(("compat", name), ())))
         found = dict.fromkeys(map(_plain, attributes), False)
         for forward in self._load("op", name):
             arguments = _TENSOR_ARGUMENT.findall(str(forward.get("args")))
@@ -71,9 +69,7 @@ class OpDefinitions:
                 entries += yaml.load(text, getattr(yaml, "CSafeLoader", yaml.SafeLoader))
             except yaml.YAMLError as error:
                 cause = getattr(error, "problem", error)
-                raise LintError(
-                    f"{relative(path)}: the definition of `{name}` is not valid YAML: {cause}"
-                ) from None
+                raise LintError(f"{relative(path)}: the definition of `{name}` is not valid YAML: {cause}") from None
         return [entry for entry in entries if isinstance(entry, dict)]
 
     @cached_property
@@ -86,9 +82,7 @@ class OpDefinitions:
             except Unreadable as error:
                 raise LintError(f"cannot read the op definitions in {relative(path)}: {error}") from None
             headers = list(_HEADER.finditer(text))
-            for header, end in zip(
-                headers, [*(each.start() for each in headers[1:]), len(text)], strict=False
-            ):
+            for header, end in zip(headers, [*(each.start() for each in headers[1:]), len(text)], strict=False):
                 kind = "compat" if path.endswith("op_compat.yaml") else header[1]
                 entries[kind, header[2]].append((path, text[header.start() : end]))
                 if header[3]:

@@ -34,9 +34,7 @@ class Harness:
 
     def _check(self, name: str) -> Native:
         def run(vm: Machine, call: Call) -> Unknown:
-            override = (
-                get_attribute(vm, call.get(0), "check_grad_with_place") if name == "check_grad" else None
-            )
+            override = get_attribute(vm, call.get(0), "check_grad_with_place") if name == "check_grad" else None
             if type(override) is Bound and type(override.function) is not Native:
                 vm.call(override, call.with_args([Place(), *call.args[1:]]))  # as the real `check_grad` does
             else:
@@ -76,9 +74,7 @@ def _infer_dtypes(vm: Machine, call: Call) -> None:
     for position, name in ((1, "dtype"), (2, "output_dtype")):
         found = inferred_dtype(vm, call.get(position))
         if found is not None:
-            set_attribute(
-                vm, call.get(0), name, DType(found, is_instance=True) if isinstance(found, str) else found
-            )
+            set_attribute(vm, call.get(0), name, DType(found, is_instance=True) if isinstance(found, str) else found)
 
 
 def _try_call_once(vm: Machine, call: Call) -> None:

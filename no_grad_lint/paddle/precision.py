@@ -8,16 +8,7 @@ from functools import partial
 from no_grad_lint.interpreter.attributes import declared_attribute
 from no_grad_lint.interpreter.machine import Machine
 from no_grad_lint.interpreter.operators import any_of, equal
-from no_grad_lint.interpreter.values import (
-    ABSENT,
-    ITEMS,
-    Collection,
-    Dict,
-    Either,
-    Unknown,
-    Value,
-    alternatives,
-)
+from no_grad_lint.interpreter.values import ABSENT, ITEMS, Collection, Dict, Either, Unknown, Value, alternatives
 from no_grad_lint.paddle.arrays import Array, DType
 from no_grad_lint.paddle.harness import BFLOAT16, DATA_TYPE_ATTRIBUTES, DTYPE_PRECEDENCE
 
@@ -32,10 +23,7 @@ def is_declared(vm: Machine, test: Value, dtype: str, spelled: str) -> Value:
     if dtype == spelled:
         pairs.append((own, spelled))
     for name in DATA_TYPE_ATTRIBUTES:
-        pairs += [
-            (declared_attribute(vm, test, name), spelled),
-            (vm.each(attrs, partial(_entry, name)), spelled),
-        ]
+        pairs += [(declared_attribute(vm, test, name), spelled), (vm.each(attrs, partial(_entry, name)), spelled)]
     return any_of(vm, [equal(vm, value, wanted) for value, wanted in pairs if value is not ABSENT])
 
 
@@ -65,9 +53,7 @@ def _dtypes(vm: Machine, value: Value, depth: int = 5) -> Iterator[str | None]:
     elif isinstance(value, Unknown):
         yield None
     elif type(value) is Either:
-        found = {frozenset(_dtypes(vm, each, depth)) for each in alternatives(vm.narrow(value))} - {
-            frozenset()
-        }
+        found = {frozenset(_dtypes(vm, each, depth)) for each in alternatives(vm.narrow(value))} - {frozenset()}
         yield from found.pop() if len(found) == 1 else [None] * bool(found)
     elif depth and isinstance(value, (tuple, Collection, Dict)):
         vm.tick()

@@ -99,12 +99,7 @@ def _why_nothing(evidence: Evidence, selection: Selection) -> str:
 
 class _Prober:
     def __init__(self, python: str, scratch: str, timeout: float, import_paths: dict[str, list[str]]) -> None:
-        self._python, self._scratch, self._timeout, self._import_paths = (
-            python,
-            scratch,
-            timeout,
-            import_paths,
-        )
+        self._python, self._scratch, self._timeout, self._import_paths = (python, scratch, timeout, import_paths)
         self._own = threading.local()
         self._lock = threading.Lock()
         self._sandboxes: list[Sandbox] | None = []  # None once the probe is over

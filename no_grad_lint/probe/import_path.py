@@ -59,8 +59,6 @@ def package_of(path: str) -> tuple[str, str]:
     """The package that holds a file, for its relative imports, and the folder that holds that package."""
     above = ancestors(os.path.dirname(path))
     top = next(
-        folder
-        for folder in above
-        if not os.path.isfile(os.path.join(folder, "__init__.py")) or folder == above[-1]
+        folder for folder in above if not os.path.isfile(os.path.join(folder, "__init__.py")) or folder == above[-1]
     )
     return ".".join(os.path.basename(folder) for folder in above[: above.index(top)][::-1]), top

@@ -14,12 +14,7 @@ from no_grad_lint.rules.never_checked import never_checked
 
 Action = Literal["exclude", "check"]
 
-_COSTLY_OR_RARE = {
-    "float16": 2,
-    harness.BFLOAT16: 2,
-    "complex64": 1,
-    "complex128": 1,
-}  # half precision needs a GPU
+_COSTLY_OR_RARE = {"float16": 2, harness.BFLOAT16: 2, "complex64": 1, "complex128": 1}  # half precision needs a GPU
 
 
 @dataclass(frozen=True)
@@ -62,18 +57,13 @@ def choose(evidence: Evidence, selection: Selection) -> list[list[Candidate]]:
             by_class[use.file, check.op_type, use.cls.name].append(use)
     ranked: defaultdict[tuple[str, ...], list[tuple[tuple[int, int], Candidate]]] = defaultdict(list)
     for (path, op_type, name), uses in by_class.items():
-        variations = tuple(
-            each for each in _variations(uses) if not selection.inputs or each.input in selection.inputs
-        )
+        variations = tuple(each for each in _variations(uses) if not selection.inputs or each.input in selection.inputs)
         if variations:
             unchecked = frozenset(name for use in uses for name in never_checked(use))
             candidate = Candidate(path, name, op_type, uses[0].policy, variations, unchecked)
             key = (path, op_type, name) if selection.all_classes or selection.classes else (path, op_type)
             ranked[key].append((_rank(uses, variations), candidate))
-    return [
-        [candidate for _, candidate in sorted(ranked[key], key=lambda pair: pair[0])]
-        for key in sorted(ranked)
-    ]
+    return [[candidate for _, candidate in sorted(ranked[key], key=lambda pair: pair[0])] for key in sorted(ranked)]
 
 
 def _variations(uses: list[Use]) -> Iterator[Variation]:
@@ -90,11 +80,7 @@ def _variations(uses: list[Use]) -> Iterator[Variation]:
 
 def _rank(uses: list[Use], variations: tuple[Variation, ...]) -> tuple[int, int]:
     """Plain floats first, then the most inputs. Ties keep the file's order, which has the simplest case first."""
-    dtypes = {
-        harness.BFLOAT16 if use.check.bfloat16 else each.dtype
-        for use in uses
-        for each in use.check.inputs or ()
-    }
+    dtypes = {harness.BFLOAT16 if use.check.bfloat16 else each.dtype for use in uses for each in use.check.inputs or ()}
     slots = {
         (each.action, given.name if (given := uses[0].check.input_of(each.input)) else each.input)
         for each in variations

@@ -167,9 +167,7 @@ class Trial:
             expected = expected and [*expected[:index], *expected[index + 1 :]]
         elif action == "check" and name in excluded and name not in checked:
             checked, excluded, expected = [*checked, name], excluded - {name}, None
-            if (
-                arguments.get("user_defined_grad_outputs") is not None
-            ):  # numeric gradients know nothing of these
+            if arguments.get("user_defined_grad_outputs") is not None:  # numeric gradients know nothing of these
                 arguments["user_defined_grad_outputs"] = None
         else:
             return False
@@ -198,10 +196,7 @@ class Result(unittest.TestResult):
 def parameter_names(check: Callable[..., Any], leading: list[str]) -> list[str]:
     """The names of the positional parameters after `self`; the usual ones stand for the first."""
     parameters = list(inspect.signature(check).parameters.values())[1:]
-    return [
-        *leading,
-        *[each.name for each in parameters if each.kind is each.POSITIONAL_OR_KEYWORD][len(leading) :],
-    ]
+    return [*leading, *[each.name for each in parameters if each.kind is each.POSITIONAL_OR_KEYWORD][len(leading) :]]
 
 
 def printable(arguments: dict[str, Any]) -> dict[str, Any]:
@@ -239,14 +234,8 @@ def run_forked(job: dict[str, Any]) -> dict[str, Any]:
         while time.monotonic() < deadline:
             finished, status = os.waitpid(child, os.WNOHANG)
             if finished:
-                return (
-                    {"signal": os.WTERMSIG(status)}
-                    if os.WIFSIGNALED(status)
-                    else {"status": os.WEXITSTATUS(status)}
-                )
-            if select.select([sys.stdin], [], [], 0.01)[
-                0
-            ]:  # nothing is sent during a run, so the parent is gone
+                return {"signal": os.WTERMSIG(status)} if os.WIFSIGNALED(status) else {"status": os.WEXITSTATUS(status)}
+            if select.select([sys.stdin], [], [], 0.01)[0]:  # nothing is sent during a run, so the parent is gone
                 sys.exit(1)
         return {"timeout": True}
     finally:

@@ -18,9 +18,7 @@ from no_grad_lint.model.errors import LintError
 RUNNER = os.path.join(os.path.dirname(__file__), "runner.py")
 
 _THREAD_LIMITS = dict.fromkeys(("OMP_NUM_THREADS", "OPENBLAS_NUM_THREADS", "MKL_NUM_THREADS"), "1")
-_NATIVE_FRAME = re.compile(
-    r"^\d+ +(?:void )?([\w:]+)", re.MULTILINE
-)  # of the stack that Paddle prints as it dies
+_NATIVE_FRAME = re.compile(r"^\d+ +(?:void )?([\w:]+)", re.MULTILINE)  # of the stack that Paddle prints as it dies
 _NO_DEVICE = re.compile(r"Cannot use \w+ because[^.\n]*")  # Paddle exits when asked for a place that it lacks
 _MAX_CAUSE = 300
 
@@ -58,21 +56,14 @@ class Sandbox:
                 )
         except OSError as error:
             self._answers.close()
-            raise LintError(
-                f"cannot run {python}: {error.strerror}; give Paddle's Python with --python"
-            ) from None
+            raise LintError(f"cannot run {python}: {error.strerror}; give Paddle's Python with --python") from None
         finally:
             os.close(writing)
 
     def run(self, job: dict[str, Any], timeout: float) -> Ending:
         folder = tempfile.mkdtemp(dir=self._home)
         result, log = f"{folder}.json", f"{folder}.log"
-        places = {
-            "folder": folder,
-            "result": result,
-            "log": log,
-            "bytecode": os.path.join(self._scratch, "bytecode"),
-        }
+        places = {"folder": folder, "result": result, "log": log, "bytecode": os.path.join(self._scratch, "bytecode")}
         assert self._process.stdin is not None
         with contextlib.suppress(OSError, ValueError):
             self._process.stdin.write(json.dumps(job | places | {"timeout": timeout}).encode() + b"\n")
@@ -111,17 +102,13 @@ def _ending(answer: dict[str, Any], state: dict[str, Any], log: str, timeout: fl
         return Ending("timeout", f"no result within {timeout:g} s", call)
     if "signal" in answer:
         frames = _NATIVE_FRAME.findall(log)
-        frame = next(
-            (each for each in frames if "Grad" in each and "phi::" in each), frames[-1] if frames else None
-        )
+        frame = next((each for each in frames if "Grad" in each and "phi::" in each), frames[-1] if frames else None)
         name = signal.strsignal(answer["signal"]) or f"signal {answer['signal']}"
         return Ending("crash", name + (f" in {frame}" if frame else ""), call)
     if "outcome" not in state and (lacking := _NO_DEVICE.search(log)):
         return Ending("skipped", lacking[0], call)
     if "outcome" not in state:
-        return Ending(
-            "crash", f"the process exited with status {answer['status']}: {_cause(log[-_MAX_CAUSE:])}", call
-        )
+        return Ending("crash", f"the process exited with status {answer['status']}: {_cause(log[-_MAX_CAUSE:])}", call)
     return Ending(state["outcome"], _cause(state["detail"]), call, state.get("missing"))
 
 

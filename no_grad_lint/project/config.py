@@ -73,21 +73,14 @@ def read_config(path: str, *, required: bool) -> Config | None:
         return None
     if not isinstance(tools.get(TABLE), dict):
         raise LintError(f"{relative(path)} has no [tool.{TABLE}] table")
-    return Config(
-        path, **{key.replace("-", "_"): _value(path, key, value) for key, value in tools[TABLE].items()}
-    )
+    return Config(path, **{key.replace("-", "_"): _value(path, key, value) for key, value in tools[TABLE].items()})
 
 
 def require_folders(config: Config) -> Config:
-    named = [
-        *(("import-roots", each) for each in config.import_roots),
-        ("op-definitions", config.op_definitions),
-    ]
+    named = [*(("import-roots", each) for each in config.import_roots), ("op-definitions", config.op_definitions)]
     for key, folder in named:
         if folder is not None and not os.path.isdir(folder):
-            raise LintError(
-                f"{relative(config.path or '')}: `{key}` names {relative(folder)}, which is not a folder"
-            )
+            raise LintError(f"{relative(config.path or '')}: `{key}` names {relative(folder)}, which is not a folder")
     return config
 
 

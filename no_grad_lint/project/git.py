@@ -58,9 +58,7 @@ class Repository:
     def commit(self, revision: str) -> str:
         found = self.find_commit(revision)
         if found is None:
-            raise LintError(
-                f"unknown revision `{revision}`; check its spelling, or fetch it with `git fetch origin`"
-            )
+            raise LintError(f"unknown revision `{revision}`; check its spelling, or fetch it with `git fetch origin`")
         return found
 
     def merge_base(self, base: str, head: str) -> str:
@@ -88,10 +86,7 @@ class Repository:
     def export(self, commit: str, folder: str, is_wanted: Callable[[str], bool]) -> list[str]:
         """Write some of a commit's files, and all its links, to a new folder that passes for a repository."""
         blobs = {name: blob for name, blob in self.blobs(commit).items() if blob.is_link or is_wanted(name)}
-        for parent in {
-            ".git",
-            *map(os.path.dirname, blobs),
-        }:  # all before any link, so none is written through one
+        for parent in {".git", *map(os.path.dirname, blobs)}:  # all before any link, so none is written through one
             os.makedirs(os.path.join(folder, parent), exist_ok=True)
         with tempfile.TemporaryFile() as ids:
             ids.write(b"".join(blob.id + b"\n" for blob in blobs.values()))
@@ -99,9 +94,7 @@ class Repository:
             with self._start("cat-file", "--batch", "--buffer", stdin=ids) as process:
                 assert process.stdout is not None
                 for name, blob in blobs.items():
-                    _write(
-                        os.path.join(folder, name), _next_object(process.stdout, name, commit), blob.is_link
-                    )
+                    _write(os.path.join(folder, name), _next_object(process.stdout, name, commit), blob.is_link)
         return list(blobs)
 
 

@@ -29,18 +29,10 @@ class Approvers:
     def describe(self) -> str:
         if self.source is None:
             return (
-                "nobody yet, as no CODEOWNERS line covers the whitelist; "
-                f"add one, or set `approvers` in [tool.{TABLE}]"
+                f"nobody yet, as no CODEOWNERS line covers the whitelist; add one, or set `approvers` in [tool.{TABLE}]"
             )
-        names = [
-            *(f"user id {each}" if isinstance(each, int) else f"@{each}" for each in self.people),
-            *self.groups,
-        ]
-        who = (
-            f"{self.required} of {listing(names, most=20)}"
-            if self.required > 1
-            else listing(names, "or", most=20)
-        )
+        names = [*(f"user id {each}" if isinstance(each, int) else f"@{each}" for each in self.people), *self.groups]
+        who = f"{self.required} of {listing(names, most=20)}" if self.required > 1 else listing(names, "or", most=20)
         return f"{who} (from {relative(self.source)})"
 
 

@@ -12,13 +12,7 @@ from no_grad_lint.paddle import harness, op_definitions
 from no_grad_lint.paddle.op_definitions import OpDefinitions
 from no_grad_lint.project.config import Config, read_config, require_folders
 from no_grad_lint.project.owners import Approvers, find_approvers
-from no_grad_lint.project.whitelists import (
-    Whitelist,
-    bundled_whitelist,
-    governed_folder,
-    read_whitelist,
-    whitelist_in,
-)
+from no_grad_lint.project.whitelists import Whitelist, bundled_whitelist, governed_folder, read_whitelist, whitelist_in
 from no_grad_lint.source.files import Files, ancestors
 
 BFLOAT16_EXEMPTION = "bfloat16"
@@ -37,9 +31,7 @@ class Options:
     use_cache: bool = True
     cache_dir: str | None = None
     jobs: int | None = None
-    overlay: Mapping[str, bytes] = field(
-        default_factory=dict
-    )  # contents that stand in for files, by absolute path
+    overlay: Mapping[str, bytes] = field(default_factory=dict)  # contents that stand in for files, by absolute path
 
 
 @dataclass(frozen=True)
@@ -102,9 +94,7 @@ def _manifests(folders: list[str]) -> list[str]:
 class Policies:
     """Looks projects and policies up. `adjust` has the last word on a folder's config, short of the flags."""
 
-    def __init__(
-        self, options: Options, files: Files, adjust: Callable[[str, Config], Config] | None = None
-    ) -> None:
+    def __init__(self, options: Options, files: Files, adjust: Callable[[str, Config], Config] | None = None) -> None:
         self._options, self._files = options, files
         self._adjust = adjust or (lambda folder, config: require_folders(config))
         self._projects: dict[str, Project] = {}
@@ -113,9 +103,7 @@ class Policies:
 
     def project(self, folder: str) -> Project:
         if folder not in self._projects:
-            repository = next(
-                (each for each in ancestors(folder) if os.path.exists(os.path.join(each, ".git"))), None
-            )
+            repository = next((each for each in ancestors(folder) if os.path.exists(os.path.join(each, ".git"))), None)
             config = self._adjust(folder, find_config(folder, repository, self._options.config))
             root = repository or self._guess_root(ancestors(folder))
             self._projects[folder] = Project(root, repository, self._with_flags(config))

@@ -89,19 +89,11 @@ def parse_whitelist(path: str, data: bytes, *, is_bundled: bool = False) -> Whit
                 continue
         _refuse_code(path, statement)
     if not lists:
-        raise LintError(
-            f"the whitelist {relative(path)} defines neither {PERMANENT_LIST} nor {TEMPORARY_LIST}"
-        )
-    entries = (
-        Entry(str(item.value), LIST_SPELLINGS[name], item.lineno) for name in lists for item in lists[name]
-    )
+        raise LintError(f"the whitelist {relative(path)} defines neither {PERMANENT_LIST} nor {TEMPORARY_LIST}")
+    entries = (Entry(str(item.value), LIST_SPELLINGS[name], item.lineno) for name in lists for item in lists[name])
     spelling = PERMANENT_LIST if PERMANENT_LIST in lists or "NO_CHECK_LIST" not in lists else "NO_CHECK_LIST"
     return Whitelist(
-        path,
-        tuple(dict.fromkeys(entries)) if len(lists) > 2 else tuple(entries),
-        version,
-        spelling,
-        is_bundled,
+        path, tuple(dict.fromkeys(entries)) if len(lists) > 2 else tuple(entries), version, spelling, is_bundled
     )
 
 
@@ -144,14 +136,11 @@ def _refuse_code(path: str, statement: ast.stmt) -> None:
     if isinstance(statement, ast.ImportFrom) and statement.module in ("__future__", "typing"):
         return
     is_inert = isinstance(statement, (ast.Assign, ast.AnnAssign, ast.Expr, ast.Pass)) and not any(
-        isinstance(node, (ast.Call, ast.Attribute))
-        or (isinstance(node, ast.Name) and node.id in LIST_SPELLINGS)
+        isinstance(node, (ast.Call, ast.Attribute)) or (isinstance(node, ast.Name) and node.id in LIST_SPELLINGS)
         for node in ast.walk(statement)
     )
     if not is_inert:
-        raise _error(
-            path, statement.lineno, "this statement is code; only literal lists of strings can be read"
-        )
+        raise _error(path, statement.lineno, "this statement is code; only literal lists of strings can be read")
 
 
 def _error(path: str, line: int, cause: str) -> LintError:
@@ -161,9 +150,7 @@ def _error(path: str, line: int, cause: str) -> LintError:
 def whitelist_in(folder: str, files: Files) -> str | None:
     """The whitelist that a folder offers to itself and those below it."""
     folders = files.listing(folder).folders
-    paths = (
-        os.path.join(folder, *name.split("/"), FILE_NAME) for name in FOLDERS if name.split("/")[0] in folders
-    )
+    paths = (os.path.join(folder, *name.split("/"), FILE_NAME) for name in FOLDERS if name.split("/")[0] in folders)
     return next((path for path in paths if os.path.lexists(path) or path in files.overlay), None)
 
 

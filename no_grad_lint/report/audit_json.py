@@ -24,12 +24,7 @@ def audit_document(result: AuditResult) -> Json:
         "dodges": [dodge(each) for each in result.dodges],
         "higher_order": [
             location(each.span)
-            | {
-                "function": each.function,
-                "order": each.order,
-                "api": known(each.api),
-                "inputs": known(each.inputs),
-            }
+            | {"function": each.function, "order": each.order, "api": known(each.api), "inputs": known(each.inputs)}
             for each in result.higher_order
         ],
         "problems": [location(each.span) | {"message": each.text} for each in result.problems],

@@ -20,12 +20,7 @@ _Item = TypeVar("_Item")
 
 _SHORT = 10  # rows or names in a list of the default view
 _ORDERS = {1: "first", 2: "double", 3: "triple"}
-_STATUS_STYLES = {
-    "hides-gradient": "bold red",
-    "unused": "yellow",
-    "no-effect": "yellow",
-    "unknown": "yellow",
-}
+_STATUS_STYLES = {"hides-gradient": "bold red", "unused": "yellow", "no-effect": "yellow", "unknown": "yellow"}
 
 
 def render_audit(result: AuditResult, *, everything: bool, with_calls: bool) -> Iterator[Block]:
@@ -82,9 +77,7 @@ class _View:
             for each in entries:
                 if each.is_duplicate or each.is_on_both_lists:
                     problem = "is on both lists" if each.is_on_both_lists else "is listed more than once"
-                    yield Prose(
-                        f"`{each.op_type}` {problem}, at lines {listing(map(str, each.lines))}: keep one."
-                    )
+                    yield Prose(f"`{each.op_type}` {problem}, at lines {listing(map(str, each.lines))}: keep one.")
 
     def _entry_table(self, entries: list[EntryAudit]) -> Table:
         rows: list[Line] = [
@@ -97,9 +90,7 @@ class _View:
         groups: defaultdict[tuple[Styled, str], list[str]] = defaultdict(list)
         for each in entries:
             groups[_status(each), each.next_step].append(each.op_type)
-        return Table(
-            ["status", "next step", "ops"], [[*key, self._names(ops, 12)] for key, ops in groups.items()]
-        )
+        return Table(["status", "next step", "ops"], [[*key, self._names(ops, 12)] for key, ops in groups.items()])
 
     def unchecked(self) -> Iterator[Block]:
         """An op that has gradient tests and misses an input is likelier an oversight than one that has none."""
@@ -116,9 +107,7 @@ class _View:
                 if len(rows) < len(partly):
                     yield Prose(f"And {count(len(partly) - len(rows), 'more op')} with other inputs checked.")
             if wholly:
-                yield Prose(
-                    f"No gradient check at all: {self._names((op.op_type for op in wholly), _SHORT)}."
-                )
+                yield Prose(f"No gradient check at all: {self._names((op.op_type for op in wholly), _SHORT)}.")
 
     def matrices(self) -> Iterator[Block]:
         ops = [op for op in self._result.ops if op.cells]
@@ -141,9 +130,7 @@ class _View:
 
     def candidates(self) -> Iterator[Block]:
         if ops := [op.op_type for op in self._result.ops if op.is_probe_candidate]:
-            yield Heading(
-                f"Never run with an input excluded: {count(len(ops), 'op')} to try with `no-grad-lint probe`"
-            )
+            yield Heading(f"Never run with an input excluded: {count(len(ops), 'op')} to try with `no-grad-lint probe`")
             yield Prose(self._names(ops))
 
     def dodges(self) -> Iterator[Block]:
@@ -151,10 +138,7 @@ class _View:
             yield Heading(f"Gradient checks dodged: {len(dodges):,}")
             yield Table(
                 ["how", "times"],
-                [
-                    [DODGES[kind], str(times)]
-                    for kind, times in Counter(each.kind for each in dodges).most_common()
-                ],
+                [[DODGES[kind], str(times)] for kind, times in Counter(each.kind for each in dodges).most_common()],
             )
             for each in dodges if self._is_full else ():
                 yield Prose(
@@ -172,19 +156,13 @@ class _View:
         calls = {check.span: check.order for check in checks}
         yield Heading(f"Higher-order checks: {count(len(calls), 'call')} to gradient_checker")
         if not self._is_full:
-            orders = listing(
-                f"{times} {_ORDERS[order]}" for order, times in sorted(Counter(calls.values()).items())
-            )
+            orders = listing(f"{times} {_ORDERS[order]}" for order, times in sorted(Counter(calls.values()).items()))
             yield Prose(f"{orders}, on {count(len(by_api.keys() - {'unknown'}), 'API')}.")
             return
-        rows = [
-            [api, *(_covered(found, order) for order in _ORDERS)] for api, found in sorted(by_api.items())
-        ]
+        rows = [[api, *(_covered(found, order) for order in _ORDERS)] for api, found in sorted(by_api.items())]
         yield Table(["API", *_ORDERS.values()], rows)
         for check in checks if self._with_calls else by_api.get("unknown", ()):
-            yield Prose(
-                f"{place(check.span)}: {check.function} on {check.api or 'an API that could not be traced'}"
-            )
+            yield Prose(f"{place(check.span)}: {check.function} on {check.api or 'an API that could not be traced'}")
 
     def summary(self) -> Iterator[Line]:
         result = self._result

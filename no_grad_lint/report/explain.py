@@ -26,9 +26,7 @@ def _headline(rule: RuleInfo) -> str:
 
 
 def render_list() -> Iterator[Block]:
-    rows: list[Line] = [
-        [rule.code, rule.name, (rule.severity, STYLES[rule.severity]), rule.title] for rule in RULES
-    ]
+    rows: list[Line] = [[rule.code, rule.name, (rule.severity, STYLES[rule.severity]), rule.title] for rule in RULES]
     yield Table(["code", "name", "level", "fires when"], rows)
     yield []
     yield ["Run `no-grad-lint explain RULE` for one rule's reasons and remedy."]
@@ -56,8 +54,5 @@ def rules_markdown() -> str:
     table = "".join(
         f"| [{r.code}](#{r.code.lower()}-{r.name}) | `{r.name}` | {r.severity} | {r.title} |\n" for r in RULES
     )
-    pages = (
-        f"## {rule.code} {rule.name}\n\nLevel: {_headline(rule)}.\n\n{rule_markdown(rule)}\n"
-        for rule in RULES
-    )
+    pages = (f"## {rule.code} {rule.name}\n\nLevel: {_headline(rule)}.\n\n{rule_markdown(rule)}\n" for rule in RULES)
     return "\n".join([f"| code | name | level | fires when |\n| --- | --- | --- | --- |\n{table}", *pages])

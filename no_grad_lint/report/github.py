@@ -11,17 +11,13 @@ from no_grad_lint.report.safety import inert
 from no_grad_lint.source.files import relative
 
 
-def annotation(
-    level: str, title: str, lines: Iterable[str], span: Span | None, repository: str | None
-) -> str:
+def annotation(level: str, title: str, lines: Iterable[str], span: Span | None, repository: str | None) -> str:
     properties: dict[str, object] = {}
     if span is not None:
         properties = {"file": relative(span.path, repository), "line": span.line, "col": span.column}
         if span.end_line == span.line and span.end_column > span.column:
             properties |= {"endLine": span.end_line, "endColumn": span.end_column}
-    listed = ",".join(
-        f"{name}={_property(str(value))}" for name, value in (properties | {"title": title}).items()
-    )
+    listed = ",".join(f"{name}={_property(str(value))}" for name, value in (properties | {"title": title}).items())
     return f"::{level} {listed}::" + "%0A".join(map(_message, lines))
 
 

@@ -50,14 +50,8 @@ def usage(found: Usage) -> Json:
 
 
 def header(whitelists: Sequence[Whitelist]) -> Json:
-    described = [
-        {"path": each.shown_path, "version": each.version, "bundled": each.is_bundled} for each in whitelists
-    ]
-    return {
-        "schema_version": SCHEMA_VERSION,
-        "whitelist": next(iter(described), None),
-        "whitelists": described,
-    }
+    described = [{"path": each.shown_path, "version": each.version, "bundled": each.is_bundled} for each in whitelists]
+    return {"schema_version": SCHEMA_VERSION, "whitelist": next(iter(described), None), "whitelists": described}
 
 
 def check_document(result: CheckResult, *, show_exempt: bool = False) -> Json:

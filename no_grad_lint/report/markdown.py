@@ -53,13 +53,7 @@ def findings_table(result: CheckResult) -> Iterator[Block]:
     """Errors first, since a long table is cut."""
     findings = sorted(result.findings, key=lambda finding: finding.severity != "error")
     rows = [
-        [
-            f"`{place(each.span)}`",
-            f"{each.severity} {each.rule.code}",
-            each.op_type or "",
-            each.message,
-            each.help,
-        ]
+        [f"`{place(each.span)}`", f"{each.severity} {each.rule.code}", each.op_type or "", each.message, each.help]
         for each in findings[:_MAX_ROWS]
     ]
     if rows:
@@ -76,6 +70,4 @@ def check_blocks(result: CheckResult, *, show_exempt: bool) -> Iterator[Block]:
     yield from render_guidance(result)
     if show_exempt and result.exempt:
         yield Heading("Exempt uses")
-        yield from (
-            Prose(f"`{place(use.span)}`: {describe_use(use)} ({use.exempted_by})") for use in result.exempt
-        )
+        yield from (Prose(f"`{place(use.span)}`: {describe_use(use)} ({use.exempted_by})") for use in result.exempt)

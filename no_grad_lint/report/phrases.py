@@ -36,9 +36,7 @@ def describe_use(use: ExemptUse) -> str:
 
 
 def totals(result: CheckResult) -> str:
-    parts = [
-        count(number, severity) for severity in ("error", "warning") if (number := result.count(severity))
-    ]
+    parts = [count(number, severity) for severity in ("error", "warning") if (number := result.count(severity))]
     return listing(parts) or "No findings"
 
 

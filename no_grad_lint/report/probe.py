@@ -23,20 +23,14 @@ def render_probe(result: ProbeResult) -> Iterator[Block]:
     by_class: defaultdict[Candidate, list[Run]] = defaultdict(list)
     for run in result.runs:
         by_class[run.candidate].append(run)
-    yield Table(
-        ["op", "class", "input", "verdict"], [row for runs in by_class.values() for row in _rows(runs)]
-    )
+    yield Table(["op", "class", "input", "verdict"], [row for runs in by_class.values() for row in _rows(runs)])
     yield []
     for run in result.failures:
         yield from _failure(result, run)
-    if remarks := [
-        run for run in result.runs if run.is_flaky or run.verdict in ("baseline-failed", "skipped")
-    ]:
+    if remarks := [run for run in result.runs if run.is_flaky or run.verdict in ("baseline-failed", "skipped")]:
         yield Heading("Not findings")
         yield from (
-            Prose(
-                f"{_subject(run)} ({_where(run)}): {'' if run.is_flaky else run.verdict + ': '}{run.detail}"
-            )
+            Prose(f"{_subject(run)} ({_where(run)}): {'' if run.is_flaky else run.verdict + ': '}{run.detail}")
             for run in remarks
         )
         yield []
@@ -49,9 +43,7 @@ def render_probe(result: ProbeResult) -> Iterator[Block]:
     yield [(verdict, "bold red" if failing else "bold")]
     yield [
         f"{count(len(result.runs), 'run')}: "
-        + ", ".join(
-            f"{times} {name}" for name, times in Counter(run.verdict for run in result.runs).most_common()
-        )
+        + ", ".join(f"{times} {name}" for name, times in Counter(run.verdict for run in result.runs).most_common())
         + "."
     ]
     yield from ([line] for line in whitelist_lines(result.whitelists))
@@ -73,21 +65,11 @@ def _rows(runs: list[Run]) -> Iterator[Line]:
 
 
 def _doing(run: Run) -> str:
-    return (
-        "as written"
-        if run.variation is None
-        else "excluded"
-        if run.variation.action == "exclude"
-        else "checked"
-    )
+    return "as written" if run.variation is None else "excluded" if run.variation.action == "exclude" else "checked"
 
 
 def _subject(run: Run) -> str:
-    return (
-        f"`{run.candidate.op_type}` "
-        + (f"with `{run.variation.input}` " if run.variation else "")
-        + _doing(run)
-    )
+    return f"`{run.candidate.op_type}` " + (f"with `{run.variation.input}` " if run.variation else "") + _doing(run)
 
 
 def _where(run: Run) -> str:
@@ -154,7 +136,9 @@ def _approval(run: Run) -> str:
         TEMPORARY_LIST if run.candidate.unchecked & set(run.call["excluded"]) else PERMANENT_LIST
     )
     file = "a whitelist of the project's own" if whitelist.is_bundled else whitelist.shown_path
-    return f"It needs approval: add `{op_type!r},` to {list_name} in {file}. Who approves: {policy.approvers.describe()}."
+    return (
+        f"It needs approval: add `{op_type!r},` to {list_name} in {file}. Who approves: {policy.approvers.describe()}."
+    )
 
 
 def probe_document(result: ProbeResult) -> Json:

@@ -65,9 +65,7 @@ def _sections(result: ReviewResult) -> Iterator[Block]:
     yield from _section("Whitelist changes", map(_describe_change, result.whitelist_changes))
     uses = (f"{place(use.span)}: {describe_use(use)} ({use.exempted_by})" for use in result.check.exempt)
     yield from _section("New uses under an existing exemption (for information)", uses)
-    losses = (
-        f"{_describe_loss(loss)} ({'was ' * loss.is_in_base}at {place(loss.span)})" for loss in result.losses
-    )
+    losses = (f"{_describe_loss(loss)} ({'was ' * loss.is_in_base}at {place(loss.span)})" for loss in result.losses)
     yield from _section("Coverage lost (for information)", losses)
     yield from _section("Notes", result.notes)
 
@@ -79,15 +77,8 @@ def _section(heading: str, lines: Iterable[str], *, always: bool = False) -> lis
 
 def _describe_change(change: WhitelistChange) -> str:
     succession = change.succession
-    old, new = (
-        succession.before.spelling(change.old_list or ""),
-        succession.after.spelling(change.new_list or ""),
-    )
-    what = {
-        "added": f"added to {new}",
-        "removed": f"removed from {old}",
-        "moved": f"moved from {old} to {new}",
-    }
+    old, new = (succession.before.spelling(change.old_list or ""), succession.after.spelling(change.new_list or ""))
+    what = {"added": f"added to {new}", "removed": f"removed from {old}", "moved": f"moved from {old} to {new}"}
     line = f"`{change.op_type}` {what[change.change]} ({'needs' if change.needs_approval else 'needs no'} approval): "
     usage, former = change.usage, change.former_usage
     if usage and usage.calls:
@@ -151,13 +142,7 @@ def _missing_approvals(result: ReviewResult) -> Iterator[Finding]:
             if not gate.is_granted and change.op_type in gate.op_types:
                 help = " ".join([_describe_gate(gate), *gate.notes])
                 yield Finding(
-                    _APPROVAL,
-                    "error",
-                    change.span,
-                    _describe_change(change),
-                    help,
-                    change.span.path,
-                    change.op_type,
+                    _APPROVAL, "error", change.span, _describe_change(change), help, change.span.path, change.op_type
                 )
 
 
@@ -170,9 +155,7 @@ def _annotations(result: ReviewResult) -> Iterator[str]:
         yield github.annotation("warning", "Reviews", [warning], None, top)
     for change in result.whitelist_changes:
         if not (change.needs_approval and result.approval.is_missing):
-            yield github.annotation(
-                "notice", "Whitelist change", [_describe_change(change)], change.span, top
-            )
+            yield github.annotation("notice", "Whitelist change", [_describe_change(change)], change.span, top)
     for loss in result.losses:
         yield github.annotation(
             "notice", "Coverage lost", [_describe_loss(loss)], None if loss.is_in_base else loss.span, top

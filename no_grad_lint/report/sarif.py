@@ -20,17 +20,9 @@ from no_grad_lint.source.files import relative
 def sarif_document(result: CheckResult, more: Sequence[Finding] = ()) -> Json:
     rules = list(dict.fromkeys([*RULES, *(finding.rule for finding in more)]))
     run = {
-        "tool": {
-            "driver": {
-                "name": "no-grad-lint",
-                "version": __version__,
-                "rules": [_rule(rule) for rule in rules],
-            }
-        },
+        "tool": {"driver": {"name": "no-grad-lint", "version": __version__, "rules": [_rule(rule) for rule in rules]}},
         "columnKind": "unicodeCodePoints",
-        "results": [
-            _result(result, finding, rules.index(finding.rule)) for finding in (*result.findings, *more)
-        ],
+        "results": [_result(result, finding, rules.index(finding.rule)) for finding in (*result.findings, *more)],
         "properties": {"whitelists": header(result.whitelists)["whitelists"]},
     }
     return {"$schema": "https://json.schemastore.org/sarif-2.1.0.json", "version": "2.1.0", "runs": [run]}

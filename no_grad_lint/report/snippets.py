@@ -32,10 +32,7 @@ class Snippets:
         """The lines from `primary` to `secondary`, which lies in the same call, with both marked."""
         lines = self.lines_of(primary.path)
         marks = [(primary, "^"), *([(secondary, "-")] if secondary else [])]
-        first, last = (
-            min(span.line for span, _ in marks),
-            min(max(span.line for span, _ in marks), len(lines)),
-        )
+        first, last = (min(span.line for span, _ in marks), min(max(span.line for span, _ in marks), len(lines)))
         gutter = len(str(last))
         for number in range(first, last + 1):
             if last - first >= _MAX_LINES and first < number < last:

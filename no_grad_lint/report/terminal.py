@@ -64,9 +64,7 @@ def _console(**options: Any) -> Console:
 def _rich_text(line: Line) -> Text:
     from rich.text import Text
 
-    return Text.assemble(
-        *(inert(part) if isinstance(part, str) else (inert(part[0]), part[1]) for part in line)
-    )
+    return Text.assemble(*(inert(part) if isinstance(part, str) else (inert(part[0]), part[1]) for part in line))
 
 
 def _rich_table(table: Table) -> Any:

@@ -37,11 +37,7 @@ def render_findings(result: CheckResult, *, concise: bool) -> Iterator[Line]:
             if concise and finding.op_type and f"`{finding.op_type}`" not in finding.message
             else ""
         )
-        yield [
-            (f"{place(finding.span)}: ", "bold"),
-            (label, STYLES[finding.severity]),
-            f" {finding.message}{op}",
-        ]
+        yield [(f"{place(finding.span)}: ", "bold"), (label, STYLES[finding.severity]), f" {finding.message}{op}"]
         if not concise:
             yield from _details(finding, snippets)
             yield []
@@ -50,9 +46,7 @@ def render_findings(result: CheckResult, *, concise: bool) -> Iterator[Line]:
 
 
 def _details(finding: Finding, snippets: Snippets) -> Iterator[Line]:
-    inside = next(
-        (each for each in finding.related if finding.call and finding.call.contains(each.span)), None
-    )
+    inside = next((each for each in finding.related if finding.call and finding.call.contains(each.span)), None)
     yield from snippets.render(finding.span, inside.span if inside else None, STYLES[finding.severity])
     if finding.classes:
         names = class_names(finding)
@@ -70,11 +64,7 @@ def _field(name: str, text: str, style: str = "bold") -> Line:
 
 def _exempt_uses(result: CheckResult) -> Iterator[Line]:
     for use in result.exempt:
-        yield [
-            (f"{place(use.span)}: ", "bold"),
-            (f"exempt [{use.exempted_by}]", "green"),
-            f" {describe_use(use)}",
-        ]
+        yield [(f"{place(use.span)}: ", "bold"), (f"exempt [{use.exempted_by}]", "green"), f" {describe_use(use)}"]
     if result.exempt:
         yield []
 

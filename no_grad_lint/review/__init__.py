@@ -72,17 +72,14 @@ def review(
             if any(is_within(each.span.path, folder) for folder in exports)
         }
         overlay = {
-            relocated(path, exports, repository.top): sides[1].read(sides[1].name(path)) or b""
-            for path in shown
+            relocated(path, exports, repository.top): sides[1].read(sides[1].name(path)) or b"" for path in shown
         }
         result = replace(result, check=replace(result.check, files=Files(overlay), repository=repository.top))
         return relocated(result, exports, repository.top)  # type: ignore[no-any-return]
 
 
 class _Comparison:
-    def __init__(
-        self, trees: Trees, base: Side, head: Side, paths: Sequence[str], progress: Progress
-    ) -> None:
+    def __init__(self, trees: Trees, base: Side, head: Side, paths: Sequence[str], progress: Progress) -> None:
         self._trees, self._base, self._head, self._progress = trees, base, head, progress
         self._scope = _scope(paths, trees.repository.top, base.names | head.names)
         relevant = filter(trees.is_relevant, base.names | head.names)
@@ -94,18 +91,14 @@ class _Comparison:
         changes = [change for pair in pairs for change in changes_in(pair)]
         affected = self._affected()
         old, new = (self._evidence(side, affected, Interest.TESTS) for side in (base, head))
-        judged = (
-            self._scope if changes or self._verdicts_may_shift() else self._sharing_calls(affected, old, new)
-        )
+        judged = self._scope if changes or self._verdicts_may_shift() else self._sharing_calls(affected, old, new)
         surveyed = head.survey(judged, Interest.SETS, self._progress)
         before, after = self._evidence(base, judged, Interest.SETS), _evidence_of(surveyed)
         brought, fixed = compare(base, judge(before), head, judge(after), _identify_finding)
         added = {change.op_type for change in changes if change.change == "added"}
         uses = compare(base, before.calls, head, after.calls, _identify_call)[0]
         exempt = [
-            ExemptUse.of(each)
-            for each in uses
-            if each in after.exempt_calls and each[0].check.op_type not in added
+            ExemptUse.of(each) for each in uses if each in after.exempt_calls and each[0].check.op_type not in added
         ]
         whitelists = list({pair.after.path: pair.after for pair in pairs}.values()) or [head.whitelist("")]
         return ReviewResult(
@@ -143,9 +136,7 @@ class _Comparison:
     def _lost_inputs(self, old: Evidence, new: Evidence) -> list[Loss]:
         before = covered(old)
         ops = {loss.op_type or "" for loss in lost_inputs(before, new)}
-        return list(
-            lost_inputs(before, new, self._evidence(self._head, self._head.mentioning(ops), Interest.TESTS))
-        )
+        return list(lost_inputs(before, new, self._evidence(self._head, self._head.mentioning(ops), Interest.TESTS)))
 
     def _with_evidence(self, changes: list[WhitelistChange]) -> list[WhitelistChange]:
         if not changes:
@@ -207,13 +198,9 @@ def _evidence_of(surveyed: Survey) -> Evidence:
 
 def _identify_finding(side: Side, finding: Finding) -> Print:
     essence = finding.rule.code, finding.severity, finding.op_type, finding.message
-    return fingerprint(
-        side, essence, finding.call or finding.span, frozenset(each.text for each in finding.classes)
-    )
+    return fingerprint(side, essence, finding.call or finding.span, frozenset(each.text for each in finding.classes))
 
 
 def _identify_call(side: Side, uses: list[Use]) -> Print:
     check = uses[0].check
-    return fingerprint(
-        side, check.op_type, check.call, frozenset((use.cls.name, use.check.test) for use in uses)
-    )
+    return fingerprint(side, check.op_type, check.call, frozenset((use.cls.name, use.check.test) for use in uses))

@@ -91,21 +91,13 @@ class Gatekeeper:
                 notes.append(f"The approval by {name} does not count: {flaw}.")
             else:
                 approved_by.append(name)
-        return Gate(
-            tuple(sorted({change.op_type for change in changes})), approvers, tuple(approved_by), tuple(notes)
-        )
+        return Gate(tuple(sorted({change.op_type for change in changes})), approvers, tuple(approved_by), tuple(notes))
 
     def _deciding_reviews(self) -> list[Review]:
         """Each person's last review that is more than a comment."""
-        reviews = [
-            each for each in (self._reviews.items if self._reviews else ()) if each.state != "COMMENTED"
-        ]
-        ids = {
-            each.login.lower(): each.user_id for each in reviews if each.login and each.user_id is not None
-        }
-        latest = {
-            each.user_id or ids.get(login := (each.login or "").lower(), login): each for each in reviews
-        }
+        reviews = [each for each in (self._reviews.items if self._reviews else ()) if each.state != "COMMENTED"]
+        ids = {each.login.lower(): each.user_id for each in reviews if each.login and each.user_id is not None}
+        latest = {each.user_id or ids.get(login := (each.login or "").lower(), login): each for each in reviews}
         return [review for person, review in latest.items() if person]
 
     def _obstacles(self, approvers: Approvers) -> Iterator[str]:
@@ -139,11 +131,7 @@ class Gatekeeper:
             missing = {change.op_type for change in changes if not _was_held(change, then)}
         except LintError:
             return f"the whitelist cannot be read at its commit {commit[:10]}"
-        return (
-            f"its commit {commit[:10]} did not yet hold {quoted(missing)}; ask for a new one"
-            if missing
-            else None
-        )
+        return f"its commit {commit[:10]} did not yet hold {quoted(missing)}; ask for a new one" if missing else None
 
 
 def _was_held(change: WhitelistChange, then: Side) -> bool:

@@ -39,9 +39,7 @@ def lost_inputs(before: dict[Key, Span], *after: Evidence) -> Iterator[Loss]:
     still = {key for evidence in after for key in covered(evidence)}
     checks = {use.check for evidence in after for use in evidence.uses}
     unsure = {("checked", check.op_type) for check in checks if check.checked is None and not check.malformed}
-    unsure |= {
-        ("excluded", check.op_type) for check in checks if not (check.names_are_known or check.malformed)
-    }
+    unsure |= {("excluded", check.op_type) for check in checks if not (check.names_are_known or check.malformed)}
     for (verb, op_type, name), span in sorted(before.items()):
         if (verb, op_type, name) not in still and (verb, op_type) not in unsure:
             yield Loss(f"no-longer-{verb}", op_type, name, span, is_in_base=True)
@@ -49,9 +47,7 @@ def lost_inputs(before: dict[Key, Span], *after: Evidence) -> Iterator[Loss]:
 
 def new_markers(base: Side, before: Evidence, head: Side, after: Evidence) -> Iterator[Loss]:
     for dodge in compare(base, _dodges(before), head, _dodges(after), _identify_dodge)[0]:
-        yield Loss(
-            dodge.kind, dodge.op_types[0] if len(dodge.op_types) == 1 else None, dodge.owner, dodge.span
-        )
+        yield Loss(dodge.kind, dodge.op_types[0] if len(dodge.op_types) == 1 else None, dodge.owner, dodge.span)
     for comment in compare(base, _comments(before), head, _comments(after), _identify_comment)[0]:
         yield Loss("ignore-comment", None, quoted(comment.rules), comment.span)
 
@@ -61,9 +57,7 @@ def _dodges(evidence: Evidence) -> list[Dodge]:
 
 
 def _comments(evidence: Evidence) -> list[IgnoreComment]:
-    return [
-        each for path, facts in evidence.facts.items() for each in facts.ignores if each.span.path == path
-    ]
+    return [each for path, facts in evidence.facts.items() for each in facts.ignores if each.span.path == path]
 
 
 def _identify_dodge(side: Side, dodge: Dodge) -> Print:

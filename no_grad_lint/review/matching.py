@@ -23,13 +23,7 @@ class Print(NamedTuple):
 
 
 # From the closest likeness to the loosest: untouched, in a renamed class, in another file, edited in place.
-_LIKENESSES = (
-    ("file", "text", "owners"),
-    ("file", "text"),
-    ("text", "owners"),
-    ("text",),
-    ("file", "owners"),
-)
+_LIKENESSES = (("file", "text", "owners"), ("file", "text"), ("text", "owners"), ("text",), ("file", "owners"))
 
 
 def fingerprint(side: Side, essence: Hashable, span: Span, owners: Hashable = None) -> Print:
@@ -40,11 +34,7 @@ def fingerprint(side: Side, essence: Hashable, span: Span, owners: Hashable = No
 
 
 def compare(
-    base: Side,
-    before: Sequence[Item],
-    head: Side,
-    after: Sequence[Item],
-    identify: Callable[[Side, Item], Print],
+    base: Side, before: Sequence[Item], head: Side, after: Sequence[Item], identify: Callable[[Side, Item], Print]
 ) -> tuple[list[Item], list[Item]]:
     """The items that are new, and those that are gone. Each old one accounts for at most one new one."""
     old = {index: identify(base, item) for index, item in enumerate(before)}

@@ -23,11 +23,7 @@ class Review:
     commit: str | None
 
     def is_by(self, person: str | int) -> bool:
-        return (
-            self.user_id == person
-            if isinstance(person, int)
-            else (self.login or "").lower() == person.lower()
-        )
+        return self.user_id == person if isinstance(person, int) else (self.login or "").lower() == person.lower()
 
 
 @dataclass(frozen=True)
@@ -93,11 +89,7 @@ def _review(number: int, item: Any) -> Review:
     user, commit = item.get("user") or item.get("author") or {}, item.get("commit") or {}
     if not isinstance(user, dict) or not isinstance(commit, dict):
         raise _malformed(f"the user or the commit of review {number} is not an object")
-    login, user_id, oid = (
-        user.get("login"),
-        user.get("id"),
-        item.get("commit_id") or commit.get("oid") or None,
-    )
+    login, user_id, oid = (user.get("login"), user.get("id"), item.get("commit_id") or commit.get("oid") or None)
     if not isinstance(login, str | None):
         raise _malformed(f"the login of review {number} is not a string")
     if oid is not None and not (isinstance(oid, str) and re.fullmatch(r"[0-9a-fA-F]{7,64}", oid)):

@@ -67,10 +67,7 @@ class Trees:
         """A commit, or for None the working tree."""
         if commit is None:
             return Side(
-                self,
-                self.repository.top,
-                self.repository.working_files(),
-                self._options_in(self.repository.top),
+                self, self.repository.top, self.repository.working_files(), self._options_in(self.repository.top)
             )
         root, names = self._export(commit, self.is_relevant)
         return Side(self, root, names, self._options_in(root))
@@ -101,9 +98,7 @@ class Trees:
         return self._configs[folder]
 
     def approvers(self, folder: str, whitelist: str | None) -> Approvers:
-        return find_approvers(
-            self.config(folder), whitelist and os.path.join(self.rules, whitelist), self.rules
-        )
+        return find_approvers(self.config(folder), whitelist and os.path.join(self.rules, whitelist), self.rules)
 
 
 class Side:
@@ -140,11 +135,7 @@ class Side:
     def read(self, name: str) -> bytes | None:
         """With git's line ends, whatever the checkout has."""
         try:
-            return (
-                None
-                if name not in self.names
-                else self.surveyor.files.read(self.path(name)).replace(b"\r\n", b"\n")
-            )
+            return None if name not in self.names else self.surveyor.files.read(self.path(name)).replace(b"\r\n", b"\n")
         except Unreadable:
             return None
 
@@ -170,9 +161,7 @@ class Side:
     @cached_property
     def tests(self) -> dict[str, set[str]]:
         """Each file that may hold op tests, with itself and the files that it imports."""
-        triages = {
-            policy: self.surveyor.triage(policy.project) for policy in set(self._everything.files.values())
-        }
+        triages = {policy: self.surveyor.triage(policy.project) for policy in set(self._everything.files.values())}
         return {
             self.name(path): set(map(self.name, triages[policy].closure(path)))
             for path, policy in self._everything.files.items()
@@ -184,12 +173,8 @@ class Side:
 
     def mentioning(self, op_types: Collection[str]) -> set[str]:
         """The tests that spell out one of these ops, or import a file that does."""
-        words = [
-            f"{quote}{op_type}{quote}".encode(errors="replace") for op_type in op_types for quote in "'\""
-        ]
+        words = [f"{quote}{op_type}{quote}".encode(errors="replace") for op_type in op_types for quote in "'\""]
         if not words:
             return set()
         sources = {name: self.read(name) or b"" for imports in self.tests.values() for name in imports}
-        return self.depending_on(
-            {name for name, text in sources.items() if any(word in text for word in words)}
-        )
+        return self.depending_on({name for name, text in sources.items() if any(word in text for word in words)})

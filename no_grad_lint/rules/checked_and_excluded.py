@@ -29,7 +29,5 @@ def check(evidence: Evidence) -> Iterator[Finding]:
         names = {name for use in uses for name in overlap(use.check)}
         verb, them = ("is", "it") if len(names) == 1 else ("are", "them")
         message = f"{quoted(names)} {verb} both checked and excluded, so a wrong gradient passes"
-        help = (
-            f"take {them} out of `no_grad_set` to check {them}, or out of `inputs_to_check` to exclude {them}"
-        )
+        help = f"take {them} out of `no_grad_set` to check {them}, or out of `inputs_to_check` to exclude {them}"
         yield at_call(RULE, uses, message, help)

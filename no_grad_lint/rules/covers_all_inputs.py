@@ -31,9 +31,7 @@ def check(evidence: Evidence) -> Iterator[Finding]:
         left = [(use, inputs) for use in uses if (inputs := inputs_left(use.check)) is not None]
         if nothing := [use for use, inputs in left if not inputs]:
             message = f"`no_grad_set` names every input ({quoted(nothing[0].check.excluded)}), so nothing is compared"
-            yield at_call(
-                RULE, nothing, message, "take the inputs that this test should check out of the set"
-            )
+            yield at_call(RULE, nothing, message, "take the inputs that this test should check out of the set")
         elif optional := [(use, inputs) for use, inputs in left if all(each.optional for each in inputs)]:
             names = quoted({each.name for _, inputs in optional for each in inputs})
             message = f"`no_grad_set` names every required input and leaves only the optional {names}"

@@ -20,9 +20,7 @@ class Usage:
 
     calls: tuple[Span, ...]
     idle_calls: tuple[Span, ...]  # those that exclude no input
-    undetermined_calls: tuple[
-        Span, ...
-    ]  # those whose names are not known; or, with no calls, whose op is not
+    undetermined_calls: tuple[Span, ...]  # those whose names are not known; or, with no calls, whose op is not
     tests: Names  # files
     backends: Names  # folders
     excluded: dict[str, Fate]
@@ -45,9 +43,7 @@ class Usage:
         uses = count(len(self.calls), "use")
         parts = [describe_fates(self.excluded)] if self.excluded else []
         if self.idle_calls:
-            parts.append(
-                f"{len(self.idle_calls)} of {uses} exclude{'s' * (len(self.idle_calls) == 1)} nothing"
-            )
+            parts.append(f"{len(self.idle_calls)} of {uses} exclude{'s' * (len(self.idle_calls) == 1)} nothing")
         if self.undetermined_calls:
             parts.append(f"the names in {len(self.undetermined_calls)} of {uses} cannot be determined")
         return "; ".join(parts)
@@ -65,9 +61,7 @@ class Usages:
             self._checks[use.check.op_type, use.backend].add(use.check)
             if use.check.no_grad_set is not None:
                 self._uses[use.check.op_type].append(use)
-        limits = [
-            limit.span for facts in evidence.facts.values() for limit in (*facts.limits, *facts.unreadable)
-        ]
+        limits = [limit.span for facts in evidence.facts.values() for limit in (*facts.limits, *facts.unreadable)]
         self._unattributed = {
             *(use.check.span for use in self._uses[None]),
             *(call.span for _, call in evidence.strays),
@@ -79,14 +73,10 @@ class Usages:
         uses = [use for use in self._uses[op_type] if whitelist in (None, use.policy.whitelist.path)]
         distinct = {(use.backend, use.check): use for use in uses}.values()
         calls = {use.check.span for use in uses}
-        undetermined = {
-            use.check.span for use in distinct if not (use.check.names_are_known or use.check.malformed)
-        }
+        undetermined = {use.check.span for use in distinct if not (use.check.names_are_known or use.check.malformed)}
         return Usage(
             calls=tuple(sorted(calls)),
-            idle_calls=tuple(
-                sorted(calls - undetermined - {use.check.span for use in distinct if use.check.excluded})
-            ),
+            idle_calls=tuple(sorted(calls - undetermined - {use.check.span for use in distinct if use.check.excluded})),
             undetermined_calls=tuple(sorted(undetermined if calls else self._unattributed)),
             tests=tuple(sorted({use.file for use in uses})),
             backends=tuple(sorted({use.backend for use in uses})),

@@ -47,11 +47,7 @@ class Use:
 
     def fate(self, variable: str, among: Iterable[GradCheck] | None = None) -> Fate:
         """Going by the class's own checks, or by those given."""
-        others = [
-            each
-            for each in (self.cls.checks if among is None else among)
-            if each.op_type == self.check.op_type
-        ]
+        others = [each for each in (self.cls.checks if among is None else among) if each.op_type == self.check.op_type]
         if any(variable in each.compared for each in others):
             return Fate.CHECKED
         given = self.check.input_of(variable)
@@ -109,9 +105,7 @@ class Evidence:
         judged = {uses[0].check.span for uses in self.calls}
         for path, facts in self.facts.items():
             yield from (
-                (path, each)
-                for each in facts.plain_calls
-                if each.function not in claimed and each.span not in judged
+                (path, each) for each in facts.plain_calls if each.function not in claimed and each.span not in judged
             )
 
     @property
@@ -123,9 +117,7 @@ class Evidence:
         return filter(None, ([use for use in uses if test(use)] for uses in self.calls))
 
 
-def at_call(
-    rule: RuleInfo, uses: Sequence[Use], message: str, help: str, severity: Severity | None = None
-) -> Finding:
+def at_call(rule: RuleInfo, uses: Sequence[Use], message: str, help: str, severity: Severity | None = None) -> Finding:
     """One finding for a call and an op, however many classes make the call."""
     check = uses[0].check
     related = []

@@ -25,11 +25,7 @@ class Guidance:
 
     @property
     def is_good_candidate(self) -> bool:
-        return (
-            self.is_complete
-            and bool(self.excluded)
-            and all(fate.is_harmless for fate in self.excluded.values())
-        )
+        return self.is_complete and bool(self.excluded) and all(fate.is_harmless for fate in self.excluded.values())
 
     @property
     def list_name(self) -> str:
@@ -43,11 +39,7 @@ class Guidance:
     def finding(self) -> str:
         """What becomes of the excluded inputs."""
         if not self.excluded:
-            return (
-                "its sets exclude no input"
-                if self.is_complete
-                else "the names in its sets cannot be determined"
-            )
+            return "its sets exclude no input" if self.is_complete else "the names in its sets cannot be determined"
         return describe_fates(self.excluded)
 
 

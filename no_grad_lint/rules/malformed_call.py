@@ -22,9 +22,7 @@ def check(evidence: Evidence) -> Iterator[Finding]:
     for uses in evidence.calls_where(lambda use: use.check.malformed):
         first = uses[0].check
         if first.shifted:
-            message = (
-                "`check_grad` takes no place, so the arguments shift and the output becomes `no_grad_set`"
-            )
+            message = "`check_grad` takes no place, so the arguments shift and the output becomes `no_grad_set`"
             help = "call `check_grad_with_place`, or drop the place"
         else:
             word = first.no_grad_set and first.no_grad_set.word

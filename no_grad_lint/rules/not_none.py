@@ -43,14 +43,12 @@ def _help(uses: list[Use], op_type: str) -> str:
     ask = f"ask for `{op_type}` to be whitelisted"
     if not excluded:
         is_known = all(use.check.names_are_known for use in uses)
-        return (
-            "this set excludes no input, so pass None"
-            if is_known
-            else f"pass None and check every input, or {ask}"
-        )
+        return "this set excludes no input, so pass None" if is_known else f"pass None and check every input, or {ask}"
     if all(fate is Fate.NO_GRADIENT for fate in excluded.values()):
         return f"pass None: there is no gradient for {quoted(excluded)} to exclude"
     if all(fate.is_harmless for fate in excluded.values()):
         checked = [name for name, fate in excluded.items() if fate is Fate.CHECKED]
         return f"pass None, or keep this test and {ask}: another test checks {quoted(checked)}"
-    return f"pass None and check {quoted(name for name, fate in excluded.items() if not fate.is_harmless)} too, or {ask}"
+    return (
+        f"pass None and check {quoted(name for name, fate in excluded.items() if not fate.is_harmless)} too, or {ask}"
+    )

@@ -21,9 +21,5 @@ def check(evidence: Evidence) -> Iterator[Finding]:
     for path, facts in evidence.facts.items():
         for problem in facts.unreadable:
             yield at_place(
-                RULE,
-                path,
-                problem.span,
-                f"not checked: {problem.text}",
-                "repair it, or leave it out with `exclude`",
+                RULE, path, problem.span, f"not checked: {problem.text}", "repair it, or leave it out with `exclude`"
             )

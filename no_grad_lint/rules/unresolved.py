@@ -31,12 +31,9 @@ def check(evidence: Evidence) -> Iterator[Finding]:
     for path, facts in evidence.facts.items():
         for limit in facts.limits:
             message = f"the analysis stopped here, so checks may have been missed: {limit.text}"
-            yield at_place(
-                RULE, path, limit.span, message, "simplify this code, or move the checks out of it"
-            )
+            yield at_place(RULE, path, limit.span, message, "simplify this code, or move the checks out of it")
     for path, call in evidence.strays:
         message = "this passes a `no_grad_set` but belongs to no test class in the paths given, so its op is not known"
         yield replace(
-            at_place(RULE, path, call.span, message, "lint the tests that use it in the same run"),
-            call=call.call,
+            at_place(RULE, path, call.span, message, "lint the tests that use it in the same run"), call=call.call
         )

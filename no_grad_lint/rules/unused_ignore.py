@@ -21,17 +21,11 @@ RULE = RuleInfo(
 
 def silences(comment: IgnoreComment, rule: RuleInfo | None, finding: Finding) -> bool:
     call = finding.call
-    is_on_call = (
-        call is not None
-        and call.path == comment.span.path
-        and call.line <= comment.span.line <= call.end_line
-    )
+    is_on_call = call is not None and call.path == comment.span.path and call.line <= comment.span.line <= call.end_line
     return is_on_call and rule is finding.rule and finding.rule.can_be_silenced
 
 
-def check(
-    evidence: Evidence, findings: Sequence[Finding], rules: Mapping[str, RuleInfo]
-) -> Iterator[Finding]:
+def check(evidence: Evidence, findings: Sequence[Finding], rules: Mapping[str, RuleInfo]) -> Iterator[Finding]:
     """`findings` are those of all other rules, before any is silenced; `rules` has lower-case codes and names."""
     for path, facts in evidence.facts.items():
         for comment in facts.ignores if not facts.unreadable else ():

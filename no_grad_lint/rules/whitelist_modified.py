@@ -22,6 +22,4 @@ def check(evidence: Evidence) -> Iterator[Finding]:
     for path, facts in evidence.facts.items():
         for edit in facts.whitelist_edits:
             message = f"this changes {edit.text} at run time, which gets round its approval"
-            yield at_place(
-                RULE, path, edit.span, message, "remove it, and list the op in the whitelist's file instead"
-            )
+            yield at_place(RULE, path, edit.span, message, "remove it, and list the op in the whitelist's file instead")

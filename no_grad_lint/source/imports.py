@@ -21,9 +21,7 @@ LIBRARIES = frozenset({"numpy", "paddle", "parameterized", "pytest", "scipy", *s
 
 PathEdit = tuple[str, str]
 
-_PATH_EDIT = re.compile(
-    rb"sys\.path\.(append|insert)\(((?:[^()]|\((?:[^()]|\((?:[^()]|\([^()]*\))*\))*\))*)\)"
-)
+_PATH_EDIT = re.compile(rb"sys\.path\.(append|insert)\(((?:[^()]|\((?:[^()]|\((?:[^()]|\([^()]*\))*\))*\))*)\)")
 _QUOTED = re.compile(rb"""["']([^"'\0\r\n]+)["']""")
 
 
@@ -36,19 +34,13 @@ def is_library(module: str) -> bool:
 def path_edits(data: bytes) -> list[PathEdit]:
     """Each `sys.path.append` or `insert`, with the string literals among its arguments joined into a path."""
     calls = _PATH_EDIT.findall(data) if b"sys.path." in data else ()
-    edits = [
-        (method.decode(), os.fsdecode(b"/".join(_QUOTED.findall(arguments)))) for method, arguments in calls
-    ]
+    edits = [(method.decode(), os.fsdecode(b"/".join(_QUOTED.findall(arguments)))) for method, arguments in calls]
     return [(method, tail.lstrip("/")) for method, tail in edits if tail]
 
 
 class Resolver:
     def __init__(
-        self,
-        files: Files,
-        root: str,
-        import_roots: Sequence[str] = (),
-        never_sought: frozenset[str] = frozenset(),
+        self, files: Files, root: str, import_roots: Sequence[str] = (), never_sought: frozenset[str] = frozenset()
     ) -> None:
         self._never_sought = never_sought
         self.files = files
@@ -91,9 +83,7 @@ class Resolver:
 
     def _above(self, folder: str) -> list[str]:
         if folder not in self._ancestors:
-            self._ancestors[folder] = (
-                ancestors(folder, self.root) if is_within(folder, self.root) else [folder]
-            )
+            self._ancestors[folder] = ancestors(folder, self.root) if is_within(folder, self.root) else [folder]
         return self._ancestors[folder]
 
     def _read_edits(self, importer: str) -> list[PathEdit]:
@@ -116,9 +106,7 @@ class Resolver:
                 return None
             folder = os.path.join(folder, package)
         listing = self.files.listing(folder)
-        candidates = (
-            [os.path.join(folder, last, "__init__.py")] if not last or last in listing.folders else []
-        )
+        candidates = [os.path.join(folder, last, "__init__.py")] if not last or last in listing.folders else []
         if f"{last}.py" in listing.files:
             candidates.append(os.path.join(folder, f"{last}.py"))
         return next(filter(self.files.is_file, candidates), None)

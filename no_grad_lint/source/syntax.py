@@ -61,9 +61,7 @@ class Piece:
                 raise Unreadable(self.path, "it is nested too deeply for the parser") from None
             except BaseException as error:  # a panic of the native parser is no Exception
                 cause = str(error).partition("\n")[0]
-                raise Unreadable(
-                    self.path, f"it kills the parser, as extreme nesting does ({cause})"
-                ) from None
+                raise Unreadable(self.path, f"it kills the parser, as extreme nesting does ({cause})") from None
         _parsed_pieces.append(self)
         return _trees[self.text]
 
@@ -96,11 +94,7 @@ class Piece:
 
     def span(self, node: cst.CSTNode) -> Span:
         if node not in self._spans:
-            found = (
-                self._sole("", node.value)
-                if type(node) is cst.SimpleString and "\n" not in node.value
-                else None
-            )
+            found = self._sole("", node.value) if type(node) is cst.SimpleString and "\n" not in node.value else None
             self._spans[node] = found or self._generated_span(node)
         return self._spans[node]
 

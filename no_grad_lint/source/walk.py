@@ -76,6 +76,8 @@ class Walker:
         if folder not in self._gitignores:
             above = ancestors(folder, self._root)[1:2]
             found = self._gitignores_at(above[0]) if above else []
+            if _is_ignored(folder + os.sep, found):  # so it was asked for by name
+                found = []
             if ".gitignore" in self._files.listing(folder).files:
                 try:
                     text = self._files.read(os.path.join(folder, ".gitignore")).decode("utf-8-sig", "replace")

@@ -52,8 +52,6 @@ def decode(rows: list[Any], root: str) -> FileFacts:
         return paths.get(value["/"]) or paths.setdefault(value["/"], os.path.join(root, value["/"]))
 
     for name, *fields in rows:
-        objects.append(
-            _CLASSES[name](*[build(each) if type(each) in (list, dict) else each for each in fields])
-        )  # type: ignore[operator]
+        objects.append(_CLASSES[name](*[build(each) if type(each) in (list, dict) else each for each in fields]))  # type: ignore[operator]
     result: FileFacts = objects[-1]
     return result

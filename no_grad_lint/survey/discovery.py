@@ -22,9 +22,7 @@ class Discovered:
     files: dict[str, Policy] = field(default_factory=dict)
     policies: list[Policy] = field(default_factory=list)  # those of the paths given, files or no files
     excluded: int = 0
-    skipped: list[Remark] = field(
-        default_factory=list
-    )  # links and special files, which hold no test of their own
+    skipped: list[Remark] = field(default_factory=list)  # links and special files, which hold no test of their own
     unlistable: dict[str, tuple[Policy, str]] = field(default_factory=dict)
 
 
@@ -52,9 +50,7 @@ def discover(
                 found.skipped.append(Remark(Span(file), why))
             else:
                 home = file.rpartition(os.sep)[0] or os.sep
-                found.files[file] = policy_of.get(home) or policy_of.setdefault(
-                    home, policies.policy(project, home)
-                )
+                found.files[file] = policy_of.get(home) or policy_of.setdefault(home, policies.policy(project, home))
         for each, why in files.unlistable.items():
             if (
                 is_folder

@@ -44,15 +44,11 @@ class Survey:
     @property
     def whitelists(self) -> list[Whitelist]:
         """The one that governs the most files comes first."""
-        policies = [
-            policy for policy, _ in Counter(self.found.files.values()).most_common()
-        ] or self.found.policies
+        policies = [policy for policy, _ in Counter(self.found.files.values()).most_common()] or self.found.policies
         return list({policy.whitelist.path: policy.whitelist for policy in policies}.values())
 
 
-def survey(
-    paths: Sequence[str], options: Options, interest: Interest, progress: Progress = no_progress
-) -> Survey:
+def survey(paths: Sequence[str], options: Options, interest: Interest, progress: Progress = no_progress) -> Survey:
     surveyor = Surveyor(options)
     found = surveyor.discover(paths)
     return surveyor.gather(found, found.files, interest, progress)
@@ -129,8 +125,7 @@ class Surveyor:
         entry = self._cache and self._cache.get(_facts_key(job, self.files.digest(job.path)))
         root = job.settings.root
         if not entry or any(
-            self.files.digest(os.path.normpath(os.path.join(root, path))) != was
-            for path, was in entry["read"]
+            self.files.digest(os.path.normpath(os.path.join(root, path))) != was for path, was in entry["read"]
         ):
             return False
         facts = codec.decode(entry["facts"], root)

@@ -49,9 +49,7 @@ class Pool:
             try:
                 done.append((job, connection.recv()))
             except (EOFError, OSError):
-                done.append(
-                    (job, failure(job.path, f"it kills the parser's process ({self._bury(connection)})"))
-                )
+                done.append((job, failure(job.path, f"it kills the parser's process ({self._bury(connection)})")))
         self._dispatch()
         return iter(done)
 

@@ -102,10 +102,7 @@ class Triage:
                     self._nodes[path] = 0, set()
                 else:
                     found = self._scan(path, data)
-                    self._nodes[path] = (
-                        found.interest,
-                        set(self._resolve(path, found)) if found.imports else set(),
-                    )
+                    self._nodes[path] = (found.interest, set(self._resolve(path, found)) if found.imports else set())
         return self._nodes[path]
 
     def _scan(self, path: str, data: bytes) -> Scan:

@@ -66,19 +66,13 @@ def _answer(connection: Connection, files: Files) -> None:
             files.snapshot = {}
             try:
                 facts = analyze(
-                    path,
-                    resolver_for(settings),
-                    settings.harness_classes,
-                    settings.whitelist_modules,
-                    is_thorough,
+                    path, resolver_for(settings), settings.harness_classes, settings.whitelist_modules, is_thorough
                 )
                 outcome = Outcome(facts, files.snapshot_digests())
             except MemoryError:
                 outcome = failure(path, "its analysis ran out of memory")
             except Exception as error:
-                outcome = failure(
-                    path, f"no-grad-lint failed on it, which is a bug: {type(error).__name__}: {error}"
-                )
+                outcome = failure(path, f"no-grad-lint failed on it, which is a bug: {type(error).__name__}: {error}")
             connection.send(outcome)
             if gc.get_count()[0] > _KEPT_OBJECTS:
                 forget_trees()
