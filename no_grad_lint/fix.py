@@ -87,7 +87,7 @@ def _propose(origin: Span, uses: list[Use], files: Files) -> Fix | None:
 
 
 def _apply(fixes: Iterable[Fix], files: Files) -> dict[str, bytes]:
-    edits = defaultdict(list)
+    edits: defaultdict[str, list[tuple[int, int, str]]] = defaultdict(list)
     for fix in fixes:
         edits[fix.span.path] += fix.edits
     changed = {}

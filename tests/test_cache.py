@@ -24,7 +24,9 @@ def test_an_unchanged_tree_is_not_parsed_again(project, monkeypatch):
     monkeypatch.setattr("no_grad_lint.survey.pool.Pool", None)
     assert ops(project) == ["lerp"]
     assert ops(project.write({WHITELIST: whitelist(["lerp"])})) == []
-    script = "import sys; from no_grad_lint.cli import run; run(['tests', '--cache-dir', 'cache']); sys.exit('libcst' in sys.modules)"
+    script = (
+        "import sys, no_grad_lint.cli as c; c.run(['tests', '--cache-dir', 'cache']); exit('libcst' in sys.modules)"
+    )
     assert subprocess.run([sys.executable, "-c", script], capture_output=True, check=False).returncode == 0
 
 

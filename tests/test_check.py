@@ -20,7 +20,8 @@ def test_text_report(project):
     ran = project.run("test_a.py")
     assert ran.status == 1
     assert ran.out.splitlines()[:-1] == [
-        "test_a.py:11:14: error NG001 [no-grad-set-not-none] `no_grad_set` must be None: `lerp` is not on the whitelist",
+        "test_a.py:11:14: error NG001 [no-grad-set-not-none] "
+        "`no_grad_set` must be None: `lerp` is not on the whitelist",
         f"  11 |         {EXCLUDES_Y}",
         "     |              ^^^^^^^^^^                           -----",
         "  op: lerp",

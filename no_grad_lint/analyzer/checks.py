@@ -9,6 +9,7 @@ import libcst as cst
 from no_grad_lint.interpreter.attributes import declared_attribute, get_attribute
 from no_grad_lint.interpreter.containers import items_of
 from no_grad_lint.interpreter.machine import Machine
+from no_grad_lint.interpreter.operators import identical, truth
 from no_grad_lint.interpreter.values import (
     ABSENT,
     OPEN,
@@ -38,6 +39,8 @@ def observe_check(vm: Machine, method: str, call: Call, test_name: str, record: 
     # The verdict hangs on the set and the op, so they get a budget of alternatives to themselves.
     def with_set_and_op() -> None:
         value, op_type = vm.pick(arguments["no_grad_set"]), vm.pick(get_attribute(vm, test, "op_type"))
+        if isinstance(value, Unknown) and vm.narrow(truth(vm, identical(vm, value, None))) is True:
+            value = None  # a guard has just said so
         no_grad_set = None if value is None else _describe_set(vm, value)
 
         def with_the_rest() -> None:

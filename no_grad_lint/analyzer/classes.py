@@ -38,9 +38,9 @@ def for_each_class(vm: Machine, module: Module, action: Callable[[str, Class], N
             vm.sandbox(partial(vm.each, value, partial(visit, key)))
 
 
-def methods_of(cls: Class) -> Iterator[Function]:
+def methods_of(cls: Class, *, with_bases: bool = True) -> Iterator[Function]:
     """The functions of a class and of its bases, overridden or not."""
-    for holder in cls.mro:
+    for holder in cls.mro if with_bases else [cls]:
         for value in holder.data.values():
             for each in alternatives(value):
                 function = each.function if type(each) is Descriptor else each

@@ -24,7 +24,7 @@ class Found(NamedTuple):
 
     @property
     def owner(self) -> str:
-        return ".".join(dotted_name(site.node.name) for site in self.within)  # type: ignore[attr-defined]
+        return ".".join(node.name.value for _, node in self.within if isinstance(node, _DEFINITIONS))
 
 
 def nodes_of(piece: Piece, is_wanted: Callable[[str], object]) -> list[Found]:
@@ -47,11 +47,13 @@ def nodes_of(piece: Piece, is_wanted: Callable[[str], object]) -> list[Found]:
     return list(visit(piece, piece.root, ()))
 
 
-def plain_calls(calls: list[Found]) -> Iterator[PlainCall]:
+def calls_in(nodes: list[Found]) -> Iterator[tuple[cst.Call, Found]]:
+    return ((node, found) for found in nodes if type(node := found.site.node) is cst.Call)
+
+
+def plain_calls(nodes: list[Found]) -> Iterator[PlainCall]:
     """The checks whose `no_grad_set` is spelled out in the call."""
-    for site, within in calls:
-        call = site.node
-        assert isinstance(call, cst.Call)
+    for call, (site, within) in calls_in(nodes):
         parameters = CHECKS.get(called_name(call) or "")
         if parameters and type(call.func) is cst.Attribute and (holder := _holder(within)):
             positional = [arg.value for arg in call.args if not arg.keyword]

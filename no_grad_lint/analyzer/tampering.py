@@ -2,170 +2,102 @@
 
 from __future__ import annotations
 
-from collections import defaultdict
-from collections.abc import Collection, Iterator, Mapping
+import re
+from collections.abc import Collection, Iterator
 
 import libcst as cst
 
-from no_grad_lint.analyzer.scan import Found
+from no_grad_lint.analyzer.aliases import Aliases, describe_target
+from no_grad_lint.analyzer.scan import nodes_of
+from no_grad_lint.interpreter.machine import Machine
+from no_grad_lint.interpreter.modules import force, run_limited
+from no_grad_lint.interpreter.values import Call, External, Module
 from no_grad_lint.model.facts import Remark
-from no_grad_lint.paddle.harness import LIST_SPELLINGS
-from no_grad_lint.source.nodes import called_name, dotted_name, string_value
+from no_grad_lint.paddle.harness import is_harness
+from no_grad_lint.source.nodes import called_name, dotted_name
 from no_grad_lint.source.syntax import Site
+from no_grad_lint.source.text import Unreadable
 
-MUTATORS = frozenset(
-    [
-        "add",
-        "append",
-        "clear",
-        "discard",
-        "extend",
-        "insert",
-        "pop",
-        "remove",
-        "setdefault",
-        "update",
-        "__delattr__",
-        "__delitem__",
-        "__iadd__",
-        "__imul__",
-        "__ior__",
-        "__setattr__",
-        "__setitem__",
-    ]
-)
-_PATCHERS = frozenset(
-    {"patch", "object", "multiple", "dict", "setattr", "delattr", "setitem", "delitem", "iadd", "iconcat"}
-)
-_LOOK_UPS = frozenset({"getattr", "vars", "import_module", "__import__"})
+_MUTATOR = re.compile(r"add|append|clear|discard|extend|insert|pop|remove|setdefault|update|__(set|del|i[^nt])\w+__")
+_PATCHER = re.compile(r"patch|object|multiple|dict|(set|del)(attr|item)|iadd|iconcat")
+
+Changes = Iterator[tuple[cst.CSTNode, set[str]]]  # nodes, each with the dotted names that it may change
 
 
-def describe_target(path: str, modules: Collection[str]) -> str | None:
-    """The list that a dotted name leads to, or "the whitelist" for its module; None for anything else."""
-    parts = path.split(".")
-    for index, part in enumerate(parts):
-        if part in modules:
-            name = next(iter(parts[index + 1 :]), "*")
-            return name if name in LIST_SPELLINGS else "the whitelist" if name == "*" else None
-    return None
+class WhitelistWatch:
+    """The syntax shows edits that never run; evaluation shows those made through a function's parameter."""
+
+    def __init__(self, vm: Machine, modules: Collection[str]) -> None:
+        self._vm, self._modules = vm, modules
+        self._observed: list[Remark] = []
+
+    def observe(self, callee: External, call: Call) -> None:
+        owner, _, name = callee.path.rpartition(".")
+        if call.site and _MUTATOR.fullmatch(name) and (target := describe_target(owner, self._modules)):
+            self._observed.append(Remark(call.site.name_span, target))
+
+    def edits_in(self, module: Module) -> tuple[Remark, ...]:
+        imported = self._held_through_imports(module)
+        written = self._written(module, imported) if imported or self._is_named_in(module.path) else ()
+        return tuple({edit.span: edit for edit in (*self._observed, *written)}.values())
+
+    def _is_named_in(self, path: str) -> bool:
+        try:
+            data = self._vm.resolver.files.read(path)
+        except Unreadable:
+            return False
+        return not is_harness(path, data) and any(name.encode() in data for name in self._modules)
+
+    def _held_through_imports(self, module: Module) -> dict[str, str]:
+        """The globals that have the whitelist or a list of it from another module, with their dotted names."""
+        vm, found = self._vm, {}
+
+        def follow(holder: Module, prefix: str) -> None:
+            for name, deferred in list(holder.data.items()):
+                value = force(vm, deferred)
+                if type(value) is External and describe_target(value.path, self._modules):
+                    found[f"{prefix}{name}"] = value.path
+                elif type(value) is Module and not prefix:
+                    follow(value, f"{name}.")
+
+        sources = {path for (importer, _), path in vm.imports.items() if path and importer == module.path}
+        if any(map(self._is_named_in, sources)):
+            run_limited(vm, Site(module.piece, module.piece.statements[0]), lambda: follow(module, ""))
+        return found
+
+    def _written(self, module: Module, imported: dict[str, str]) -> Iterator[Remark]:
+        nodes, aliases = nodes_of(module.piece, lambda text: True), Aliases(self._modules, imported)
+        for site, scope in nodes * 2:  # twice, for a name that is used above the line that binds it
+            aliases.learn(site, scope)
+        for site, scope in nodes:
+            for node, paths in _changed_by(site.node, scope, aliases):
+                if target := min(filter(None, (describe_target(path, self._modules) for path in paths)), default=None):
+                    yield Remark(Site(site.piece, node).name_span, target)
 
 
-class _Aliases:
-    """The dotted names that each variable may hold. Assignments count wherever in the file they stand."""
-
-    def __init__(self, modules: Collection[str], imported: Mapping[str, str]) -> None:
-        self._modules = modules
-        self._paths = defaultdict(set, {name: {path} for name, path in imported.items()})
-
-    def learn(self, site: Site, scope: tuple[Site, ...]) -> None:
-        match site.node:
-            case cst.Import(names=names):
-                for alias in names:
-                    if alias.asname:
-                        self._paths[dotted_name(alias.asname.name)].add(dotted_name(alias.name))
-            case cst.ImportFrom(module=module, names=cst.ImportStar()):
-                for name in LIST_SPELLINGS:
-                    self._paths[name].add(f"{dotted_name(module)}.{name}")
-            case cst.ImportFrom(module=module, names=names):
-                for alias in names:  # type: ignore[union-attr]
-                    name = dotted_name(alias.asname.name if alias.asname else alias.name)
-                    self._paths[name].add(f"{dotted_name(module)}.{dotted_name(alias.name)}")
-            case cst.Assign(targets=targets, value=value):
-                for target in targets:
-                    self._bind(target.target, value, scope)
-            case cst.AnnAssign(target=target, value=value) | cst.NamedExpr(target=target, value=value) if value:
-                self._bind(target, value, scope)
-            case cst.For(target=target, iter=cst.Tuple(elements=elements) | cst.List(elements=elements)):
-                for element in elements:
-                    self._bind(target, element.value, scope)
-
-    def _bind(self, target: cst.BaseExpression, value: cst.BaseExpression, scope: tuple[Site, ...]) -> None:
-        if isinstance(target, (cst.Tuple, cst.List)) and isinstance(value, (cst.Tuple, cst.List)):
-            for left, right in zip(target.elements, value.elements, strict=False):
-                self._bind(left.value, right.value, scope)
-        elif name := dotted_name(target):
-            paths = {path for path in self.paths_of(value, scope) if describe_target(path, self._modules)}
-            self._paths[_local(name, scope)] |= paths
-
-    def paths_of(self, node: cst.BaseExpression, scope: tuple[Site, ...]) -> set[str]:
-        name = dotted_name(node)
-        keys = (_local(name, scope[:depth]) for depth in range(len(scope), -1, -1))
-        known = next((self._paths[key] for key in keys if key in self._paths), set()) if name else set()
-        match node:
-            case cst.Name():
-                return known or {name}
-            case cst.Attribute(value=owner, attr=cst.Name("__dict__")):
-                return self.paths_of(owner, scope)
-            case cst.Attribute(value=owner, attr=attr):
-                return known | {f"{path}.{attr.value}" for path in self.paths_of(owner, scope)}
-            case cst.Subscript(value=owner, slice=[cst.SubscriptElement(cst.Index(key))]):
-                return {
-                    f"{path}.{_text(key) or '*'}"
-                    for path in self.paths_of(owner, scope)
-                    if path == "sys.modules" or describe_target(path, self._modules) == "the whitelist"
-                }
-            case cst.Call(args=[first, *rest]) if called_name(node) in _LOOK_UPS:
-                return self.named_by(first.value, rest[0].value if rest else None, scope)
-        return set()
-
-    def named_by(self, owner: cst.BaseExpression, name: cst.BaseExpression | None, scope: tuple[Site, ...]) -> set[str]:
-        """What the leading arguments of `getattr`, `setattr` or `patch` stand for."""
-        if text := _text(owner):
-            return {text}
-        suffix = f".{text}" if name is not None and (text := _text(name)) else ""
-        return {path + suffix for path in self.paths_of(owner, scope)}
-
-
-def _local(name: str, scope: tuple[Site, ...]) -> str:
-    """A plain variable of a function is that function's own."""
-    function = next((site for site in reversed(scope) if type(site.node) is cst.FunctionDef), None)
-    return f"{name} in {id(function.piece)}:{id(function.node)}" if function and "." not in name else name
-
-
-def _text(node: cst.CSTNode) -> str:
-    if isinstance(node, cst.ConcatenatedString):
-        return _text(node.left) + _text(node.right)
-    value = string_value(node) if isinstance(node, cst.SimpleString) else ""
-    return value if isinstance(value, str) else ""
-
-
-def whitelist_edits(nodes: list[Found], modules: Collection[str], imported: Mapping[str, str]) -> Iterator[Remark]:
-    """`imported` maps the globals that came through other modules to the dotted names that they hold."""
-    aliases = _Aliases(modules, imported)
-    for site, scope in nodes * 2:  # twice, for a name that is used above the line that binds it
-        aliases.learn(site, scope)
-    for site, scope in nodes:
-        for node, paths in _changed_by(site.node, scope, aliases):
-            if target := min(filter(None, (describe_target(path, modules) for path in paths)), default=None):
-                yield Remark(Site(site.piece, node).name_span, target)
-
-
-def _changed_by(
-    node: cst.CSTNode, scope: tuple[Site, ...], aliases: _Aliases
-) -> Iterator[tuple[cst.CSTNode, set[str]]]:
+def _changed_by(node: cst.CSTNode, scope: tuple[Site, ...], aliases: Aliases) -> Changes:
     match node:
         case cst.AugAssign(target=target):
-            yield target, aliases.paths_of(target, scope) | _stored_into(target, scope, aliases)
+            yield target, aliases.paths_of(target, scope)
+            yield from _stored_into(target, scope, aliases)
         case cst.AssignTarget(target=target) | cst.AnnAssign(target=target) | cst.Del(target=target):
-            is_group = isinstance(target, (cst.Tuple, cst.List))
-            for each in [element.value for element in target.elements] if is_group else [target]:  # type: ignore[attr-defined]
-                yield each, _stored_into(each, scope, aliases)
-        case cst.Call(func=function, args=args):
-            name = called_name(node)
-            if name in MUTATORS and isinstance(function, cst.Attribute):
-                is_unbound = dotted_name(function.value) == "list" and args
-                yield node, aliases.paths_of(args[0].value if is_unbound else function.value, scope)
-            elif args and (
-                name in _PATCHERS or any(path.endswith(".patch") for path in aliases.paths_of(function, scope))
-            ):
-                if dotted_name(function) != "dict":
-                    yield node, aliases.named_by(args[0].value, args[1].value if args[1:] else None, scope)
+            yield from _stored_into(target, scope, aliases)
+        case cst.Call(func=cst.Attribute(value=owner, attr=method), args=args) if _MUTATOR.fullmatch(method.value):
+            is_unbound = dotted_name(owner) == "list" and args
+            yield node, aliases.paths_of(args[0].value if is_unbound else owner, scope)
+        case cst.Call(func=function, args=[first, *rest]) if dotted_name(function) != "dict":
+            names = (called_name(node) or "", *(path.rpartition(".")[2] for path in aliases.paths_of(function, scope)))
+            if any(map(_PATCHER.fullmatch, names)):
+                yield node, aliases.named_by(first.value, rest[0].value if rest else None, scope)
 
 
-def _stored_into(target: cst.BaseExpression, scope: tuple[Site, ...], aliases: _Aliases) -> set[str]:
+def _stored_into(target: cst.BaseExpression, scope: tuple[Site, ...], aliases: Aliases) -> Changes:
     """Rebinding a variable of one's own changes nothing; storing into an attribute or an item does."""
-    if isinstance(target, cst.Attribute):
-        return {f"{path}.{target.attr.value}" for path in aliases.paths_of(target.value, scope)}
-    if isinstance(target, cst.Subscript):
-        return aliases.paths_of(target, scope) or aliases.paths_of(target.value, scope)
-    return set()
+    match target:
+        case cst.Tuple(elements=elements) | cst.List(elements=elements):
+            for element in elements:
+                yield from _stored_into(element.value, scope, aliases)
+        case cst.Attribute(value=owner, attr=attr):
+            yield target, {f"{path}.{attr.value}" for path in aliases.paths_of(owner, scope)}
+        case cst.Subscript(value=owner):
+            yield target, aliases.paths_of(target, scope) or aliases.paths_of(owner, scope)

@@ -158,7 +158,7 @@ def _one_per_call(checks: list[HigherOrderCheck]) -> Iterator[HigherOrderCheck]:
     """One for each call and API. A call whose API some class makes known needs no entry without one."""
     traced = {check.span for check in checks if check.api}
     merged: dict[object, HigherOrderCheck] = {}
-    for check in sorted(checks, key=lambda check: (check.span, check.api or "", not check.reached)):
+    for check in sorted(checks, key=lambda check: (check.span, check.api or "")):
         if check.api or check.span not in traced:
             first = merged.setdefault((check.span, check.api), check)
             if check.inputs is not None:

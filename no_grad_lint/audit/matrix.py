@@ -61,7 +61,7 @@ def build_matrices(evidence: Evidence) -> list[OpMatrix]:
     ops: dict[str, _Sightings] = {}
     for path, facts in evidence.facts.items():
         backend = os.path.dirname(path)
-        for seen in {each for cls in facts.classes for each in (*cls.checks, *cls.subjects)}:
+        for seen in {each for cls in facts.classes for each in cls.sightings}:
             if seen.op_type is not None:
                 sightings = ops.get(seen.op_type) or ops.setdefault(seen.op_type, _Sightings(evidence.policy(path)))
                 sightings.inputs[backend].update(each for each in seen.inputs or () if each.present)

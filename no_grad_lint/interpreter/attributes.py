@@ -86,7 +86,7 @@ def undeclared_attribute(vm: Machine, owner: Value, name: str) -> Value:
     if type(owner) is Instance and (hook := inherited(vm, owner.cls.mro, "__getattr__")) is not ABSENT:
         return vm.apply(hook, owner, name)
     if isinstance(owner, (Instance, Class)):
-        holders = (owner, *owner.cls.mro) if type(owner) is Instance else owner.mro  # type: ignore[union-attr]
+        holders = (owner, *owner.cls.mro) if isinstance(owner, Instance) else owner.mro
         return next((other_key(vm, holder) for holder in holders if OPEN in holder.data), ABSENT)
     return ABSENT
 

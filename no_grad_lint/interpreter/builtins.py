@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import builtins
 from collections.abc import Callable
+from functools import partial
 from typing import Any
 
 from no_grad_lint.interpreter.attributes import declared_attribute, get_attribute, set_attribute, undeclared_attribute
@@ -107,7 +108,7 @@ def _filter(vm: Machine, call: Call) -> List:
     kept = List()
     for item in items:
         holds = truth(vm, item if test is None else vm.apply(test, item))
-        vm.branch(holds, lambda: extend(vm, kept, (item,)), lambda: None)  # noqa: B023
+        vm.branch(holds, partial(extend, vm, kept, (item,)), lambda: None)
     return kept
 
 

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Iterable
+from functools import partial
 from itertools import islice
 
 import libcst as cst
@@ -117,13 +118,13 @@ def _bind_arguments(vm: Machine, function: Function, call: Call) -> dict[str, Va
         return bound
     for parameter in (*islice(positional, len(bound), None), *parameters.kwonly_params):
         name = parameter.name.value
-        bound[name] = vm.or_else(keywords.pop(name, ABSENT), lambda: _omitted(function, call, name))  # noqa: B023
+        bound[name] = vm.or_else(keywords.pop(name, ABSENT), partial(_omitted, function, call, name))
     if type(parameters.star_arg) is cst.Param:
         extra = tuple(call.args[len(positional) :])
         bound[parameters.star_arg.name.value] = extra if call.more_args is None else call.more_args
     if parameters.star_kwarg is not None:
         others = {} if call.more_keywords is None else {OPEN: call.more_keywords}
-        bound[parameters.star_kwarg.name.value] = Dict({**keywords, **others})  # type: ignore[dict-item]
+        bound[parameters.star_kwarg.name.value] = Dict({**keywords, **others})
     return bound
 
 

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Callable, Iterable
+from functools import partial
 from typing import Any
 
 from no_grad_lint.interpreter.machine import Machine
@@ -147,31 +148,32 @@ def update(vm: Machine, mapping: Dict, source: Value) -> None:
     source = vm.pick(source)
     if type(source) is Dict:
         for key, value in list(source.data.items()):
-            value = vm.or_else(value, lambda: mapping.data.get(key, ABSENT))  # noqa: B023
-            if type(key) is not Mark:
-                put(vm, mapping, key, value)
-            elif key is OPEN:
-                vm.write(mapping, OPEN, value)
+            if key is OPEN:
+                vm.each(value, lambda why: None if why is ABSENT else forget(vm, mapping, why))
+            else:
+                put(vm, mapping, key, vm.or_else(value, partial(mapping.data.get, key, ABSENT)))
         mapping.conditional |= source.conditional
         return
     items = items_of(vm, source)
     pairs = [items] if isinstance(items, Unknown) else [items_of(vm, pair) for pair in items]
-    for key, value in [(vm.pick(pair[0]), pair[1]) if _is_pair(pair) else (pair, pair) for pair in pairs]:  # type: ignore[index]
+    known = [(vm.pick(pair[0]), pair[1]) for pair in pairs if isinstance(pair, tuple) and len(pair) == 2]
+    for key, value in known:
         put(vm, mapping, key, value)
-
-
-def _is_pair(items: Items) -> bool:
-    return isinstance(items, tuple) and len(items) == 2
+    if len(known) < len(pairs):
+        forget(
+            vm, mapping, next((pair for pair in pairs if isinstance(pair, Unknown)), Unknown("an update that fails"))
+        )
 
 
 def forget(vm: Machine, value: Value, why: Unknown) -> None:
-    """Code that is not evaluated may have changed `value`."""
+    """Code that is not evaluated may have changed `value`. Of a dict or an object, it is taken to fill the gaps."""
     if type(value) is Either:
         vm.each(value, lambda each: forget(vm, each, why))
     elif isinstance(value, Collection):
         vm.write(value, ITEMS, why)
     elif isinstance(value, (Dict, Instance)):
-        vm.write(value, OPEN, why)
+        for key in [OPEN, *(key for key, item in value.data.items() if item is None)]:
+            vm.write(value, key, why.another())
 
 
 def to_python(vm: Machine, value: Value) -> Any:

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Sequence
+from functools import partial
 from typing import Any
 
 import libcst as cst
@@ -62,5 +63,9 @@ def _decorate(vm: Machine, node: cst.FunctionDef | cst.ClassDef, value: Value, s
         function = vm.eval(decorator.decorator, scope)
         if not isinstance(function, Unknown):
             result = vm.call(function, Call([value], {}, Site(scope.piece, node), scope))
-            value = vm.each(result, lambda each: value if isinstance(each, Unknown) else each)  # noqa: B023
+            value = vm.each(result, partial(_unless_unknown, value))
     store(vm, scope, node.name.value, value)
+
+
+def _unless_unknown(original: Value, decorated: Value) -> Value:
+    return original if isinstance(decorated, Unknown) else decorated

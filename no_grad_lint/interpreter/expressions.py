@@ -126,7 +126,7 @@ def _dict(vm: Machine, node: cst.Dict, scope: Scope) -> Dict:
             put(vm, mapping, key, value) if type(key) is Text else operators.set_item(vm, mapping, key, value)
         else:
             source = vm.eval(element.value, scope)
-            vm.cases(lambda: update(vm, mapping, source))  # noqa: B023
+            vm.cases(partial(update, vm, mapping, source))
     return mapping
 
 
@@ -187,7 +187,11 @@ _SYMBOLS = {
     "GreaterThan": ">",
     "GreaterThanEqual": ">=",
 }
-_UNARY = {cst.Minus: operator.neg, cst.Plus: operator.pos, cst.BitInvert: operator.invert}
+_UNARY: dict[type, Callable[[Value], Value]] = {
+    cst.Minus: operator.neg,
+    cst.Plus: operator.pos,
+    cst.BitInvert: operator.invert,
+}
 
 
 def _binary(vm: Machine, node: cst.BinaryOperation, scope: Scope) -> Value:
@@ -200,7 +204,7 @@ def _unary(vm: Machine, node: cst.UnaryOperation, scope: Scope) -> Value:
         return operators.negate(vm, value)
     if isinstance(value, Unknown):
         return value.operate("-", 0)
-    return vm.cases(lambda: compute(vm, _UNARY[type(node.operator)], (value,)))  # type: ignore[arg-type]
+    return vm.cases(lambda: compute(vm, _UNARY[type(node.operator)], (value,)))
 
 
 def _boolean(vm: Machine, node: cst.BooleanOperation, scope: Scope) -> Value:

@@ -108,10 +108,12 @@ def _pop_item(vm: Machine, call: Call) -> Value:
 def _remove(vm: Machine, call: Call) -> None:
     receiver, unwanted = call.args[0], call.get(1, default=None)
     items = items_of(vm, receiver)
-    for index, item in enumerate(() if isinstance(items, Unknown) else items):
+    if isinstance(items, Unknown):
+        return
+    for index, item in enumerate(items):
         same = vm.pick(equal(vm, item, unwanted))
         if same is not False:
-            vm.write(receiver, ITEMS, items[:index] + items[index + 1 :] if same is True else same)  # type: ignore[index]
+            vm.write(receiver, ITEMS, items[:index] + items[index + 1 :] if same is True else same)
             return
 
 

@@ -22,6 +22,7 @@ from no_grad_lint.interpreter.containers import (
     update,
 )
 from no_grad_lint.interpreter.machine import Machine
+from no_grad_lint.interpreter.state import constant
 from no_grad_lint.interpreter.values import (
     ABSENT,
     ITEMS,
@@ -91,7 +92,7 @@ def any_of(vm: Machine, values: Iterable[Value]) -> Value:
             undecided.append(holds)
     result: Value = False
     for holds in reversed(undecided):
-        result = vm.branch(holds, lambda: True, lambda: result)  # noqa: B023
+        result = vm.branch(holds, lambda: True, constant(result))
     return result
 
 
@@ -100,11 +101,8 @@ def identical(vm: Machine, left: Value, right: Value) -> Value:
         return vm.cases(lambda: identical(vm, vm.pick(left), vm.pick(right)))
     if isinstance(left, Unknown) or isinstance(right, Unknown):
         return _ask(vm, "is", left, right)
-    return (
-        left is right
-        or (isinstance(left, str) and left == right)
-        or (type(left) is type(right) and is_key(left) and left == right)
-    )
+    are_like = type(left) is type(right) or (isinstance(left, str) and isinstance(right, str))
+    return left is right or (are_like and is_key(left) and left == right)
 
 
 def equal(vm: Machine, left: Value, right: Value) -> Value:
@@ -116,6 +114,8 @@ def equal(vm: Machine, left: Value, right: Value) -> Value:
         return _ask(vm, "==", left, right)
     if isinstance(left, _CONTAINERS) and isinstance(right, _CONTAINERS):
         return vm.cases(lambda: compute(vm, operator.eq, (left, right)))
+    if left is not right and Instance in (type(left), type(right)) and None not in (left, right):
+        return Unknown("how two objects compare")
     return left is right
 
 
@@ -134,7 +134,7 @@ def contains(vm: Machine, container: Value, item: Value) -> Value:
     def decide() -> Value:
         holder = vm.pick(container)
         if type(holder) is Dict:
-            return is_present(vm, look_up(vm, holder, vm.pick(item)), holder, vm.pick(item))
+            return _is_present(vm, look_up(vm, holder, vm.pick(item)), holder, vm.pick(item))
         if isinstance(holder, str):
             return compute(vm, operator.contains, (holder, item))
         items = items_of(vm, holder)
@@ -149,7 +149,7 @@ def contains(vm: Machine, container: Value, item: Value) -> Value:
     return vm.cases(decide)
 
 
-def is_present(vm: Machine, found: Value, holder: Dict, key: Value) -> Value:
+def _is_present(vm: Machine, found: Value, holder: Dict, key: Value) -> Value:
     """Whether a look-up found its key. What is found under a key that was never written is only a maybe."""
     if not is_key(key) or key not in holder.data:
         return vm.each(found, lambda each: False if each is ABSENT else each)
@@ -171,12 +171,9 @@ def _binary(vm: Machine, symbol: str, left: Value, right: Value) -> Value:
         left, right = right, left
     if symbol in "+*" and isinstance(left, (tuple, List)):
         return _join_sequences(vm, symbol, left, right)
-    if (
-        type(left) is Set
-        and symbol in "|&-^"
-        and isinstance(items := compute(vm, _FUNCTIONS[symbol], (left, right)), Unknown)
-    ):
-        return Set(items)
+    if type(left) is Set and symbol in "|&-^":
+        result = compute(vm, _FUNCTIONS[symbol], (left, right))
+        return Set(result) if isinstance(result, Unknown) else result
     if isinstance(left, Unknown) or isinstance(right, Unknown):
         return left.operate(symbol, right) if isinstance(left, Unknown) else right.operate(symbol, left)
     if symbol == "|" and type(left) is Dict:

@@ -54,6 +54,10 @@ def join(condition: object, yes: Value, no: Value) -> Value:
     return either if either.size <= MAX_ALTERNATIVES else too_many_branches()
 
 
+def constant(value: Value) -> Action:
+    return lambda: value
+
+
 def too_many_branches() -> Unknown:
     return Unknown(f"conditions that give more than {MAX_ALTERNATIVES} alternatives")
 

@@ -33,8 +33,12 @@ def _clause(vm: Machine, clause: cst.Else | cst.Finally | None, scope: Scope) ->
     return None if clause is None else vm.eval(clause.body, scope)
 
 
-def _expression(vm: Machine, node: cst.Expr | cst.Assert, scope: Scope) -> None:
-    vm.eval(node.value if type(node) is cst.Expr else node.test, scope)  # type: ignore[union-attr]
+def _expression(vm: Machine, node: cst.Expr, scope: Scope) -> None:
+    vm.eval(node.value, scope)
+
+
+def _assert(vm: Machine, node: cst.Assert, scope: Scope) -> None:
+    vm.eval(node.test, scope)
 
 
 def _assign(vm: Machine, node: cst.Assign, scope: Scope) -> None:
@@ -80,7 +84,7 @@ def _import_from(vm: Machine, node: cst.ImportFrom, scope: Scope) -> None:
 
 def _if(vm: Machine, node: cst.If, scope: Scope) -> Value:
     def otherwise() -> Value:
-        return _if(vm, node.orelse, scope) if type(node.orelse) is cst.If else _clause(vm, node.orelse, scope)  # type: ignore[arg-type]
+        return _if(vm, node.orelse, scope) if isinstance(node.orelse, cst.If) else _clause(vm, node.orelse, scope)
 
     holds = condition(vm, node.test, scope)
     outer, vm.last_if = vm.last_if, next(CLOCK)
@@ -216,7 +220,7 @@ def _matches(vm: Machine, pattern: cst.MatchPattern, subject: Value, scope: Scop
 
 STATEMENTS: dict[type, Handler] = {
     cst.AnnAssign: _annotated,
-    cst.Assert: _expression,
+    cst.Assert: _assert,
     cst.Assign: _assign,
     cst.AugAssign: _augmented,
     cst.Break: lambda vm, node, scope: Jump.BREAK,

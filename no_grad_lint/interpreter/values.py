@@ -40,7 +40,6 @@ class Unknown:
 
     __slots__ = ("reason",)
     may_be_none = True
-    is_telling = False  # whether the little that is known of it may decide a fact
 
     def __init__(self, reason: str) -> None:
         self.reason = reason
@@ -50,6 +49,11 @@ class Unknown:
 
     def __repr__(self) -> str:
         return f"Unknown({self.reason!r})"
+
+    @property
+    def is_telling(self) -> bool:
+        """Whether the little that is known of it may decide a fact."""
+        return False
 
     def another(self) -> Unknown:
         """An unknown computed from this one. It must be a new object, as branches are told apart by identity."""

@@ -125,7 +125,15 @@ class OpClass:
     name: str  # as the module's globals hold it
     span: Span
     checks: tuple[GradCheck, ...]
-    subjects: tuple[Subject, ...]
+    subjects: tuple[Subject, ...]  # where it has no checks to tell them
+
+    @property
+    def sightings(self) -> tuple[GradCheck | Subject, ...]:
+        return (*self.checks, *self.subjects)
+
+    @property
+    def op_types(self) -> set[str]:
+        return {each.op_type for each in self.sightings if each.op_type}
 
 
 @dataclass(frozen=True, slots=True)
@@ -170,7 +178,6 @@ class HigherOrderCheck:
     order: int
     api: str | None
     inputs: Names | None
-    reached: bool = True
 
 
 @dataclass(frozen=True, slots=True)

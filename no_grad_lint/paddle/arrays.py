@@ -112,7 +112,7 @@ class Array(Unknown):
         self.reason, self.dtype = "the contents of an array", dtype
 
     @property
-    def is_telling(self) -> bool:  # type: ignore[override]
+    def is_telling(self) -> bool:
         return self.dtype is not None and not self.dtype.startswith(("float", "complex"))
 
     def attribute(self, name: str) -> Value:

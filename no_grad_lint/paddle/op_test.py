@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable
+from collections.abc import Callable, Mapping
 from typing import NoReturn
 
 from no_grad_lint.interpreter.attributes import declared_attribute, get_attribute, set_attribute
@@ -62,7 +62,7 @@ def _stop(vm: Machine, call: Call) -> NoReturn:
     raise Raised
 
 
-def _set_up_class(more: dict[str, object]) -> Descriptor:
+def _set_up_class(more: Mapping[str, object]) -> Descriptor:
     def run(vm: Machine, call: Call) -> None:
         for name, value in {**harness.CLASS_DEFAULTS, **more, "outputs": Dict()}.items():
             set_attribute(vm, call.get(0), name, value)

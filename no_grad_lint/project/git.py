@@ -35,8 +35,14 @@ class Repository:
 
     def _start(self, *args: str, stdin: IO[bytes] | int = subprocess.DEVNULL) -> subprocess.Popen[bytes]:
         try:
-            pipes = {"stdin": stdin, "stdout": subprocess.PIPE, "stderr": subprocess.PIPE}
-            return subprocess.Popen(["git", *args], cwd=self.top, env=os.environ | _ENVIRONMENT, **pipes)  # type: ignore[call-overload,no-any-return]
+            return subprocess.Popen(
+                ["git", *args],
+                cwd=self.top,
+                env=os.environ | _ENVIRONMENT,
+                stdin=stdin,
+                stdout=subprocess.PIPE,
+                stderr=subprocess.PIPE,
+            )
         except FileNotFoundError:
             raise LintError("review needs git; install it and put it on PATH") from None
 

@@ -71,7 +71,8 @@ class _View:
             if entries[0].is_partial:
                 folders = listing(map(relative, self._result.partly_covered))
                 yield Prose(
-                    f"The paths cover only part of the tests that it governs, so `unused` proves nothing: audit {folders}"
+                    "The paths cover only part of the tests that it governs, so `unused` proves nothing. "
+                    f"To cover them all, audit `{folders}`."
                 )
             yield self._entry_table(entries) if self._is_full else self._status_table(entries)
             for each in entries:
@@ -170,12 +171,8 @@ class _View:
             yield ["Nothing to audit: no Python files found."]
             return
         calls = len({(row.path, row.line) for row in result.calls})
-        yield [
-            (
-                f"{count(len(result.ops), 'op')} and {count(calls, 'gradient check')} in {count(result.files_seen, 'file')}.",
-                "bold",
-            )
-        ]
+        found = f"{count(len(result.ops), 'op')} and {count(calls, 'gradient check')}"
+        yield [(f"{found} in {count(result.files_seen, 'file')}.", "bold")]
         source = (
             f"{listing(map(relative, result.definitions))} and dtypes"
             if result.definitions

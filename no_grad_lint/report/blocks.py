@@ -6,7 +6,7 @@ from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
 
 Styled = str | tuple[str, str]  # text, or text and a rich style
-Line = list[Styled]  # never wrapped, so that paths stay whole
+Line = Sequence[Styled]  # never wrapped, so that paths stay whole
 
 
 @dataclass(frozen=True)

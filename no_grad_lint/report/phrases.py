@@ -66,7 +66,8 @@ def advice(guidance: Guidance) -> Iterator[str]:
     """The steps for one op, the remedy that needs no approval first."""
     whitelist = guidance.whitelist
     unchecked = [name for name, fate in guidance.excluded.items() if not fate.is_harmless]
-    yield f"Either pass no_grad_set=None and check {quoted(unchecked) + ' too' if unchecked else 'every input'}; that needs no approval."
+    inputs = f"{quoted(unchecked)} too" if unchecked else "every input"
+    yield f"Either pass no_grad_set=None and check {inputs}; that needs no approval."
     if whitelist.is_bundled:
         yield (
             f"Or start the project's own whitelist, since the bundled one is in use: copy {whitelist.path} to "

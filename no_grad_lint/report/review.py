@@ -22,7 +22,7 @@ _APPROVAL = RuleInfo(
     "approval-needed",
     "error",
     title="a whitelist entry lacks its approval",
-    what="The change adds an op to the whitelist, or moves one to the permanent list, and no approver has approved that.",
+    what="The change adds an op to the whitelist, or moves one to the permanent list, without an approval.",
     why="An op on the whitelist may exclude inputs from its gradient checks.",
     example="",
     instead="",
@@ -86,8 +86,9 @@ def _describe_change(change: WhitelistChange) -> str:
         still = "still " * (change.change == "removed")
         return f"{line}{still}{count(len(usage.calls), 'use')} in {tests} (backends: {backends}); {usage.describe()}."
     if former and former.calls:
-        excluded = f", which excluded {quoted(former.excluded)}" if former.excluded else ""
-        return f"{line}its {count(len(former.calls), 'use')} in {listing(map(relative, former.tests), most=4)}{excluded}, went with it."
+        excluded = f", which excluded {quoted(former.excluded)}," if former.excluded else ""
+        tests = listing(map(relative, former.tests), most=4)
+        return f"{line}its {count(len(former.calls), 'use')} in {tests}{excluded} went with it."
     return f"{line}{usage.describe() if usage else ''}."
 
 
@@ -115,8 +116,8 @@ def _describe_gate(gate: Gate) -> str:
     if gate.is_granted:
         return f"{quoted(gate.op_types)}: approved by {listing(gate.approved_by)}."
     so_far = f" So far approved by {listing(gate.approved_by)}." if gate.approved_by else ""
-    verb = "ask" if gate.approvers.source else "the approver is"
-    return f"{quoted(gate.op_types)}: {verb} {gate.approvers.describe()}.{so_far}"
+    verb = ": ask" if gate.approvers.source else " can be approved by"
+    return f"{quoted(gate.op_types)}{verb} {gate.approvers.describe()}.{so_far}"
 
 
 def _approval_details(approval: Approval) -> Iterator[str]:

@@ -54,7 +54,7 @@ def review(
     options: Options | None = None,
     progress: Progress = no_progress,
 ) -> ReviewResult:
-    """Compare `head`, or the working tree, with its merge base with `base`. Raises `LintError` if that cannot be done."""
+    """Compare `head`, or the working tree, with its merge base with `base`. May raise `LintError`."""
     repository = Repository(os.getcwd())
     merge_base = repository.merge_base(base, head or "HEAD")
     with tempfile.TemporaryDirectory(prefix="no-grad-lint-") as scratch:
@@ -75,7 +75,7 @@ def review(
             relocated(path, exports, repository.top): sides[1].read(sides[1].name(path)) or b"" for path in shown
         }
         result = replace(result, check=replace(result.check, files=Files(overlay), repository=repository.top))
-        return relocated(result, exports, repository.top)  # type: ignore[no-any-return]
+        return relocated(result, exports, repository.top)
 
 
 class _Comparison:

@@ -102,7 +102,8 @@ class Gatekeeper:
 
     def _obstacles(self, approvers: Approvers) -> Iterator[str]:
         if approvers.groups:
-            yield f"{listing(approvers.groups)} cannot be resolved offline: list the people as `approvers` in [tool.{TABLE}]."
+            groups = listing(approvers.groups)
+            yield f"{groups} cannot be resolved offline: list the people as `approvers` in [tool.{TABLE}]."
         if 0 < len(approvers.people) < approvers.required:
             yield f"{approvers.required} approvals are required, but there are fewer approvers."
         if self._reviews is None:

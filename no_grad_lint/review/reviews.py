@@ -45,7 +45,8 @@ def parse_reviews(data: bytes) -> Reviews:
     warnings = []
     if len(pages) == 1 and len(raw) in _PAGE_SIZES:
         warnings.append(
-            f"Exactly {len(raw)} reviews were given, which looks like one truncated page: later ones may be missing. Use `{_COMMAND}`."
+            f"Exactly {len(raw)} reviews were given, which looks like one truncated page: "
+            f"later ones may be missing. Use `{_COMMAND}`."
         )
     return Reviews(tuple(review for _, review in items), tuple(warnings))
 

@@ -11,7 +11,7 @@ RULE = RuleInfo(
     "warning",
     title="no test checks an excluded input",
     what="An excluded input is checked by no test of that class, and is not known to be non-differentiable: an "
-    "integer array, or an input for which the op's definition has no gradient. A name that NG003 reports is left to it.",
+    "integer array, or an input for which the op's definition has no gradient. Not repeated where NG003 fires.",
     why="This is the harm that the whitelist guards against: the gradient can be wrong and no test of the class fails.",
     example='self.check_grad(["X"], "Out", no_grad_set={"Y"})',
     instead='self.check_grad(["X"], "Out", no_grad_set={"Y"})\nself.check_grad(["X", "Y"], "Out")',

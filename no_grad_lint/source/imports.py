@@ -12,6 +12,7 @@ import sys
 from collections import defaultdict
 from collections.abc import Iterator, Sequence
 from functools import cached_property
+from itertools import takewhile
 
 from no_grad_lint.source.files import Files, ancestors, is_within
 from no_grad_lint.source.text import Unreadable
@@ -126,7 +127,8 @@ class Resolver:
 
         def distance(path: str) -> tuple[int, int, str]:
             there = path.split(os.sep)
-            return -len(os.path.commonprefix([here, there])), len(there), path
+            shared = takewhile(lambda pair: pair[0] == pair[1], zip(here, there, strict=False))
+            return -len(list(shared)), len(there), path
 
         return min(candidates, key=distance, default=None)
 

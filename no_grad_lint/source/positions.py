@@ -25,7 +25,7 @@ class _Recorder(CodegenState):
         self.entered: list[tuple[cst.CSTNode, int]] = []
         self.extents: dict[cst.CSTNode, tuple[int, int]] = {}
 
-    def record_syntactic_position(self, node: cst.CSTNode, **_: object) -> Any:  # type: ignore[override]
+    def record_syntactic_position(self, node: cst.CSTNode, **_: object) -> Any:
         self.entered.append((node, len(self.tokens)))
         return self
 

@@ -9,15 +9,18 @@ from typing import Any
 from no_grad_lint.model import facts
 from no_grad_lint.model.facts import FileFacts
 
-_CLASSES = {name: cls for name, cls in vars(facts).items() if dataclasses.is_dataclass(cls)}
+_CLASSES: dict[str, Any] = {name: cls for name, cls in vars(facts).items() if dataclasses.is_dataclass(cls)}
 _PATH_FIELDS = ("path", "importer")
 
 
 def encode(file_facts: FileFacts, root: str) -> list[Any]:
-    """A table with a row for each distinct object. A row refers to an earlier one as `{"": index}`."""
+    """A table with a row for each distinct object, in which `{"": index}` is a row and `{"/": path}` a path."""
     rows: list[Any] = []
     indices: dict[Any, int] = {}
     prefix = os.path.join(root, "")
+
+    def flatten_field(name: str, value: Any) -> Any:
+        return {"/": value.removeprefix(prefix)} if name in _PATH_FIELDS and value else flatten(value)
 
     def flatten(value: Any) -> Any:
         if isinstance(value, tuple):
@@ -25,11 +28,7 @@ def encode(file_facts: FileFacts, root: str) -> list[Any]:
         if type(value).__name__ not in _CLASSES:
             return value
         if value not in indices:
-            fields = [
-                {"/": item.removeprefix(prefix)} if name in _PATH_FIELDS and item else flatten(item)
-                for name in value.__slots__
-                for item in [getattr(value, name)]
-            ]
+            fields = [flatten_field(name, getattr(value, name)) for name in value.__slots__]
             indices[value] = len(rows)
             rows.append([type(value).__name__, *fields])
         return {"": indices[value]}
@@ -52,6 +51,6 @@ def decode(rows: list[Any], root: str) -> FileFacts:
         return paths.get(value["/"]) or paths.setdefault(value["/"], os.path.join(root, value["/"]))
 
     for name, *fields in rows:
-        objects.append(_CLASSES[name](*[build(each) if type(each) in (list, dict) else each for each in fields]))  # type: ignore[operator]
+        objects.append(_CLASSES[name](*[build(each) if type(each) in (list, dict) else each for each in fields]))
     result: FileFacts = objects[-1]
     return result

@@ -5,7 +5,7 @@ from __future__ import annotations
 import os
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, field
-from functools import lru_cache
+from functools import cache, lru_cache, partial
 
 from no_grad_lint.model.errors import LintError
 from no_grad_lint.model.facts import Remark, Span
@@ -38,7 +38,7 @@ def discover(
         project = policies.project(folder)
         found.policies.append(policies.policy(project, folder))
         exclude = _exclude_patterns(options, project, folder)
-        policy_of: dict[str, Policy] = {}
+        policy_at = cache(partial(policies.policy, project))
         walker = Walker(files, project.root)
         for file in walker.python_files(path) if is_folder else [path]:
             if file in seen:
@@ -49,16 +49,10 @@ def discover(
             elif is_folder and (why := _why_skipped(file, files)):
                 found.skipped.append(Remark(Span(file), why))
             else:
-                home = file.rpartition(os.sep)[0] or os.sep
-                found.files[file] = policy_of.get(home) or policy_of.setdefault(home, policies.policy(project, home))
-        for each, why in files.unlistable.items():
-            if (
-                is_folder
-                and is_within(each, path)
-                and each in walker.visited
-                and not (exclude and exclude.verdict(each + os.sep))
-            ):
-                found.unlistable[each] = found.policies[-1], why
+                found.files[file] = policy_at(file.rpartition(os.sep)[0] or os.sep)
+        for each in files.unlistable.keys() & walker.visited.keys():
+            if not (exclude and exclude.verdict(each + os.sep)):
+                found.unlistable[each] = found.policies[-1], files.unlistable[each]
     return found
 
 

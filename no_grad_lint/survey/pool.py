@@ -16,13 +16,13 @@ from multiprocessing.process import BaseProcess
 from no_grad_lint.survey.job import Job, Outcome, failure
 from no_grad_lint.survey.worker import serve
 
+_CONTEXT = multiprocessing.get_context("fork") if sys.platform == "linux" else multiprocessing.get_context("spawn")
 _BACKLOG_PER_WORKER = 4  # a new worker has to import libcst, which takes as long as several files
 
 
 class Pool:
     def __init__(self, size: int, overlay: dict[str, bytes]) -> None:
         self._size, self._overlay = size, overlay
-        self._context = multiprocessing.get_context("fork" if sys.platform == "linux" else "spawn")
         self._processes: dict[Connection, BaseProcess] = {}
         self._busy: dict[Connection, Job] = {}
         self._queue: deque[Job] = deque()
@@ -69,10 +69,8 @@ class Pool:
                 self._busy[idle] = self._queue.popleft()
 
     def _start(self) -> Connection:
-        ours, theirs = self._context.Pipe()
-        process = self._context.Process(
-            target=serve, args=(theirs, [ours, *self._processes], self._overlay), daemon=True
-        )
+        ours, theirs = _CONTEXT.Pipe()
+        process = _CONTEXT.Process(target=serve, args=(theirs, [ours, *self._processes], self._overlay), daemon=True)
         process.start()
         theirs.close()
         self._processes[ours] = process

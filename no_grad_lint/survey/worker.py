@@ -54,7 +54,7 @@ def _cap_memory() -> None:
 
 
 def _answer(connection: Connection, files: Files) -> None:
-    from no_grad_lint.analyzer.file import analyze
+    from no_grad_lint.analyzer.file import Analysis
     from no_grad_lint.source.syntax import forget_trees, skip_validation
 
     resolver_for = lru_cache(maxsize=None)(lambda settings: settings.resolver(files))
@@ -65,9 +65,8 @@ def _answer(connection: Connection, files: Files) -> None:
             path, settings, is_thorough = connection.recv()
             files.snapshot = {}
             try:
-                facts = analyze(
-                    path, resolver_for(settings), settings.harness_classes, settings.whitelist_modules, is_thorough
-                )
+                resolver = resolver_for(settings)
+                facts = Analysis(resolver, settings.harness_classes, settings.whitelist_modules, is_thorough).run(path)
                 outcome = Outcome(facts, files.snapshot_digests())
             except MemoryError:
                 outcome = failure(path, "its analysis ran out of memory")
