@@ -99,16 +99,14 @@ class Analysis:
         is_op_test, is_test = self._is_op_test(cls), self._library.harness.test_case in cls.mro
         if is_op_test or (is_test and _has_own_check(cls)):
             self._claiming.append(cls)
-        if is_op_test and self._sets.might_run(cls):
-            self._run_op_test(name, cls, cls.site)
-        elif self._is_thorough:
-            limits = dict(self._vm.limits)
-            try:
-                if is_op_test:
-                    self._run_op_test(name, cls, cls.site)
-                elif is_test and self._higher_order.might_be_made_by(cls):
-                    self._runner.run(cls, cls.site)
-            finally:
+        limits = dict(self._vm.limits)
+        try:
+            if is_op_test and (self._is_thorough or self._sets.might_run(cls)):
+                self._run_op_test(name, cls, cls.site)
+            elif is_test and self._is_thorough and self._higher_order.might_be_made_by(cls):
+                self._runner.run(cls, cls.site)
+        finally:
+            if self._vm.limits != limits and not (is_op_test and self._sets.might_run(cls)):
                 self._vm.limits = limits  # no verdict hangs on a class that passes no set
 
     def _is_op_test(self, cls: Class) -> bool:

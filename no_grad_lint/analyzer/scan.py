@@ -12,7 +12,7 @@ from no_grad_lint.model.facts import DodgeKind, IgnoreComment, PlainCall, Span
 from no_grad_lint.paddle.harness import CHECKS
 from no_grad_lint.source.nodes import called_name, dotted_name, walk
 from no_grad_lint.source.syntax import Piece, Site
-from no_grad_lint.source.text import COMMENT_OR_STRING, NEWLINE
+from no_grad_lint.source.text import COMMENT_OR_STRING, split_lines
 
 _DEFINITIONS = (cst.ClassDef, cst.FunctionDef)
 _DIRECTIVE = re.compile(r"#\s*no-grad-lint\s*:\s*(?:ignore\s*\[([^\]]*)\]|[^#]*)")
@@ -106,7 +106,7 @@ def is_empty(piece: Piece, function: cst.FunctionDef) -> bool:
 def ignore_comments(path: str, text: str) -> Iterator[IgnoreComment]:
     for token in re.finditer(COMMENT_OR_STRING.decode(), text):
         for directive in _DIRECTIVE.finditer(token[0]) if token[0].startswith("#") else ():
-            lines = NEWLINE.split(text[: token.start() + directive.start()])
+            lines = split_lines(text[: token.start() + directive.start()])
             line, column = len(lines), len(lines[-1]) + 1
             span = Span(path, line, column, line, column + len(directive[0].rstrip()))
             yield IgnoreComment(span, tuple((directive[1] or "").replace(",", " ").split()))

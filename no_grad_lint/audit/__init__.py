@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import os
+import re
 from collections import defaultdict
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, replace
@@ -19,6 +20,8 @@ from no_grad_lint.rules.entries import Usage, Usages
 from no_grad_lint.rules.evidence import Evidence
 from no_grad_lint.survey.gather import Progress, Surveyor, no_progress
 from no_grad_lint.survey.triage import Interest
+
+_OP_TYPE = re.compile(rb"""\bop_type *= *(?:["'](\w+)["'] *\r?$)?""", re.MULTILINE)  # empty unless a plain literal
 
 
 class CallRow(NamedTuple):
@@ -88,12 +91,22 @@ class AuditResult:
 
 
 def audit(
-    paths: Sequence[str], options: Options | None = None, ops: Sequence[str] = (), progress: Progress = no_progress
+    paths: Sequence[str],
+    options: Options | None = None,
+    ops: Sequence[str] = (),
+    progress: Progress = no_progress,
+    *,
+    everything: bool = False,
 ) -> AuditResult:
     """Audit files and folders, for all ops or those named. Raises `LintError` if that cannot be done."""
     surveyor = Surveyor(options or Options())
     found = surveyor.discover(paths)
-    surveyed = surveyor.gather(found, found.files, Interest.TESTS, progress)
+    wanted = [
+        path
+        for path, policy in found.files.items()
+        if everything or ops or not _has_nothing_to_audit(surveyor, path, policy)
+    ]
+    surveyed = surveyor.gather(found, wanted, Interest.TESTS, progress)
     evidence = Evidence(surveyed.facts, surveyed.policy)
     policies = {each.whitelist.path: each for each in (*found.policies, *found.files.values())}
     partial = {
@@ -122,13 +135,22 @@ def audit(
     return _narrowed(result, ops) if ops else result
 
 
+def _has_nothing_to_audit(surveyor: Surveyor, path: str, policy: Policy) -> bool:
+    """Whether a file checks no gradient, and tests only ops that by their definitions have none."""
+    triage, definitions = surveyor.triage(policy.project), policy.definitions
+    if definitions is None or not triage.matters(path, Interest.TESTS) or triage.matters(path, Interest.CHECKS):
+        return False
+    ops = _OP_TYPE.findall(surveyor.files.read(path))
+    return bool(ops) and all(op and definitions.lacks_backward(op.decode()) for op in ops)
+
+
 def _has_other_tests(surveyor: Surveyor, policy: Policy, seen: set[str]) -> bool:
     triage = surveyor.triage(policy.project)
     return any(
         path not in seen
         and os.path.isfile(path)
         and path != policy.whitelist.path
-        and triage.matters(path, Interest.TESTS)
+        and triage.matters(path, Interest.CHECKS)
         and surveyor.policies.policy(policy.project, os.path.dirname(path)).whitelist.path == policy.whitelist.path
         for path in triage.resolver.walker.python_files(policy.governed_folder)
     )

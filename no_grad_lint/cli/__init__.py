@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import contextlib
+import gc
 import io
 import os
 import sys
@@ -56,9 +57,11 @@ def main() -> NoReturn:
     for stream in (sys.stdout, sys.stderr):
         if isinstance(stream, io.TextIOWrapper):
             stream.reconfigure(errors="backslashreplace")  # for consoles that are not UTF-8
+    gc.set_threshold(100_000)  # facts are many small objects, and hold no cycles
     status = run(sys.argv[1:])
     try:
         sys.stdout.flush()
     except OSError:  # a closed pipe, which Python would complain of as it exits
         os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())
+    gc.freeze()  # spares the collection at exit
     sys.exit(status)

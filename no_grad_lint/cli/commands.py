@@ -135,7 +135,7 @@ def audit(paths: tuple[str, ...], output: str, ops: tuple[str, ...], everything:
     from no_grad_lint.report.audit_text import render_audit
 
     with progress_bar("Auditing") as progress:
-        result = audit(paths or ["."], Options(**flags), ops, progress)
+        result = audit(paths or ["."], Options(**flags), ops, progress, everything=everything)
     _print_as(output, lambda: audit_document(result), render_audit(result, everything=everything, with_calls=bool(ops)))
 
 

@@ -66,7 +66,7 @@ def _unpack(vm: Machine, target: cst.Tuple | cst.List, value: Value, scope: Scop
 
 def subscript_index(vm: Machine, node: cst.Subscript, scope: Scope) -> Value:
     indices = [_index(vm, element.slice, scope) for element in node.slice]
-    return indices[0] if len(indices) == 1 and not isinstance(node.slice[0].comma, cst.Comma) else tuple(indices)
+    return indices[0] if len(indices) == 1 and node.slice[0].comma is cst.MaybeSentinel.DEFAULT else tuple(indices)
 
 
 def _index(vm: Machine, node: cst.BaseSlice, scope: Scope) -> Value:

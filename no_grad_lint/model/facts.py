@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from dataclasses import dataclass
+from functools import cached_property
 from typing import Literal
 
 Names = tuple[str, ...]
@@ -54,7 +55,7 @@ class NoGradSet:
     origin: Span | None = None
 
 
-@dataclass(frozen=True, slots=True)
+@dataclass(frozen=True)
 class GradCheck:
     """One call that reaches the harness, with one combination of values. None stands for undetermined."""
 
@@ -75,7 +76,7 @@ class GradCheck:
     def malformed(self) -> bool:
         return self.no_grad_set is not None and (self.shifted or self.no_grad_set.form == "string")
 
-    @property
+    @cached_property
     def inputs_are_known(self) -> bool:
         return self.inputs is not None and all(each.parts is not None for each in self.inputs)
 
@@ -88,13 +89,13 @@ class GradCheck:
         """The names in the set, as far as they are known."""
         return (self.no_grad_set and not self.malformed and self.no_grad_set.names) or ()
 
-    @property
+    @cached_property
     def excluded(self) -> frozenset[str]:
         """The input variables that get no gradient."""
         are_letters = self.no_grad_set is not None and self.no_grad_set.word is not None
         return self._variables(self.named, not (self.inputs_are_known or are_letters))
 
-    @property
+    @cached_property
     def compared(self) -> frozenset[str]:
         """The input variables whose gradient is really compared."""
         checked = () if self.malformed else self.checked or ()

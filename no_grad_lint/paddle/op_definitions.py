@@ -17,6 +17,7 @@ FOLDERS = ("paddle/phi/ops/yaml", "Paddle/paddle/phi/ops/yaml", "paddle/phi/api/
 _HEADER = re.compile(r"\n- +(op|backward_op) *: *(\w+) *(?:\( *(\w+) *\))?")
 _TENSOR_ARGUMENT = re.compile(r"\bTensor(?:\[\])? +(\w+)")
 _ATTRIBUTE_TENSOR = re.compile(r"tensors?_name *: *(\w+)")  # an attribute that may come as an input
+_BACKWARD = re.compile(r"^ +backward *:", re.MULTILINE)
 _OUTPUT = re.compile(r"\bTensor(?:\[\])? *(?:\((\w+))?")
 
 
@@ -34,8 +35,9 @@ class OpDefinitions:
         return (self._gradients[op_type] or {}).get(_plain(name))
 
     def lacks_backward(self, op_type: str) -> bool:
-        forwards = self._load("op", self._names(op_type)[0])
-        return bool(forwards) and not any("backward" in forward for forward in forwards)
+        entries, renamed = self._index
+        forwards = entries.get(("op", renamed.get(op_type, op_type)), ())
+        return bool(forwards) and not any(_BACKWARD.search(text) for _, text in forwards)
 
     def _names(self, op_type: str) -> tuple[str, dict[str, str]]:
         """The op's current name, and its inputs' names in tests by their current ones."""

@@ -72,7 +72,7 @@ def probe(
     if executable is None:
         raise LintError(f"there is no Python at {python}; give the one that has Paddle with --python")
     options = options or Options()
-    surveyed = survey(paths, options, Interest.TESTS, progress)
+    surveyed = survey(paths, options, Interest.CHECKS, progress)
     evidence = Evidence(surveyed.facts, surveyed.policy)
     groups = choose(evidence, selection)
     if not groups:

@@ -27,7 +27,7 @@ class ImportPaths:
         folders = [os.path.dirname(path), *policy.config.import_roots]
         pending, seen = [path], {path}
         for importer in pending:
-            for module, found in self._imports(importer, resolver):
+            for module, found in self._imports(importer, resolver).items():
                 if module.startswith("."):
                     folders += [package_of(path)[1]] * (importer == path)
                 else:
@@ -39,20 +39,11 @@ class ImportPaths:
         return list(dict.fromkeys(folders))
 
 
-def _project_imports(importer: str, resolver: Resolver) -> list[tuple[str, str]]:
-    """Each project module that a file imports, with its path."""
+def _project_imports(importer: str, resolver: Resolver) -> dict[str, str]:
     try:
-        imports = list(imported_modules(resolver.files.read(importer)))
+        return resolver.find_all(imported_modules(resolver.files.read(importer)), importer)
     except Unreadable:
-        return []
-    found = []
-    for module, names in imports:
-        path = resolver.find(module, importer) if module else None
-        found.append((module, path))
-        if module and (path is None or path.endswith("__init__.py")):
-            submodules = (f"{module.removesuffix('.')}.{name}" for name in names if name)
-            found += [(name, resolver.find(name, importer)) for name in submodules]
-    return [(module, path) for module, path in found if path]
+        return {}
 
 
 def package_of(path: str) -> tuple[str, str]:

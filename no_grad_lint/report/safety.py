@@ -11,6 +11,8 @@ _MARKDOWN = re.compile(r"[\\`*\[\]<>|~&#@$!]|(?<![^\W_])_|_(?![^\W_])|(?<=\w):(?
 
 def inert(text: str) -> str:
     """One line of plain text. GitHub's runner obeys `##[` anywhere in a line, and `::` at its start."""
+    if text.isprintable() and "##[" not in text and "::" not in text:
+        return text
     text = _UNSAFE.sub(lambda match: ascii(match[0])[1:-1], text).replace("##[", "##\\[")
     return re.sub(r"^(\s*)::", r"\1\\::", text)
 

@@ -9,7 +9,7 @@ from no_grad_lint.model.facts import Span
 from no_grad_lint.report.blocks import Line
 from no_grad_lint.report.safety import inert
 from no_grad_lint.source.files import Files
-from no_grad_lint.source.text import NEWLINE, Unreadable, decode
+from no_grad_lint.source.text import Unreadable, decode, split_lines
 
 _MAX_COLUMNS = 160
 _MAX_LINES = 8
@@ -23,7 +23,7 @@ class Snippets:
     def lines_of(self, path: str) -> list[str]:
         if path not in self._lines:
             try:
-                self._lines[path] = NEWLINE.split(decode(path, self._files.read(path)))
+                self._lines[path] = split_lines(decode(path, self._files.read(path)))
             except Unreadable:
                 self._lines[path] = []
         return self._lines[path]
@@ -46,6 +46,8 @@ class Snippets:
 
 def _mark(text: str, marks: list[tuple[Span, str]]) -> tuple[str, str]:
     """A line as it is shown, and the line of marks that goes under it."""
+    if not marks and text.isascii() and text.isprintable():
+        return text[:_MAX_COLUMNS] + "..." * (len(text) > _MAX_COLUMNS), ""
     start = max(marks[0][0].column - _MAX_COLUMNS // 2, 0) if marks and len(text) > _MAX_COLUMNS else 0
     shown, underline = ("...", "   ") if start else ("", "")
     for column, character in enumerate(text[start : start + _MAX_COLUMNS] + " ", start + 1):

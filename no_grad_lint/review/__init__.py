@@ -90,7 +90,7 @@ class _Comparison:
         pairs = successions(base, head, self._scope)
         changes = [change for pair in pairs for change in changes_in(pair)]
         affected = self._affected()
-        old, new = (self._evidence(side, affected, Interest.TESTS) for side in (base, head))
+        old, new = (self._evidence(side, affected, Interest.CHECKS) for side in (base, head))
         judged = self._scope if changes or self._verdicts_may_shift() else self._sharing_calls(affected, old, new)
         surveyed = head.survey(judged, Interest.SETS, self._progress)
         before, after = self._evidence(base, judged, Interest.SETS), _evidence_of(surveyed)
@@ -136,7 +136,7 @@ class _Comparison:
     def _lost_inputs(self, old: Evidence, new: Evidence) -> list[Loss]:
         before = covered(old)
         ops = {loss.op_type or "" for loss in lost_inputs(before, new)}
-        return list(lost_inputs(before, new, self._evidence(self._head, self._head.mentioning(ops), Interest.TESTS)))
+        return list(lost_inputs(before, new, self._evidence(self._head, self._head.mentioning(ops), Interest.CHECKS)))
 
     def _with_evidence(self, changes: list[WhitelistChange]) -> list[WhitelistChange]:
         if not changes:
@@ -157,7 +157,7 @@ class _Comparison:
 
     def _usages(self, side: Side, ops: set[str]) -> Usages:
         """Every set in the repository, and every check of these ops, to tell what is checked elsewhere."""
-        thorough = side.survey(side.mentioning(ops), Interest.TESTS, self._progress)
+        thorough = side.survey(side.mentioning(ops), Interest.CHECKS, self._progress)
         rest = side.survey(side.tests, Interest.SETS, self._progress)
         policies = rest.found.files | thorough.found.files
         return Usages(Evidence(rest.facts | thorough.facts, policies.__getitem__))

@@ -1,1 +1,1 @@
-"""Reads files, resolves their imports and parses them. Only `syntax`, `positions` and `nodes` load libcst."""
+"""Reads files, resolves their imports and parses them. Only the modules that parse load libcst."""

@@ -10,7 +10,7 @@ import os
 import re
 import sys
 from collections import defaultdict
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from functools import cached_property
 from itertools import takewhile
 
@@ -28,8 +28,8 @@ _QUOTED = re.compile(rb"""["']([^"'\0\r\n]+)["']""")
 
 def is_library(module: str) -> bool:
     """Older trees keep their tests inside the `paddle` package; those are not the library."""
-    parts = module.split(".")
-    return parts[0] in LIBRARIES and not (parts[0] == "paddle" and "tests" in parts)
+    top = module.partition(".")[0]
+    return top in LIBRARIES and not (top == "paddle" and "tests" in module.split("."))
 
 
 def path_edits(data: bytes) -> list[PathEdit]:
@@ -62,13 +62,26 @@ class Resolver:
             return self._inside(above[min(level, len(above)) - 1], name)
         if is_library(module):
             return None
-        search_path = self.search_path(importer)
+        search_path = self._search_path(importer)
         if (search_path, name) not in self._found:
             found = next(filter(None, (self._inside(folder, name) for folder in search_path)), None)
             self._found[search_path, name] = found or self._nearest(name, os.path.dirname(importer))
         return self._found[search_path, name]
 
-    def search_path(self, importer: str, edits: Sequence[PathEdit] | None = None) -> tuple[str, ...]:
+    def find_all(
+        self, imports: Iterable[tuple[str, list[str]]], importer: str, edits: Sequence[PathEdit] | None = None
+    ) -> dict[str, str]:
+        """The project files of the modules that `imported_modules` lists, and of those among the names taken."""
+        self._search_path(importer, edits)
+        found = {}
+        for module, names in imports:
+            found[module] = path = self.find(module, importer) if module else None
+            if module and (path is None or path.endswith("__init__.py")):
+                submodules = (f"{module.removesuffix('.')}.{name}" for name in names if name)
+                found.update({name: self.find(name, importer) for name in submodules})
+        return {module: path for module, path in found.items() if path}
+
+    def _search_path(self, importer: str, edits: Sequence[PathEdit] | None = None) -> tuple[str, ...]:
         """Where a file's imports are sought, in order. Passing its `path_edits` saves reading it again."""
         if importer not in self._search_paths:
             home = os.path.dirname(importer)

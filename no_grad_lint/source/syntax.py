@@ -18,6 +18,7 @@ from no_grad_lint.source.split import Fragment, split
 from no_grad_lint.source.text import COMMENT_OR_STRING, MAX_PARSED_BYTES, Unreadable, decode, too_large
 
 MAX_NESTING = 200  # CPython's own limit on brackets
+_KEPT_CHARACTERS = 600_000  # of parsed text, which is some 50 MB of trees
 
 _NOT_BRACKETS = bytes(set(range(256)) - set(b"()[]{}"))
 _BRACKET_STEP = dict.fromkeys(b"([{", 1) | dict.fromkeys(b")]}", -1)
@@ -170,16 +171,10 @@ def parse(path: str, data: bytes) -> Piece:
     return Piece(path, outline, {stub: Piece(path, body) for stub, body in bodies.items()})
 
 
-def skip_validation() -> None:
-    """libcst validates each node as it is made, for the sake of hand-made trees: a quarter of the parse.
-
-    This holds for the whole process, so it is for a worker to call.
-    """
-    cst.CSTNode.__post_init__ = tuple  # type: ignore[method-assign,assignment]
-
-
-def forget_trees() -> None:
+def forget_trees_if_many() -> None:
     """Free every tree, between two files. Unhooking them first spares the garbage collector a walk through them."""
+    if sum(map(len, _trees)) < _KEPT_CHARACTERS:
+        return
     for piece in _parsed_pieces:
         vars(piece).clear()
     _parsed_pieces.clear()

@@ -78,3 +78,8 @@ def decode(path: str, data: bytes) -> str:
         raise Unreadable(path, reason, data.count(b"\n", 0, error.start) + 1) from None
     except (LookupError, ValueError):
         raise Unreadable(path, f"its coding line names {encoding}, which is no text encoding") from None
+
+
+def split_lines(text: str) -> list[str]:
+    """At Python's line ends alone, unlike `str.splitlines`."""
+    return NEWLINE.split(text) if "\r" in text else text.split("\n")

@@ -28,7 +28,7 @@ def encode(file_facts: FileFacts, root: str) -> list[Any]:
         if type(value).__name__ not in _CLASSES:
             return value
         if value not in indices:
-            fields = [flatten_field(name, getattr(value, name)) for name in value.__slots__]
+            fields = [flatten_field(name, getattr(value, name)) for name in value.__dataclass_fields__]
             indices[value] = len(rows)
             rows.append([type(value).__name__, *fields])
         return {"": indices[value]}

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import enum
 import re
-from collections.abc import Collection, Iterator
+from collections.abc import Collection
 from typing import Any, NamedTuple
 
 from no_grad_lint.paddle import harness
@@ -13,8 +13,8 @@ from no_grad_lint.source.import_scan import imported_modules
 from no_grad_lint.source.imports import PathEdit, Resolver, is_library, path_edits
 from no_grad_lint.source.text import Unreadable
 
-_ANY_CHECK = re.compile(rb"check_grad|grad_with_place")
-_HARNESS_USE = re.compile(rb"OpTest\b|gradient_checker")
+_CHECK_WORDS = (b"check_grad", b"grad_with_place", b"gradient_checker")
+_HARNESS_CLASS = re.compile(rb"OpTest\b(?:(?<!\wOpTest)|(?<=XPUOpTest))")
 _KEPT_SCANS = 5000  # besides those of the current run
 _EVERYTHING = -1
 
@@ -23,8 +23,13 @@ class Interest(enum.IntFlag):
     """What a file's own text suggests that it holds."""
 
     SETS = enum.auto()  # anything that `check` may report
-    TESTS = enum.auto()  # op tests and gradient checks of any kind
+    CHECKS = enum.auto()  # those, and gradient checks of any kind
+    TESTS = enum.auto()  # those, and op tests that check no gradient
     ANY = enum.auto()  # every file has this one
+
+
+_CHECKS = (Interest.CHECKS | Interest.TESTS).value
+_SETS = Interest.SETS.value | _CHECKS
 
 
 class Scan(NamedTuple):
@@ -36,18 +41,21 @@ class Scan(NamedTuple):
 
 
 def scan(data: bytes, whitelist_modules: Collection[str]) -> Scan:
+    says_grad = b"grad" in data  # most files do not, which saves several searches
+    names = [name.encode() for name in whitelist_modules if says_grad or "grad" not in name]
     interest = Interest.ANY.value
-    has_checks = b"_grad" in data
-    words = (b"\0", b"no-grad-lint", *(name.encode() for name in whitelist_modules))
-    if (has_checks and might_pass_a_set(data)) or any(word in data for word in words):
-        interest |= Interest.SETS.value | Interest.TESTS.value
-    imports = [
-        (module, names)
-        for module, names in imported_modules(data)
-        if module and (not is_library(module) or "tests" in names)
-    ]
-    if (has_checks and _ANY_CHECK.search(data)) or (imports and _HARNESS_USE.search(data)):
+    if (
+        b"\0" in data
+        or any(name in data for name in names)
+        or (says_grad and (b"no-grad-lint" in data or might_pass_a_set(data)))
+    ):
+        interest |= _SETS
+    elif says_grad and any(word in data for word in _CHECK_WORDS):
+        interest |= _CHECKS
+    imports = [each for each in imported_modules(data) if each[0] and (not is_library(each[0]) or "tests" in each[1])]
+    if imports and b"OpTest" in data and _HARNESS_CLASS.search(data):
         interest |= Interest.TESTS.value
+    imports = [each for each in imports if harness.KNOWN_BY_NAME.isdisjoint(each[0].split("."))]
     return Scan(interest, imports, path_edits(data) if imports else [])
 
 
@@ -102,7 +110,8 @@ class Triage:
                     self._nodes[path] = 0, set()
                 else:
                     found = self._scan(path, data)
-                    self._nodes[path] = (found.interest, set(self._resolve(path, found)) if found.imports else set())
+                    imports = self.resolver.find_all(found.imports, path, found.path_edits) if found.imports else {}
+                    self._nodes[path] = found.interest, set(imports.values())
         return self._nodes[path]
 
     def _scan(self, path: str, data: bytes) -> Scan:
@@ -113,13 +122,3 @@ class Triage:
             self._known[key], self._has_news = scan(data, self._whitelist_modules), True
         self._used[key] = self._known[key]
         return Scan(*self._known[key])
-
-    def _resolve(self, path: str, found: Scan) -> Iterator[str]:
-        self.resolver.search_path(path, found.path_edits)
-        for module, names in found.imports:
-            file = self.resolver.find(module, path)
-            if file:
-                yield file
-            if not file or file.endswith("__init__.py"):
-                prefix = module if module.endswith(".") else f"{module}."
-                yield from filter(None, (self.resolver.find(prefix + name, path) for name in names if name))

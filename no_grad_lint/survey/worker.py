@@ -17,7 +17,6 @@ from no_grad_lint.survey.job import Outcome, failure
 
 _STACK_BYTES = 128 * 2**20  # parsing and freeing a deep tree recurse on the native stack
 _MEMORY_BYTES = 1536 * 2**20
-_KEPT_OBJECTS = 700_000  # between two files, which is some 80 MB
 _RECURSION_LIMIT = 12_000
 
 
@@ -55,10 +54,11 @@ def _cap_memory() -> None:
 
 def _answer(connection: Connection, files: Files) -> None:
     from no_grad_lint.analyzer.file import Analysis
-    from no_grad_lint.source.syntax import forget_trees, skip_validation
+    from no_grad_lint.source.syntax import forget_trees_if_many
+    from no_grad_lint.source.tuning import tune_libcst
 
     resolver_for = lru_cache(maxsize=None)(lambda settings: settings.resolver(files))
-    skip_validation()
+    tune_libcst()
     gc.freeze()
     try:
         while True:
@@ -73,8 +73,7 @@ def _answer(connection: Connection, files: Files) -> None:
             except Exception as error:
                 outcome = failure(path, f"no-grad-lint failed on it, which is a bug: {type(error).__name__}: {error}")
             connection.send(outcome)
-            if gc.get_count()[0] > _KEPT_OBJECTS:
-                forget_trees()
-                gc.collect()
+            forget_trees_if_many()
+            gc.collect(0)  # only what this file left, while it is still in the processor's cache
     except (EOFError, OSError):
         return
