@@ -1,10 +1,11 @@
 """The approval gate of `review`."""
 
 import json
+import os
 import shutil
 
 import pytest
-from conftest import WHITELIST, whitelist
+from conftest import WHITELIST, op_test, whitelist
 
 ADDED = whitelist(["kron", "lerp"], ["mul"])
 
@@ -198,3 +199,51 @@ def test_one_full_page_draws_a_warning(repository, number, warns):
 def test_malformed_reviews(repository, text, cause):
     ran = repository.spawn("review", "--base", "main", "--reviews", "-", stdin=text.encode())
     assert ran.status == 2 and cause in ran.err and "gh api --paginate" in ran.err
+
+
+def test_a_test_folders_config_does_not_appoint_the_whitelists_approvers(repository):
+    on_main(repository, {"a/pyproject.toml": "[tool.no-grad-lint]\napprovers = ['author']"})
+    head = repository.commit({WHITELIST: ADDED, "a/test_a.py": op_test()})
+    assert gate(repository, [rest(head, login="author")])["approvers"] == ["owner"]
+
+
+def test_moving_a_whitelist_up_adds_its_entries_for_the_tests_that_it_newly_governs(repository):
+    shutil.rmtree("white_list")
+    on_main(repository, {f"vendor/{WHITELIST}": ADDED})
+    shutil.move("vendor/white_list", "white_list")
+    assert ("lerp", "added") in gate(repository)["changes"]
+
+
+def test_a_decoy_does_not_hide_an_addition_to_the_whitelist_that_it_displaces(repository):
+    decoy = {"own.py": whitelist(["kron"], ["mul"]), "pyproject.toml": "[tool.no-grad-lint]\nwhitelist = 'own.py'"}
+    head = repository.commit(decoy | {WHITELIST: ADDED})
+    assert gate(repository)["changes"] == [("lerp", "added")]
+    assert gate(repository, [rest(head)])["granted"]
+
+
+def test_flags_name_files_of_the_repository_in_each_tree(repository):
+    os.symlink(repository.path, "../link")
+    repository.write({WHITELIST: ADDED, "own.toml": "[tool.no-grad-lint]\napprovers = ['author']"})
+    assert gate(repository, None, "--whitelist", f"../link/{WHITELIST}")["needed"]
+    ran = repository.run("review", "--base", "main", "--config", "own.toml")
+    assert ran.status == 2 and "the config comes from the base" in ran.err
+
+
+def test_a_whitelist_that_is_a_link(repository):
+    shutil.move(WHITELIST, "list.py")
+    os.symlink("../list.py", WHITELIST)
+    on_main(repository, {})
+    assert gate(repository, [rest(repository.commit({"list.py": ADDED}))])["granted"]
+
+
+def test_the_base_may_move_the_whitelist_meanwhile(repository):
+    head = repository.commit({WHITELIST: ADDED})
+    repository.git("checkout", "-q", "main")
+    shutil.move("white_list", "whitelist")
+    repository.commit({".github/CODEOWNERS": "/whitelist/ @owner"})
+    assert gate(repository, [rest(head)], "--head", head)["granted"]
+
+
+def test_a_move_out_of_the_code_owners_reach_is_called_out(repository):
+    shutil.move("white_list", "whitelist")
+    assert "No CODEOWNERS line covers whitelist/" in repository.run("review", "--base", "main").out

@@ -102,7 +102,7 @@ def test_a_change_cannot_switch_a_rule_off_or_hide_a_file(repository):
     )
     report = review(repository)
     assert places(report) == [("NG001", "tests/test_a.py", 11)]
-    assert report["notes"] == ["This change edits pyproject.toml. The base's version decides this review."]
+    assert report["notes"] == ["This change edits pyproject.toml. The base's approvers and rules decide this review."]
 
 
 def test_whitelist_changes_come_with_evidence(repository):
@@ -171,3 +171,11 @@ def test_an_error_in_a_commit_names_the_commit(repository):
     head = repository.commit({WHITELIST: "NOT_CHECK_OP_LIST = load()"})
     ran = repository.run("review", "--base", "main", "--head", head)
     assert ran.status == 2 and f"{head[:10]}:{WHITELIST}:1" in ran.err
+
+
+def test_the_same_call_in_another_class_and_file_is_new(repository):
+    on_main(repository, {"tests/test_old.py": VIOLATION})
+    report = review(
+        repository.write({"tests/test_old.py": op_test(), "xpu/test_a.py": op_test(EXCLUDES_Y, name="Other")})
+    )
+    assert (places(report), report["summary"]["fixed"]) == ([("NG001", "xpu/test_a.py", 11)], 1)

@@ -17,6 +17,7 @@ _ENVIRONMENT = {"GIT_OPTIONAL_LOCKS": "0", "GIT_NO_LAZY_FETCH": "1", "GIT_TERMIN
 class Blob(NamedTuple):
     id: bytes
     is_link: bool
+    is_submodule: bool
 
 
 class Repository:
@@ -85,15 +86,21 @@ class Repository:
         for entry in self._output("ls-tree", "-r", "-z", commit).split(b"\0")[:-1]:
             details, _, name = entry.partition(b"\t")
             mode, kind, id = details.split()
-            if kind == b"blob" and {b"..", b".git", b""}.isdisjoint(name.split(b"/")):
-                found[os.fsdecode(name)] = Blob(id, mode == _LINK_MODE)
+            if {b"..", b".git", b""}.isdisjoint(name.split(b"/")):
+                found[os.fsdecode(name)] = Blob(id, mode == _LINK_MODE, kind == b"commit")
         return found
 
     def export(self, commit: str, folder: str, is_wanted: Callable[[str], bool]) -> list[str]:
         """Write some of a commit's files, and all its links, to a new folder that passes for a repository."""
-        blobs = {name: blob for name, blob in self.blobs(commit).items() if blob.is_link or is_wanted(name)}
-        for parent in {".git", *map(os.path.dirname, blobs)}:  # all before any link, so none is written through one
-            os.makedirs(os.path.join(folder, parent), exist_ok=True)
+        entries = self.blobs(commit)
+        submodules = [name for name, blob in entries.items() if blob.is_submodule]
+        blobs = {
+            name: blob for name, blob in entries.items() if not blob.is_submodule and (blob.is_link or is_wanted(name))
+        }
+        for parent in {".git", *map(os.path.dirname, (*blobs, *submodules))}:
+            os.makedirs(os.path.join(folder, parent), exist_ok=True)  # before any link, so none is written through one
+        for name in submodules:  # the checked-out one stands in, so that links into it lead somewhere
+            _write(os.path.join(folder, name), os.fsencode(os.path.join(self.top, name)), is_link=True)
         with tempfile.TemporaryFile() as ids:
             ids.write(b"".join(blob.id + b"\n" for blob in blobs.values()))
             ids.seek(0)

@@ -79,7 +79,13 @@ def _describe_change(change: WhitelistChange) -> str:
     succession = change.succession
     old, new = (succession.before.spelling(change.old_list or ""), succession.after.spelling(change.new_list or ""))
     what = {"added": f"added to {new}", "removed": f"removed from {old}", "moved": f"moved from {old} to {new}"}
-    line = f"`{change.op_type}` {what[change.change]} ({'needs' if change.needs_approval else 'needs no'} approval): "
+    where = (
+        f" for {succession.folder}"
+        if succession.before.shown_path != succession.after.shown_path and succession.folder
+        else ""
+    )
+    needs = "needs" if change.needs_approval else "needs no"
+    line = f"`{change.op_type}` {what[change.change]}{where} ({needs} approval): "
     usage, former = change.usage, change.former_usage
     if usage and usage.calls:
         tests, backends = (listing(map(relative, paths), most=4) for paths in (usage.tests, usage.backends))

@@ -13,7 +13,7 @@ from no_grad_lint.model.errors import LintError
 from no_grad_lint.model.findings import Finding
 from no_grad_lint.project.config import TABLE
 from no_grad_lint.project.git import Repository
-from no_grad_lint.project.owners import LOCATIONS
+from no_grad_lint.project.owners import LOCATIONS, find_approvers
 from no_grad_lint.project.policy import Options
 from no_grad_lint.review.approval import Approval, Gatekeeper
 from no_grad_lint.review.coverage import Loss, covered, lost_inputs, new_markers
@@ -100,7 +100,9 @@ class _Comparison:
         exempt = [
             ExemptUse.of(each) for each in uses if each in after.exempt_calls and each[0].check.op_type not in added
         ]
-        whitelists = list({pair.after.path: pair.after for pair in pairs}.values()) or [head.whitelist("")]
+        whitelists = list({pair.after.path: pair.after for pair in pairs if not pair.is_displaced}.values()) or [
+            head.whitelist("")
+        ]
         return ReviewResult(
             merge_base=merge_base,
             files_changed=sum(name.endswith(".py") for name in self._changed & self._scope),
@@ -149,7 +151,7 @@ class _Comparison:
                 change,
                 usage=now.of(change.op_type, change.succession.after.path),
                 former_usage=then.of(change.op_type, change.succession.before.path)
-                if change.new_list is None
+                if change.new_list is None and not now.of(change.op_type).calls
                 else None,
             )
             for change in changes
@@ -170,6 +172,12 @@ class _Comparison:
             )
             if before != after:
                 yield f"The whitelist in effect for {pair.folder or '.'} changes from {before} to {after}."
+                head = self._head
+                config = head.surveyor.policies.at(head.root).config
+                if not pair.after.is_bundled and not find_approvers(config, pair.after.path, head.root).source:
+                    yield f"No CODEOWNERS line covers {after}, so nobody could approve a later change to it."
+            elif pair.before.lists != pair.after.lists and not self._trees.approvers(pair.folder, after).source:
+                yield f"No CODEOWNERS line covers {after}, and the config names no approvers."
         for name in sorted(self._changed):
             texts = [side.read(name) or b"" for side in (self._base, self._head)]
             is_config = (
@@ -177,16 +185,17 @@ class _Comparison:
                 and len({text.partition(TABLE.encode())[2] for text in texts}) > 1
             )
             if is_config or name in LOCATIONS:
-                yield f"This change edits {name}. The base's version decides this review."
+                yield f"This change edits {name}. The base's approvers and rules decide this review."
 
 
 def _scope(paths: Sequence[str], top: str, names: set[str]) -> set[str]:
     """The files below the paths given, on either side."""
     found = set() if paths else names
     for path in paths:
-        prefix = relative(os.path.abspath(path), top)
+        absolute = os.path.realpath(path)
+        prefix = relative(absolute, top)
         below = {name for name in names if prefix in (".", name) or name.startswith(f"{prefix}/")}
-        if not below and not (os.path.exists(path) and is_within(os.path.abspath(path), top)):
+        if not below and not (os.path.exists(path) and is_within(absolute, top)):
             raise LintError(f"no such file or folder in this repository, before or after the change: {path}")
         found |= below
     return found
@@ -203,4 +212,9 @@ def _identify_finding(side: Side, finding: Finding) -> Print:
 
 def _identify_call(side: Side, uses: list[Use]) -> Print:
     check = uses[0].check
-    return fingerprint(side, check.op_type, check.call, frozenset((use.cls.name, use.check.test) for use in uses))
+    return fingerprint(
+        side,
+        (check.op_type, frozenset(name for use in uses for name in use.check.named)),
+        check.call,
+        frozenset((use.cls.name, use.check.test) for use in uses),
+    )

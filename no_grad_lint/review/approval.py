@@ -57,14 +57,9 @@ class Gatekeeper:
     def approvers(self, succession: Succession) -> Approvers:
         """The old whitelist's owners, so that a change cannot put the new one where its author is the owner."""
         before, after = succession.before, succession.after
-        name = (
-            self._base.name(before.path)
-            if not before.is_bundled
-            else None
-            if after.is_bundled
-            else self._head.name(after.path)
-        )
-        return self._trees.approvers(succession.folder, name)
+        if not before.is_bundled:
+            return self._trees.approvers(succession.folder, self._base.name(before.path))
+        return self._trees.approvers(succession.folder, None if after.is_bundled else self._head.name(after.path))
 
     def decide(self, successions: Sequence[Succession], changes: Sequence[WhitelistChange]) -> Approval:
         groups: defaultdict[Approvers, list[WhitelistChange]] = defaultdict(list)
@@ -126,15 +121,16 @@ class Gatekeeper:
         commit = self._trees.repository.find_commit(review.commit)
         if commit is None or not commit.startswith(review.commit.lower()):  # a branch may be named like an id
             return f"its commit {review.commit[:10]} is not in this clone, as after a force-push; ask for a new one"
-        names = [self._head.name(change.succession.after.path) for change in changes]
-        then = self._trees.whitelists_at(commit, also=names)
+        then = self._trees.side(commit)
         try:
-            missing = {change.op_type for change in changes if not _was_held(change, then)}
+            missing = {change.op_type for change in changes if not self._was_held(change, then)}
         except LintError:
             return f"the whitelist cannot be read at its commit {commit[:10]}"
         return f"its commit {commit[:10]} did not yet hold {quoted(missing)}; ask for a new one" if missing else None
 
-
-def _was_held(change: WhitelistChange, then: Side) -> bool:
-    whitelist = then.whitelist(change.succession.folder)
-    return whitelist.is_bundled == change.succession.after.is_bundled and change.is_held_by(whitelist)
+    def _was_held(self, change: WhitelistChange, then: Side) -> bool:
+        succession = change.succession
+        if succession.is_displaced:
+            return change.is_held_by(then.whitelist_named(self._head.name(succession.after.path)))
+        whitelist = then.whitelist(succession.folder)
+        return whitelist.is_bundled == succession.after.is_bundled and change.is_held_by(whitelist)

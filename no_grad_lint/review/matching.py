@@ -23,7 +23,7 @@ class Print(NamedTuple):
 
 
 # From the closest likeness to the loosest: untouched, in a renamed class, in another file, edited in place.
-_LIKENESSES = (("file", "text", "owners"), ("file", "text"), ("text", "owners"), ("text",), ("file", "owners"))
+_LIKENESSES = (("file", "text", "owners"), ("file", "text"), ("text", "owners"), ("file", "owners"))
 
 
 def fingerprint(side: Side, essence: Hashable, span: Span, owners: Hashable = None) -> Print:

@@ -3,16 +3,18 @@
 from __future__ import annotations
 
 import os
+import posixpath
 from collections.abc import Callable, Collection, Iterable
 from dataclasses import replace
 from functools import cached_property
 
+from no_grad_lint.model.errors import LintError
 from no_grad_lint.paddle.op_definitions import FOLDERS
 from no_grad_lint.project.config import Config
 from no_grad_lint.project.git import Repository
 from no_grad_lint.project.owners import Approvers, find_approvers
 from no_grad_lint.project.policy import Options, find_config
-from no_grad_lint.project.whitelists import FILE_NAME, Whitelist
+from no_grad_lint.project.whitelists import FILE_NAME, Whitelist, read_whitelist
 from no_grad_lint.source.files import is_within, relative
 from no_grad_lint.source.text import Unreadable
 from no_grad_lint.survey.discovery import Discovered
@@ -24,6 +26,12 @@ def move(path: str, old: str, new: str) -> str:
     return os.path.normpath(os.path.join(new, os.path.relpath(path, old))) if is_within(path, old) else path
 
 
+def real_folder(path: str) -> str:
+    """With the links among its folders resolved, as git has them resolved in the repository's top."""
+    folder, name = os.path.split(os.path.abspath(path))
+    return os.path.join(os.path.realpath(folder), name)
+
+
 class Trees:
     """Exports commits to a scratch folder, and holds the rules: the config and CODEOWNERS at the base's tip.
 
@@ -31,18 +39,26 @@ class Trees:
     """
 
     def __init__(self, repository: Repository, options: Options, scratch: str) -> None:
-        self.repository, self._options, self._scratch = repository, options, scratch
+        self.repository, self._scratch = repository, scratch
+        whitelist, config = (path and real_folder(path) for path in (options.whitelist, options.config))
+        self._options = replace(options, whitelist=whitelist, config=config)
         self.labels: dict[str, str] = {}  # each export's commit
         self.rules = ""
-        given = (options.config, options.whitelist)
-        self._named = {relative(os.path.abspath(path), repository.top) for path in given if path}
+        self._rule_names: list[str] = []
+        self._named = {relative(path, repository.top) for path in (whitelist, config) if path}
         self._configs: dict[str, Config] = {}
         self._definitions: tuple[str, ...] = FOLDERS
 
     def take_rules_from(self, commit: str) -> None:
-        self.rules, _ = self._export(commit, self._is_setting)
-        if configured := self.config("").op_definitions:
-            self._definitions += (relative(configured, self.rules),)
+        self.rules, self._rule_names = self._export(commit, self._is_setting)
+        config = self._options.config
+        if config and not os.path.exists(move(config, self.repository.top, self.rules)):
+            raise LintError(
+                f"the config comes from the base, which has no {relative(config)}; give a copy outside the repository"
+            )
+        top = self.config("")
+        self._definitions += (relative(top.op_definitions, self.rules),) if top.op_definitions else ()
+        self._named |= {relative(top.whitelist, self.rules)} if top.whitelist else set()
 
     def _is_setting(self, name: str) -> bool:
         return name.endswith(("pyproject.toml", FILE_NAME, "CODEOWNERS")) or name in self._named
@@ -50,7 +66,7 @@ class Trees:
     def is_relevant(self, name: str) -> bool:
         if name.endswith(".yaml"):
             return any(folder in name for folder in self._definitions)
-        return name.endswith((".py", ".gitignore")) or self._is_setting(name)
+        return name.endswith((".py", ".gitignore")) or self._is_setting(name) or "whitelist" in name.replace("_", "")
 
     def _export(self, commit: str, is_wanted: Callable[[str], bool]) -> tuple[str, list[str]]:
         folder = os.path.join(self._scratch, str(len(self.labels)))
@@ -72,23 +88,15 @@ class Trees:
         root, names = self._export(commit, self.is_relevant)
         return Side(self, root, names, self._options_in(root))
 
-    def whitelists_at(self, commit: str, also: Collection[str]) -> Side:
-        """A commit without its tests. `also` names whitelists that are not called as usual."""
-        root, names = self._export(commit, lambda name: self._is_setting(name) or name in also)
-        return Side(self, root, names, self._options_in(root))
-
     def _options_in(self, root: str) -> Options:
         """A file that a flag names inside the repository means that file in each tree."""
-        whitelist, config = (
-            path and move(os.path.abspath(path), self.repository.top, root)
-            for path in (self._options.whitelist, self._options.config)
+        top, given = self.repository.top, self._options
+        whitelist, config = (path and move(path, top, root) for path in (given.whitelist, given.config))
+        if config and not os.path.exists(config):
+            config = move(given.config or "", top, self.rules)
+        return replace(
+            given, whitelist=whitelist if root == top or os.path.exists(whitelist or "") else None, config=config
         )
-        is_export = root != self.repository.top
-        if config and is_export and not os.path.exists(config):
-            config = self._options.config
-        if whitelist and is_export and not os.path.exists(whitelist):
-            whitelist = None
-        return replace(self._options, whitelist=whitelist, config=config)
 
     def config(self, folder: str) -> Config:
         """The base's config for a folder, which is given from the repository's top."""
@@ -98,6 +106,14 @@ class Trees:
         return self._configs[folder]
 
     def approvers(self, folder: str, whitelist: str | None) -> Approvers:
+        """The config beside the whitelist decides, unless the folder's own names it. A test's need not be trusted."""
+        if whitelist is not None and not self.config(folder).whitelist:
+            moved_to = [name for name in self._rule_names if name.endswith(FILE_NAME)]
+            if whitelist not in self._rule_names and len(moved_to) == 1:
+                whitelist = moved_to[0]  # the base has moved it since
+            folder = (
+                "" if whitelist.startswith(("../", "/")) or self._options.whitelist else posixpath.dirname(whitelist)
+            )
         return find_approvers(self.config(folder), whitelist and os.path.join(self.rules, whitelist), self.rules)
 
 
@@ -121,7 +137,7 @@ class Side:
         return replace(
             rules,
             path=here(rules.path),
-            whitelist=own.whitelist and move(own.whitelist, self._trees.repository.top, self.root),
+            whitelist=here(own.whitelist),
             import_roots=tuple(filter(None, map(here, rules.import_roots))),
             op_definitions=here(rules.op_definitions),
         )
@@ -138,6 +154,13 @@ class Side:
             return None if name not in self.names else self.surveyor.files.read(self.path(name)).replace(b"\r\n", b"\n")
         except Unreadable:
             return None
+
+    def config_naming_whitelist(self, folder: str) -> str | None:
+        config = self._trees.config(folder)
+        return config.path if config.whitelist else None
+
+    def whitelist_named(self, name: str) -> Whitelist:
+        return read_whitelist(self.path(name), self.surveyor.files)
 
     def whitelist(self, folder: str) -> Whitelist:
         return self.surveyor.policies.at(os.path.normpath(self.path(folder))).whitelist

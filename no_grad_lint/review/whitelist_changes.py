@@ -9,7 +9,7 @@ from typing import Literal
 
 from no_grad_lint.model.facts import Span
 from no_grad_lint.paddle.harness import PERMANENT_LIST
-from no_grad_lint.project.whitelists import Whitelist, read_whitelist
+from no_grad_lint.project.whitelists import Whitelist
 from no_grad_lint.review.sides import Side
 from no_grad_lint.rules.entries import Usage
 
@@ -21,6 +21,7 @@ class Succession:
     folder: str
     before: Whitelist
     after: Whitelist
+    is_displaced: bool = False  # the change puts another in effect, but the harness may still import this one
 
 
 @dataclass(frozen=True)
@@ -54,7 +55,7 @@ def successions(base: Side, head: Side, scope: Collection[str]) -> list[Successi
     """One for each pair of whitelists. Folders without tests count only for a whitelist that governs no test."""
     gone = {posixpath.basename(name): name for name in sorted(base.names - head.names)}
     tests = sorted(head.tests.keys() & set(scope))
-    found: dict[tuple[str, str], Succession] = {}
+    found: dict[object, Succession] = {}
     folders: set[tuple[str, str]] = set()
     governing: set[str] = set()
     for index, name in enumerate([*tests, *sorted(set(scope) & head.python_files)]):
@@ -68,7 +69,12 @@ def successions(base: Side, head: Side, scope: Collection[str]) -> list[Successi
         elif after.is_bundled or after.path in governing:
             continue
         before = _predecessor(base, head, *pair, after, gone)
-        found.setdefault((before.path, after.path), Succession(pair[0], before, after))
+        key = before.path, after.path, base.config_naming_whitelist(pair[0])
+        found.setdefault(key, Succession(pair[0], before, after))
+    in_effect = {each.after.path for each in found.values()}
+    for each in list(found.values()):
+        if (name := base.name(each.before.path)) in head.names and head.path(name) not in in_effect:
+            found.setdefault(name, Succession(each.folder, each.before, head.whitelist_named(name), is_displaced=True))
     return list(found.values())
 
 
@@ -76,10 +82,11 @@ def _predecessor(
     base: Side, head: Side, folder: str, former_folder: str, after: Whitelist, gone: dict[str, str]
 ) -> Whitelist:
     before = base.whitelist(folder)
-    if before.is_bundled and not after.is_bundled and head.name(after.path) not in base.names:
+    is_new_whitelist = not after.is_bundled and head.name(after.path) not in base.names
+    if before.is_bundled and is_new_whitelist and folder not in map(posixpath.dirname, base.names):
         before = base.whitelist(former_folder)  # the tests and their whitelist may have moved together
         if before.is_bundled and (moved := gone.get(posixpath.basename(head.name(after.path)))):
-            return read_whitelist(base.path(moved), base.surveyor.files)
+            return base.whitelist_named(moved)
     return before
 
 
