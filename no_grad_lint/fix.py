@@ -22,8 +22,12 @@ from no_grad_lint.source.text import NEWLINE, Unreadable, encoding_of, read_byte
 from no_grad_lint.survey.gather import Progress, no_progress, survey
 from no_grad_lint.survey.triage import Interest
 
-_SET_CALL = re.compile(r"""set[ \t]*\((\s*[rRuU]?(['"])[^'"\\]*\2\s*,?\s*)\)""")
-_IN_PARENTHESES = re.compile(r"[=,]\s*(\(\s*)\Z")
+_LAYOUT = r"(?:\s|#[^\r\n]*[\r\n])*"
+_LITERAL = r"""[rRuU]?(?:'[^'\\]*'|"[^"\\]*")"""
+_SET_CALL = re.compile(rf"(frozen)?set[ \t]*\(({_LAYOUT}(?:{_LITERAL}|\(\s*{_LITERAL}\s*\)){_LAYOUT},?{_LAYOUT})\)")
+_OPENING = re.compile(r"[=,]\s*(\()\s*\Z")
+_CLOSING = re.compile(r"\s*(\))")
+_NAMED_FOR_ITS_USE = re.compile(r"no_grad\w*\s*=[\s(]*\Z", re.IGNORECASE)
 
 
 @dataclass(frozen=True)
@@ -69,21 +73,25 @@ def _propose(origin: Span, uses: list[Use], files: Files) -> Fix | None:
     if not is_input or any(use.check.shifted for use in uses) or text.encode(encoding) != data:
         return None
     line_starts = [0, *(match.end() for match in NEWLINE.finditer(text))]
-    start, end = (
-        line_starts[origin.line - 1] + origin.column - 1,
-        line_starts[origin.end_line - 1] + origin.end_column - 1,
-    )
+    start = line_starts[origin.line - 1] + origin.column - 1
+    end = line_starts[origin.end_line - 1] + origin.end_column - 1
+    edits = _edits(text, start, end, is_argument=all(use.check.call.contains(origin) for use in uses))
+    return Fix(origin, word, edits) if edits else None
+
+
+def _edits(text: str, start: int, end: int, *, is_argument: bool) -> tuple[tuple[int, int, str], ...]:
     if call := _SET_CALL.fullmatch(text, start, end):
-        return Fix(origin, word, ((start, call.start(1), "{"), (end - 1, end, "}")))
-    if text[start:end].lstrip("rRuU")[1:-1] != word:
-        return None
-    opening, closing = (_IN_PARENTHESES.search(text, max(start - 200, 0), start), re.compile(r"\s*\)").match(text, end))
+        if call[1]:
+            return (call.start(2), call.start(2), "{"), (call.end(2), call.end(2), "}")
+        return (start, call.start(2), "{"), (end - 1, end, "}")
+    lead = max(start - 200, 0)
+    has_no_other_use = is_argument or _NAMED_FOR_ITS_USE.search(text, lead, start)
+    if not (has_no_other_use and re.fullmatch(_LITERAL, text[start:end])):
+        return ()
+    opening, closing = _OPENING.search(text, lead, start), _CLOSING.match(text, end)
     if opening and closing:
-        return Fix(
-            origin, word, ((opening.start(1), opening.start(1) + 1, "{"), (closing.end() - 1, closing.end(), "}"))
-        )
-    is_argument = all(use.check.call.contains(origin) for use in uses)  # elsewhere, the string may have other uses
-    return Fix(origin, word, ((start, start, "{"), (end, end, "}"))) if is_argument else None
+        return (*opening.span(1), "{"), (*closing.span(1), "}")
+    return (start, start, "{"), (end, end, "}")
 
 
 def _apply(fixes: Iterable[Fix], files: Files) -> dict[str, bytes]:

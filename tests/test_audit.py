@@ -89,7 +89,7 @@ def test_a_set_whose_op_is_unknown_keeps_an_entry_from_being_called_unused(proje
 
 
 def test_matrix(tree):
-    report = audit(tree, ".")
+    report = audit(tree, ".", "--all")
     cells = {
         (op["op_type"], cell["backend"]): (cell["status"], len(cell["excluded_at"]))
         for op in report["ops"]

@@ -23,6 +23,9 @@ def fixed(project, content):
         ('set( "Filter", )', '{ "Filter", }'),
         ("set(\n'Filter'\n)", "{\n'Filter'\n}"),
         ("('Filter')", "{'Filter'}"),
+        ("set(('Filter'))", "{('Filter')}"),
+        ("set(\n'Filter'  # why\n)", "{\n'Filter'  # why\n}"),
+        ("frozenset('Filter')", "frozenset({'Filter'})"),
         ("'Filter'", "{'Filter'}"),
     ],
 )
@@ -42,7 +45,7 @@ def test_rewritten(project, before, after):
         "would bring NG003": source("set('Filter')", checked='["X", "Filter"]'),
         "would bring NG005": source("set('Filter')", check_all=False),
         "silenced": source("set('Filter')").rstrip() + "  # no-grad-lint: ignore[NG004]\n",
-        "string with other uses": source("NAME") + "NAME = 'Filter'\n",
+        "string with other uses": source("NAME") + "NAME = ('Filter')\n",
     }.values(),
 )
 def test_left_alone(project, content):

@@ -183,3 +183,15 @@ def test_the_examples_on_the_real_paddle(project):
     ran = project.run("probe", ROOT / "examples", "--python", python, "--format", "json")
     found = {(each["op_type"], each["verdict"]) for each in ran.json["results"] if each["input"]}
     assert (ran.status, found) == (1, {("cross", "crash"), ("dot", "ok"), ("kron", "ok")})
+
+
+def test_a_skipped_test_gives_way_to_another_of_its_class(lab):
+    more = '    @unittest.skip("needs a GPU")\n    def test_a(self): self.check_grad(["X", "Y"], "Out")\n'
+    source = KERNEL.format(fault="os.abort()", when='"Y" not in wanted', arguments='["X", "Y"], "Out"')
+    lab.write({"unit/test_product.py": source.replace("    def test_grad", more + "    def test_grad")})
+    assert verdicts(probe(lab))["Y"] == "crash"
+
+
+def test_inputs_that_are_checked_one_at_a_time_are_probed(lab):
+    plant(lab, "os.abort()", arguments='["Y"], "Out"); self.check_grad(["X"], "Out"')
+    assert verdicts(probe(lab)) == {None: "ok", "X": "ok", "Y": "crash"}

@@ -12,7 +12,7 @@ from typing import NamedTuple
 from no_grad_lint.audit.matrix import OpMatrix, build_matrices
 from no_grad_lint.model.errors import LintError
 from no_grad_lint.model.facts import Dodge, HigherOrderCheck, Names, Remark
-from no_grad_lint.model.wording import did_you_mean
+from no_grad_lint.model.wording import suggestion
 from no_grad_lint.paddle.harness import PERMANENT_LIST
 from no_grad_lint.project.policy import Options, Policy
 from no_grad_lint.project.whitelists import Whitelist
@@ -201,10 +201,8 @@ def _narrowed(result: AuditResult, ops: Sequence[str]) -> AuditResult:
     }
     for name in ops:
         if name not in known:
-            nearest = did_you_mean(name, known)
             raise LintError(
-                f"no test in these paths, and no whitelist entry, has the op `{name}`"
-                + (f"; did you mean `{nearest}`?" if nearest else "")
+                f"no test in these paths, and no whitelist entry, has the op `{name}`{suggestion(name, known)}"
             )
     return replace(
         result,

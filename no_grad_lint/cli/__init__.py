@@ -6,6 +6,7 @@ import contextlib
 import gc
 import io
 import os
+import signal
 import sys
 from typing import NoReturn
 
@@ -57,6 +58,7 @@ def main() -> NoReturn:
     for stream in (sys.stdout, sys.stderr):
         if isinstance(stream, io.TextIOWrapper):
             stream.reconfigure(errors="backslashreplace")  # for consoles that are not UTF-8
+    signal.signal(signal.SIGTERM, signal.default_int_handler)  # so that workers and scratch folders are cleared away
     gc.set_threshold(100_000)  # facts are many small objects, and hold no cycles
     status = run(sys.argv[1:])
     try:

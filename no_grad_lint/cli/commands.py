@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import contextlib
+import math
 import os
 import sys
 from collections.abc import Callable, Iterable
@@ -64,6 +65,8 @@ def check(
     paths, overlay = _with_standard_input(paths, stdin_filename)
     if fix and overlay and not diff:
         raise click.UsageError("--fix cannot write to standard input; use --diff")
+    if diff and output != "text":
+        raise click.UsageError("--diff prints a patch, so it does not go with --format")
     options = Options(overlay=overlay, **flags)
     if fix or diff:
         _fix(paths, options, is_preview=diff)
@@ -166,6 +169,8 @@ def probe(paths: tuple[str, ...], output: str, python: str | None, timeout: floa
     from no_grad_lint.project.policy import Options
     from no_grad_lint.report.probe import probe_document, render_probe
 
+    if math.isnan(timeout):
+        raise click.BadParameter("it is not a number", param_hint="--timeout")
     selection = Selection(*(flags.pop(name) for name in ("ops", "classes", "inputs", "all_classes")))
     with progress_bar("Probing") as progress:
         result = probe(paths, selection, python, timeout, Options(**flags), progress)

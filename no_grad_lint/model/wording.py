@@ -26,3 +26,9 @@ def did_you_mean(word: str, choices: Iterable[str]) -> str | None:
 
     by_lower = {choice.lower(): choice for choice in sorted(choices)}
     return next((by_lower[match] for match in get_close_matches(word.lower(), by_lower, n=1)), None)
+
+
+def suggestion(word: str, choices: Iterable[str]) -> str:
+    """The tail of a message about an unknown name; empty if no choice is near."""
+    nearest = did_you_mean(word, choices)
+    return f"; did you mean `{nearest}`?" if nearest else ""

@@ -14,7 +14,7 @@ from typing import Any
 
 from no_grad_lint.model.errors import LintError
 from no_grad_lint.model.facts import Remark
-from no_grad_lint.model.wording import did_you_mean
+from no_grad_lint.model.wording import suggestion
 from no_grad_lint.paddle import harness
 from no_grad_lint.probe.import_path import ImportPaths, package_of
 from no_grad_lint.probe.plan import Candidate, Selection, Variation, choose
@@ -75,26 +75,29 @@ def probe(
     surveyed = survey(paths, options, Interest.CHECKS, progress)
     evidence = Evidence(surveyed.facts, surveyed.policy)
     groups = choose(evidence, selection)
+    problems = list(dict.fromkeys(each for facts in surveyed.facts.values() for each in facts.unreadable))
+    if not groups and problems:
+        raise LintError(f"nothing to probe: {relative(problems[0].span.path)} cannot be analyzed: {problems[0].text}")
+    _require_known(evidence, selection)
     if not groups:
-        raise LintError(f"nothing to probe: {_why_nothing(evidence, selection)}")
+        raise LintError("nothing to probe: no chosen class checks several inputs, or excludes one that it never checks")
     import_paths = ImportPaths(surveyed.files)
     folders = {group[0].path: import_paths.of(group[0].path, group[0].policy) for group in groups}
     with tempfile.TemporaryDirectory(prefix="no-grad-lint-", ignore_cleanup_errors=True) as scratch:
         prober = _Prober(os.path.abspath(executable), scratch, timeout, folders)
         runs = prober.run_all(groups, options.jobs or default_jobs(), progress)
-    problems = list(dict.fromkeys(each for facts in surveyed.facts.values() for each in facts.unreadable))
     return ProbeResult(runs, python or sys.executable, timeout, surveyed.whitelists, problems)
 
 
-def _why_nothing(evidence: Evidence, selection: Selection) -> str:
-    ops = {use.check.op_type or "" for use in evidence.uses}
-    for name in selection.ops:
-        if name not in ops:
-            nearest = did_you_mean(name, ops)
-            return f"no test in these paths checks a gradient of `{name}`" + (
-                f"; did you mean `{nearest}`?" if nearest else ""
-            )
-    return "no chosen test checks several inputs at once, or excludes one that nothing checks"
+def _require_known(evidence: Evidence, selection: Selection) -> None:
+    uses = evidence.uses
+    for kind, wanted, known in (
+        ("op", selection.ops, {use.check.op_type or "" for use in uses}),
+        ("class", selection.classes, {use.cls.name for use in uses}),
+        ("input", selection.inputs, {name for use in uses for name in (*(use.check.checked or ()), *use.check.named)}),
+    ):
+        for name in sorted(set(wanted) - known):
+            raise LintError(f"no gradient check in these paths has the {kind} `{name}`{suggestion(name, known)}")
 
 
 class _Prober:

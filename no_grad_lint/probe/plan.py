@@ -57,21 +57,27 @@ def choose(evidence: Evidence, selection: Selection) -> list[list[Candidate]]:
             by_class[use.file, check.op_type, use.cls.name].append(use)
     ranked: defaultdict[tuple[str, ...], list[tuple[tuple[int, int], Candidate]]] = defaultdict(list)
     for (path, op_type, name), uses in by_class.items():
-        variations = tuple(each for each in _variations(uses) if not selection.inputs or each.input in selection.inputs)
-        if variations:
-            unchecked = frozenset(name for use in uses for name in never_checked(use))
-            candidate = Candidate(path, name, op_type, uses[0].policy, variations, unchecked)
-            key = (path, op_type, name) if selection.all_classes or selection.classes else (path, op_type)
-            ranked[key].append((_rank(uses, variations), candidate))
+        unchecked = frozenset(name for use in uses for name in never_checked(use))
+        key = (path, op_type, name) if selection.all_classes or selection.classes else (path, op_type)
+        while variations := tuple(
+            each for each in _variations(uses) if not selection.inputs or each.input in selection.inputs
+        ):
+            ranked[key].append(
+                (_rank(uses, variations), Candidate(path, name, op_type, uses[0].policy, variations, unchecked))
+            )
+            tried = {each.test for each in variations}
+            uses = [use for use in uses if use.check.test not in tried]  # those tests may be skipped, and others not
     return [[candidate for _, candidate in sorted(ranked[key], key=lambda pair: pair[0])] for key in sorted(ranked)]
 
 
 def _variations(uses: list[Use]) -> Iterator[Variation]:
     """Each is tried in the test that checks the most inputs, so that the most gradients are compared."""
     found: dict[tuple[Action, str], str] = {}
+    checked = {name for use in uses for name in set(use.check.checked or ()) - use.check.excluded}
     for use in sorted(uses, key=lambda use: -len(use.check.compared)):
-        checked = set(use.check.checked or ()) - use.check.excluded
-        for name in sorted(checked) if len(checked) > 1 else ():
+        own = set(use.check.checked or ()) - use.check.excluded
+        others = {name for name in checked - use.check.excluded if use.check.input_of(name)}
+        for name in sorted(name for name in own | others if own - {name}):
             found.setdefault(("exclude", name), use.check.test)
         for name in sorted(never_checked(use)):
             found.setdefault(("check", name), use.check.test)

@@ -16,6 +16,7 @@ import os
 import select
 import signal
 import sys
+import tempfile
 import time
 import traceback
 import types
@@ -39,6 +40,7 @@ class Trial:
         self.job = job
         self.state: dict[str, Any] = {"checks": 0}
         self.depth = 0
+        self.mismatch: BaseException | None = None
 
     def note(self, **news: Any) -> None:
         """On disk at once, as the next step may crash."""
@@ -93,7 +95,8 @@ class Trial:
 
         path = self.job["path"]
         sys.path[:0], sys.argv = self.job["import_path"], [path]
-        setattr(unittest, "main", stop)  # noqa: B010
+        for owner, name in ((unittest, "main"), (unittest.TextTestRunner, "run")):
+            setattr(owner, name, stop)
         module = types.ModuleType("__main__")
         module.__file__, module.__package__ = path, self.job["package"]
         sys.modules["__no_grad_lint_runner__"], sys.modules["__main__"] = sys.modules["__main__"], module
@@ -122,8 +125,8 @@ class Trial:
     def alter_harness(self, cls: type) -> None:
         for base in cls.__mro__:
             for name in self.job["checks"] if base.__name__ in self.job["harness_classes"] else ():
-                if name in vars(base):
-                    setattr(base, name, self.intercept(name, vars(base)[name]))
+                if hasattr(base, name):
+                    setattr(base, name, self.intercept(name, getattr(base, name)))
 
     def intercept(self, name: str, check: Callable[..., Any]) -> Callable[..., Any]:
         @functools.wraps(check)
@@ -135,7 +138,8 @@ class Trial:
             has_no_place = name == "check_grad" and getattr(test, "_get_places", lambda: True)() == []
             if has_no_place or not self.alter(test, arguments):
                 return None
-            self.note(checks=self.state["checks"] + 1, call=printable(arguments))
+            if "outcome" not in self.state:
+                self.note(checks=self.state["checks"] + 1, call=printable(arguments))
             leading = [arguments.pop(each) for each in self.job["checks"][name][:-1]]
             self.depth += 1
             try:
@@ -144,7 +148,7 @@ class Trial:
                 self.note(checks=self.state["checks"] - 1)
                 raise
             except AssertionError as error:
-                self.note(outcome="wrong-gradient", detail=describe(error))
+                self.mismatch = error  # the test may be expecting it
                 raise
             finally:
                 self.depth -= 1
@@ -161,10 +165,10 @@ class Trial:
             return True
         checked, excluded = list(arguments["inputs_to_check"]), set(arguments.get("no_grad_set") or ())
         expected = arguments.get("user_defined_grads")
-        if action == "exclude" and name in checked and len(checked) > 1:
-            index = checked.index(name)
-            checked, excluded = checked[:index] + checked[index + 1 :], excluded | {name}
-            expected = expected and [*expected[:index], *expected[index + 1 :]]
+        if action == "exclude" and name not in excluded and set(checked) - {name}:
+            if expected and name in checked:
+                expected = [each for index, each in enumerate(expected) if index != checked.index(name)]
+            checked, excluded = [each for each in checked if each != name], excluded | {name}
         elif action == "check" and name in excluded and name not in checked:
             checked, excluded, expected = [*checked, name], excluded - {name}, None
             if arguments.get("user_defined_grad_outputs") is not None:  # numeric gradients know nothing of these
@@ -174,7 +178,7 @@ class Trial:
         arguments.update(inputs_to_check=checked, no_grad_set=excluded or None)
         if "user_defined_grads" in arguments:
             arguments["user_defined_grads"] = expected
-        return not self.state["checks"]  # once is enough
+        return True
 
 
 class Result(unittest.TestResult):
@@ -184,7 +188,10 @@ class Result(unittest.TestResult):
 
     def addError(self, test: Any, err: Any) -> None:
         if "outcome" not in self.trial.state:
-            self.trial.note(outcome="error", detail=describe(err[1]))
+            outcome, detail = "error", describe(err[1])
+            if err[1] is self.trial.mismatch:  # or a refusal, from a harness that keeps its own copy of the whitelist
+                outcome = "skipped" if "no_grad_set" in detail else "wrong-gradient"
+            self.trial.note(outcome=outcome, detail=detail)
 
     addFailure = addError
 
@@ -250,6 +257,7 @@ def run_forked(job: dict[str, Any]) -> dict[str, Any]:
 def become_trial(job: dict[str, Any]) -> None:
     os.setpgid(0, 0)
     os.chdir(job["folder"])
+    os.environ["TMPDIR"] = tempfile.tempdir = job["folder"]
     log = os.open(job["log"], os.O_WRONLY | os.O_CREAT | os.O_APPEND)
     for source, target in ((os.open(os.devnull, os.O_RDONLY), 0), (log, 1), (log, 2)):
         os.dup2(source, target)

@@ -108,7 +108,8 @@ def _ending(answer: dict[str, Any], state: dict[str, Any], log: str, timeout: fl
     if "outcome" not in state and (lacking := _NO_DEVICE.search(log)):
         return Ending("skipped", lacking[0], call)
     if "outcome" not in state:
-        return Ending("crash", f"the process exited with status {answer['status']}: {_cause(log[-_MAX_CAUSE:])}", call)
+        last_words = _cause(log[-_MAX_CAUSE:]) or "it printed nothing"
+        return Ending("crash", f"the process exited with status {answer['status']}: {last_words}", call)
     return Ending(state["outcome"], _cause(state["detail"]), call, state.get("missing"))
 
 

@@ -78,7 +78,9 @@ class _View:
             for each in entries:
                 if each.is_duplicate or each.is_on_both_lists:
                     problem = "is on both lists" if each.is_on_both_lists else "is listed more than once"
-                    yield Prose(f"`{each.op_type}` {problem}, at lines {listing(map(str, each.lines))}: keep one.")
+                    yield Prose(
+                        f"`{each.op_type}` {problem}, at line {listing(map(str, dict.fromkeys(each.lines)))}: keep one."
+                    )
 
     def _entry_table(self, entries: list[EntryAudit]) -> Table:
         rows: list[Line] = [

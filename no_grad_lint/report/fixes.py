@@ -21,6 +21,7 @@ def render_diff(plan: FixPlan) -> str:
     for path, contents in plan.changes.items():
         before, after = (io.StringIO(decode(path, data), newline="\n").readlines() for data in contents)
         name = inert(relative(path))
+        name += "\t" * (" " in name)  # or `patch` would stop at the space
         for line in difflib.unified_diff(before, after, f"a/{name}", f"b/{name}"):
             lines.append(line if line.endswith("\n") else f"{line}\n\\ No newline at end of file\n")
     return re.sub(r"(?:[^\t\r\n]|\r(?!\n))+", lambda match: inert(match[0]), "".join(lines))
