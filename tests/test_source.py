@@ -41,6 +41,21 @@ def test_a_body_that_is_parsed_apart_keeps_its_place_in_the_file():
     assert [(each.line, each.column, each.end_column) for each in spans] == [(6, 16, 22), (6, 18, 21), (9, 7, 8)]
 
 
+@pytest.mark.parametrize(
+    "body",
+    [
+        'x = """\nat the margin\n"""\n    y = (\n1)',
+        "x = 1 + \\\n2\n# at the margin\n    y = '#(' # )",
+        "x = f'{d['(']}'\n    y = 2",
+        "x = 1\n\f\n    y = 2",
+    ],
+)
+def test_a_body_ends_where_python_ends_it(body):
+    outline = parse("/a.py", f"def f(\n    a,\n):\n    {body}\nz = 3\n".encode())
+    function, _ = outline.statements
+    assert len(outline.body_of(function)[1].body) == 2
+
+
 def test_every_kind_of_expression_and_statement_has_a_handler():
     bases = (cst.BaseExpression, cst.BaseSmallStatement, cst.BaseStatement, cst.BaseSuite)
     kinds = {

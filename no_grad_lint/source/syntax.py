@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import ast
 import re
+import symtable
 from collections.abc import Mapping, Sequence
 from functools import cached_property, lru_cache
 from itertools import accumulate
@@ -14,7 +15,7 @@ import libcst as cst
 from no_grad_lint.model.facts import Span
 from no_grad_lint.source.nodes import walk
 from no_grad_lint.source.positions import Positions
-from no_grad_lint.source.split import Fragment, split
+from no_grad_lint.source.split import Fragment, split, whole
 from no_grad_lint.source.text import COMMENT_OR_STRING, MAX_PARSED_BYTES, Unreadable, decode, too_large
 
 MAX_NESTING = 200  # CPython's own limit on brackets
@@ -84,7 +85,7 @@ class Piece:
 
     def body_of(self, function: cst.FunctionDef) -> tuple[Piece, cst.BaseSuite]:
         home = self.home_of(function)
-        return home, (function if home is self else cast(cst.FunctionDef, home.statements[0])).body
+        return home, (function if home is self else cast(cst.If, home.statements[0])).body
 
     def kinds_in(self, node: cst.CSTNode) -> frozenset[type]:
         """The types of the nodes below `node`, leaving out the insides of nested functions."""
@@ -169,6 +170,18 @@ def parse(path: str, data: bytes) -> Piece:
         raise Unreadable(path, f"its brackets are nested past the limit of {MAX_NESTING} levels")
     outline, bodies = split(text)
     return Piece(path, outline, {stub: Piece(path, body) for stub, body in bodies.items()})
+
+
+def require_valid_syntax(path: str, data: bytes) -> None:
+    """Raise `Unreadable` for an error anywhere, also in the bodies that will never be parsed.
+
+    CPython's parser is ten times as fast as libcst's, so libcst sees only what that rejects, such as newer syntax.
+    """
+    text = decode(path, data)
+    try:
+        symtable.symtable(text, "", "exec")
+    except (SyntaxError, ValueError, RecursionError, MemoryError):
+        _ = Piece(path, whole(text)).statements
 
 
 def forget_trees_if_many() -> None:
