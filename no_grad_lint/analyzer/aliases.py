@@ -25,7 +25,7 @@ def describe_target(path: str, modules: Collection[str]) -> str | None:
 
 
 class Aliases:
-    """The dotted names that each variable may hold. Assignments count wherever in the file they stand."""
+    """The dotted names that each variable holds, going by the last assignment that was learned of."""
 
     def __init__(self, modules: Collection[str], imported: Mapping[str, str]) -> None:
         self._modules = modules
@@ -50,8 +50,10 @@ class Aliases:
             case cst.AnnAssign(target=target, value=value) | cst.NamedExpr(target=target, value=value) if value:
                 self._bind(target, value, scope)
             case cst.For(target=target, iter=cst.Tuple(elements=elements) | cst.List(elements=elements)):
-                for element in elements:
-                    self._bind(target, element.value, scope)
+                paths = (self.paths_of(element.value, scope) for element in elements)
+                self._paths[_local(dotted_name(target), scope)] = set().union(*paths)
+            case cst.Param(name=cst.Name(parameter)) if scope and type(scope[-1].node) is cst.FunctionDef:
+                self._paths[_local(parameter, scope)] = set()
 
     def _bind(self, target: cst.BaseExpression, value: cst.BaseExpression, scope: tuple[Site, ...]) -> None:
         if isinstance(target, (cst.Tuple, cst.List)) and isinstance(value, (cst.Tuple, cst.List)):
@@ -59,7 +61,7 @@ class Aliases:
                 self._bind(left.value, right.value, scope)
         elif name := dotted_name(target):
             paths = {path for path in self.paths_of(value, scope) if describe_target(path, self._modules)}
-            self._paths[_local(name, scope)] |= paths
+            self._paths[_local(name, scope)] = paths
 
     def paths_of(self, node: cst.BaseExpression, scope: tuple[Site, ...]) -> set[str]:
         name = dotted_name(node)

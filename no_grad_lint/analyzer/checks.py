@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Callable
+from functools import lru_cache
 
 import libcst as cst
 
@@ -48,19 +49,24 @@ def observe_check(vm: Machine, method: str, call: Call, test_name: str, record: 
             site = _where_passed(vm, call, checked if value is None else value)
             if site is None:
                 return
+            inputs, outputs, bfloat16 = (
+                _describe_test(vm, test, vm.version, *vm.assumed.items())
+                if type(test) is Instance
+                else (None, (), False)
+            )
             record(
                 GradCheck(
                     span=site.name_span,
                     call=site.span if isinstance(site.node, cst.Call) else site.name_span,
                     op_type=str(op_type) if isinstance(op_type, str) else None,
-                    inputs=describe_inputs(vm, test),
-                    outputs=_output_names(vm, test),
+                    inputs=inputs,
+                    outputs=outputs,
                     checked=names if isinstance(names := _names(vm, checked), tuple) else None,
                     no_grad_set=no_grad_set,
-                    bfloat16=type(test) is Instance and is_bfloat16(vm, test),
+                    bfloat16=bfloat16,
                     test=test_name,
                     op_origin=None if value is None else _origin(op_type),
-                    op_unset=op_type is ABSENT,
+                    op_unset=op_type is ABSENT or op_type is None,
                     shifted=type(checked) is Place,
                 )
             )
@@ -68,6 +74,12 @@ def observe_check(vm: Machine, method: str, call: Call, test_name: str, record: 
         vm.cases(with_the_rest)
 
     vm.cases(with_set_and_op)
+
+
+@lru_cache(maxsize=16)
+def _describe_test(vm: Machine, test: Instance, *state: object) -> tuple[tuple[Input, ...] | None, Names, bool]:
+    """`state` only keys the cache: a class's checks mostly see the same one."""
+    return describe_inputs(vm, test), _output_names(vm, test), is_bfloat16(vm, test)
 
 
 def _describe_set(vm: Machine, value: Value) -> NoGradSet:

@@ -18,7 +18,7 @@ def claimed_functions(vm: Machine, classes: Iterable[Class]) -> tuple[Span, ...]
     sites = set(vm.entered)
     for holder in {holder for cls in classes for holder in cls.mro}:
         sites.update(Site(each.piece, each.node) for each in methods_of(holder, with_bases=False))
-        sites.update(_wrapped_methods(holder))
+        sites.update(_hidden_methods(holder))
     return tuple(
         sorted(
             piece.start_of(node)
@@ -28,11 +28,11 @@ def claimed_functions(vm: Machine, classes: Iterable[Class]) -> tuple[Span, ...]
     )
 
 
-def _wrapped_methods(cls: Class) -> Iterator[Site]:
-    """A decorator hides the function that it wraps, so only the class's statement tells of it."""
+def _hidden_methods(cls: Class) -> Iterator[Site]:
+    """A decorator or a second `def` hides a function, so only the class's statement tells of it."""
     if cls.site is not None and isinstance(cls.site.node, cst.ClassDef):
         for node in cls.site.node.body.body:
-            if type(node) is cst.FunctionDef and node.decorators:
+            if type(node) is cst.FunctionDef:
                 kept = cls.data.get(node.name.value)
                 if kept is not None and not isinstance(kept, Unknown):
                     yield Site(cls.site.piece, node)

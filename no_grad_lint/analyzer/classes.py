@@ -10,6 +10,7 @@ from no_grad_lint.interpreter.containers import forget
 from no_grad_lint.interpreter.machine import Machine
 from no_grad_lint.interpreter.modules import run_limited
 from no_grad_lint.interpreter.values import (
+    OPEN,
     Bound,
     Class,
     Descriptor,
@@ -30,7 +31,8 @@ def for_each_class(vm: Machine, module: Module, action: Callable[[str, Class], N
     def visit(key: object, value: Value) -> None:
         if type(value) is Class and value.made_by is module and value not in seen:
             seen.add(value)
-            action(str(key) if isinstance(key, str) else value.name, value)
+            if not _is_abstract(value):
+                action(str(key) if isinstance(key, str) else value.name, value)
 
     for key, value in list(module.data.items()):
         if any(type(each) is Class for each in alternatives(value)):
@@ -38,10 +40,18 @@ def for_each_class(vm: Machine, module: Module, action: Callable[[str, Class], N
             vm.sandbox(partial(vm.each, value, partial(visit, key)))
 
 
+def _is_abstract(cls: Class) -> bool:
+    """Whether `abc` would refuse to make an instance."""
+    if not any(holder.name == "abc.ABC" or "__metaclass__" in holder.data for holder in cls.mro):
+        return False
+    in_effect = {name: value for holder in reversed(cls.mro) for name, value in holder.data.items()}
+    return any(type(each) is Function and "__isabstractmethod__" in each.data for each in in_effect.values())
+
+
 def methods_of(cls: Class, *, with_bases: bool = True) -> Iterator[Function]:
     """The functions of a class and of its bases, overridden or not."""
     for holder in cls.mro if with_bases else [cls]:
-        for value in holder.data.values():
+        for value in holder.data.values() if holder.site else ():
             for each in alternatives(value):
                 function = each.function if type(each) is Descriptor else each
                 if type(function) is Function:
@@ -71,6 +81,21 @@ class Runner:
         vm.apply(get_attribute(vm, test.cls, "setUpClass"))
         vm.apply(get_attribute(vm, test, "__init__"), Unknown("the name of the running test"))
         vm.apply(get_attribute(vm, test, "setUp"))
+        if any(OPEN in holder.data and holder.site is None for holder in test.cls.mro):
+            vm.fork(object(), partial(self._call_hooks, test), lambda: None)
+
+    def _call_hooks(self, test: Instance) -> None:
+        """A base that was not found may call any method that takes just `self` and that nothing here mentions."""
+        methods = list(methods_of(test.cls))
+        for method in methods:
+            name = method.data.get("__name__", "")
+            is_mentioned = any(f"self.{name}(" in other.text for other in methods)
+            if (
+                len(method.node.params.params) == 1
+                and not is_mentioned
+                and not name.startswith(("test", "setUp", "tearDown", "__"))
+            ):
+                self._vm.apply(get_attribute(self._vm, test, name))
 
     def _run_test(self, test: Instance, key: object) -> None:
         vm = self._vm
@@ -83,7 +108,7 @@ def _tests(cls: Class, site: Site) -> dict[object, Site]:
     """The tests by name, each with the place to blame for a limit. A computed name may be a test's."""
     found: dict[object, Site] = {}
     for holder in reversed(cls.mro):
-        for key, value in holder.data.items():
+        for key, value in holder.data.items() if holder.site else ():
             is_named = isinstance(key, str) and (key.startswith("test") or key in ("runTest", "tearDown"))
             if is_named or (isinstance(key, Unknown) and type(value) is Function):
                 found[key] = Site(value.piece, value.node) if type(value) is Function else site

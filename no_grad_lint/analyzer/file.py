@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import contextlib
 import re
 from collections.abc import Collection, Iterator
 from dataclasses import replace
@@ -17,15 +18,16 @@ from no_grad_lint.analyzer.tampering import WhitelistWatch
 from no_grad_lint.interpreter import new_machine
 from no_grad_lint.interpreter.attributes import declared_attribute
 from no_grad_lint.interpreter.machine import Machine
-from no_grad_lint.interpreter.modules import run_limited, run_module
+from no_grad_lint.interpreter.modules import force, run_limited, run_module
 from no_grad_lint.interpreter.reach import Reach
-from no_grad_lint.interpreter.values import OPEN, Call, Class, External, Function, Instance
+from no_grad_lint.interpreter.state import Raised
+from no_grad_lint.interpreter.values import OPEN, Call, Class, External, Function, Instance, Module
 from no_grad_lint.model.facts import FileFacts, GradCheck, IgnoreComment, Import, OpClass, Remark, Span, Subject
 from no_grad_lint.paddle import harness
 from no_grad_lint.paddle.call_scan import might_pass_a_set
 from no_grad_lint.paddle.library import PaddleLibrary
 from no_grad_lint.source.imports import Resolver
-from no_grad_lint.source.syntax import Site
+from no_grad_lint.source.syntax import Site, parse, require_valid_syntax
 from no_grad_lint.source.text import Unreadable, decode
 
 _MARKERS = re.compile(r"check_grad|grad_with_place|grad_check|only_check_prim")
@@ -42,7 +44,7 @@ class Analysis:
         is_thorough: bool,
     ) -> None:
         self._read = resolver.files.read
-        self._is_thorough = is_thorough
+        self._is_thorough = self._runs_every_test = is_thorough
         self._library = PaddleLibrary(
             resolver.files, harness_classes, whitelist_modules, self._on_check, self._on_external_call
         )
@@ -66,7 +68,14 @@ class Analysis:
 
     def _facts_of(self, path: str) -> FileFacts:
         vm = self._vm
+        data = self._read(path)
+        parse(path, data)  # for its limits, which protect the next step too
+        if not self._is_thorough or might_pass_a_set(data):
+            require_valid_syntax(path, data)
         module = run_module(vm, path, "__main__")  # tests are run as scripts
+        if "setUpModule" in module.data:
+            run_limited(vm, Site(module.piece, module.piece.statements[0]), partial(_set_up_module, vm, module))
+        self._runs_every_test = self._is_thorough or self._watch.is_named_in(path)
         if self._checks:
             self._classes[Class("<module>", (), {})] = OpClass("<module>", Span(path), tuple(self._checks), ())
         for_each_class(vm, module, self._visit_class)
@@ -101,7 +110,7 @@ class Analysis:
             self._claiming.append(cls)
         limits = dict(self._vm.limits)
         try:
-            if is_op_test and (self._is_thorough or self._sets.might_run(cls)):
+            if is_op_test and (self._runs_every_test or self._sets.might_run(cls)):
                 self._run_op_test(name, cls, cls.site)
             elif is_test and self._is_thorough and self._higher_order.might_be_made_by(cls):
                 self._runner.run(cls, cls.site)
@@ -147,6 +156,11 @@ class Analysis:
 @lru_cache(maxsize=4096)
 def _passes_a_set(text: str) -> bool:
     return might_pass_a_set(text.encode(errors="replace"))
+
+
+def _set_up_module(vm: Machine, module: Module) -> None:
+    with contextlib.suppress(Raised):  # such as to skip the file on this device
+        vm.apply(force(vm, module.data["setUpModule"]))
 
 
 def _has_own_check(cls: Class) -> bool:

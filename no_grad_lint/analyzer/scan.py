@@ -39,9 +39,10 @@ def nodes_of(piece: Piece, is_wanted: Callable[[str], object]) -> list[Found]:
             if type(node) is cst.ClassDef:
                 yield from visit(piece, node, (*within, site))
             elif type(node) is cst.FunctionDef:
-                if piece.home_of(node) is piece or node.decorators:
+                has_wanted_body = piece.home_of(node) is not piece and is_wanted(piece.home_of(node).text)
+                if has_wanted_body or piece.home_of(node) is piece or node.decorators:
                     yield from visit(piece, node, (*within, site))
-                if piece.home_of(node) is not piece and is_wanted(piece.home_of(node).text):
+                if has_wanted_body:
                     yield from visit(*piece.body_of(node), (*within, site))
 
     return list(visit(piece, piece.root, ()))

@@ -33,15 +33,17 @@ class WhitelistWatch:
 
     def observe(self, callee: External, call: Call) -> None:
         owner, _, name = callee.path.rpartition(".")
-        if call.site and _MUTATOR.fullmatch(name) and (target := describe_target(owner, self._modules)):
+        first = call.get(0)
+        changed = owner if _MUTATOR.fullmatch(name) else first if name == "patch" and isinstance(first, str) else ""
+        if call.site and (target := describe_target(changed, self._modules)):
             self._observed.append(Remark(call.site.name_span, target))
 
     def edits_in(self, module: Module) -> tuple[Remark, ...]:
         imported = self._held_through_imports(module)
-        written = self._written(module, imported) if imported or self._is_named_in(module.path) else ()
+        written = self._written(module, imported) if imported or self.is_named_in(module.path) else ()
         return tuple({edit.span: edit for edit in (*self._observed, *written)}.values())
 
-    def _is_named_in(self, path: str) -> bool:
+    def is_named_in(self, path: str) -> bool:
         try:
             data = self._vm.resolver.files.read(path)
         except Unreadable:
@@ -61,15 +63,16 @@ class WhitelistWatch:
                     follow(value, f"{name}.")
 
         sources = {path for (importer, _), path in vm.imports.items() if path and importer == module.path}
-        if any(map(self._is_named_in, sources)):
+        if any(map(self.is_named_in, sources)):
             run_limited(vm, Site(module.piece, module.piece.statements[0]), lambda: follow(module, ""))
         return found
 
     def _written(self, module: Module, imported: dict[str, str]) -> Iterator[Remark]:
         nodes, aliases = nodes_of(module.piece, lambda text: True), Aliases(self._modules, imported)
-        for site, scope in nodes * 2:  # twice, for a name that is used above the line that binds it
+        for site, scope in nodes:  # once beforehand, for a name that is used above the line that binds it
             aliases.learn(site, scope)
         for site, scope in nodes:
+            aliases.learn(site, scope)
             for node, paths in _changed_by(site.node, scope, aliases):
                 if target := min(filter(None, (describe_target(path, self._modules) for path in paths)), default=None):
                     yield Remark(Site(site.piece, node).name_span, target)
@@ -82,6 +85,8 @@ def _changed_by(node: cst.CSTNode, scope: tuple[Site, ...], aliases: Aliases) ->
             yield from _stored_into(target, scope, aliases)
         case cst.AssignTarget(target=target) | cst.AnnAssign(target=target) | cst.Del(target=target):
             yield from _stored_into(target, scope, aliases)
+        case cst.Arg(value=cst.Attribute(value=owner, attr=method) as callback) if _MUTATOR.fullmatch(method.value):
+            yield callback, aliases.paths_of(owner, scope)
         case cst.Call(func=cst.Attribute(value=owner, attr=method), args=args) if _MUTATOR.fullmatch(method.value):
             is_unbound = dotted_name(owner) == "list" and args
             yield node, aliases.paths_of(args[0].value if is_unbound else owner, scope)

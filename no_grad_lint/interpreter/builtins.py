@@ -163,6 +163,7 @@ def _setattr(vm: Machine, call: Call) -> None:
         set_attribute(vm, owner, name, call.get(2))
     elif isinstance(owner, Cells) and not isinstance(owner, (Collection, Dict)):
         put(vm, Dict.view(owner), name, call.get(2))
+        forget(vm, owner, Unknown("a `setattr` whose name is not known"))
 
 
 def _type(vm: Machine, call: Call) -> Value:

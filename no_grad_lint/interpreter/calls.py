@@ -157,6 +157,8 @@ def _call_native(vm: Machine, native: Native, call: Call) -> Value:
 def _call_unknown(vm: Machine, callee: Unknown, call: Call) -> Value:
     vm.opaque_operations += 1
     args = [*call.args, *call.keywords.values()]
+    if len(args) == 1 and type(args[0]) is Bound and type(args[0].function) is Native and args[0].function.is_method:
+        return args[0]  # a check cannot be called without arguments, so this wraps it, as a decorator does
     if any(isinstance(arg, (Function, Bound)) for arg in args):
         run_callbacks(vm, call)
     result = vm.library.call(vm, callee, call)

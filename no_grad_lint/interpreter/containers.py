@@ -6,6 +6,8 @@ from collections.abc import Callable, Iterable
 from functools import partial
 from typing import Any
 
+import libcst as cst
+
 from no_grad_lint.interpreter.machine import Machine
 from no_grad_lint.interpreter.values import (
     ABSENT,
@@ -30,6 +32,7 @@ from no_grad_lint.interpreter.values import (
     Unknown,
     Value,
 )
+from no_grad_lint.source.nodes import string_value, walk
 
 Items = tuple[Value, ...] | Unknown
 _MAX_INTEGER = 2**128
@@ -126,9 +129,21 @@ def put(vm: Machine, mapping: Dict, key: Value, value: Value) -> None:
         # The value stays reachable, under a key of its own: it may be a class whose name is undetermined.
         key = key if isinstance(key, Unknown) else Unknown("a key that is not evaluated")
         vm.write(mapping, OPEN, key)
-    elif mapping.born < vm.last_if and key not in mapping.data:
-        mapping.conditional |= {key}
+    elif key not in mapping.data:
+        if mapping.born < vm.last_if and not _is_stored_in_both_arms(vm.if_node, key):
+            mapping.conditional |= {key}
+        elif key in mapping.conditional:  # from a run that has been undone
+            mapping.conditional -= {key}
     vm.write(mapping, key, value)
+
+
+def _is_stored_in_both_arms(node: cst.If | None, key: Value) -> bool:
+    def stores(arm: cst.CSTNode) -> bool:
+        targets = (each.target for each in walk(arm) if type(each) is cst.AssignTarget)
+        keys = (part for each in targets if type(each) is cst.Subscript for part in walk(each.slice[0]))
+        return any(type(each) is cst.SimpleString and string_value(each) == key for each in keys)
+
+    return node is not None and type(node.orelse) is cst.Else and stores(node.body) and stores(node.orelse)
 
 
 def look_up(vm: Machine, mapping: Cells, key: Value) -> Value:
@@ -172,7 +187,11 @@ def forget(vm: Machine, value: Value, why: Unknown) -> None:
     elif isinstance(value, Collection):
         vm.write(value, ITEMS, why)
     elif isinstance(value, (Dict, Instance)):
-        for key in [OPEN, *(key for key, item in value.data.items() if item is None)]:
+        holders = (
+            [*(cls for cls in reversed(value.cls.mro) if cls.site), value] if isinstance(value, Instance) else [value]
+        )
+        entries = {key: item for holder in holders for key, item in holder.data.items()}
+        for key in [OPEN, *(key for key, item in entries.items() if item is None)]:
             vm.write(value, key, why.another())
 
 

@@ -33,6 +33,8 @@ def define_class(vm: Machine, node: cst.ClassDef, scope: Scope) -> None:
         body.is_class = True
         vm.eval(node.body, body)
         namespace = {"__module__": scope.module.name, **body.data}
+        if "metaclass" in call.keywords:
+            namespace["__metaclass__"] = call.keywords["metaclass"]
         cell.data["__class__"] = cls = make_class(vm, node.name.value, bases, namespace, call)
         return vm.library.class_defined(cls)
 
@@ -49,7 +51,8 @@ def make_class(vm: Machine, name: str, bases: Sequence[Value], namespace: dict[A
     ]
     if sum(len(base.mro) for base in known) > _MAX_ANCESTORS:
         raise LimitReached(f"a class has more than {_MAX_ANCESTORS} ancestors")
-    cls = Class(name, known, namespace, call.site)
+    site = call.site or next((base.site for base in known if base.site), None)
+    cls = Class(name, known, namespace, site)
     cls.made_by = vm.running
     hook = inherited(vm, cls.mro[1:], "__init_subclass__")
     if isinstance(hook, (Function, Descriptor)):

@@ -9,7 +9,7 @@ from typing import Any, Protocol
 
 import libcst as cst
 
-from no_grad_lint.interpreter.state import Action, State
+from no_grad_lint.interpreter.state import Action, Raised, State
 from no_grad_lint.interpreter.values import (
     ABSENT,
     Bound,
@@ -93,6 +93,8 @@ class Machine(State):
         self.entered: set[Site] = set()
         self.costly: set[Site] = set()
         self.last_if = 0  # when the innermost running `if` began, by the clock of `Cells.born`
+        self.if_node: cst.If | None = None
+        self.is_trying = False  # whether a look-up that fails is to raise
         self.loop_turns = 1  # the product of the lengths of the loops being unrolled
         self.opaque_operations = 0  # those that might raise without the evaluator knowing
         self._questions: dict[object, Unknown] = {}
@@ -165,6 +167,8 @@ class Machine(State):
             if type(value) is Either and value.partial:
                 value = without(value, ABSENT)
         if value is ABSENT:
+            if self.is_trying:
+                raise Raised
             self.opaque_operations += 1
             return Unknown(f"`{what}`, which nothing that was evaluated sets")
         return value

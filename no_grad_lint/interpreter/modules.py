@@ -41,9 +41,9 @@ def force(vm: Machine, value: Value) -> Value:
 
 def run_limited(vm: Machine, site: Site, action: Action) -> bool:
     """Run something on a budget of its own. If a limit stops it, note that at `site` and return False."""
-    outer = vm.steps_left, vm.stack, vm.last_if, vm.loop_turns
+    outer = vm.steps_left, vm.stack, vm.last_if, vm.loop_turns, vm.is_trying
     budget = min(STEPS_PER_RUN, vm.total_steps_left)
-    vm.steps_left, vm.stack, vm.last_if, vm.loop_turns = budget, [], 0, 1
+    vm.steps_left, vm.stack, vm.last_if, vm.loop_turns, vm.is_trying = budget, [], 0, 1, False
     try:
         action()
     except LimitReached as limit:
@@ -54,7 +54,7 @@ def run_limited(vm: Machine, site: Site, action: Action) -> bool:
         return True
     finally:
         vm.total_steps_left -= budget - vm.steps_left
-        vm.steps_left, vm.stack, vm.last_if, vm.loop_turns = outer
+        vm.steps_left, vm.stack, vm.last_if, vm.loop_turns, vm.is_trying = outer
     return False
 
 

@@ -8,7 +8,7 @@ from functools import partial
 from operator import is_
 from typing import Any, NamedTuple
 
-from no_grad_lint.interpreter.values import ABSENT, CLOCK, SCALARS, Cells, Either, Unknown, Value, alternatives
+from no_grad_lint.interpreter.values import ABSENT, CLOCK, SCALARS, Cells, Either, Scope, Unknown, Value, alternatives
 
 MAX_ALTERNATIVES = 48
 MAX_EXACT_DEPTH = 4  # of nested branches, past which `a and b` counts as one condition
@@ -75,6 +75,7 @@ class State:
         self.steps_left = 0
         self.assumed: dict[object, bool] = {}  # the conditions decided on the way here; never changed in place
         self.abandoned_arms = 0
+        self.version = 0  # changes whenever anything but a variable does
         self._trail: list[tuple[Cells, Any, Value]] = []
         self._arm_began = 0  # cells born since then need no undoing: the other arm cannot reach them
         self._shared_before = 0
@@ -88,6 +89,8 @@ class State:
 
     def write(self, cells: Cells, key: Any, value: Value) -> None:
         data = cells.data
+        if type(cells) is not Scope:
+            self.version += 1
         if cells.born < self._arm_began:
             self._trail.append((cells, key, data.get(key, ABSENT)))
         if value is ABSENT:
@@ -139,6 +142,7 @@ class State:
             return None
         finally:
             for cells, key, old in reversed(trail):
+                self.version += type(cells) is not Scope
                 if old is ABSENT:
                     cells.data.pop(key, None)
                 else:

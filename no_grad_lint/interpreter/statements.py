@@ -87,11 +87,12 @@ def _if(vm: Machine, node: cst.If, scope: Scope) -> Value:
         return _if(vm, node.orelse, scope) if isinstance(node.orelse, cst.If) else _clause(vm, node.orelse, scope)
 
     holds = condition(vm, node.test, scope)
-    outer, vm.last_if = vm.last_if, next(CLOCK)
+    outer = vm.last_if, vm.if_node
+    vm.last_if, vm.if_node = next(CLOCK), node
     try:
         return vm.branch(holds, lambda: vm.eval(node.body, scope), otherwise)
     finally:
-        vm.last_if = outer
+        vm.last_if, vm.if_node = outer
 
 
 def _for(vm: Machine, node: cst.For, scope: Scope) -> Value:
@@ -126,7 +127,7 @@ def _guarded(vm: Machine, node: cst.Try | cst.TryStar, scope: Scope) -> Value:
     """Any handler may run, after the body, if the body did something whose outcome is not known."""
     assumed, risks = vm.assumed, vm.opaque_operations + vm.abandoned_arms
     try:
-        jump = vm.eval(node.body, scope)
+        jump = _attempt(vm, node, scope)
     except Raised:
         return _any_handler(vm, node.handlers, scope)
 
@@ -137,6 +138,15 @@ def _guarded(vm: Machine, node: cst.Try | cst.TryStar, scope: Scope) -> Value:
         return succeed()
     vm.assumed = assumed
     return vm.fork(object(), succeed, lambda: _any_handler(vm, node.handlers, scope))
+
+
+def _attempt(vm: Machine, node: cst.Try | cst.TryStar, scope: Scope) -> Value:
+    """As a rule a failed look-up is the evaluator's fault. In a body with no calls, the handler is there for it."""
+    outer, vm.is_trying = vm.is_trying, bool(node.handlers) and cst.Call not in scope.piece.kinds_in(node.body)
+    try:
+        return vm.eval(node.body, scope)
+    finally:
+        vm.is_trying = outer
 
 
 def _any_handler(vm: Machine, handlers: Sequence[cst.ExceptHandler | cst.ExceptStarHandler], scope: Scope) -> Value:

@@ -5,6 +5,7 @@ from __future__ import annotations
 import itertools
 import math
 from collections.abc import Callable, Iterator, Sequence
+from functools import partial
 from typing import Any
 
 import libcst as cst
@@ -153,6 +154,20 @@ def _annotated_names(cls: Class) -> Iterator[str]:
             yield dotted_name(node.target)
 
 
+def _abstract_method(vm: Machine, call: Call) -> Value:
+    set_attribute(vm, call.get(0), "__isabstractmethod__", True)
+    return call.get(0, default=None)
+
+
+def _patch_object(vm: Machine, call: Call) -> Unknown:
+    """When the patch is in force is not followed, so from here on the attribute may have either value."""
+    why = Unknown("`mock.patch.object`")
+    owner, name = vm.pick(call.get(0, "target")), vm.pick(call.get(1, "attribute"))
+    if isinstance(name, str) and not isinstance(owner, Unknown):
+        vm.fork(object(), partial(set_attribute, vm, owner, name, call.get(2, "new", why.another())), lambda: None)
+    return why
+
+
 def _import_module(vm: Machine, call: Call) -> Value:
     name = vm.pick(call.get(0, "name"))
     if isinstance(name, str) and call.scope is not None and all(map(str.isidentifier, name.split("."))):
@@ -165,6 +180,7 @@ def _math(function: Callable[..., Any]) -> Method:
 
 
 _FUNCTIONS: dict[str, Method] = {
+    "abc.abstractmethod": _abstract_method,
     "collections.OrderedDict": make_dict,
     "collections.defaultdict": _default_dict,
     "collections.namedtuple": _named_tuple,
@@ -183,6 +199,7 @@ _FUNCTIONS: dict[str, Method] = {
     "itertools.product": _combinatoric(itertools.product, iterables=None),
     "math.ceil": _math(math.ceil),
     "math.floor": _math(math.floor),
+    "unittest.mock.patch.object": _patch_object,
     # A skip depends on the device, so the test is judged as if it ran.
     **dict.fromkeys(
         ("unittest.skip", "unittest.skipIf", "unittest.skipUnless"), lambda vm, call: Native(_first_argument)

@@ -32,6 +32,9 @@ _Dynamic = tuple[Class, str, dict[Any, Value]]  # a base, a name and attributes
 def _register(vm: Machine, target: Value, name: str, base: Value, attributes: dict[Any, Value], call: Call) -> None:
     """Put a subclass of `base` into a module's globals. It is shown where `base` is defined."""
     if type(target) is Dict and type(base) is Class:
+        if OPEN in attributes:  # they may be meant for any default of None
+            unset = (key for holder in base.mro if holder.site for key, value in holder.data.items() if value is None)
+            attributes = attributes | {key: Unknown("the attributes that a factory gives") for key in unset}
         subclass = make_class(vm, name, [base], attributes, call)
         subclass.site = base.site
         while name in target.data:  # the real names differ, by a part that is not known

@@ -33,16 +33,22 @@ class Harness:
         )
 
     def _check(self, name: str) -> Native:
+        parameters = harness.CHECKS[name]
+
         def run(vm: Machine, call: Call) -> Unknown:
             override = get_attribute(vm, call.get(0), "check_grad_with_place") if name == "check_grad" else None
             if type(override) is Bound and type(override.function) is not Native:
-                vm.call(override, call.with_args([Place(), *call.args[1:]]))  # as the real `check_grad` does
+                forwarded = call.with_args(
+                    [Place(), *(call.get(at, each, None) for at, each in enumerate(parameters, 1))], {}
+                )
+                forwarded.more_keywords = Unknown("an option of `check_grad`")
+                vm.call(override, forwarded)  # as the real `check_grad` does
             else:
                 self._observe(vm, name, call)
             vm.opaque_operations += 1
             return Unknown(f"the result of `{name}`")
 
-        return Native(run, is_method=True)
+        return Native(run, is_method=True, reads=("*", *parameters))
 
 
 def _unmodelled(name: str) -> Native:
@@ -86,6 +92,11 @@ def _try_call_once(vm: Machine, call: Call) -> None:
     vm.branch(truth(vm, called), lambda: None, first_time)
 
 
+def _places() -> List:
+    """Two, so that what a loop over them does after its first turn is seen too."""
+    return List((Place(), Place()))
+
+
 def _unchanged(vm: Machine, call: Call) -> Value:
     return call.get(0, default=None)
 
@@ -105,7 +116,7 @@ _OP_TEST: dict[str, Value] = {
     **dict.fromkeys(
         ("np_dtype_to_base_dtype", "np_dtype_to_fluid_dtype", "np_value_to_base_value"), Native(_unchanged)
     ),
-    "_get_places": _method(lambda vm, call: List((Place(),))),
+    "_get_places": _method(lambda vm, call: _places()),
     "infer_dtype_from_inputs_outputs": _method(_infer_dtypes),
     "is_bfloat16_op": _method(lambda vm, call: is_declared(vm, call.get(0), harness.BFLOAT16, "bfloat16")),
     "is_float16_op": _method(lambda vm, call: is_declared(vm, call.get(0), "float16", "float16")),
@@ -118,6 +129,6 @@ HELPERS: dict[str, Native] = {
     "convert_float_to_uint16": Native(lambda vm, call: Array(harness.BFLOAT16)),
     "convert_uint16_to_float": Native(lambda vm, call: Array("float32")),
     "get_device_place": Native(lambda vm, call: Place()),
-    "get_places": Native(lambda vm, call: List((Place(),))),
+    "get_places": Native(lambda vm, call: _places()),
     "skip_check_grad_ci": Native(lambda vm, call: Native(_skip_check_grad)),
 }

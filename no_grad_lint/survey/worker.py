@@ -23,6 +23,7 @@ _RECURSION_LIMIT = 12_000
 def serve(connection: Connection, inherited: list[Connection], overlay: dict[str, bytes]) -> None:
     """Answer jobs until the parent hangs up."""
     signal.signal(signal.SIGINT, signal.SIG_IGN)  # the parent takes Ctrl-C, and ends this process
+    signal.signal(signal.SIGTERM, signal.SIG_DFL)
     for other in inherited:
         other.close()  # or no worker would see the end of its pipe when the parent dies
     os.dup2(os.open(os.devnull, os.O_WRONLY), 2)  # the parser's last words; the parent reports the death
