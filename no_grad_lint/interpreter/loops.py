@@ -17,7 +17,6 @@ MAX_TURNS = 1000  # of nested loops together
 _MAX_WHILE_TURNS = 32
 _MAX_PLAIN_TURNS = 16  # of a loop over numbers that spells no name
 
-_STRINGS = frozenset({cst.SimpleString, cst.FormattedString})
 _ARITHMETIC = frozenset({cst.BinaryOperation, cst.AugAssign})
 
 Turn = Callable[[Value], Value]
@@ -50,11 +49,12 @@ def iterate(vm: Machine, iterable: Value, body: cst.CSTNode, scope: Scope, turn:
 def _crunches_numbers(vm: Machine, turns: int, body: cst.CSTNode, scope: Scope) -> bool:
     """Whether a counting loop looks like a reference computation, which is costly and tells nothing."""
     kinds = scope.piece.kinds_in(body)
-    if turns < 2 or vm.library.is_of_interest(scope.piece.text):
+    if turns < 2 or cst.FormattedString in kinds or vm.library.is_of_interest(scope.piece.text):
         return False
-    if not kinds & _STRINGS:
-        return bool(kinds & _ARITHMETIC) or turns * vm.loop_turns > _MAX_PLAIN_TURNS
-    return cst.For in kinds and bool(kinds & _ARITHMETIC)
+    computes = cst.Subscript in kinds and bool(kinds & _ARITHMETIC)
+    if cst.SimpleString in kinds:
+        return computes and cst.For in kinds
+    return computes or turns * vm.loop_turns > _MAX_PLAIN_TURNS
 
 
 def _unroll(vm: Machine, items: tuple[Value, ...], turn: Turn) -> Value:
