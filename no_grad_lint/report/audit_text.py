@@ -110,7 +110,7 @@ class _View:
                 if len(rows) < len(partly):
                     yield Prose(f"And {count(len(partly) - len(rows), 'more op')} with other inputs checked.")
             if wholly:
-                yield Prose(f"No gradient check at all: {self._names((op.op_type for op in wholly), _SHORT)}.")
+                yield Prose(f"No `check_grad` at all: {self._names((op.op_type for op in wholly), _SHORT)}.")
 
     def matrices(self) -> Iterator[Block]:
         ops = [op for op in self._result.ops if op.cells]
