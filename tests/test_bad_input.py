@@ -133,6 +133,20 @@ def test_a_limit_is_reported_with_its_cause(project):
     assert "deeper than the limit" in finding["message"]
 
 
+def test_a_long_call_that_makes_tests_is_not_taken_for_a_computation(project):
+    factory = f"""
+def make(op, size):
+    globals()[f"Test{{op}}{{size}}"] = type("Made", (TestOp,), {{"setUp": lambda self: setattr(self, "op_type", op)}})
+def make_all(last):
+    for size in {list(range(800))}:
+        make("mul", size)
+    make("lerp", last)
+make_all(7)
+"""
+    project.write({"test_a.py": op_test(EXCLUDES_Y, op="mul") + factory})
+    assert [(each["code"], each["op_type"]) for each in project.findings(".")] == [("NG001", "lerp")]
+
+
 def test_import_cycles(project):
     project.write(
         {

@@ -44,7 +44,7 @@ _COSTLY_STEPS = 60
 
 def _call_function(vm: Machine, function: Function, call: Call) -> Value:
     site = Site(function.piece, function.node)
-    if is_computation(vm, function, call):
+    if vm.running is None and is_computation(vm, function, call):  # while a module runs, any call may make a test
         return _compute(vm, function, call, site)
     stack = vm.stack
     is_deep = len(stack) >= _MAX_RECURSION and (
