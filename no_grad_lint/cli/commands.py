@@ -28,7 +28,10 @@ _FINDING_FORMATS = ("text", "concise", "json", "github", "sarif", "markdown")
 def _print(report: Report) -> None:
     """A reader that hangs up, as `head` does, changes no verdict."""
     with contextlib.suppress(BrokenPipeError):
-        sys.stdout.write(report) if isinstance(report, str) else show(report)
+        if isinstance(report, str):
+            sys.stdout.write(report)
+        else:
+            show(report)
 
 
 def _print_as(output: str, document: Callable[[], dict[str, Any]], blocks: Iterable[Block]) -> None:
@@ -38,7 +41,7 @@ def _print_as(output: str, document: Callable[[], dict[str, Any]], blocks: Itera
     _print(dumps(document()) if output == "json" else to_markdown(blocks) if output == "markdown" else blocks)
 
 
-@click.command()
+@click.command(short_help="Report misuse of no_grad_set.")
 @paths_argument
 @format_option(*_FINDING_FORMATS)
 @rule_options
@@ -93,12 +96,15 @@ def _fix(paths: tuple[str, ...], options: Options, *, is_preview: bool) -> None:
 
     with progress_bar("Checking") as progress:
         plan = plan_fixes(paths, options, progress)
-    _print(render_diff(plan)) if is_preview else write_fixes(plan)
+    if is_preview:
+        _print(render_diff(plan))
+    else:
+        write_fixes(plan)
     for line in describe_fixes(plan, were_written=not is_preview):
         click.echo(inert(line), err=True)
 
 
-@click.command()
+@click.command(short_help="Report what a change does, and gate it on approval.")
 @paths_argument
 @click.option("--base", required=True, metavar="REV", help="The branch that the change is to be merged into.")
 @click.option("--head", metavar="REV", help="Review this commit instead of the working tree.")
@@ -122,7 +128,7 @@ def review(
     return result.failed
 
 
-@click.command()
+@click.command(short_help="Show what is checked, and which entries can go.")
 @paths_argument
 @format_option("text", "markdown", "json")
 @click.option(
@@ -142,7 +148,7 @@ def audit(paths: tuple[str, ...], output: str, ops: tuple[str, ...], everything:
     _print_as(output, lambda: audit_document(result), render_audit(result, everything=everything, with_calls=bool(ops)))
 
 
-@click.command()
+@click.command(short_help="EXECUTE the tests with each input excluded in turn.")
 @click.argument("paths", nargs=-1, required=True, metavar="PATH...")
 @format_option("text", "markdown", "json")
 @click.option("--python", metavar="EXE", help="The Python that has Paddle.  [default: no-grad-lint's own]")
@@ -180,7 +186,7 @@ def probe(paths: tuple[str, ...], output: str, python: str | None, timeout: floa
     return bool(result.failures)
 
 
-@click.command()
+@click.command(short_help="Explain a rule, or list the rules.")
 @click.argument("rule", required=False)
 def explain(rule: str | None) -> None:
     """Explain a rule, given by code or name, or list the rules."""

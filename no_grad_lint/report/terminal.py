@@ -1,4 +1,4 @@
-"""Styled lines, and where they go. rich is imported only when there is a terminal or a table."""
+"""Styled lines, and where they go. rich is imported only when there is a terminal."""
 
 from __future__ import annotations
 

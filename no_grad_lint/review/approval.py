@@ -75,9 +75,8 @@ class Gatekeeper:
         for review in self._deciding_reviews():
             name = review.login or f"user id {review.user_id}"
             if not any(map(review.is_by, approvers.people)):
-                notes += [f"The approval by {name} does not count: they are not an approver."] * (
-                    review.state == "APPROVED"
-                )
+                if review.state == "APPROVED":
+                    notes.append(f"The approval by {name} does not count: they are not an approver.")
             elif review.state in _WITHDRAWALS:
                 notes.append(
                     f"The latest review by {name} {_WITHDRAWALS[review.state]}, which cancels any earlier approval."
