@@ -2,15 +2,18 @@
 
 import libcst as cst
 import pytest
-from conftest import FIXTURES, ROOT
+from conftest import EXCLUDES_Y, FIXTURES, ROOT, op_test
 from libcst.metadata import MetadataWrapper, PositionProvider
 
+from no_grad_lint.analyzer.file import Analysis
 from no_grad_lint.interpreter import HANDLERS
 from no_grad_lint.paddle.call_scan import might_pass_a_set
+from no_grad_lint.source.files import Files
 from no_grad_lint.source.import_scan import imported_modules
 from no_grad_lint.source.nodes import walk
 from no_grad_lint.source.positions import Positions
 from no_grad_lint.source.syntax import parse
+from no_grad_lint.survey.job import Settings
 
 SAMPLES = [*sorted(FIXTURES.glob("executable/*.py")), ROOT / "no_grad_lint" / "interpreter" / "statements.py"]
 
@@ -109,3 +112,11 @@ def test_triage_of_calls(code, might):
 )
 def test_triage_sees_imports(code):
     assert "base" in [module for module, _ in imported_modules(code.encode())]
+
+
+def test_a_worker_does_not_use_trees_that_its_parent_parsed(project):
+    project.write({"test_a.py": op_test(EXCLUDES_Y)})
+    resolver = Settings(str(project.path), (), (), ()).resolver(Files())
+    Analysis(resolver, (), (), is_thorough=False).run(str(project.path / "test_a.py"))
+    project.write({"test_b.py": op_test(EXCLUDES_Y)})
+    assert project.codes("test_b.py") == ["NG001"]

@@ -185,9 +185,12 @@ def require_valid_syntax(path: str, data: bytes) -> None:
 
 
 def forget_trees_if_many() -> None:
+    if sum(map(len, _trees)) >= _KEPT_CHARACTERS:
+        forget_trees()
+
+
+def forget_trees() -> None:
     """Free every tree, between two files. Unhooking them first spares the garbage collector a walk through them."""
-    if sum(map(len, _trees)) < _KEPT_CHARACTERS:
-        return
     for piece in _parsed_pieces:
         vars(piece).clear()
     _parsed_pieces.clear()

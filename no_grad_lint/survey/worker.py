@@ -55,10 +55,11 @@ def _cap_memory() -> None:
 
 def _answer(connection: Connection, files: Files) -> None:
     from no_grad_lint.analyzer.file import Analysis
-    from no_grad_lint.source.syntax import forget_trees_if_many
+    from no_grad_lint.source.syntax import forget_trees, forget_trees_if_many
     from no_grad_lint.source.tuning import tune_libcst
 
     resolver_for = lru_cache(maxsize=None)(lambda settings: settings.resolver(files))
+    forget_trees()  # any from before the fork, since tuning changes the hashes of their nodes
     tune_libcst()
     gc.freeze()
     try:
