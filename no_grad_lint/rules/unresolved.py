@@ -12,7 +12,7 @@ RULE = RuleInfo(
     what="The value of `no_grad_set` cannot be determined and the op is not exempt; or a limit stopped the analysis; "
     "or a method passes a set and belongs to no test class in the paths given.",
     why="The linter does not guess, and does not pass in silence what it could not judge.",
-    example='import os\nself.check_grad(["X"], "Out", no_grad_set=os.environ.get("FROZEN"))',
+    example='import os\n\nself.check_grad(["X"], "Out", no_grad_set=os.environ.get("FROZEN"))',
     instead='self.check_grad(["X", "Y"], "Out")',
     remedy="Spell the value out in the source. For a mixin, lint its subclasses in the same run.",
 )

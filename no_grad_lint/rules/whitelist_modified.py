@@ -11,7 +11,8 @@ RULE = RuleInfo(
     what="Code anywhere in a test file changes, rebinds or patches the whitelist's lists, by whatever name it "
     "imported them.",
     why="It exempts an op without the approval that a change to the whitelist's file needs.",
-    example='from white_list import no_grad_set_white_list\nno_grad_set_white_list.NEED_TO_FIX_OP_LIST.append("lerp")',
+    example="from white_list import no_grad_set_white_list\n\n"
+    'no_grad_set_white_list.NEED_TO_FIX_OP_LIST.append("lerp")',
     instead='self.check_grad(["X", "Y"], "Out")',
     remedy="Remove the code. If the op needs the exemption, add it to the whitelist's file and ask for approval.",
     can_be_silenced=False,
