@@ -95,6 +95,13 @@ def test_paths_narrow_the_review(repository):
     assert places(review(repository, "other")) == [("NG001", "other/test_b.py", 11)]
 
 
+@pytest.mark.parametrize("head", [[], ["--head", "HEAD"]])
+def test_an_excluded_folder_is_left_out_on_both_sides(repository, head):
+    repository.commit({"tests/test_mul.py": op_test(EXCLUDES_Y, op="lerp")})
+    ran = repository.run("review", "--base", "main", "--exclude", "tests/", "--format", "json", *head)
+    assert (ran.status, ran.json["findings"], ran.json["coverage_lost"]) == (0, [], [])
+
+
 def test_a_change_cannot_switch_a_rule_off_or_hide_a_file(repository):
     repository.commit({"tests/test_a.py": VIOLATION})
     repository.commit(

@@ -89,14 +89,14 @@ class Trees:
         return Side(self, root, names, self._options_in(root))
 
     def _options_in(self, root: str) -> Options:
-        """A file that a flag names inside the repository means that file in each tree."""
+        """A path that a flag names inside the repository means that path in each tree."""
         top, given = self.repository.top, self._options
         whitelist, config = (path and move(path, top, root) for path in (given.whitelist, given.config))
         if config and not os.path.exists(config):
             config = move(given.config or "", top, self.rules)
-        return replace(
-            given, whitelist=whitelist if root == top or os.path.exists(whitelist or "") else None, config=config
-        )
+        if root != top and not os.path.exists(whitelist or ""):
+            whitelist = None
+        return replace(given, whitelist=whitelist, config=config, exclude_from=move(os.getcwd(), top, root))
 
     def config(self, folder: str) -> Config:
         """The base's config for a folder, which is given from the repository's top."""

@@ -73,7 +73,7 @@ def _with_governed_tests(paths: Sequence[str], files: Files, policies: Policies)
 
 def _exclude_patterns(options: Options, project: Project, folder: str) -> Patterns | None:
     if options.exclude is not None:
-        base, lines = os.getcwd(), options.exclude
+        base, lines = options.exclude_from or os.getcwd(), options.exclude
     else:
         base, lines = os.path.dirname(project.config.path or ""), project.config.exclude
     lines = tuple(line.removeprefix(".") if line.startswith("./") else line for line in lines)
