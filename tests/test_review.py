@@ -102,6 +102,12 @@ def test_an_excluded_folder_is_left_out_on_both_sides(repository, head):
     assert (ran.status, ran.json["findings"], ran.json["coverage_lost"]) == (0, [], [])
 
 
+def test_the_summary_counts_only_the_sets_that_the_change_brings(repository):
+    repository.write({"tests/test_mul.py": op_test(EXCLUDES_Y, EXCLUDES_Y.replace('{"Y"}', "set()"), op="mul")})
+    summary = repository.run("review", "--base", "main", "--format", "json").json["summary"]
+    assert (summary["checks_with_set"], summary["exempt"]) == (1, {"NEED_TO_FIX_OP_LIST": 1})
+
+
 def test_a_change_cannot_switch_a_rule_off_or_hide_a_file(repository):
     repository.commit({"tests/test_a.py": VIOLATION})
     repository.commit(

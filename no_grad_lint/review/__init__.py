@@ -106,7 +106,9 @@ class _Comparison:
         return ReviewResult(
             merge_base=merge_base,
             files_changed=sum(name.endswith(".py") for name in self._changed & self._scope),
-            check=replace(conclude(surveyed, after, brought), exempt=exempt, whitelists=whitelists),
+            check=replace(
+                conclude(surveyed, after, brought), checks_with_set=len(uses), exempt=exempt, whitelists=whitelists
+            ),
             fixed=len(fixed),
             whitelist_changes=self._with_evidence(changes),
             losses=[*self._lost_inputs(old, new), *new_markers(base, old, head, new)],
