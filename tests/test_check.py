@@ -6,6 +6,8 @@ import pytest
 from conftest import EXCLUDES_Y, HEADER, WHITELIST, op_test, whitelist
 
 from no_grad_lint import __version__
+from no_grad_lint.check import check
+from no_grad_lint.project.policy import Options
 
 VIOLATION = op_test(EXCLUDES_Y)
 WARNING = op_test('self.check_grad(["X"], "Out", {"Z"})', op="mul")
@@ -233,3 +235,10 @@ def test_the_code_is_never_run(project):
     project.write({"test_a.py": "open('ran', 'w')\n" + VIOLATION})
     assert project.codes(".") == ["NG001"]
     assert not (project.path / "ran").exists()
+
+
+@pytest.mark.parametrize("kind", [str, lambda name: [name], lambda name: (name,)])
+def test_the_python_api_takes_names_in_any_sequence(project, kind):
+    project.write({"test_a.py": op_test(EXCLUDES_Y, check_all=False), "old/test_b.py": op_test(EXCLUDES_Y)})
+    result = check(["."], Options(select=kind("NG001"), exclude=kind("old")))
+    assert ([each.rule.code for each in result.findings], result.failed) == (["NG001"], True)

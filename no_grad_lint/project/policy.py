@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import os
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from functools import cached_property
 
@@ -24,15 +24,20 @@ class Options:
 
     whitelist: str | None = None
     config: str | None = None
-    select: tuple[str, ...] | None = None
-    ignore: tuple[str, ...] | None = None
-    exclude: tuple[str, ...] | None = None
+    select: Sequence[str] | None = None
+    ignore: Sequence[str] | None = None
+    exclude: Sequence[str] | None = None
     strict: bool | None = None
     use_cache: bool = True
     cache_dir: str | None = None
     jobs: int | None = None
     exclude_from: str | None = None  # the folder to which `exclude` is relative, if not the working directory
     overlay: Mapping[str, bytes] = field(default_factory=dict)  # contents that stand in for files, by absolute path
+
+    def __post_init__(self) -> None:
+        for name in ("select", "ignore", "exclude"):  # they end up in keys, and a string would pass for its letters
+            if (value := getattr(self, name)) is not None:
+                object.__setattr__(self, name, (value,) if isinstance(value, str) else tuple(value))
 
 
 @dataclass(frozen=True)
