@@ -127,6 +127,12 @@ def test_partial_paths_are_called_out(tree):
     assert "proves nothing" not in tree.run("audit", "cpu", "xpu").out
 
 
+def test_an_exclusion_that_makes_the_audit_partial_is_named(tree):
+    tree.write({"pyproject.toml": '[tool.no-grad-lint]\nexclude = ["cpu/"]\n'})
+    assert "audit `.` with `--exclude ''`" in tree.run("audit", ".").out
+    assert "proves nothing" not in tree.run("audit", ".", "--exclude", "").out
+
+
 def test_views(tree):
     assert "`Y` in cpu is excluded at cpu/test_kron.py:11" in tree.run("audit", ".", "--op", "kron").out
     assert "| Y | checked, excluded | never checked |" in tree.run("audit", ".", "--all", "--format", "markdown").out

@@ -242,3 +242,8 @@ def test_the_python_api_takes_names_in_any_sequence(project, kind):
     project.write({"test_a.py": op_test(EXCLUDES_Y, check_all=False), "old/test_b.py": op_test(EXCLUDES_Y)})
     result = check(["."], Options(select=kind("NG001"), exclude=kind("old")))
     assert ([each.rule.code for each in result.findings], result.failed) == (["NG001"], True)
+
+
+def test_a_misspelled_rule_names_its_setting_and_the_code_meant(project):
+    project.write({"pyproject.toml": '[tool.no-grad-lint]\nselect = ["NG1"]\n'})
+    assert "in `select`: there is no rule `NG1`; did you mean `NG001`?" in project.run(".").err

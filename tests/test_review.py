@@ -98,13 +98,13 @@ def test_paths_narrow_the_review(repository):
 @pytest.mark.parametrize("head", [[], ["--head", "HEAD"]])
 def test_an_excluded_folder_is_left_out_on_both_sides(repository, head):
     repository.commit({"tests/test_mul.py": op_test(EXCLUDES_Y, op="lerp")})
-    ran = repository.run("review", "--base", "main", "--exclude", "tests/", "--format", "json", *head)
-    assert (ran.status, ran.json["findings"], ran.json["coverage_lost"]) == (0, [], [])
+    report = review(repository, "--exclude", "tests/", *head)
+    assert (report["status"], places(report), losses(report)) == (0, [], [])
 
 
 def test_the_summary_counts_only_the_sets_that_the_change_brings(repository):
     repository.write({"tests/test_mul.py": op_test(EXCLUDES_Y, EXCLUDES_Y.replace('{"Y"}', "set()"), op="mul")})
-    summary = repository.run("review", "--base", "main", "--format", "json").json["summary"]
+    summary = review(repository)["summary"]
     assert (summary["checks_with_set"], summary["exempt"]) == (1, {"NEED_TO_FIX_OP_LIST": 1})
 
 

@@ -88,6 +88,7 @@ class AuditResult:
     partly_covered: list[str]  # folders that a whitelist governs, with tests outside the paths
     definitions: list[str]
     files_seen: int
+    files_excluded: int
 
 
 def audit(
@@ -131,6 +132,7 @@ def audit(
         partly_covered=sorted(set(partial.values())),
         definitions=sorted({each.definitions.folder for each in set(found.files.values()) if each.definitions}),
         files_seen=len(found.files),
+        files_excluded=found.excluded,
     )
     return _narrowed(result, ops) if ops else result
 

@@ -70,9 +70,10 @@ class _View:
             yield Heading(f"Whitelist: {count(len(entries), 'entry', 'entries')} in {whitelist.shown_path}")
             if entries[0].is_partial:
                 folders = listing(map(relative, self._result.partly_covered))
+                lifted = " with `--exclude ''`, which leaves nothing out" if self._result.files_excluded else ""
                 yield Prose(
                     "The paths cover only part of the tests that it governs, so `unused` proves nothing. "
-                    f"To cover them all, audit `{folders}`."
+                    f"To cover them all, audit `{folders}`{lifted}."
                 )
             yield self._entry_table(entries) if self._is_full else self._status_table(entries)
             for each in entries:

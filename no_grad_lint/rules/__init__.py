@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterable
+import re
 
 from no_grad_lint.model.errors import LintError
 from no_grad_lint.model.findings import Finding, RuleInfo
@@ -37,20 +37,19 @@ RULES: tuple[RuleInfo, ...] = (*(module.RULE for module in _MODULES), unused_ign
 _BY_NAME = {name.lower(): rule for rule in RULES for name in (rule.code, rule.name)}
 
 
-def rule_named(name: str) -> RuleInfo:
+def rule_named(name: str, setting: str = "") -> RuleInfo:
     if name.lower() not in _BY_NAME:
-        nearest = did_you_mean(name, (each for rule in RULES for each in (rule.code, rule.name)))
+        padded = re.sub(r"(?i)^(?:NG)?0*(\d+)$", lambda code: f"NG{code[1]:0>3}", name)
+        nearest = did_you_mean(padded, (each for rule in RULES for each in (rule.code, rule.name)))
         hint = f"did you mean `{nearest}`?" if nearest else "`no-grad-lint explain` lists them"
-        raise LintError(f"there is no rule `{name}`; {hint}")
+        where = f"in `{setting}`: " if setting else ""
+        raise LintError(f"{where}there is no rule `{name}`; {hint}")
     return _BY_NAME[name.lower()]
 
 
 def enabled_rules(config: Config) -> set[RuleInfo]:
-    return (set(RULES) if config.select is None else _named(config.select)) - _named(config.ignore)
-
-
-def _named(names: Iterable[str]) -> set[RuleInfo]:
-    return {rule_named(name) for name in names}
+    selected = RULES if config.select is None else [rule_named(name, "select") for name in config.select]
+    return set(selected) - {rule_named(name, "ignore") for name in config.ignore}
 
 
 def judge(evidence: Evidence) -> list[Finding]:

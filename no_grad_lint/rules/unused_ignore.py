@@ -53,4 +53,7 @@ def _problems(
                 f"remove it, and see `no-grad-lint explain {rule.code}`",
             )
         elif not any(silences(comment, rule, finding) for finding in findings):
-            yield f"there is no `{name}` finding here to silence", "remove it"
+            yield (
+                f"there is no `{name}` finding here to silence",
+                "remove it, unless a subclass outside these paths needs it",
+            )
