@@ -24,6 +24,7 @@ from no_grad_lint.interpreter.values import (
     External,
     Function,
     Instance,
+    List,
     Module,
     Native,
     Super,
@@ -83,12 +84,13 @@ def undeclared_attribute(vm: Machine, owner: Value, name: str) -> Value:
         return vm.each(owner, partial(undeclared_attribute, vm, name=name))
     if type(owner) is Super:
         owner = owner.receiver
+    if not isinstance(owner, (Instance, Class)):
+        return ABSENT
+    holders = (owner, *owner.cls.mro) if isinstance(owner, Instance) else owner.mro
+    found = next((other_key(vm, holder) for holder in holders if OPEN in holder.data), ABSENT)
     if type(owner) is Instance and (hook := inherited(vm, owner.cls.mro, "__getattr__")) is not ABSENT:
-        return vm.apply(hook, owner, name)
-    if isinstance(owner, (Instance, Class)):
-        holders = (owner, *owner.cls.mro) if isinstance(owner, Instance) else owner.mro
-        return next((other_key(vm, holder) for holder in holders if OPEN in holder.data), ABSENT)
-    return ABSENT
+        return vm.or_else(found, partial(vm.apply, hook, owner, name))
+    return found
 
 
 def inherited(vm: Machine, order: Sequence[Class], name: object) -> Value:
@@ -114,6 +116,8 @@ def _of_class(vm: Machine, cls: Class, name: str) -> Value:
         return cls.data.get("__name__", cls.name)
     if name in ("__mro__", "__bases__"):
         return cls.mro if name == "__mro__" else cls.bases
+    if name == "__subclasses__":
+        return Native(lambda vm, call: List(tuple(cls.subclasses)))
     return _bind(vm, inherited(vm, cls.mro, name), None, cls)
 
 

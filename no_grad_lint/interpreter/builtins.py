@@ -29,6 +29,7 @@ from no_grad_lint.interpreter.values import (
     Function,
     Instance,
     List,
+    Module,
     Native,
     Set,
     Super,
@@ -260,9 +261,9 @@ def _globals(vm: Machine, call: Call) -> Value:
 
 def _dir(vm: Machine, call: Call) -> List:
     owner = vm.pick(call.get(0))
-    if not isinstance(owner, (Instance, Class)):
+    if not isinstance(owner, (Instance, Class, Module)):
         return List(Unknown("`dir()`"))
-    holders = (owner, *owner.cls.mro) if isinstance(owner, Instance) else owner.mro
+    holders = (owner, *owner.cls.mro) if type(owner) is Instance else owner.mro if type(owner) is Class else (owner,)
     return List(tuple(sorted({name for holder in holders for name in holder.data if isinstance(name, str)})))
 
 

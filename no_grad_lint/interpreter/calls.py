@@ -137,10 +137,15 @@ def _omitted(function: Function, call: Call, name: str) -> Value:
     return Unknown(f"the parameter `{name}`, for which no argument was seen")
 
 
-def _instantiate(vm: Machine, cls: Class, call: Call) -> Instance:
-    instance = Instance(cls)
+def _instantiate(vm: Machine, cls: Class, call: Call) -> Value:
+    new = get_attribute(vm, cls, "__new__") if inherited(vm, cls.mro, "__new__") is not ABSENT else None
+    instance = Instance(cls) if new is None else vm.call(new, call.with_args([cls, *call.args]))
+    if type(instance) is not Instance:
+        return instance  # such as what `object.__new__` gives, which is unknown
     if inherited(vm, cls.mro, "__init__") is not ABSENT:
         vm.call(get_attribute(vm, instance, "__init__"), call)
+    elif new is None and (call.args or call.keywords):
+        forget(vm, instance, Unknown(f"the constructor of `{cls.name}`, which is not evaluated"))
     return instance
 
 

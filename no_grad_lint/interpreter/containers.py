@@ -72,6 +72,8 @@ def items_of(vm: Machine, value: Value) -> Items:
         return entries if isinstance(entries, Unknown) else tuple(entries)
     if type(value) is Instance and (method := special_method(value, "__iter__")):
         return items_of(vm, vm.apply(method))
+    if type(value) is Class and ITEMS in value.data:  # an enum
+        return items_of(vm, value.data[ITEMS])
     if type(value) is Generator:
         return items_of(vm, _drain(vm, value))
     return value.another() if isinstance(value, Unknown) else Unknown("an object whose items are not evaluated")

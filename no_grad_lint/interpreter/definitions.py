@@ -13,7 +13,18 @@ from no_grad_lint.interpreter.expressions import make_function, with_arguments
 from no_grad_lint.interpreter.machine import Machine
 from no_grad_lint.interpreter.names import store
 from no_grad_lint.interpreter.state import LimitReached
-from no_grad_lint.interpreter.values import Call, Class, Descriptor, Function, Scope, Unknown, Value
+from no_grad_lint.interpreter.values import (
+    OPEN,
+    Call,
+    Class,
+    Descriptor,
+    External,
+    Function,
+    Native,
+    Scope,
+    Unknown,
+    Value,
+)
 from no_grad_lint.source.syntax import Site
 
 _MAX_ANCESTORS = 500
@@ -44,6 +55,7 @@ def define_class(vm: Machine, node: cst.ClassDef, scope: Scope) -> None:
 
 
 def make_class(vm: Machine, name: str, bases: Sequence[Value], namespace: dict[Any, Value], call: Call) -> Class:
+    bases = [_named(vm, base) if type(base) is Native else base for base in bases]
     known = [
         base if isinstance(base, Class) else vm.library.base_class(base)
         for base in bases
@@ -54,10 +66,23 @@ def make_class(vm: Machine, name: str, bases: Sequence[Value], namespace: dict[A
     site = call.site or next((base.site for base in known if base.site), None)
     cls = Class(name, known, namespace, site)
     cls.made_by = vm.running
+    for base in known:
+        base.subclasses.append(cls)
     hook = inherited(vm, cls.mro[1:], "__init_subclass__")
     if isinstance(hook, (Function, Descriptor)):
         vm.call(hook.function if type(hook) is Descriptor else hook, call.with_args([cls]))
     return cls
+
+
+def _named(vm: Machine, model: Native) -> External:
+    """A type such as `dict` is modelled as a function. As a base it is known only by its name."""
+    names = (
+        name if "." in name else f"builtins.{name}"
+        for table in (vm.builtins, vm.externals)
+        for name, each in table.items()
+        if each is model
+    )
+    return External(next(names, "builtins.object"))
 
 
 def _decorate(vm: Machine, node: cst.FunctionDef | cst.ClassDef, value: Value, scope: Scope) -> None:
@@ -67,6 +92,8 @@ def _decorate(vm: Machine, node: cst.FunctionDef | cst.ClassDef, value: Value, s
         if not isinstance(function, Unknown):
             result = vm.call(function, Call([value], {}, Site(scope.piece, node), scope))
             value = vm.each(result, partial(_unless_unknown, value))
+        elif type(value) is Function and type(decorator.decorator) is cst.Call:
+            vm.write(value, OPEN, function)  # it may hand its own arguments on
     store(vm, scope, node.name.value, value)
 
 

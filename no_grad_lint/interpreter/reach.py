@@ -55,7 +55,8 @@ class Reach:
         if kind is Function:
             return (*value.defaults.values(), *value.data.values(), *_mentioned(value))
         if kind is Class:
-            return (*value.data.values(), *value.bases) if value.site else ()  # else it is the library's
+            # Of a library's class, only what the program has patched in counts.
+            return (*(each for each in value.data.values() if value.site or type(each) is Function), *value.bases)
         if kind is Instance:
             return (value.cls, *value.data.values())
         if kind is Deferred:

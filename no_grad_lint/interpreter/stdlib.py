@@ -4,26 +4,24 @@ from __future__ import annotations
 
 import itertools
 import math
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable
 from functools import partial
 from typing import Any
 
-import libcst as cst
-
 from no_grad_lint.interpreter.attributes import get_attribute, set_attribute
 from no_grad_lint.interpreter.builtins import over_items
-from no_grad_lint.interpreter.containers import NotConcrete, compute, forget, items_of, to_python, too_large
+from no_grad_lint.interpreter.containers import NotConcrete, compute, to_python, too_large
 from no_grad_lint.interpreter.machine import Machine
 from no_grad_lint.interpreter.methods import Method, make_dict, shallow_copy
 from no_grad_lint.interpreter.modules import import_module
-from no_grad_lint.interpreter.operators import get_item
+from no_grad_lint.interpreter.records import record_models
+from no_grad_lint.interpreter.reflection import REFLECTION
 from no_grad_lint.interpreter.values import (
     ABSENT,
     ITEMS,
     MAX_ITEMS,
     OPEN,
     Call,
-    Class,
     Collection,
     Dict,
     Function,
@@ -32,7 +30,6 @@ from no_grad_lint.interpreter.values import (
     Unknown,
     Value,
 )
-from no_grad_lint.source.nodes import dotted_name, walk
 
 
 def _first_argument(vm: Machine, call: Call) -> Value:
@@ -104,56 +101,6 @@ def _combinatoric(function: Callable[..., Any], iterables: int | None = 1) -> Me
     return run
 
 
-def _fill(vm: Machine, instance: Value, fields: Sequence[str], call: Call) -> None:
-    """Set a record's attributes from the arguments of its constructor."""
-    for name, value in (*zip(fields, call.args, strict=False), *call.keywords.items()):
-        set_attribute(vm, instance, name, value)
-    if call.more_args is not None or call.more_keywords is not None:
-        why = Unknown("the arguments of a record")
-        forget(vm, instance, why)
-        for name in set(fields[len(call.args) :]) - call.keywords.keys():
-            set_attribute(vm, instance, name, why.another())
-
-
-def _initializer(fields: Sequence[str]) -> Native:
-    return Native(lambda vm, call: _fill(vm, call.args[0], fields, call.with_args(call.args[1:])), is_method=True)
-
-
-def _named_tuple(vm: Machine, call: Call) -> Value:
-    names = vm.pick(call.get(1, "field_names"))
-    fields = tuple(names.replace(",", " ").split()) if isinstance(names, str) else items_of(vm, names)
-    if isinstance(fields, Unknown) or not all(isinstance(name, str) for name in fields):
-        return Unknown("the fields of a named tuple")
-
-    def items(vm: Machine, call: Call) -> tuple[Value, ...]:
-        return tuple(vm.expect(get_attribute(vm, call.args[0], name), name) for name in fields)
-
-    methods = {
-        "__init__": _initializer(fields),
-        "__iter__": Native(items, is_method=True),
-        "__getitem__": Native(lambda vm, call: get_item(vm, items(vm, call), call.get(1)), is_method=True),
-    }
-    return Class("namedtuple", (), methods)
-
-
-def _dataclass(vm: Machine, call: Call) -> Value:
-    """Defaults stay attributes of the class, where instances find them."""
-    if not call.args:
-        return Native(_dataclass)
-    cls = vm.pick(call.args[0])
-    if type(cls) is Class and "__init__" not in cls.data:
-        fields = dict.fromkeys(name for holder in reversed(cls.mro) for name in _annotated_names(holder))
-        vm.write(cls, "__init__", _initializer(list(fields)))
-    return cls
-
-
-def _annotated_names(cls: Class) -> Iterator[str]:
-    body = cls.site.node.body if cls.site and isinstance(cls.site.node, cst.ClassDef) else None
-    for node in walk(body, skip=(cst.FunctionDef, cst.ClassDef)) if body else ():
-        if isinstance(node, cst.AnnAssign):
-            yield dotted_name(node.target)
-
-
 def _abstract_method(vm: Machine, call: Call) -> Value:
     set_attribute(vm, call.get(0), "__isabstractmethod__", True)
     return call.get(0, default=None)
@@ -166,6 +113,13 @@ def _patch_object(vm: Machine, call: Call) -> Unknown:
     if isinstance(name, str) and not isinstance(owner, Unknown):
         vm.fork(object(), partial(set_attribute, vm, owner, name, call.get(2, "new", why.another())), lambda: None)
     return why
+
+
+def _patch_dict(vm: Machine, call: Call) -> Unknown:
+    if type(mapping := vm.pick(call.get(0, "in_dict"))) is Dict:
+        update = get_attribute(vm, mapping, "update")
+        vm.fork(object(), partial(vm.call, update, call.with_args(call.args[1:2])), lambda: None)
+    return Unknown("`mock.patch.dict`")
 
 
 def _import_module(vm: Machine, call: Call) -> Value:
@@ -183,11 +137,9 @@ _FUNCTIONS: dict[str, Method] = {
     "abc.abstractmethod": _abstract_method,
     "collections.OrderedDict": make_dict,
     "collections.defaultdict": _default_dict,
-    "collections.namedtuple": _named_tuple,
     "contextlib.contextmanager": _first_argument,
     "copy.copy": lambda vm, call: shallow_copy(vm, vm.pick(call.get(0, default=None))),
     "copy.deepcopy": lambda vm, call: _deep_copy(vm, call.get(0, default=None)),
-    "dataclasses.dataclass": _dataclass,
     "functools.cached_property": lambda vm, call: vm.call(vm.builtins["property"], call),
     "functools.partial": _partial(is_method=False),
     "functools.partialmethod": _partial(is_method=True),
@@ -199,6 +151,8 @@ _FUNCTIONS: dict[str, Method] = {
     "itertools.product": _combinatoric(itertools.product, iterables=None),
     "math.ceil": _math(math.ceil),
     "math.floor": _math(math.floor),
+    "typing.cast": lambda vm, call: call.get(1, "val", None),
+    "unittest.mock.patch.dict": _patch_dict,
     "unittest.mock.patch.object": _patch_object,
     # A skip depends on the device, so the test is judged as if it ran.
     **dict.fromkeys(
@@ -210,9 +164,8 @@ _FUNCTIONS: dict[str, Method] = {
 def standard_models() -> dict[str, Value]:
     """New for each evaluation, since programs change `sys.modules`."""
     modules = Dict({OPEN: Unknown("a module that is not evaluated")})
-    namespace = Class("SimpleNamespace", (), {"__init__": _initializer(())})
     return {
         "sys.modules": modules,
-        "types.SimpleNamespace": namespace,
-        **{path: Native(function) for path, function in _FUNCTIONS.items()},
+        **record_models(),
+        **{path: Native(function) for path, function in (_FUNCTIONS | REFLECTION).items()},
     }

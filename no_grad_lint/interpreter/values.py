@@ -220,13 +220,14 @@ class Scope(Cells):
 
 
 class Class(Cells):
-    __slots__ = ("bases", "made_by", "mro", "name", "site")
+    __slots__ = ("bases", "made_by", "mro", "name", "site", "subclasses")
 
     def __init__(self, name: str, bases: Sequence[Class], data: dict[Any, Value], site: Site | None = None) -> None:
         super().__init__(data)
         self.name, self.bases, self.site = name, tuple(bases), site
         self.mro: tuple[Class, ...] = (self, *_linearize(self.bases))
         self.made_by: Module | None = None  # the module that was running when the class came to be
+        self.subclasses: list[Class] = []
 
 
 def _linearize(bases: tuple[Class, ...]) -> Sequence[Class]:

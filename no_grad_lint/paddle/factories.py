@@ -56,7 +56,8 @@ def create_test_class(vm: Machine, call: Call) -> None:
         "op_type_need_check_grad": True,
     }
     instance = vm.apply(wrapper)
-    members = {key: value for holder in (*wrapper.mro[::-1], instance) for key, value in holder.data.items()}
+    holders = (*wrapper.mro[::-1], instance) if type(instance) is Instance else wrapper.mro[::-1]
+    members = {key: value for holder in holders for key, value in holder.data.items()}
     for key, member in members.items():
         vm.each(member, partial(_register, vm, target, f"{key}{suffix}", attributes=dict(typed), call=call))
     is_dynamic = vm.or_else(declared_attribute(vm, instance, "use_dynamic_create_class"), lambda: False)

@@ -82,7 +82,8 @@ class PaddleLibrary:
         path = base.path if type(base) is External else ""
         if path in _EMPTY_BASES:
             return Class(path, (), {})
-        why = Unknown(f"the base class `{path}`, which was not found" if path else base.reason)
+        fate = "is not evaluated" if is_library(path) else "was not found"
+        why = Unknown(f"the base class `{path}`, which {fate}" if path else base.reason)
         return Class(path or "?", () if is_library(path) else (self.harness.op_test,), {OPEN: why})
 
     def class_defined(self, cls: Class) -> Class:
