@@ -88,6 +88,14 @@ class Aliases:
         """What the leading arguments of `getattr`, `setattr` or `patch` stand for."""
         if text := _text(owner):
             return {text}
+        match owner:
+            case cst.FormattedString(
+                parts=[
+                    cst.FormattedStringExpression(cst.Attribute(module, cst.Name("__name__"))),
+                    cst.FormattedStringText(tail),
+                ]
+            ):
+                return {path + tail for path in self.paths_of(module, scope)}
         suffix = f".{text}" if name is not None and (text := _text(name)) else ""
         return {path + suffix for path in self.paths_of(owner, scope)}
 

@@ -113,13 +113,14 @@ def _origin(value: Value) -> Span | None:
 
 def _where_passed(vm: Machine, call: Call, value: Value) -> Site | None:
     """The call in which the author passes `value`: the outermost of those that hand it on."""
-    chain = [call]
-    for _, outer in reversed(vm.stack):
+    chain, is_a_case = [call], call.site is None
+    for function, outer in reversed(vm.stack):
         if not _hands_on(vm, outer, value):
             break
         chain.append(outer)
+        is_a_case = outer.site is None or str(function.data.get("__name__")).startswith("test")
     sites = [each.site for each in chain if each.site is not None]
-    if chain[-1].site is None:  # it came from a table of cases, perhaps through a decorator's `*args`
+    if is_a_case:  # it came from a table of cases, perhaps through a decorator's `*args`
         sites = [site for site in sites if not any(arg.star for arg in getattr(site.node, "args", ()))] or sites[:1]
     return sites[-1] if sites else _innermost_site(vm)
 
@@ -144,7 +145,8 @@ def _hands_on(vm: Machine, call: Call, value: Value) -> bool:
 
 
 def describe_inputs(vm: Machine, test: Value) -> tuple[Input, ...] | None:
-    inputs = vm.pick(declared_attribute(vm, test, "inputs"))
+    assigned = declared_attribute(vm, test, "inputs")
+    inputs, extra = vm.pick(assigned), _added_by_rebinding(assigned)
     if type(inputs) is not Dict or vm.narrow(inputs.data.get(OPEN, ABSENT)) is not ABSENT:
         return None
     described = []
@@ -152,14 +154,24 @@ def describe_inputs(vm: Machine, test: Value) -> tuple[Input, ...] | None:
         if not isinstance(name, str):
             continue
         may_be_absent = type(value) is Either and value.partial
-        optional = may_be_absent or name in inputs.conditional
+        optional = may_be_absent or name in inputs.conditional or name in extra
         present = vm.pick(vm.each(value, lambda each: each is not ABSENT)) if may_be_absent else True
         if isinstance(present, Unknown):
             return None
         shapes = {_shape(vm, each) for each in alternatives(vm.narrow(value)) if each is not ABSENT}
         parts, dtypes = {shape[0] for shape in shapes} or {()}, {shape[1] for shape in shapes}
         described.append(Input(str(name), _only(parts), _only(dtypes), optional, present))
-    return tuple(described)
+    return (*described, *(Input(name, optional=True, present=False) for name in extra if name not in inputs.data))
+
+
+def _added_by_rebinding(assigned: Value) -> list[str]:
+    """Where an undecidable `if` chooses among dicts, the keys that the others have beyond those of the smallest."""
+    choices = [
+        {str(key) for key in each.data if isinstance(key, str)} for each in alternatives(assigned) if type(each) is Dict
+    ]
+    if len(choices) < 2 or (common := set.intersection(*choices)) not in choices:
+        return []
+    return sorted(set.union(*choices) - common)
 
 
 def _only(values: set[Value]) -> Value:

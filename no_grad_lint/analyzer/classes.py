@@ -12,6 +12,7 @@ from no_grad_lint.interpreter.modules import run_limited
 from no_grad_lint.interpreter.values import (
     OPEN,
     Bound,
+    Call,
     Class,
     Descriptor,
     Function,
@@ -99,9 +100,9 @@ class Runner:
 
     def _run_test(self, test: Instance, key: object) -> None:
         vm = self._vm
-        vm.apply(
-            get_attribute(vm, test, key) if isinstance(key, str) else Bound(inherited(vm, test.cls.mro, key), test)
-        )
+        method = get_attribute(vm, test, key) if isinstance(key, str) else Bound(inherited(vm, test.cls.mro, key), test)
+        function = method.function if type(method) is Bound else None
+        vm.call(method, Call([], more_keywords=function.data.get(OPEN) if type(function) is Function else None))
 
 
 def _tests(cls: Class, site: Site) -> dict[object, Site]:

@@ -37,7 +37,7 @@ class Tensor(Unknown):
 
 def call_api(vm: Machine, callee: External, call: Call) -> Unknown:
     name = callee.path.rpartition(".")[2]
-    if name.endswith("Place"):
+    if name.endswith(("Place", "expected_place")):
         return Place()
     if name.startswith(("is_", "supports_")) and all(type(arg) is Place for arg in call.args):
         return vm.question(name, callee)  # a device has the same answer all through a test

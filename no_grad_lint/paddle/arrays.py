@@ -7,7 +7,7 @@ from collections.abc import Callable
 from no_grad_lint.interpreter.builtins import builtin_type_name
 from no_grad_lint.interpreter.containers import compute, items_of
 from no_grad_lint.interpreter.machine import Machine
-from no_grad_lint.interpreter.values import ABSENT, Call, Collection, Constant, Member, Native, Unknown, Value
+from no_grad_lint.interpreter.values import ABSENT, Call, Collection, Constant, External, Member, Native, Unknown, Value
 
 _NAMES = [
     "bool",
@@ -43,6 +43,7 @@ _MAKERS: dict[str, tuple[str | None, int | None]] = {
     **dict.fromkeys(("empty", "ones", "zeros"), ("float64", 1)),
     **dict.fromkeys(("eye", "linspace"), ("float64", None)),
     **dict.fromkeys(("argmax", "argmin", "argsort"), ("int64", None)),
+    "random.integers": ("int64", 3),
     "random.randint": ("int64", 3),
     "random.random_integers": ("int64", None),
 }
@@ -75,6 +76,11 @@ _KEEPERS: dict[str, tuple[int, int | None]] = {
         (0, None),
     ),
     "full": (1, 2),
+}
+_FAMILIES = {
+    "numpy.complexfloating": ("complex",),
+    "numpy.floating": ("float",),
+    "numpy.integer": ("int", "uint"),
 }
 _REDUCERS: dict[str, Callable[..., Value]] = {"max": max, "min": min, "sum": sum}
 _COMPARISONS = ("<", "<=", ">", ">=")
@@ -148,6 +154,8 @@ def dtype_of(vm: Machine, value: Value) -> str | None:
     vm.tick()
     if type(value) is Array:
         return value.dtype
+    if type(value) is Member and value.name == "shape":
+        return "int64"
     if isinstance(value, (tuple, Collection, range)):
         items = vm.cases(lambda: items_of(vm, value[:1] if type(value) is range else value))
         if isinstance(items, tuple) and items:
@@ -179,7 +187,7 @@ def numpy_model(name: str) -> Value:
         return Native(lambda vm, call: _keep(vm, call, *_KEEPERS[name]))
     if name in _REDUCERS:
         return Native(lambda vm, call: _reduce(vm, name, call))
-    return Native(_dtype) if name == "dtype" else ABSENT
+    return {"dtype": Native(_dtype), "issubdtype": Native(_is_sub_dtype)}.get(name, ABSENT)
 
 
 def _reduce(vm: Machine, name: str, call: Call) -> Value:
@@ -196,10 +204,18 @@ def _dtype(vm: Machine, call: Call) -> Value:
     return DType(name, is_instance=True) if name else Unknown("a dtype that is not known")
 
 
+def _is_sub_dtype(vm: Machine, call: Call) -> Value:
+    name, kind = dtype_named(vm.pick(call.get(0))), vm.pick(call.get(1))
+    prefixes = _FAMILIES.get(kind.path) if type(kind) is External else dtype_named(kind)
+    return name.startswith(prefixes) if name and prefixes else Unknown("a dtype that is not known")
+
+
 def call_method(vm: Machine, method: Member, call: Call) -> Value:
     """The result of an array method, or ABSENT. Whatever has `astype` is taken for an array."""
     if method.name == "astype" or (method.name == "view" and (call.args or call.keywords)):
         return _with_dtype(vm, call.get(0, "dtype", None), lambda: "float64")
     if type(method.owner) is Array and method.name in _KEEPERS:
         return Array(method.owner.dtype)
+    if type(method.owner) is Array and (maker := f"random.{method.name}") in _MAKERS:  # on numpy's random generator
+        return vm.call(numpy_model(maker), call)
     return ABSENT
