@@ -86,11 +86,17 @@ def undeclared_attribute(vm: Machine, owner: Value, name: str) -> Value:
         owner = owner.receiver
     if not isinstance(owner, (Instance, Class)):
         return ABSENT
-    holders = (owner, *owner.cls.mro) if isinstance(owner, Instance) else owner.mro
-    found = next((other_key(vm, holder) for holder in holders if OPEN in holder.data), ABSENT)
+    found = next((other_key(vm, holder) for holder in holders_of(owner) if OPEN in holder.data), ABSENT)
     if type(owner) is Instance and (hook := inherited(vm, owner.cls.mro, "__getattr__")) is not ABSENT:
         return vm.or_else(found, partial(vm.apply, hook, owner, name))
     return found
+
+
+def holders_of(owner: Instance | Class | Module) -> Sequence[Cells]:
+    """Where its attributes are sought, in order."""
+    if isinstance(owner, Instance):
+        return owner, *owner.cls.mro
+    return owner.mro if isinstance(owner, Class) else (owner,)
 
 
 def inherited(vm: Machine, order: Sequence[Class], name: object) -> Value:

@@ -7,7 +7,13 @@ from collections.abc import Callable
 from functools import partial
 from typing import Any
 
-from no_grad_lint.interpreter.attributes import declared_attribute, get_attribute, set_attribute, undeclared_attribute
+from no_grad_lint.interpreter.attributes import (
+    declared_attribute,
+    get_attribute,
+    holders_of,
+    set_attribute,
+    undeclared_attribute,
+)
 from no_grad_lint.interpreter.containers import compute, extend, forget, items_of, put
 from no_grad_lint.interpreter.definitions import make_class
 from no_grad_lint.interpreter.machine import Machine
@@ -263,8 +269,7 @@ def _dir(vm: Machine, call: Call) -> List:
     owner = vm.pick(call.get(0))
     if not isinstance(owner, (Instance, Class, Module)):
         return List(Unknown("`dir()`"))
-    holders = (owner, *owner.cls.mro) if type(owner) is Instance else owner.mro if type(owner) is Class else (owner,)
-    return List(tuple(sorted({name for holder in holders for name in holder.data if isinstance(name, str)})))
+    return List(tuple(sorted({name for holder in holders_of(owner) for name in holder.data if isinstance(name, str)})))
 
 
 def _eval(vm: Machine, call: Call) -> Value:

@@ -32,7 +32,7 @@ from no_grad_lint.interpreter.values import (
 )
 
 
-def _first_argument(vm: Machine, call: Call) -> Value:
+def first_argument(vm: Machine, call: Call) -> Value:
     return call.get(0, default=None)
 
 
@@ -137,7 +137,7 @@ _FUNCTIONS: dict[str, Method] = {
     "abc.abstractmethod": _abstract_method,
     "collections.OrderedDict": make_dict,
     "collections.defaultdict": _default_dict,
-    "contextlib.contextmanager": _first_argument,
+    "contextlib.contextmanager": first_argument,
     "copy.copy": lambda vm, call: shallow_copy(vm, vm.pick(call.get(0, default=None))),
     "copy.deepcopy": lambda vm, call: _deep_copy(vm, call.get(0, default=None)),
     "functools.cached_property": lambda vm, call: vm.call(vm.builtins["property"], call),
@@ -156,7 +156,7 @@ _FUNCTIONS: dict[str, Method] = {
     "unittest.mock.patch.object": _patch_object,
     # A skip depends on the device, so the test is judged as if it ran.
     **dict.fromkeys(
-        ("unittest.skip", "unittest.skipIf", "unittest.skipUnless"), lambda vm, call: Native(_first_argument)
+        ("unittest.skip", "unittest.skipIf", "unittest.skipUnless"), lambda vm, call: Native(first_argument)
     ),
 }
 

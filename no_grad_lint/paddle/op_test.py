@@ -10,6 +10,7 @@ from no_grad_lint.interpreter.calls import run_callbacks
 from no_grad_lint.interpreter.machine import Machine
 from no_grad_lint.interpreter.operators import truth
 from no_grad_lint.interpreter.state import Raised
+from no_grad_lint.interpreter.stdlib import first_argument
 from no_grad_lint.interpreter.values import Bound, Call, Class, Descriptor, Dict, List, Native, Unknown, Value
 from no_grad_lint.paddle import harness
 from no_grad_lint.paddle.api import Place
@@ -97,10 +98,6 @@ def _places() -> List:
     return List((Place(), Place()))
 
 
-def _unchanged(vm: Machine, call: Call) -> Value:
-    return call.get(0, default=None)
-
-
 def _skip_check_grad(vm: Machine, call: Call) -> Value:
     set_attribute(vm, call.get(0), "no_need_check_grad", True)
     return call.get(0, default=None)
@@ -114,7 +111,7 @@ _TEST_CASE: dict[str, Value] = {
 _OP_TEST: dict[str, Value] = {
     **{name: _unmodelled(name) for name in (*harness.OP_TEST_METHODS, "_check_grad_helper")},
     **dict.fromkeys(
-        ("np_dtype_to_base_dtype", "np_dtype_to_fluid_dtype", "np_value_to_base_value"), Native(_unchanged)
+        ("np_dtype_to_base_dtype", "np_dtype_to_fluid_dtype", "np_value_to_base_value"), Native(first_argument)
     ),
     "_get_places": _method(lambda vm, call: _places()),
     "infer_dtype_from_inputs_outputs": _method(_infer_dtypes),
