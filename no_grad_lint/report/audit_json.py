@@ -6,7 +6,7 @@ from collections.abc import Iterable
 
 from no_grad_lint.audit import AuditResult, CallRow, EntryAudit
 from no_grad_lint.audit.matrix import OpMatrix
-from no_grad_lint.report.json_format import Json, dodge, header, known, location, locations, usage
+from no_grad_lint.report.json_format import Json, dodge, header, known, location, locations, remark, usage
 from no_grad_lint.source.files import relative
 
 
@@ -27,7 +27,7 @@ def audit_document(result: AuditResult) -> Json:
             | {"function": each.function, "order": each.order, "api": known(each.api), "inputs": known(each.inputs)}
             for each in result.higher_order
         ],
-        "problems": [location(each.span) | {"message": each.text} for each in result.problems],
+        "problems": [remark(each) for each in result.problems],
     }
 
 

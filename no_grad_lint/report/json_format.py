@@ -7,7 +7,7 @@ from collections.abc import Iterable, Sequence
 from typing import Any
 
 from no_grad_lint.check import CheckResult, ExemptUse
-from no_grad_lint.model.facts import Dodge, Span
+from no_grad_lint.model.facts import Dodge, Remark, Span
 from no_grad_lint.model.findings import Finding
 from no_grad_lint.project.whitelists import Whitelist
 from no_grad_lint.report.phrases import class_names
@@ -31,6 +31,10 @@ def location(span: Span) -> Json:
 
 def locations(spans: Iterable[Span]) -> list[Json]:
     return [location(span) for span in sorted(spans)]
+
+
+def remark(found: Remark) -> Json:
+    return location(found.span) | {"message": found.text}
 
 
 def dodge(found: Dodge) -> Json:
@@ -96,7 +100,7 @@ def _finding(finding: Finding) -> Json:
         "message": finding.message,
         "help": finding.help,
         "related": [
-            *(location(each.span) | {"message": each.text} for each in finding.related),
+            *map(remark, finding.related),
             *(location(each.span) | {"message": f"class {each.text}"} for each in finding.classes[:10]),
         ],
     }

@@ -12,7 +12,7 @@ from no_grad_lint.paddle.harness import PERMANENT_LIST, TEMPORARY_LIST
 from no_grad_lint.probe import FAILURES, ProbeResult, Run
 from no_grad_lint.probe.plan import Candidate
 from no_grad_lint.report.blocks import Block, Code, Heading, Line, Prose, Styled, Table
-from no_grad_lint.report.json_format import Json, header, location
+from no_grad_lint.report.json_format import Json, header, remark
 from no_grad_lint.report.phrases import place, whitelist_lines
 from no_grad_lint.source.files import relative
 
@@ -145,7 +145,7 @@ def probe_document(result: ProbeResult) -> Json:
     return header(result.whitelists) | {
         "summary": dict(Counter(run.verdict for run in result.runs)),
         "results": [_result(result, run) for run in result.runs],
-        "problems": [location(each.span) | {"message": each.text} for each in result.problems],
+        "problems": [remark(each) for each in result.problems],
     }
 
 

@@ -48,9 +48,7 @@ def _text_blocks(result: ReviewResult, *, concise: bool) -> Iterator[Block]:
     yield from text.render_guidance(result.check)
     yield from _sections(result)
     yield from _section(_verdict(result.approval), _approval_details(result.approval), always=True)
-    verdict, *rest = _closing(result)
-    yield [(verdict, "bold red" if result.failed else "bold")]
-    yield from ([line] for line in rest)
+    yield from text.render_summary(_closing(result), failed=result.failed)
 
 
 def _markdown_blocks(result: ReviewResult) -> Iterator[Block]:

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 
 from no_grad_lint.check import CheckResult
 from no_grad_lint.model.findings import Finding
@@ -19,12 +19,12 @@ def render_check(result: CheckResult, *, concise: bool, show_exempt: bool) -> It
     if show_exempt:
         yield from _exempt_uses(result)
     yield from render_guidance(result)
-    yield from render_summary(result)
+    yield from render_summary(summary(result), failed=result.failed)
 
 
-def render_summary(result: CheckResult) -> Iterator[Line]:
-    verdict, *rest = summary(result)
-    yield [(verdict, "bold red" if result.failed else "bold")]
+def render_summary(lines: Iterable[str], *, failed: bool) -> Iterator[Line]:
+    verdict, *rest = lines
+    yield [(verdict, "bold red" if failed else "bold")]
     yield from ([line] for line in rest)
 
 
