@@ -10,7 +10,7 @@ from no_grad_lint.interpreter.assembly import HANDLERS
 from no_grad_lint.lowered import form
 from no_grad_lint.lowered.bodies import module_body
 from no_grad_lint.lowered.statements import Lowering
-from no_grad_lint.paddle.call_scan import might_pass_a_set
+from no_grad_lint.paddle.call_scan import might_pass_a_set, outside_the_table
 from no_grad_lint.source.import_scan import imported_modules
 from no_grad_lint.source.text import Unreadable
 
@@ -130,3 +130,10 @@ def test_paddles_own_package_is_not_evaluated_around_its_tests(project):
     library = {"paddle/python/paddle/__init__.py": "def broken(:", "paddle/python/paddle/helper.py": "def broken(:"}
     project.write({".git/HEAD": "", **library, f"{tests}/test_a.py": op_test(EXCLUDES_Y) + "import helper\n"})
     assert project.codes(tests) == ["NG001"]
+
+
+def test_a_comment_does_not_end_a_method_of_the_table():
+    method = "    def check_grad(self, a, b, c):\n# at the margin\n        self.check_grad_with_place(p, a, b, c)\n"
+    helper = "    def check_half(self):\n        self.check_grad(['X'], 'Out', {'Y'})\n"
+    assert not might_pass_a_set(outside_the_table(f"import os\nclass OpTest:\n{method}".encode()).encode())
+    assert might_pass_a_set(outside_the_table(f"import os\nclass OpTest:\n{method}{helper}".encode()).encode())

@@ -47,13 +47,12 @@ def _facts_of(path: str, observer: Observer, is_thorough: bool) -> FileFacts:
     module = run_module(vm, path, as_script=True)
     suites = Suites(observer, module, conftests, is_thorough)
     suites.run()
-    texts = {each.path: each.body.text or "" for each in vm.modules.values()}
     facts = FileFacts(
         classes=tuple(suites.classes.values()),
         whitelist_edits=observer.watch.edits_in(module),
         limits=tuple(each for _, each in sorted(accounts.doubts.items())),
         unreadable=tuple(dict.fromkeys(error.remark for error in vm.unreadable)),
-        ignores=tuple(x for each, text in texts.items() if "no-grad-lint" in text for x in ignore_comments(each, text)),
+        ignores=tuple(x for each in vm.modules for x in ignore_comments(each, vm.resolver.files.read(each))),
         plain_calls=plain_calls(module),
         claimed=accounts.claimed([*suites.tested, *observer.library.harness.classes]),
     )

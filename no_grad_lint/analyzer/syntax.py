@@ -12,7 +12,7 @@ from no_grad_lint.lowered.form import Body, Define, DefineClass, Placed, Site
 from no_grad_lint.model.facts import IgnoreComment, Span
 from no_grad_lint.paddle.call_scan import might_pass_a_set
 from no_grad_lint.paddle.harness import CHECKS
-from no_grad_lint.source.text import COMMENT_OR_STRING, split_lines
+from no_grad_lint.source.text import COMMENT_OR_STRING, decode, split_lines
 
 _DIRECTIVE = re.compile(r"#\s*no-grad-lint\s*:\s*(?:ignore\s*\[([^\]]*)\]|[^#]*)")
 
@@ -80,7 +80,8 @@ def _might_fill(call: form.Call) -> bool:
     return (call.spreads or bool(given)) and not is_none
 
 
-def ignore_comments(path: str, text: str) -> Iterator[IgnoreComment]:
+def ignore_comments(path: str, data: bytes) -> Iterator[IgnoreComment]:
+    text = decode(path, data) if b"no-grad-lint" in data else ""
     for token in re.finditer(COMMENT_OR_STRING.decode(), text):
         for directive in _DIRECTIVE.finditer(token[0]) if token[0].startswith("#") else ():
             lines = split_lines(text[: token.start() + directive.start()])

@@ -43,7 +43,11 @@ def module_body(path: str, data: bytes) -> Body:
     if _nesting(data) > MAX_NESTING // 2 and _nesting(re.sub(COMMENT_OR_STRING, b"", data)) > MAX_NESTING:
         raise Unreadable(path, f"its brackets are nested past the limit of {MAX_NESTING} levels")
     suite = split(text)
-    return Body(partial(_whole, path, text) if suite is None else partial(_load, path, suite, ""), lambda: text)
+    return Body(partial(_whole, path, text), lambda: text) if suite is None else _body(path, suite, "")
+
+
+def _body(path: str, suite: Suite, owner: str) -> Body:
+    return Body(partial(_load, path, suite, owner), lambda: suite.text)
 
 
 def _nesting(data: bytes) -> int:
@@ -104,7 +108,7 @@ def _load(path: str, suite: Suite, owner: str) -> tuple[Block, Flow]:
 
 
 def _with_body(node: Statement, path: str, suite: Suite, owner: str) -> Statement:
-    body = Body(partial(_load, path, suite, node.name if type(node) is DefineClass else owner), lambda: suite.text)
+    body = _body(path, suite, node.name if type(node) is DefineClass else owner)
     if type(node) is DefineClass:
         return DefineClass(node.name, node.decorators, node.bases, node.at, body)
     assert type(node) is Define

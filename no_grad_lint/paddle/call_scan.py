@@ -7,7 +7,7 @@ from collections.abc import Iterable
 from functools import lru_cache
 
 from no_grad_lint.paddle.harness import CHECKS
-from no_grad_lint.source.text import COMMENT_OR_STRING
+from no_grad_lint.source.text import COMMENT_OR_STRING, without_comments
 
 _CHECK_ENDING = re.compile(rb"_grad(?:_with_place)?\b(?:(?<=check_grad)|(?<=_with_place))")
 _LEAD = re.compile(rb"(\bdef(?= )|\.(?:[ \t]*#.*$)?|['\"])?[\s\\]*(\w*)\Z", re.MULTILINE)
@@ -21,7 +21,7 @@ _HINT = re.compile(rb"""(?:_grad|_with_place)["']|no_grad_set(?! ?= ?None)""")  
 _PART_OF_A_NAME = re.compile(rb"""check(?<=["']check)(?:_["'{%]|["']\s*\+)""")
 _EXEC = re.compile(rb"exec(?<![\w.]exec)\s*\(")
 _TABLE_METHOD = re.compile(
-    rb"\n    def (?:%s)\(.*(?:\n(?: {5}.*| {4}[)#].*|[ \t\r]*)$)*" % "|".join(CHECKS).encode(), re.MULTILINE
+    rb"\n    def (?:%s)\(.*(?:\n(?: {5}.*| {4}\).*|[ \t\r]*)$)*" % "|".join(CHECKS).encode(), re.MULTILINE
 )
 _AS_A_MODULE = (
     rb"\b%(name)s(?:\.\w|\s+(?:as|import)\b)"  # its attribute, or the start of an import
@@ -56,8 +56,8 @@ def might_pass_a_set(data: bytes) -> bool:
 
 @lru_cache(maxsize=8)
 def outside_the_table(harness: bytes) -> str:
-    """The text of a harness module, less the check methods that are known by table."""
-    parts = re.split(rb"\n(?=class )", harness)
+    """The text of a harness module, less its comments and the check methods that are known by table."""
+    parts = re.split(rb"\n(?=class )", without_comments(harness))
     kept = (_TABLE_METHOD.sub(b"", each) if re.match(rb"class (XPU)?OpTest\b", each) else each for each in parts)
     return b"\n".join(kept).decode(errors="replace")
 

@@ -80,6 +80,10 @@ def decode(path: str, data: bytes) -> str:
         raise Unreadable(path, f"its coding line names {encoding}, which is no text encoding") from None
 
 
+def without_comments(data: bytes) -> bytes:
+    return re.sub(COMMENT_OR_STRING, lambda token: b"" if token[0][0] == ord("#") else token[0], data)
+
+
 def split_lines(text: str) -> list[str]:
     """At Python's line ends alone, unlike `str.splitlines`."""
     return NEWLINE.split(text) if "\r" in text else text.split("\n")
