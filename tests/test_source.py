@@ -12,6 +12,7 @@ from no_grad_lint.lowered.bodies import module_body
 from no_grad_lint.lowered.statements import Lowering
 from no_grad_lint.paddle.call_scan import might_pass_a_set, outside_the_table
 from no_grad_lint.source.import_scan import imported_modules
+from no_grad_lint.source.skeleton import skeleton_of
 from no_grad_lint.source.text import Unreadable
 
 SAMPLES = [*sorted(FIXTURES.glob("executable/*.py")), ROOT / "no_grad_lint" / "interpreter" / "statements.py"]
@@ -137,3 +138,36 @@ def test_a_comment_does_not_end_a_method_of_the_table():
     helper = "    def check_half(self):\n        self.check_grad(['X'], 'Out', {'Y'})\n"
     assert not might_pass_a_set(outside_the_table(f"import os\nclass OpTest:\n{method}".encode()).encode())
     assert might_pass_a_set(outside_the_table(f"import os\nclass OpTest:\n{method}{helper}".encode()).encode())
+
+
+def test_statements_that_differ_in_their_words_share_a_parse_and_keep_their_own():
+    first, second = calls_in('g(size, 1, \'x\')\nlonger(n, 0.25e-3, """a\nb""")\n')
+    assert first.node.at is second.node.at
+    assert [(each.node.name, [*(arg.value for arg in each.node.args[1:])]) for each in (first, second)] == [
+        ("g", [1, "x"]),
+        ("longer", [0.00025, "a\nb"]),
+    ]
+    assert (second.span.line, second.name_span.end_column, second.span.end_line, second.span.end_column) == (2, 7, 3, 6)
+
+
+@pytest.mark.parametrize(
+    "code",
+    [
+        "[1for x in y]",
+        "1if x else.5",
+        "1..real + 0x1e+5 + 1_0e-2j",
+        "x in'a' or f'{y!r:3} 1' + r'\\d' 'z'",
+        "n0O1 + a + 0O0",
+        "é + e\u0301",
+        "lambda match, type=_: case",
+    ],
+)
+def test_a_skeleton_with_its_words_is_the_statement(code):
+    text, words = skeleton_of(code)
+
+    class Respell(cst.CSTTransformer):
+        def on_leave(self, original, updated):
+            word = words.get(getattr(updated, "value", None))
+            return cst.parse_expression(word) if word else updated
+
+    assert cst.parse_expression(text).visit(Respell()).deep_equals(cst.parse_expression(code))

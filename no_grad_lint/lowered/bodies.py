@@ -1,4 +1,4 @@
-"""From a file to its lowered bodies. A body is parsed when it is first needed, and each distinct statement once."""
+"""From a file to its lowered bodies. A body is parsed when it is first needed, and each distinct skeleton once."""
 
 from __future__ import annotations
 
@@ -10,8 +10,9 @@ from typing import Any, NamedTuple
 
 from no_grad_lint.lowered.expressions import Unsupported
 from no_grad_lint.lowered.form import Block, Body, Define, DefineClass, Flow, Placed, Statement
-from no_grad_lint.lowered.parser import Parsed, parse
+from no_grad_lint.lowered.parser import Parsed, Tree, parse
 from no_grad_lint.lowered.statements import Lowering
+from no_grad_lint.source.skeleton import skeleton_of
 from no_grad_lint.source.split import Suite, split
 from no_grad_lint.source.text import COMMENT_OR_STRING, MAX_PARSED_BYTES, Unreadable, decode, too_large
 
@@ -32,6 +33,7 @@ class _Unit(NamedTuple):
 
 
 _units: dict[tuple[str, str], _Unit] = {}  # by text, and by class if it may have private names
+_trees: dict[str, Tree] = {}  # by skeleton
 
 
 @lru_cache(maxsize=64)
@@ -70,14 +72,15 @@ def forget_if_many() -> bool:
     """Free what was lowered, between two files."""
     if is_full := len(_units) > _KEPT_STATEMENTS:
         _units.clear()
+        _trees.clear()
         module_body.cache_clear()
     return is_full
 
 
 def _lower(path: str, source: Parsed, owner: str) -> _Unit:
-    lowering = Lowering(owner)
+    lowering = Lowering(owner, source.words)
     try:
-        return _Unit(source, lowering.block(source.statements), lowering.flow)
+        return _Unit(source, lowering.block(source.tree.statements), lowering.flow)
     except Unsupported as error:
         raise Unreadable(path, f"it has syntax that no-grad-lint does not know ({error})") from None
     except RecursionError:
@@ -86,7 +89,7 @@ def _lower(path: str, source: Parsed, owner: str) -> _Unit:
 
 def _whole(path: str, text: str) -> tuple[Block, Flow]:
     module = parse(path, text)
-    unit = _lower(path, Parsed(text, module, module), "")
+    unit = _lower(path, Parsed(text, Tree(module, module), {}), "")
     return tuple(Placed(each, path, 1, unit.source) for each in unit.statements), "plain"
 
 
@@ -96,7 +99,7 @@ def _load(path: str, suite: Suite, owner: str) -> tuple[Block, Flow]:
         for line, text, body in suite.statements()
     ]
     if missing := {key: line for line, key, _ in pieces if key not in _units}:
-        _parse_together(path, suite, missing)
+        _lower_together(path, suite, missing)
     placed: list[Statement] = []
     flow: Flow = "plain"
     for line, key, body in pieces:
@@ -115,18 +118,26 @@ def _with_body(node: Statement, path: str, suite: Suite, owner: str) -> Statemen
     return Define(node.name, node.decorators, node.signature, node.is_async, node.at, body)
 
 
-def _parse_together(path: str, suite: Suite, lines: dict[tuple[str, str], int]) -> None:
+def _lower_together(path: str, suite: Suite, lines: dict[tuple[str, str], int]) -> None:
+    skeletons = [skeleton_of(text) for text, _ in lines]
+    if new := {each.text: None for each in skeletons if each.text not in _trees}:
+        _parse_together(path, suite, list(new), min(lines.values()))
+    for (text, owner), skeleton in zip(lines, skeletons, strict=True):
+        _units[text, owner] = _lower(path, Parsed(text, _trees[skeleton.text], skeleton.words), owner)
+
+
+def _parse_together(path: str, suite: Suite, texts: list[str], line: int) -> None:
     """One call to the parser for all that is new in a body."""
     is_indented = suite.logical[0][2] > 0
     try:
-        module = parse(path, "if 1:\n" * is_indented + "".join(f"{text}\n" for text, _ in lines))
+        module = parse(path, "if 1:\n" * is_indented + "".join(f"{text}\n" for text in texts))
         nodes: Any = module.body
         nodes = nodes[0].body.body if is_indented else nodes
-        if len(nodes) != len(lines):
-            raise Unreadable(path, "its indentation cannot be followed", min(lines.values()))
+        if len(nodes) != len(texts):
+            raise Unreadable(path, "its indentation cannot be followed", line)
     except Unreadable as error:
         if "kills the parser" not in str(error):
             parse(path, "\n".join(suite.lines))  # for the error's true place
         raise
-    for (text, owner), node in zip(lines, nodes, strict=True):
-        _units[text, owner] = _lower(path, Parsed(text, node, module), owner)
+    for text, node in zip(texts, nodes, strict=True):
+        _trees[text] = Tree(node, module, text[: -len(text.lstrip(" \t"))])

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import ast
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from typing import Any, ClassVar, Literal
 
 import libcst as cst
@@ -57,11 +57,11 @@ def inline(statements: Block, flow: Flow = "plain") -> Body:
 
 
 class ExpressionLowering:
-    """`owner` is the class whose private names are mangled. `flow` tells what the code lowered so far yields."""
+    """`owner` is the class whose private names are mangled. `words` are those taken out of a skeleton."""
 
-    def __init__(self, owner: str) -> None:
-        self.owner = owner
-        self.flow: Flow = "plain"
+    def __init__(self, owner: str, words: Mapping[str, str]) -> None:
+        self.owner, self.words = owner, words
+        self.flow: Flow = "plain"  # what the code lowered so far yields
 
     def expression(self, node: cst.CSTNode) -> Expression:
         if type(node) not in self.EXPRESSIONS:
@@ -71,34 +71,31 @@ class ExpressionLowering:
     def optional(self, node: cst.CSTNode | None) -> Expression | None:
         return None if node is None else self.expression(node)
 
-    def mangled(self, name: str) -> str:
-        is_private = name[:2] == "__" and name[-2:] != "__" and self.owner.strip("_")
+    def spelled(self, node: cst.Name | cst.SimpleString | cst.Integer | cst.Float | cst.Imaginary) -> str:
+        return self.words.get(node.value) or node.value
+
+    def mangled(self, node: cst.Name) -> str:
+        name = self.words.get(node.value) or node.value
+        is_private = self.owner and name[:2] == "__" and name[-2:] != "__" and self.owner.strip("_")
         return f"_{self.owner.lstrip('_')}{name}" if is_private else name
 
     def _name(self, node: cst.Name) -> Expression:
-        return (
-            Const(_WORDS[node.value])
-            if node.value in _WORDS
-            else Name(self.mangled(node.value) if self.owner else node.value, node)
-        )
+        return Const(_WORDS[node.value]) if node.value in _WORDS else Name(self.mangled(node), node)
 
     def _attribute(self, node: cst.Attribute) -> Expression:
-        name = node.attr.value
-        return form.Attribute(self.expression(node.value), self.mangled(name) if self.owner else name, node)
+        return form.Attribute(self.expression(node.value), self.mangled(node.attr), node)
 
     def _number(self, node: cst.Integer | cst.Float | cst.Imaginary) -> Expression:
-        if len(node.value) > _MAX_DIGITS:
+        if len(text := self.spelled(node)) > _MAX_DIGITS:
             return Opaque("a number past the size limit")
-        if type(node) is cst.Integer:
-            return Const(int(node.value) if node.value.isdigit() else int(node.value, 0))
-        return Const(float(node.value) if type(node) is cst.Float else complex(node.value))
+        return Const(int(text) if text.isdigit() else ast.literal_eval(text))
 
     def _string(self, node: cst.SimpleString) -> Expression:
-        text = node.value
+        text = self.spelled(node)
         if text[0] in "'\"" and "\\" not in text and text[1] != text[0]:
             return form.String(text[1:-1], node)
         try:
-            value = node.evaluated_value
+            value = ast.literal_eval(text)
         except (SyntaxError, ValueError):
             return Opaque("a string with an escape that Python rejects")
         return Const(value) if isinstance(value, bytes) else form.String(value, node)
@@ -165,7 +162,7 @@ class ExpressionLowering:
             value = self.expression(arg.value)
             spreads = spreads or bool(arg.star)
             if arg.keyword or arg.star == "**":
-                keywords.append(form.Keyword(arg.keyword.value if arg.keyword else "", value, arg.keyword))
+                keywords.append(form.Keyword(self.spelled(arg.keyword) if arg.keyword else "", value, arg.keyword))
             else:
                 positional.append(form.Starred(value) if arg.star else value)
         return form.Call(callee, tuple(positional), tuple(keywords), spreads, at)
@@ -228,11 +225,11 @@ class ExpressionLowering:
 
     def _walrus(self, node: cst.NamedExpr) -> Expression:
         name = cst.ensure_type(node.target, cst.Name)
-        return form.Walrus(Name(self.mangled(name.value), name), self.expression(node.value))
+        return form.Walrus(Name(self.mangled(name), name), self.expression(node.value))
 
     def signature(self, node: cst.Parameters) -> form.Signature:
         def name(parameter: object) -> str:
-            return self.mangled(parameter.name.value) if type(parameter) is cst.Param else ""
+            return self.mangled(parameter.name) if type(parameter) is cst.Param else ""
 
         positional = (*node.posonly_params, *node.params)
         defaults = (
@@ -244,7 +241,7 @@ class ExpressionLowering:
         return form.Signature(*names, name(node.star_arg), name(node.star_kwarg), tuple(defaults))
 
     def _lambda(self, node: cst.Lambda) -> Expression:
-        inner = ExpressionLowering(self.owner)
+        inner = ExpressionLowering(self.owner, self.words)
         body = inline((form.Leave("return", inner.expression(node.body)),), inner.flow)
         return form.Lambda(form.Define("<lambda>", (), self.signature(node.params), False, node, body))
 

@@ -308,7 +308,8 @@ class With(Statement):
 class Source(Protocol):
     """The text from which a statement was lowered."""
 
-    text: str
+    @property
+    def text(self) -> str: ...
 
     def extent(self, at: Anchor, is_name: bool) -> tuple[int, int, int, int]:
         """Line, column, end line and end column within that text."""

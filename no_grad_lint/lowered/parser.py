@@ -6,13 +6,13 @@ import ast
 import re
 from collections.abc import Sequence
 from functools import cached_property, lru_cache
-from typing import Any
+from typing import Any, NamedTuple
 
 import libcst as cst
 from libcst._nodes.internal import CodegenState
 
 from no_grad_lint.lowered.form import Anchor
-from no_grad_lint.source.text import NEWLINE, Unreadable
+from no_grad_lint.source.text import Unreadable, split_lines
 
 MAX_ADJACENT_STRINGS = 3000  # libcst's own
 
@@ -82,41 +82,39 @@ class _Recorder(CodegenState):
         self.extents[id(node)] = (start, len(self.tokens))
 
 
-class Parsed:
-    """A statement, or a whole module, with its text."""
+class Tree:
+    """The parse of a statement's skeleton, or of a whole module."""
 
-    def __init__(self, text: str, root: cst.BaseStatement | cst.Module, module: cst.Module) -> None:
-        self.text, self._root = text, root
-        self._defaults = module.default_indent, module.default_newline
+    def __init__(self, root: cst.BaseStatement | cst.Module, module: cst.Module, indent: str = "") -> None:
+        self._root, self._indent, self._defaults = root, indent, (module.default_indent, module.default_newline)
+        self.statements: Sequence[cst.BaseStatement] = root.body if isinstance(root, cst.Module) else (root,)
 
-    @property
-    def statements(self) -> Sequence[cst.BaseStatement]:
-        return self._root.body if isinstance(self._root, cst.Module) else (self._root,)
+    @cached_property
+    def generated(self) -> tuple[list[str], dict[int, tuple[int, int]]]:
+        """Its tokens, and the range of them that each node has."""
+        recorder = _Recorder(*self._defaults)
+        recorder.increase_indent(self._indent)
+        self._root._codegen(recorder)
+        return recorder.tokens, recorder.extents
+
+
+class Parsed(NamedTuple):
+    """A text, as a tree and the words that its placeholders stand for."""
+
+    text: str
+    tree: Tree
+    words: dict[str, str]
 
     def extent(self, at: Anchor, is_name: bool) -> tuple[int, int, int, int]:
         if is_name:
             at = at.func if type(at) is cst.Call else at
             at = at.attr if type(at) is cst.Attribute else at
-        text = self.text
-        token = at.value if type(at) is cst.Name or type(at) is cst.SimpleString else ""
-        if token and text.count(token) == 1:  # which saves working out every position
-            start = text.index(token)
-            end = start + len(token)
-        else:
-            tokens, extents = self._generated
-            first, last = extents.get(id(at), (0, 0))
-            text, start, end = "".join(tokens), sum(map(len, tokens[:first])), sum(map(len, tokens[:last]))
-        return (*_locate(text, start), *_locate(text, end))
-
-    @cached_property
-    def _generated(self) -> tuple[list[str], dict[int, tuple[int, int]]]:
-        recorder = _Recorder(*self._defaults)
-        if not isinstance(self._root, cst.Module):
-            recorder.increase_indent(self.text[: -len(self.text.lstrip(" \t"))])
-        self._root._codegen(recorder)
-        return recorder.tokens, recorder.extents
+        tokens, extents = self.tree.generated
+        first, last = extents.get(id(at), (0, 0))
+        spelled = [*map(self.words.get, tokens[:last], tokens)]
+        return (*_end_of("".join(spelled[:first])), *_end_of("".join(spelled)))
 
 
-def _locate(text: str, offset: int) -> tuple[int, int]:
-    *before, last = NEWLINE.split(text[:offset])
-    return len(before) + 1, len(last) + 1
+def _end_of(text: str) -> tuple[int, int]:
+    lines = split_lines(text)
+    return len(lines), len(lines[-1]) + 1

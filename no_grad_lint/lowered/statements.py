@@ -15,12 +15,6 @@ from no_grad_lint.lowered.form import Assign, Block, Body, Const, Expression, Le
 Lowered = Iterable[Statement]
 
 
-def _dotted(node: cst.CSTNode | None) -> str:
-    if isinstance(node, cst.Attribute):
-        return f"{_dotted(node.value)}.{node.attr.value}"
-    return node.value if isinstance(node, cst.Name) else ""
-
-
 class Lowering(ExpressionLowering):
     def block(self, nodes: Sequence[cst.CSTNode]) -> Block:
         found: list[Statement] = []
@@ -30,11 +24,16 @@ class Lowering(ExpressionLowering):
             found += self.STATEMENTS[type(node)](self, node)
         return tuple(found)
 
+    def _dotted(self, node: cst.CSTNode | None) -> str:
+        if isinstance(node, cst.Attribute):
+            return f"{self._dotted(node.value)}.{self.spelled(node.attr)}"
+        return self.spelled(node) if isinstance(node, cst.Name) else ""
+
     def _clause(self, node: cst.Else | cst.Finally | None) -> Block:
         return () if node is None else self.block(node.body.body)
 
     def _body(self, suite: cst.BaseSuite, owner: str) -> Body:
-        inner = Lowering(owner)
+        inner = Lowering(owner, self.words)
         return inline(inner.block(suite.body), inner.flow)
 
     def _expression(self, node: cst.Expr) -> Lowered:
@@ -52,7 +51,7 @@ class Lowering(ExpressionLowering):
 
     def _annotated(self, node: cst.AnnAssign) -> Lowered:
         target, kind = self.expression(node.target), node.annotation.annotation
-        head = _dotted(kind.value if isinstance(kind, cst.Subscript) else kind)
+        head = self._dotted(kind.value if isinstance(kind, cst.Subscript) else kind)
         if type(target) is Name and not head.endswith("ClassVar"):
             yield form.Declare("field", target.name)
         if node.value is not None:
@@ -63,30 +62,32 @@ class Lowering(ExpressionLowering):
 
     def _declare(self, node: cst.Global | cst.Nonlocal) -> Lowered:
         for each in node.names:
-            yield form.Declare("global" if type(node) is cst.Global else "nonlocal", self.mangled(each.name.value))
+            yield form.Declare("global" if type(node) is cst.Global else "nonlocal", self.mangled(each.name))
 
     def _import(self, node: cst.Import) -> Lowered:
         for each in node.names:
-            yield form.Import(_dotted(each.name), "", _dotted(each.asname and each.asname.name))
+            yield form.Import(self._dotted(each.name), "", self._dotted(each.asname and each.asname.name))
 
     def _import_from(self, node: cst.ImportFrom) -> Lowered:
-        module = "." * len(node.relative) + _dotted(node.module)
+        module = "." * len(node.relative) + self._dotted(node.module)
         if isinstance(node.names, cst.ImportStar):
             yield form.Import(module, "*", "")
         else:
             for each in node.names:
-                yield form.Import(module, _dotted(each.name), _dotted(each.asname.name if each.asname else each.name))
+                yield form.Import(
+                    module, self._dotted(each.name), self._dotted(each.asname.name if each.asname else each.name)
+                )
 
     def _function(self, node: cst.FunctionDef) -> Lowered:
         decorators = tuple([self.expression(each.decorator) for each in node.decorators])
-        name, body = self.mangled(node.name.value), self._body(node.body, self.owner)
+        name, body = self.mangled(node.name), self._body(node.body, self.owner)
         yield form.Define(name, decorators, self.signature(node.params), bool(node.asynchronous), node.name, body)
 
     def _class(self, node: cst.ClassDef) -> Lowered:
         decorators = tuple([self.expression(each.decorator) for each in node.decorators])
         bases = self.call(Const(None), [*node.bases, *node.keywords], node.name)
-        name = node.name.value
-        yield form.DefineClass(self.mangled(name), decorators, bases, node.name, self._body(node.body, name))
+        body = self._body(node.body, self.spelled(node.name))
+        yield form.DefineClass(self.mangled(node.name), decorators, bases, node.name, body)
 
     def _if(self, node: cst.If) -> Lowered:
         test, body = self.expression(node.test), self.block(node.body.body)
@@ -140,7 +141,7 @@ class Lowering(ExpressionLowering):
         else:
             value = test = Opaque("a structural pattern", (subject,))
             names = list(_captures(node))
-        bindings = [form.Walrus(Name(self.mangled(name.value), name), value) for name in names]
+        bindings = [form.Walrus(Name(self.mangled(name), name), value) for name in names]
         return form.Logical(True, test, form.Display("tuple", tuple(bindings))) if bindings else test
 
     STATEMENTS: ClassVar[dict[type, Callable[[Lowering, Any], Lowered]]] = {

@@ -14,15 +14,15 @@ from no_grad_lint.model.spans import Remark, Span
 MAX_PARSED_BYTES = 2_000_000  # libcst needs some 150 bytes of memory for each
 MAX_READ_BYTES = 64_000_000
 
-# A comment or a string literal: good enough for counting brackets and commas, not for reading values.
+# A string literal, less its prefix: good enough for counting brackets and commas, not for reading values.
 # The closing quotes are optional, so that an unclosed string cannot make the search quadratic.
-COMMENT_OR_STRING = (
-    rb"#[^\r\n]*"
-    rb"|'''[^'\\]*(?:(?:\\[\s\S]|'(?!''))[^'\\]*)*(?:''')?"
+STRING = (
+    rb"'''[^'\\]*(?:(?:\\[\s\S]|'(?!''))[^'\\]*)*(?:''')?"
     rb'|"""[^"\\]*(?:(?:\\[\s\S]|"(?!""))[^"\\]*)*(?:""")?'
     rb"|'[^'\\\r\n]*(?:\\(?:\r\n|[\s\S])[^'\\\r\n]*)*'?"
     rb'|"[^"\\\r\n]*(?:\\(?:\r\n|[\s\S])[^"\\\r\n]*)*"?'
 )
+COMMENT_OR_STRING = rb"#[^\r\n]*|" + STRING
 NEWLINE = re.compile(r"\r\n|\r|\n")
 
 
