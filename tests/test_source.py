@@ -154,7 +154,7 @@ def test_statements_that_differ_in_their_words_share_a_parse_and_keep_their_own(
     "code",
     [
         "[1for x in y]",
-        "1if x else.5",
+        "1 if x else .5",
         "1..real + 0x1e+5 + 1_0e-2j",
         "x in'a' or f'{y!r:3} 1' + r'\\d' 'z'",
         "n0O1 + a + 0O0",
@@ -171,3 +171,8 @@ def test_a_skeleton_with_its_words_is_the_statement(code):
             return cst.parse_expression(word) if word else updated
 
     assert cst.parse_expression(text).visit(Respell()).deep_equals(cst.parse_expression(code))
+
+
+def test_a_number_may_touch_a_keyword():
+    (statement,) = module_body("/a.py", b"y = 1if x else.5").statements
+    assert (statement.node.value.yes.value, statement.node.value.no.value) == (1, 0.5)

@@ -6,6 +6,7 @@ import re
 from collections.abc import Callable, Container, Iterable, Iterator
 from functools import lru_cache
 
+from no_grad_lint.frameworks.runner import test_names
 from no_grad_lint.interpreter.values import (
     Class,
     Collection,
@@ -43,8 +44,16 @@ class TestTriage:
     ) -> None:
         self._is_wanted, self._checks, self._shared = is_wanted, checks, shared
         self._cleared: set[Value] = set()
+        self._verdicts: dict[Class, bool] = {}
 
-    def wants(self, start: Iterable[Value]) -> bool:
+    def wants(self, holder: Class | Module) -> bool:
+        if isinstance(holder, Module):
+            return self._leads_to_it([holder.data[name] for name in test_names(holder)])
+        if holder not in self._verdicts:
+            self._verdicts[holder] = any(map(self.wants, holder.bases)) or self._leads_to_it([holder])
+        return self._verdicts[holder]
+
+    def _leads_to_it(self, start: Iterable[Value]) -> bool:
         pending = list(objects_in(start))
         seen = set(pending)
         for value in pending:  # breadth first, since the answer is mostly in the class's own methods

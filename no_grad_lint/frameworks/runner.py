@@ -169,13 +169,14 @@ class Runner:
 
     def _run_tests(self, holder: Class | Module, began: int) -> Writes:
         vm, guards = self._vm, self._frameworks.guards
-        test = Instance(holder) if type(holder) is Class else holder
         leaks: Writes = {}
 
         def run() -> None:
             self.test_name = ""
+            test = Instance(holder) if type(holder) is Class else holder
             self._limited(partial(self._set_up, test), test, "__init__", "setUp", "setup_method", "setup_function")
             has_an_end = CLEANUPS in test.data or self._has_hook(test, "tearDown", "teardown_method")
+            vm.checkpoint()
             for self.test_name in test_names(holder):
                 if type(test) is Instance:
                     vm.write(test, "_testMethodName", self.test_name)

@@ -71,6 +71,7 @@ def _call_function(vm: Machine, function: Function, call: Call) -> Value:
 
 def _enter(vm: Machine, function: Function, call: Call, scope: Scope, statements: form.Block) -> Value:
     vm.entered.add(function)
+    vm.entries += 1
     vm.stack.append((function, call))
     try:
         vm.block(statements, scope)
@@ -94,7 +95,8 @@ def _compute(vm: Machine, function: Function, call: Call, scope: Scope) -> Value
         try:
             result = _enter(vm, function, call, scope, statements)
             if allowance - vm.steps_left > _COSTLY_STEPS and _says_nothing(result):
-                is_apart = Footprint.of_call(vm, function, call).is_self_contained
+                footprint = Footprint.of_call(vm, function, call)
+                is_apart = footprint.is_self_contained and not footprint.changes_a_dict
                 vm.worth[function.code] = "nothing" if is_apart else "all"
             return result
         except LimitReached:

@@ -9,6 +9,7 @@ from __future__ import annotations
 from collections.abc import Iterable
 from functools import cached_property
 
+from no_grad_lint.interpreter.exceptions import EXCEPTIONS
 from no_grad_lint.interpreter.machine import Machine
 from no_grad_lint.interpreter.values import (
     ABSENT,
@@ -186,7 +187,8 @@ class Footprint:
             value = holder.data[name] if holder else late() if late else self._vm.builtins.get(name)
             is_harmless = type(value) is External and value.is_tame
             self._harmless[name] = is_harmless and self._harmless.get(name, True) and name not in effects.binds
-            if not (is_harmless or (type(value) is Native and not value.holds and not value.is_reflective)):
+            is_inert = type(value) is Native and not value.holds and not value.is_reflective
+            if not (is_harmless or is_inert or value is EXCEPTIONS.get(name)):
                 found.append((value, name))
         if not _GLOBAL_REACH.isdisjoint(effects.reads | effects.attributes):
             self.is_wild = True
@@ -244,6 +246,14 @@ class Footprint:
         is_pure = not any(each.rebinds for each in self.effects.values())
         return is_pure and not self.is_wild and not any(type(each) is not Module for each in self._objects)
 
+    @cached_property
+    def _changed(self) -> list[Value]:
+        return self._behind(handle for each in self.effects.values() for handle in each.changes)
+
+    @property
+    def changes_a_dict(self) -> bool:
+        return any(type(each) is Dict for each in self._changed)
+
     def apply(self, why: Unknown) -> Unknown:
         """Make unknown what the code may write. Gives what it may return."""
         vm, every = self._vm, list(self.effects.values())
@@ -254,7 +264,7 @@ class Footprint:
             is_data = not (self.is_wild or closures or any(isinstance(x, (Function, Instance, Class)) for x in parts))
             return Unknown(why.reason, *parts, *closures, is_tame=is_data)
 
-        changed = self._behind(handle for each in every for handle in each.changes)
+        changed = self._changed
         stored = unknown(self._behind(Handle(f".{name}") for each in every for name in each.stores) + changed)
         for cells in dict.fromkeys(each for each in changed if isinstance(each, (Collection, Dict, Generator))):
             forget(vm, cells, stored)

@@ -43,6 +43,7 @@ MAX_EXACT_DEPTH = 4  # of nested branches, past which `a and b` counts as one co
 Writes = dict[tuple[int, Any], tuple[Cells, Value]]  # by the identity of the data, and the key
 Trail = list[tuple[Cells, Any, Value]]
 Answer = TypeVar("Answer")
+_NO_CHECKPOINT: Any = None, 0, 0, {}
 
 
 class Raised(Exception):
@@ -105,6 +106,7 @@ def are_alike(first: Value, second: Value) -> bool:
 class State:
     def __init__(self) -> None:
         self.steps_left = 0
+        self.entries = 0  # into functions, so far
         self.assumed: dict[Condition, bool] = {}  # never changed in place
         self.settled: dict[Condition, bool] = {}  # the sides that any run which passes takes
         self.is_handling = False  # whether something may catch what is raised here, so that it matters what might be
@@ -113,8 +115,7 @@ class State:
         self._shared_before = 0
         self._catcher: tuple[int, list[Arm]] | None = None  # where the innermost `catch` began, and what has raised
         self._last_risk: tuple[object, int] = (None, 0)
-        self._isolation = -1, 0  # the length of the trail, and the time, at which the innermost isolated run began
-        self._answers: tuple[Cells | None, dict[object, object]] = None, {}
+        self._checkpoint: tuple[Trail | None, int, int, dict[object, object]] = _NO_CHECKPOINT
         self._depth = 0
         self._may_split = True
 
@@ -245,8 +246,8 @@ class State:
 
     def isolated(self, action: Action) -> Writes:
         """Run something on a path of its own, undo it, and give what it wrote, also if it raised."""
-        outer = self._depth, self._catcher, self._isolation
-        self._depth, self._catcher, self._isolation = -1, None, (len(self._trail), next(CLOCK))
+        outer = self._depth, self._catcher, self._checkpoint
+        self._depth, self._catcher = -1, None
 
         def to_its_end() -> None:
             try:
@@ -257,20 +258,24 @@ class State:
         try:
             arm = self.attempt(to_its_end, self.assumed)
         finally:
-            self._depth, self._catcher, self._isolation = outer
+            self._depth, self._catcher, self._checkpoint = outer
         return arm.writes if arm else {}
 
+    def checkpoint(self) -> None:
+        """Isolated runs are about to start from the present state, so they can share what they `recall`."""
+        self._checkpoint = self._trail, len(self._trail), next(CLOCK), {}
+
     def recall(self, owner: Cells, ask: Callable[[Any, Any], Answer]) -> Answer:
-        """What `ask` reads off an object, remembered for the isolated runs that have so far changed nothing older."""
-        mark, began = self._isolation
-        if len(self._trail) != mark or owner.born > began:
+        """What `ask` reads off an object. It is remembered while nothing has changed since the checkpoint."""
+        trail, mark, time, answers = self._checkpoint
+        if trail is not self._trail or len(trail) != mark or owner.born > time:
             return ask(self, owner)
-        if self._answers[0] is not owner:
-            self._answers = owner, {}
-        answers, key = self._answers[1], (ask, mark, *self.assumed.items())
-        if key not in answers:
-            answers[key] = ask(self, owner)
-        return cast(Answer, answers[key])
+        if (key := (owner, ask, *self.assumed.items())) in answers:
+            return cast(Answer, answers[key])
+        entries, answer = self.entries, ask(self, owner)
+        if self.entries == entries:  # else it took a property, which may know the running test
+            answers[key] = answer
+        return answer
 
     @contextmanager
     def lastingly(self) -> Iterator[Trail]:
