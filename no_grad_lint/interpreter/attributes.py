@@ -33,7 +33,7 @@ from no_grad_lint.interpreter.values import (
     Unknown,
     Value,
 )
-from no_grad_lint.lowered.effects import MUTATORS
+from no_grad_lint.lowered.flows import MUTATORS
 
 _MAX_DOTTED_NAME = 300
 

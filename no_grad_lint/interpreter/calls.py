@@ -36,7 +36,8 @@ from no_grad_lint.interpreter.values import (
     alternatives,
 )
 from no_grad_lint.lowered import form
-from no_grad_lint.lowered.effects import MUTATORS, effects_of
+from no_grad_lint.lowered.effects import effects_of
+from no_grad_lint.lowered.flows import MUTATORS
 
 MAX_CALL_DEPTH = 60
 _MAX_RECURSION = 12
@@ -116,7 +117,7 @@ def _says_nothing(result: Value) -> bool:
 
 def _worth(vm: Machine, function: Function, call: Call) -> Worth:
     effects = effects_of(function.code.body.statements)
-    is_long = form.Loop in effects.kinds or effects.size > _LONG_BODY
+    is_long = form.Loop in effects.kinds or len(effects.nodes) > _LONG_BODY
     if not is_long or vm.library.is_of_interest(effects):
         return "all"
     footprint = Footprint.of_call(vm, function, call)

@@ -167,7 +167,7 @@ def look_up(vm: Machine, mapping: Cells, key: Value) -> Value:
     return vm.or_else(mapping.data.get(key, ABSENT), lambda: other_key(vm, mapping, key))
 
 
-def other_key(vm: Machine, cells: Cells, key: object) -> Value:
+def other_key(vm: Machine, cells: Cells, key: Value) -> Value:
     """What may stand under a key that was never seen to be written."""
 
     def perhaps(why: Value) -> Value:

@@ -39,7 +39,8 @@ from no_grad_lint.interpreter.values import (
     objects_in,
     parts_of,
 )
-from no_grad_lint.lowered.effects import Effects, Handle, effects_of
+from no_grad_lint.lowered.effects import Effects, effects_of
+from no_grad_lint.lowered.flows import Handle
 from no_grad_lint.lowered.form import Define
 
 _EXPOSED = "*"  # the handle of what is in the hands of unknown code
@@ -119,7 +120,7 @@ class Footprint:
         self._objects: dict[Cells, bool] = {}  # with whether each is exposed
         self._names: set[str] = set()  # of the attributes used
         self._natives: list[Native] = []
-        self._returns: list[tuple[str, set[Handle]]] = []
+        self._calls: list[tuple[str, Effects]] = []  # each function, under each of its handles
         self._harmless: dict[str, bool] = {}  # by variable: whether calling it gives a value of its own
         pending = list(roots)
         while pending:
@@ -169,7 +170,7 @@ class Footprint:
 
     def _reach_function(self, function: Function, handle: str) -> Iterable[tuple[Value, str]]:
         effects = effects_of(function.code.body.statements)
-        self._returns.append((handle, effects.returns))
+        self._calls.append((handle, effects))
         if function in self.effects:
             return ()
         self.effects[function] = effects
@@ -216,29 +217,29 @@ class Footprint:
 
     @cached_property
     def _sources(self) -> dict[str, list[set[Handle]]]:
-        """For each handle, those that may be assigned to it."""
-        flows = [*self._returns, *(flow for each in self.effects.values() for flow in each.flows)]
+        """For each handle, those that calls may assign to it."""
+        sources: dict[str, list[set[Handle]]] = {_HANDED: [each.flows.hands for each in self.effects.values()]}
+        for handle, effects in self._calls:
+            sources.setdefault(handle, []).append(effects.flows.returns)
         for function, effects in self.effects.items():
             is_bound = function is self._called and function.code.name not in effects.reads
-            own = () if is_bound else function.code.signature.names
-            flows += [(_HANDED, effects.hands), *((name, {Handle(_HANDED)}) for name in (*effects.parameters, *own))]
-        sources: dict[str, list[set[Handle]]] = {}
-        for name, each in flows:
-            sources.setdefault(name, []).append(each)
+            for name in (*effects.parameters, *(() if is_bound else function.code.signature.names)):
+                sources.setdefault(name, []).append({Handle(_HANDED)})
         return sources
 
     def _behind(self, handles: Iterable[Handle]) -> list[Value]:
         """What those handles, or unknown code, may lead to."""
-        names, pending = {_EXPOSED}, [] if self.is_wild else [*handles, *self._given(_EXPOSED)]
-        while pending:
+        tables = [each.flows.sources for each in self.effects.values()]
+        names, pending = set(), [Handle(_EXPOSED), *handles]
+        while pending and not self.is_wild:
             name, through = pending.pop()
-            if name not in names and not any(map(self._harmless.get, through)):
+            if name not in names and not (through and any(map(self._harmless.get, through))):
                 names.add(name)
-                pending += self._given(name)
-        return [value for (_, handle), value in self._reached.items() if handle in names]
-
-    def _given(self, handle: str) -> list[Handle]:
-        return [each for group in self._sources.get(handle, ()) for each in group]
+                for group in self._sources.get(name, ()):
+                    pending += group
+                for table in tables:
+                    pending += table.get(name, ())
+        return [value for (_, handle), value in self._reached.items() if handle in names or handle == _EXPOSED]
 
     @property
     def is_self_contained(self) -> bool:
@@ -248,7 +249,7 @@ class Footprint:
 
     @cached_property
     def _changed(self) -> list[Value]:
-        return self._behind(handle for each in self.effects.values() for handle in each.changes)
+        return self._behind(handle for each in self.effects.values() for handle in each.flows.changes)
 
     @property
     def changes_a_dict(self) -> bool:
@@ -291,7 +292,7 @@ class Footprint:
         for code in list[Function | Native]((*self.effects, *self._natives)):
             vm.library.passed_over(vm, code, why)
         vm.may_raise(why)
-        return unknown(self._behind(every[0].returns if every else ()))
+        return unknown(self._behind(every[0].flows.returns if every else ()))
 
 
 def _names_own_class(effects: Effects) -> bool:

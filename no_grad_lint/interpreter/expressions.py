@@ -24,6 +24,7 @@ from no_grad_lint.interpreter.values import (
     Class,
     Dict,
     Either,
+    External,
     Function,
     Generator,
     Items,
@@ -68,10 +69,11 @@ def _risk(vm: Machine, *values: Value) -> None:
 
 
 def _attribute(vm: Machine, node: form.Attribute, scope: Scope) -> Value:
-    inner = node.owner
-    value = get_attribute(vm, load(vm, inner, scope) if type(inner) is form.Name else vm.eval(inner, scope), node.name)
+    inner, name = node.owner, node.name
+    owner = vm.handlers[type(inner)](vm, inner, scope)
+    value = owner.members[name] if type(owner) is External and name in owner.members else get_attribute(vm, owner, name)
     if value is ABSENT or type(value) is Either:
-        return vm.expect(value, node.name, AttributeError)
+        return vm.expect(value, name, AttributeError)
     if vm.is_handling and isinstance(value, Unknown) and (type(value) is Member or not value.is_tame):
         _risk(vm, value)
     return value
@@ -218,19 +220,19 @@ def make_function(vm: Machine, node: form.Define, scope: Scope) -> Function:
 
 
 def _call(vm: Machine, node: form.Call, scope: Scope) -> Value:
-    target = node.callee
-    callee = _attribute(vm, target, scope) if type(target) is form.Attribute else vm.eval(target, scope)
+    handlers = vm.handlers  # as in `vm.eval`, which would cost a call for each part
+    callee = handlers[type(node.callee)](vm, node.callee, scope)
     args: list[Value] = []
     if type(callee) is Bound:
         args, callee = [callee.receiver], callee.function
     if node.spreads:
         return with_arguments(vm, node, args, scope, partial(_make_call, vm, callee))
     for each in node.args:
-        args.append(each.value if type(each) is form.Const else vm.eval(each, scope))
+        args.append(each.value if type(each) is form.Const else handlers[type(each)](vm, each, scope))
     keywords = {}
     for keyword in node.keywords:
         given = keyword.value
-        keywords[keyword.name] = given.value if type(given) is form.Const else vm.eval(given, scope)
+        keywords[keyword.name] = given.value if type(given) is form.Const else handlers[type(given)](vm, given, scope)
     vm.last_call = call = Call(args, keywords, node, scope.origin, scope)
     return _make_call(vm, callee, call) if vm.is_handling else vm.call(callee, call)
 

@@ -84,7 +84,7 @@ class Machine(State):
     ) -> None:
         super().__init__()
         self.resolver, self.library, self.builtins = resolver, library, builtins
-        self._handlers, self._callers, self._model = handlers, callers, model
+        self.handlers, self._callers, self._model = handlers, callers, model
         self._questions: dict[object, Unknown] = {}
         # What has been found out so far.
         self.modules: dict[str, Module] = {}  # by path
@@ -106,10 +106,10 @@ class Machine(State):
 
     def eval(self, node: Node, scope: Scope) -> Value:
         """An expression's value, or a statement's Jump."""
-        return self._handlers[type(node)](self, node, scope)
+        return self.handlers[type(node)](self, node, scope)
 
     def block(self, statements: Sequence[Statement], scope: Scope) -> Value:
-        handlers = self._handlers
+        handlers = self.handlers
         self.steps_left -= len(statements)
         if self.steps_left < 0:
             self.tick()
@@ -145,10 +145,11 @@ class Machine(State):
             self.externals[path] = External(path) if model is ABSENT else model
         return self.externals[path]
 
-    def question(self, key: object, about: Unknown, *parts: Value) -> Unknown:
+    def question(self, key: tuple[Value, ...], about: Unknown, *parts: Value) -> Unknown:
         """The same unknown for the same question, so that asking twice does not give two answers."""
         if key not in self._questions:
             self._questions[key] = about.another(*parts)
+            self._questions[key].question = key
         return self._questions[key]
 
     def or_else(self, value: Value, fallback: Action) -> Value:

@@ -26,7 +26,7 @@ from no_grad_lint.interpreter.values import (
     Value,
     View,
 )
-from no_grad_lint.lowered.effects import MUTATORS
+from no_grad_lint.lowered.flows import MUTATORS
 
 _KINDS: list[tuple[type, type]] = [
     (str, str),

@@ -20,7 +20,7 @@ from no_grad_lint.lowered import form
 
 
 def _assign(vm: Machine, node: form.Assign, scope: Scope) -> None:
-    value = ABSENT if node.value is None else vm.eval(node.value, scope)
+    value = ABSENT if node.value is None else vm.handlers[type(node.value)](vm, node.value, scope)
     for target in node.targets:
         if type(target) is form.Name and not scope.outer:
             vm.write(scope, target.name, value)

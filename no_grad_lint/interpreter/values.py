@@ -61,6 +61,7 @@ class Unknown:
     is_tame = False  # calling it, or its methods, leaves the containers passed as they are
     is_telling = False  # the little that is known of it may decide a fact
     may_be_none = True
+    question: tuple[Value, ...] = ()  # what it is the answer to, if that may be asked again
 
     def __init__(self, reason: str, *parts: Value, is_free: bool = False, is_tame: bool = False) -> None:
         self.reason, self.is_free, self.is_tame = reason, is_free, is_tame

@@ -7,7 +7,7 @@ from __future__ import annotations
 
 from collections.abc import Callable
 from dataclasses import dataclass, field
-from functools import cached_property, lru_cache
+from functools import lru_cache
 from typing import Literal, NamedTuple, Protocol, final
 
 from no_grad_lint.model.facts import Span
@@ -332,22 +332,33 @@ class Placed(Statement):
 class Body:
     """The statements of a module, class or function, lowered when first asked for."""
 
-    def __init__(self, load: Callable[[], tuple[Block, Flow]], text: Callable[[], str] | None = None) -> None:
-        self._load, self._text = load, text
+    __slots__ = ("_load", "_lowered", "_text")
 
-    @cached_property
+    def __init__(self, load: Callable[[], tuple[Block, Flow]], text: Callable[[], str] | str | None = None) -> None:
+        self._load, self._text = load, text
+        self._lowered: tuple[Block, Flow] | None = None
+
+    @property
+    def is_lowered(self) -> bool:
+        return self._lowered is not None
+
+    @property
     def lowered(self) -> tuple[Block, Flow]:
         """Raises `Unreadable`."""
-        return self._load()
+        if self._lowered is None:
+            self._lowered = self._load()
+        return self._lowered
 
     @property
     def statements(self) -> Block:
-        return self.lowered[0]
+        return (self._lowered or self.lowered)[0]
 
-    @cached_property
+    @property
     def text(self) -> str | None:
         """For triage alone. None for a body that was parsed with the statement around it."""
-        return self._text() if self._text else None
+        if callable(self._text):
+            self._text = self._text()
+        return self._text
 
 
 class Site(NamedTuple):
@@ -394,8 +405,8 @@ def descend(root: Node) -> tuple[Node, ...]:
         found.append(node := pending.pop())
         if type(node) is Comprehension:
             pending += node.body.statements
-        if not isinstance(node, (Name, Const, String)):
-            pending += children(node)[::-1]
+        if type(node) is not Name and type(node) is not Const:
+            pending += reversed(children(node))
     return tuple(found)
 
 

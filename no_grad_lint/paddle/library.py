@@ -25,7 +25,8 @@ from no_grad_lint.interpreter.values import (
     Value,
 )
 from no_grad_lint.lowered import form
-from no_grad_lint.lowered.effects import MUTATORS, Effects
+from no_grad_lint.lowered.effects import Effects
+from no_grad_lint.lowered.flows import MUTATORS
 from no_grad_lint.paddle import harness
 from no_grad_lint.paddle.api import Capability, Tensor, call_api, tensor_from
 from no_grad_lint.paddle.arrays import Array, call_method, numpy_model
