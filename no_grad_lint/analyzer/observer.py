@@ -44,6 +44,7 @@ class Observer:
         self.accounts = Accounts(vm, is_thorough)
         self.higher_order = HigherOrderLog(vm)
         self.watch = WhitelistWatch(vm, whitelist_modules)
+        self.times_passed_over = 0
 
     def check(self, vm: Machine, method: str, call: Call) -> None:
         self.log.observe(method, call)
@@ -76,6 +77,7 @@ class Observer:
         )
 
     def passed_over(self, vm: Machine, code: Function | Native, why: Unknown) -> None:
+        self.times_passed_over += 1
         if type(code) is Function:
             self.accounts.pass_over(code, why)
         elif code in self.library.harness.checks.values():

@@ -3,10 +3,11 @@
 from __future__ import annotations
 
 import os
-from collections.abc import Collection
+from collections.abc import Callable, Collection
 from functools import partial
 
 from no_grad_lint.analyzer.inputs import describe_inputs
+from no_grad_lint.analyzer.likeness import likeness
 from no_grad_lint.analyzer.observer import Observer
 from no_grad_lint.analyzer.selection import Selection
 from no_grad_lint.frameworks.leaks import SharedWrites
@@ -33,6 +34,7 @@ class Suites:
         self._observer, self._module, self._conftests, self._is_thorough = observer, module, conftests, is_thorough
         self._selection = Selection(observer, module, bool(conftests), is_thorough)
         self._subjects: dict[Subject, None] = {}
+        self._made: dict[object, list[GradCheck]] = {}  # by likeness
         self.tested = [each.holder for each in self._selection.suites if type(each.holder) is Class]
         self.classes: dict[Class | Module, OpClass] = {}
 
@@ -60,7 +62,7 @@ class Suites:
                 log.checks = [each for each in log.checks if not each.test]
             return is_worth_it
 
-        runner.on_repeat, runner.on_set_up = repeat, self._note_subject
+        runner.on_repeat, runner.after_set_up = repeat, self._run_tests
         written = runner.run(suite, leaks)
         checks = log.checks
         if rounds:
@@ -89,6 +91,20 @@ class Suites:
                     is_settled = is_settled and not more
             if is_settled:
                 break
+
+    def _run_tests(self, test: Instance, names: list[str], run: Callable[[], Writes]) -> Writes:
+        """Most subclasses differ only in shapes, so their tests make the checks that another's have made."""
+        observer, leaks = self._observer, {}
+        key = likeness(observer.vm, test, names, observer.library.frameworks.guards.in_force)
+        if key is not None and key in self._made:
+            observer.log.checks += self._made[key]
+        else:
+            start, passed_over = len(observer.log.checks), observer.times_passed_over
+            leaks = run()
+            if key is not None and not leaks and observer.times_passed_over == passed_over:
+                self._made[key] = observer.log.checks[start:]
+        self._note_subject(test)
+        return leaks
 
     def _note_subject(self, test: Instance) -> None:
         vm = self._observer.vm

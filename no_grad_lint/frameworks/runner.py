@@ -42,6 +42,7 @@ MODULE_HOOKS = ("setUpModule", "setup_module", "tearDownModule", "teardown_modul
 MAX_ROUNDS = 8  # of running tests again in the state that they leave
 _DATA = (Module, Class, Collection, Dict, tuple, *SCALARS)  # which is no test, whatever its name
 _MONKEYPATCHES = frozenset({"setattr", "delattr", "setitem", "delitem"})
+_ENDINGS = ("tearDown", "teardown_method", CLEANUPS)
 _PYTEST_FUNCTIONS = "<module>"  # the name of the suite that holds a module's test functions
 
 
@@ -95,12 +96,13 @@ def _is_abstract(cls: Class) -> bool:
 def test_names(holder: Class | Module) -> list[str]:
     found: dict[str, Value] = {}
     for each in reversed(holders_of(holder)):
-        found |= {key: each.data[key] for key in _test_keys(*each.data)}
+        for key in _test_keys(*each.data):
+            found[key] = each.data[key]
     names = [name for name, value in found.items() if not isinstance(value, _DATA)]
     return names or ["runTest"] * (type(holder) is Class and any("runTest" in each.data for each in holder.mro))
 
 
-@lru_cache(maxsize=64)
+@lru_cache(maxsize=256)
 def _test_keys(*keys: object) -> list[str]:
     """The harness has a hundred, and is asked for each class."""
     return [key for key in keys if isinstance(key, str) and key.startswith("test")]
@@ -114,7 +116,10 @@ class Runner:
         self._plugins: list[Value] = []  # what the runner may call on any test, in a way that is not followed
         self._started = 0  # by the clock of `Cells.born`
         self.test_name = ""
-        self.on_set_up: Callable[[Instance], object] = lambda test: None
+        # Gets the test, the names of the attributes that are about to be called, and what calls them.
+        self.after_set_up: Callable[[Instance, list[str], Callable[[], Writes]], Writes] = lambda test, names, run: (
+            run()
+        )
         self.on_repeat: Callable[[], bool] = lambda: False  # asked before tests run again in the state that they leave
 
     def start(self, module: Module, conftests: list[Module]) -> None:
@@ -168,27 +173,34 @@ class Runner:
             self._limited(partial(self._end, holder, "tearDownClass", "teardown_class"), holder, "tearDownClass")
 
     def _run_tests(self, holder: Class | Module, began: int) -> Writes:
-        vm, guards = self._vm, self._frameworks.guards
         leaks: Writes = {}
 
         def run() -> None:
             self.test_name = ""
             test = Instance(holder) if type(holder) is Class else holder
             self._limited(partial(self._set_up, test), test, "__init__", "setUp", "setup_method", "setup_function")
-            has_an_end = CLEANUPS in test.data or self._has_hook(test, "tearDown", "teardown_method")
-            vm.checkpoint()
-            for self.test_name in test_names(holder):
-                if type(test) is Instance:
-                    vm.write(test, "_testMethodName", self.test_name)
-                one, outer = partial(self._run_test, test, has_an_end), guards.in_force
-                written = vm.isolated(partial(self._limited, one, test, self.test_name, "tearDown", CLEANUPS))
-                leaks.update(changes(written, began) if written else ())
-                guards.in_force = outer
-            if type(test) is Instance:
-                self.on_set_up(test)
+            names = test_names(holder)
+            run_each = partial(self._run_each, test, names, began)
+            leaks.update(
+                self.after_set_up(test, [*names, *_ENDINGS], run_each) if type(test) is Instance else run_each()
+            )
 
-        with guards.of():
-            return changes(vm.isolated(run), began) | leaks
+        with self._frameworks.guards.of():
+            return changes(self._vm.isolated(run), began) | leaks
+
+    def _run_each(self, test: Instance | Module, names: list[str], began: int) -> Writes:
+        vm, guards = self._vm, self._frameworks.guards
+        has_an_end = self._has_hook(test, *_ENDINGS)
+        leaks: Writes = {}
+        vm.checkpoint()
+        for self.test_name in names:
+            if type(test) is Instance:
+                vm.write(test, "_testMethodName", self.test_name)
+            one, outer = partial(self._run_test, test, has_an_end), guards.in_force
+            if written := vm.isolated(partial(self._limited, one, test, self.test_name, *_ENDINGS)):
+                leaks |= changes(written, began)
+            guards.in_force = outer
+        return leaks
 
     def _set_up(self, test: Instance | Module) -> None:
         self._let_others_act(test)
@@ -230,7 +242,7 @@ class Runner:
                     break
 
     def _overrides(self, cls: Class) -> list[Value]:
-        return [each.data[name] for each in cls.mro if each.site for name in RUNNER_METHODS.intersection(each.data)]
+        return [each.data[name] for each in cls.mro if each.site for name in each.data.keys() & RUNNER_METHODS]
 
     def _pass_over(self, why: Unknown, *values: Value, is_sure: bool = False) -> None:
         """`is_sure` tells that the tests run whatever this code does."""
