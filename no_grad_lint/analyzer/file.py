@@ -13,7 +13,7 @@ from no_grad_lint.analyzer.suites import Suites, run_preludes
 from no_grad_lint.analyzer.syntax import ignore_comments, text_might_pass_a_set
 from no_grad_lint.interpreter.modules import run_module
 from no_grad_lint.interpreter.values import Class
-from no_grad_lint.lowered.bodies import module_body, require_valid_syntax
+from no_grad_lint.lowered.bodies import require_valid_syntax
 from no_grad_lint.model.facts import FileFacts, Import, Remark, Span
 from no_grad_lint.source.imports import Resolver
 from no_grad_lint.source.text import Unreadable
@@ -40,9 +40,6 @@ def analyze(
 def _facts_of(path: str, observer: Observer, is_thorough: bool) -> FileFacts:
     vm, accounts = observer.vm, observer.accounts
     data = vm.resolver.files.read(path)
-    text = module_body(path, data).text or ""  # first for its limits, which protect the next step too
-    if not is_thorough or text_might_pass_a_set(text):
-        require_valid_syntax(path, data)
     conftests = run_preludes(vm, path)
     module = run_module(vm, path, as_script=True)
     suites = Suites(observer, module, conftests, is_thorough)
@@ -56,6 +53,8 @@ def _facts_of(path: str, observer: Observer, is_thorough: bool) -> FileFacts:
         plain_calls=plain_calls(module),
         claimed=accounts.claimed([*suites.tested, *observer.library.harness.classes]),
     )
+    if not is_thorough or text_might_pass_a_set(module.body.text or ""):
+        require_valid_syntax(path, data)
     if not is_thorough:
         return facts
     tested = {cls: each for cls, each in suites.classes.items() if type(cls) is Class}

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import re
 import symtable
+from collections.abc import Iterator
 from functools import lru_cache, partial
 from itertools import accumulate
 from typing import Any, NamedTuple
@@ -57,15 +58,22 @@ def _nesting(data: bytes) -> int:
 
 
 def require_valid_syntax(path: str, data: bytes) -> None:
-    """Raise `Unreadable` for an error anywhere, also in the bodies that will never be parsed.
+    """Raise `Unreadable` for an error in a body that has not been parsed, and so may never be.
 
     CPython's parser is several times as fast as libcst's, so libcst sees only what that rejects, such as newer syntax.
     """
-    text = decode(path, data)
     try:
-        symtable.symtable(text, "", "exec")
+        symtable.symtable(
+            "".join(f"async def _():\n{text}\n" for text in _unparsed(module_body(path, data))), "", "exec"
+        )
     except (SyntaxError, ValueError, RecursionError, MemoryError):
-        parse(path, text)
+        parse(path, decode(path, data))
+
+
+def _unparsed(body: Body) -> Iterator[str]:
+    for each in body.statements:
+        if type(each) is Placed and isinstance(node := each.node, (Define, DefineClass)) and node.body.text:
+            yield from _unparsed(node.body) if node.body.is_lowered else [node.body.text]
 
 
 def forget_if_many() -> bool:

@@ -13,9 +13,10 @@ _MARK = "0O"  # it starts an octal number, which cannot run into a keyword after
 _PLACEHOLDERS = {"name": f"n{_MARK}%o", "number": f"{_MARK}%o", "string": f"'{_MARK}%o'"}
 _KEYWORDS = frozenset({*keyword.kwlist, "_", "case", "lazy", "match", "type"})
 _WORD = re.compile(
+    r"(?=[\w'\".])(?:"  # which spares trying each alternative on a space
     rf"(?P<name>[A-Za-z_]\w*(?![\w'\"]))|(?P<string>{STRING.decode()})"
     rf"|[rRbBuUfFtT]{{1,2}}(?:{STRING.decode()})|[A-Za-z_]\w*"
-    rf"|(?=\.?\d)(?:{tokenize.Imagnumber}|(?=\.){tokenize.Number}|(?P<number>{tokenize.Number}))"
+    rf"|(?=\.?\d)(?:{tokenize.Imagnumber}|(?=\.){tokenize.Number}|(?P<number>{tokenize.Number})))"
 )
 
 

@@ -12,7 +12,7 @@ from typing import NamedTuple
 from no_grad_lint.source.text import COMMENT_OR_STRING
 
 _TOKEN = re.compile(COMMENT_OR_STRING.decode())
-_ODD_LINE_END = re.compile(r"\r(?!\n)|\f")
+_ODD_SPACE = re.compile(r"\r(?!\n)|\f|\n(?: +\t|\t+ )")
 _ONE_KIND_OF_BRACKET = str.maketrans("[{]}", "(())")
 _CLAUSE = re.compile(r"(?:else|elif|except|finally)\b")
 _DEFINITIONS = ("def ", "class ", "async def ")
@@ -61,7 +61,7 @@ class _Confusing(Exception):
 
 def split(text: str) -> Suite | None:
     """None if the text cannot be followed."""
-    if ("\r" in text or "\f" in text) and _ODD_LINE_END.search(text):
+    if ("\r" in text or "\f" in text or "\t" in text) and _ODD_SPACE.search(text):
         return None
     text = text.replace("\r\n", "\n")
     kept: list[str] = []  # the text between comments
@@ -79,12 +79,13 @@ def split(text: str) -> Suite | None:
         logical = _logical_lines(_TOKEN.sub(emptied, text).translate(_ONE_KIND_OF_BRACKET).expandtabs())
     except _Confusing:
         return None
-    return None if logical and logical[0][2] else Suite("".join([*kept, text[start:]]).split("\n"), logical)
+    return Suite("".join([*kept, text[start:]]).split("\n"), logical)
 
 
 def _logical_lines(text: str) -> list[_Line]:
     found = []
     brackets, first, depth, head = 0, 0, 0, ""
+    depths, opens = [0], False
     for number, line in enumerate(text.split("\n"), 1):
         if not (code := line.strip(" ")):
             continue
@@ -92,11 +93,20 @@ def _logical_lines(text: str) -> list[_Line]:
             first, depth, head = number, line.find(code), code
         brackets += code.count("(") - code.count(")")
         if brackets == 0 and code[-1] != "\\":
+            if opens or depth != depths[-1]:
+                _indent(depths, depth, opens)
             found.append((first, number, depth, code if first == number else head + code))
-            first = 0
-    if first:
+            first, opens = 0, code[-1] == ":"
+    if first or opens:
         raise _Confusing
     return found
+
+
+def _indent(depths: list[int], depth: int, opens: bool) -> None:
+    """Statements are parsed apart, so the parser does not see whether their indentation agrees."""
+    if opens != (depth > depths[-1]) or not (opens or depth in depths):
+        raise _Confusing
+    depths[:] = [*(each for each in depths if each < depth), depth]
 
 
 def _emptied(match: re.Match[str]) -> str:
