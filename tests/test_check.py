@@ -1,6 +1,7 @@
 """The `check` command: paths, flags, config, the whitelist and the report."""
 
 import shutil
+import time
 
 import pytest
 from conftest import EXCLUDES_Y, HEADER, WHITELIST, Ran, op_test, whitelist
@@ -271,7 +272,9 @@ def test_quiet_prints_the_findings_alone(project):
 
 
 def test_a_cached_check_imports_nothing_heavy(project):
-    project.write({"test_a.py": WARNING, ".gitignore": "build/\n"}).run(".")
+    project.write({"test_a.py": WARNING, ".gitignore": "build/\n"})
+    time.sleep(0.15)  # the times of a younger file are not trusted
+    project.run(".")
     imported = project.spawn(".", env={"PYTHONPROFILEIMPORTTIME": "1"}).err
     packages = {line.rpartition("|")[2].strip().partition(".")[0] for line in imported.splitlines()}
     assert "click" in packages

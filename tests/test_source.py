@@ -173,6 +173,31 @@ def test_a_skeleton_with_its_words_is_the_statement(code):
     assert cst.parse_expression(text).visit(Respell()).deep_equals(cst.parse_expression(code))
 
 
-def test_a_number_may_touch_a_keyword():
-    (statement,) = module_body("/a.py", b"y = 1if x else.5").statements
-    assert (statement.node.value.yes.value, statement.node.value.no.value) == (1, 0.5)
+def test_a_number_may_touch_a_keyword(project):
+    project.write({"test_a.py": op_test('self.check_grad(["X"], "Out", {"Y"}if(1if 0else.5) == 0.5else None)')})
+    assert project.codes(".") == ["NG001"]
+
+
+@pytest.mark.parametrize(
+    "code",
+    [
+        "def f():\n        a = 1\n    b = 2\n",
+        "def f():\n    a = 1\n        b = 2\n",
+        "def f():\n    if a:\n    b = 2\n",
+        "def f():\n    a = = 1\n",
+        "class C:\n    def f(self):\n        return )(\n",
+        "def f():\n    def g():\n        a b\n",
+        "def f():\n",
+    ],
+)
+def test_a_syntax_error_in_code_that_is_not_evaluated_is_reported(project, code):
+    project.write({"test_a.py": op_test(EXCLUDES_Y, op="mul") + code})
+    assert project.codes(".") == ["NG009"]
+
+
+def test_the_tuned_parser_gives_the_answers_of_the_one_imported_whole(project):
+    """The workers of this process inherit libcst as it comes; those of a new one import it in their own way."""
+    project.write({f"test_{path.name}": path.read_bytes() for path in FIXTURES.glob("executable/*.py")})
+    args = ("check", ".", "--no-cache", "--format", "json")
+    assert len((expected := project.run(*args).json)["findings"]) > 10
+    assert project.spawn(*args).json == expected

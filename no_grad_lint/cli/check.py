@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import os
 import sys
+from contextlib import nullcontext
 from typing import TYPE_CHECKING, Any
 
 import click
@@ -55,17 +56,21 @@ def check(
         raise click.UsageError("--diff prints a patch, so it does not go with --format")
     if quiet and (show_exempt or output not in ("text", "concise")):
         raise click.UsageError("--quiet prints the findings alone, so it does not go with --format or --show-exempt")
-    is_repeatable = flags["use_cache"] and since is None and not (is_hook or fix or diff or overlay)
+    is_plain = since is None and not (is_hook or fix or diff or overlay)
+    is_repeatable = flags["use_cache"] and is_plain
     receipts = Receipts(flags["cache_dir"], (paths, output, show_exempt, quiet, sorted(flags.items())))
     if not (is_repeatable and (outcome := receipts.recall())):
-        from no_grad_lint.project.policy import Options
-        from no_grad_lint.report.formats import render_check
-        from no_grad_lint.report.phrases import approvals_ahead, refusals
+        from no_grad_lint.survey.pool import worker_started_ahead
 
-        options = Options(overlay=overlay, **flags)
-        if fix or diff:
-            _fix(paths, options, is_preview=diff)
-        result = _run(paths, options, since, is_hook)
+        with worker_started_ahead() if is_plain else nullcontext():
+            from no_grad_lint.project.policy import Options
+            from no_grad_lint.report.formats import render_check
+            from no_grad_lint.report.phrases import approvals_ahead, refusals
+
+            options = Options(overlay=overlay, **flags)
+            if fix or diff:
+                _fix(paths, options, is_preview=diff)
+            result = _run(paths, options, since, is_hook)
         report = "" if diff else render_check(result, "quiet" if quiet else output, show_exempt=show_exempt)
         has_no_place = quiet or output == "sarif"
         notes = [*refusals(result), *approvals_ahead(result)] if has_no_place else []

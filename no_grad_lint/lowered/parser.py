@@ -3,9 +3,8 @@
 from __future__ import annotations
 
 import ast
-import re
 from collections.abc import Sequence
-from functools import cached_property, lru_cache
+from functools import cached_property
 from typing import Any, NamedTuple
 
 import libcst as cst
@@ -15,20 +14,6 @@ from no_grad_lint.lowered.form import Anchor
 from no_grad_lint.source.text import Unreadable, split_lines
 
 MAX_ADJACENT_STRINGS = 3000  # libcst's own
-
-# Most nodes are layout. They are immutable, and nobody asks for their positions, so equal ones can be one object.
-_LAYOUT = re.compile(r".*Whitespace|Newline|EmptyLine|Comma|Dot|Colon|AssignEqual|(Left|Right)(Paren|Square.*|Curly.*)")
-
-
-def tune() -> None:
-    """Make the parser build its nodes faster. This patches libcst, so it is for a worker process to call."""
-    kinds = {name: kind for name, kind in vars(cst).items() if isinstance(kind, type) and issubclass(kind, cst.CSTNode)}
-    for name, kind in kinds.items():
-        # Validation is for hand-made trees. libcst's hashing and equality are by identity too, but in Python.
-        for method, faster in (("__post_init__", tuple), ("__hash__", object.__hash__), ("__eq__", object.__eq__)):
-            setattr(kind, method, faster)
-        if _LAYOUT.fullmatch(name) and not name.startswith("Base"):
-            setattr(cst, name, lru_cache(maxsize=2048)(kind))  # the parser looks these up by name
 
 
 def parse(path: str, text: str) -> cst.Module:

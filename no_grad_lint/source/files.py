@@ -5,6 +5,7 @@ from __future__ import annotations
 import hashlib
 import os
 from collections.abc import Iterable, Mapping
+from functools import lru_cache
 from typing import Any, NamedTuple
 
 from no_grad_lint.source.journal import QUESTIONS, Journal
@@ -23,22 +24,23 @@ class Files:
     def __init__(self, overlay: Mapping[str, bytes] | None = None) -> None:
         self.overlay = dict(overlay or {})
         self.unlistable: dict[str, str] = {}
-        self.snapshot: dict[str, bytes | None] | None = None  # once set, keeps each file as it was first read
         self.journal: Journal | None = None  # once set, notes all that is asked of the disk
         self.trusted: dict[str, list[Any]] = {}  # by path, a stamp and the digest that the file had with it
+        self._snapshot: dict[str, bytes | None] | None = None
+        self._earlier: dict[str, bytes | None] = {}
         self._listings: dict[str, Listing] = {}
         self._digests: dict[str, str] = {}
 
     def read(self, path: str) -> bytes:
-        data = self.snapshot.get(path) if self.snapshot else None
+        data = (self._snapshot or {}).get(path) or self._earlier.get(path)
         try:
             if data is None:
                 self.stamp(path)
                 data = self.overlay[path] if path in self.overlay else self._read(path)
             return data
         finally:
-            if self.snapshot is not None:
-                self.snapshot[path] = data
+            if self._snapshot is not None:
+                self._snapshot[path] = data
 
     def _read(self, path: str) -> bytes:
         return read_bytes(path)
@@ -47,15 +49,31 @@ class Files:
         """Note that the run depends on a file or a folder. None if its stamp does not stand for its content."""
         return None if self.journal is None or path in self.overlay else self.journal.stamp(path)
 
+    def start_snapshot(self) -> None:
+        """From now on keep each file as it is first read, or as the last snapshot has it."""
+        self._earlier, self._snapshot = self._snapshot or {}, {}
+
     def snapshot_digests(self) -> dict[str, str]:
-        return {path: "" if data is None else digest(data) for path, data in (self.snapshot or {}).items()}
+        return {path: "" if data is None else _digest_again(data) for path, data in (self._snapshot or {}).items()}
+
+    def is_trusted(self, path: str) -> bool:
+        """Whether a file is known, without reading it, to be as it was."""
+        return path in self.trusted and self.trusted[path][0] == self.stamp(path)
+
+    def size(self, path: str) -> int:
+        """Only as a guide: it is 0 for what is not on disk."""
+        try:
+            return os.path.getsize(path)
+        except (OSError, ValueError):
+            return 0
 
     def digest(self, path: str) -> str:
         """Empty for a file that cannot be read."""
         if path not in self._digests:
-            stamp = self.stamp(path)
-            known, found = self.trusted.get(path, (None, ""))
-            if stamp is None or stamp != known:
+            if self.is_trusted(path):
+                found = self.trusted[path][1]
+            else:
+                stamp = self.stamp(path)
                 try:
                     found = digest(self.read(path))
                 except Unreadable:
@@ -113,6 +131,9 @@ class Files:
 
 def digest(data: bytes) -> str:
     return hashlib.sha256(data).hexdigest()
+
+
+_digest_again = lru_cache(maxsize=16)(digest)
 
 
 def ancestors(folder: str, top: str | None = None) -> list[str]:

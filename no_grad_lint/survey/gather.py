@@ -14,7 +14,6 @@ from no_grad_lint.project.policy import Options, Policies, Policy, Project
 from no_grad_lint.project.whitelists import Whitelist
 from no_grad_lint.source.files import Files, is_within, relative
 from no_grad_lint.source.journal import Journal
-from no_grad_lint.source.text import Unreadable
 from no_grad_lint.survey import codec
 from no_grad_lint.survey.cache import Cache
 from no_grad_lint.survey.discovery import Discovered, discover
@@ -104,7 +103,7 @@ class Surveyor:
                 progress(done, len(wanted))
 
         try:
-            for path in paths:
+            for path in sorted(paths, key=self.files.is_trusted):  # a worker can start while the rest is recalled
                 policy = found.files[path]
                 if not triages[policy].matters(path, interest):
                     continue
@@ -116,7 +115,7 @@ class Surveyor:
                     done += 1
                 else:
                     pool = pool or self._new_pool()
-                    keep(pool.submit(job, self._size_of(path)))
+                    keep(pool.submit(job, self.files.size(path)))
             keep(pool.drain() if pool else ())
         finally:
             if pool:
@@ -126,12 +125,6 @@ class Surveyor:
         for folder, (_, why) in found.unlistable.items():
             facts[folder] = FileFacts(unreadable=(Remark(Span(folder), why),))
         return Survey(found, dict(sorted(facts.items())), self.files)
-
-    def _size_of(self, path: str) -> int:
-        try:
-            return len(self.files.read(path))
-        except Unreadable:
-            return 0
 
     def _new_pool(self) -> Pool:
         from no_grad_lint.survey.pool import Pool

@@ -8,7 +8,8 @@ from __future__ import annotations
 import multiprocessing
 import signal
 import sys
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
+from contextlib import contextmanager
 from heapq import heappop, heappush
 from multiprocessing.connection import Connection, wait
 from multiprocessing.process import BaseProcess
@@ -20,6 +21,7 @@ from no_grad_lint.survey.worker import serve
 
 _CONTEXT = multiprocessing.get_context("fork") if sys.platform == "linux" else multiprocessing.get_context("spawn")
 _BACKLOG_PER_WORKER = 4  # a new worker has to import libcst, which takes as long as several files
+_spares: dict[Connection, BaseProcess] = {}
 
 
 class Pool:
@@ -74,18 +76,38 @@ class Pool:
                 self._busy[idle] = heappop(self._queue)[1]
 
     def _start(self) -> Connection:
-        ours, theirs = _CONTEXT.Pipe()
-        process = _CONTEXT.Process(target=serve, args=(theirs, [ours, *self._processes], self._files), daemon=True)
-        process.start()
-        theirs.close()
-        self._processes[ours] = process
-        return ours
+        is_plain = type(self._files) is Files and not self._files.overlay
+        connection, process = _spares.popitem() if _spares and is_plain else _new_worker(self._processes, self._files)
+        self._processes[connection] = process
+        return connection
 
     def _bury(self, connection: Connection) -> str:
         """End a worker, and say how it ended."""
-        process = self._processes.pop(connection)
-        process.kill()
-        process.join()
-        connection.close()
-        status = process.exitcode or 0
+        status = _end(connection, self._processes.pop(connection))
         return f"exit status {status}" if status >= 0 else signal.strsignal(-status) or f"signal {-status}"
+
+
+@contextmanager
+def worker_started_ahead() -> Iterator[None]:
+    """For a pool to take over. It imports libcst while this process finds out what there is to do."""
+    _spares.update([_new_worker((), Files())])
+    try:
+        yield
+    finally:
+        while _spares:
+            _end(*_spares.popitem())
+
+
+def _new_worker(others: Iterable[Connection], files: Files) -> tuple[Connection, BaseProcess]:
+    ours, theirs = _CONTEXT.Pipe()
+    process = _CONTEXT.Process(target=serve, args=(theirs, [ours, *others, *_spares], files), daemon=True)
+    process.start()
+    theirs.close()
+    return ours, process
+
+
+def _end(connection: Connection, process: BaseProcess) -> int:
+    process.kill()
+    process.join()
+    connection.close()
+    return process.exitcode or 0

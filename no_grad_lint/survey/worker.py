@@ -17,6 +17,7 @@ from functools import lru_cache, partial
 from multiprocessing.connection import Connection
 from operator import attrgetter
 
+from no_grad_lint.lowered.tuning import import_tuned_libcst
 from no_grad_lint.model import facts as model
 from no_grad_lint.model.errors import LintError
 from no_grad_lint.source.files import Files
@@ -24,7 +25,7 @@ from no_grad_lint.survey.job import Outcome, failure
 
 _STACK_BYTES = 128 * 2**20  # parsing and freeing a deep tree recurse on the native stack
 _MEMORY_BYTES = 1536 * 2**20
-_OBJECTS_BETWEEN_COLLECTIONS = 500_000
+_OBJECTS_BETWEEN_COLLECTIONS = 30_000
 _RECURSION_LIMIT = 12_000
 
 
@@ -68,16 +69,15 @@ def _reduce(values_of: Callable[[object], tuple[object, ...]], fact: object) -> 
 
 def _answer(connection: Connection, files: Files) -> None:
     try:
+        import_tuned_libcst()
         from no_grad_lint.analyzer.file import analyze
         from no_grad_lint.lowered.bodies import forget_if_many
-        from no_grad_lint.lowered.parser import tune
     except Exception as error:
         connection.send(LintError(f"the parser, libcst, cannot be loaded: {type(error).__name__}: {error}"))
         return
 
     resolver_for = lru_cache(maxsize=None)(lambda settings: settings.resolver(files))
     files.journal = None  # the parent keeps it
-    tune()
     for kind in vars(model).values():
         if isinstance(kind, type) and is_dataclass(kind):
             copyreg.pickle(kind, partial(_reduce, attrgetter(*kind.__dataclass_fields__)))
@@ -85,7 +85,7 @@ def _answer(connection: Connection, files: Files) -> None:
     try:
         while True:
             path, settings, is_thorough = connection.recv()
-            files.snapshot = {}
+            files.start_snapshot()
             try:
                 resolver = resolver_for(settings)
                 facts = analyze(path, resolver, settings.harness_classes, settings.whitelist_modules, is_thorough)
