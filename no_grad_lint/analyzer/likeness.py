@@ -34,6 +34,7 @@ from no_grad_lint.paddle.arrays import Array
 from no_grad_lint.paddle.harness import DATA_TYPE_ATTRIBUTES, TEST_ATTRIBUTES
 
 _MAX_PARTS = 1000
+_HIDDEN_STATE = frozenset({"super", "environ", "getenv", "modules", "_getframe"})  # no variable or attribute holds it
 
 
 class _Unlike(Exception):
@@ -159,7 +160,12 @@ class _Portrait:
 def _reads(code: form.Define) -> tuple[list[str] | None, list[str] | None]:
     """Its free variables, and the attributes that it uses of its first argument. None where there may be more."""
     effects = effects_of(code.body.statements)
-    if effects.imports or effects.rebinds or effects.is_reflective or "super" in effects.reads:
+    if (
+        effects.imports
+        or effects.rebinds
+        or effects.is_reflective
+        or _HIDDEN_STATE & (effects.reads | effects.attributes)
+    ):
         return None, None
     free = sorted(effects.free(code.signature))
     if not code.signature.positional or form.Define in effects.kinds:

@@ -59,7 +59,7 @@ class TestTriage:
         for value in pending:  # breadth first, since the answer is mostly in the class's own methods
             if type(value) is Function:
                 text = value.code.body.text or value.origin.source.text
-                if self._is_wanted(text):
+                if self._is_wanted(text) or (self._shared is not None and "environ" in text):
                     return True
                 parts = (*_named_by(value, _words(text)), *objects_in(value.defaults.values()))
             elif value in self._checks:

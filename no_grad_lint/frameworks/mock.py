@@ -8,6 +8,7 @@ from functools import partial
 from no_grad_lint.interpreter.attributes import get_attribute, set_attribute
 from no_grad_lint.interpreter.escape import escape
 from no_grad_lint.interpreter.handling import run_finally
+from no_grad_lint.interpreter.loops import iterate
 from no_grad_lint.interpreter.machine import Machine
 from no_grad_lint.interpreter.methods import shallow_copy
 from no_grad_lint.interpreter.modules import import_module
@@ -27,6 +28,7 @@ from no_grad_lint.interpreter.values import (
     Value,
 )
 
+STARTED = "unittest.mock._patch._active_patches"
 Start = Callable[[], Action]  # applies a patch, and gives what takes it back
 
 
@@ -36,6 +38,8 @@ def _patcher(vm: Machine, start: Start, new: Value, made: Call, *, is_passed: bo
 
     def begin(vm: Machine, call: Call) -> Value:
         active.append(start())
+        if call.node is not None:  # not as a context manager
+            vm.apply(get_attribute(vm, vm.external(STARTED), "append"), Native(end, holds=made.values))
         return new
 
     def end(vm: Machine, call: Call) -> None:
@@ -134,9 +138,16 @@ def monkeypatch(vm: Machine, call: Call) -> None:
         escape(vm, Unknown("`monkeypatch`"), _named(vm, target.rpartition(".")[0] or target, call))
 
 
+def _stop_all(vm: Machine, call: Call) -> None:
+    started = vm.external(STARTED)
+    iterate(vm, vm.apply(vm.builtins["reversed"], started), vm.apply)
+    vm.apply(get_attribute(vm, started, "clear"))
+
+
 PATCHES: dict[str, Method] = {
     "patch": _patch,
     "patch.dict": _patch_dict,
     "patch.multiple": _patch_multiple,
     "patch.object": _patch_object,
+    "patch.stopall": _stop_all,
 }

@@ -3,12 +3,12 @@
 from __future__ import annotations
 
 from no_grad_lint.frameworks.guards import Guards
-from no_grad_lint.frameworks.mock import PATCHES
+from no_grad_lint.frameworks.mock import PATCHES, STARTED
 from no_grad_lint.frameworks.parameterized import parameterized_model
 from no_grad_lint.frameworks.pytest import Fixtures, pytest_model
 from no_grad_lint.frameworks.unittest import new_test_case, unittest_model
 from no_grad_lint.interpreter.machine import Machine
-from no_grad_lint.interpreter.values import ABSENT, Call, External, Native, Value
+from no_grad_lint.interpreter.values import ABSENT, Call, External, List, Native, Value
 
 
 class Frameworks:
@@ -19,6 +19,8 @@ class Frameworks:
 
     def model(self, path: str) -> Value:
         package, _, name = path.partition(".")
+        if path == STARTED:
+            return List()
         if package == "unittest":
             return unittest_model(name, self.test_case, self.guards)
         if package == "pytest":

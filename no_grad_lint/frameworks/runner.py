@@ -180,6 +180,9 @@ class Runner:
             test = Instance(holder) if type(holder) is Class else holder
             self._limited(partial(self._set_up, test), test, "__init__", "setUp", "setup_method", "setup_function")
             names = test_names(holder)
+            for name in test.data.keys() & names if type(test) is Instance else ():
+                why = Unknown("whether the runner takes a test's method before its `setUp`")
+                self._vm.write(test, name, Either(why, test.data[name], ABSENT))
             run_each = partial(self._run_each, test, names, began)
             leaks.update(
                 self.after_set_up(test, [*names, *_ENDINGS], run_each) if type(test) is Instance else run_each()

@@ -120,6 +120,8 @@ def _of_instance(vm: Machine, instance: Instance, name: str) -> Value:
     found = inherited(vm, instance.cls.mro, name)
     if type(found) is Function or (type(found) is Native and found.is_method):
         return Bound(found, instance)
+    if name == "__getattribute__":
+        return Bound(vm.builtins["getattr"], instance)
     if name in ("__class__", "__dict__"):
         instance.cls.is_bypassed |= name == "__dict__"
         return instance.cls if name == "__class__" else Dict.view(instance)

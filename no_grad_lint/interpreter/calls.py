@@ -156,7 +156,8 @@ def _bind_arguments(vm: Machine, function: Function, call: Call) -> dict[str, Va
         return bound
     keywords = dict(call.keywords)
     for name in (*positional[len(bound) :], *signature.keyword_only):
-        bound[name] = keywords.pop(name) if name in keywords else _omitted(vm, function, call, name)
+        is_given = name in keywords and name not in positional[: signature.positional_only]
+        bound[name] = keywords.pop(name) if is_given else _omitted(vm, function, call, name)
     extra = tuple(call.args[len(positional) :])
     if signature.star:
         bound[signature.star] = extra if call.more_args is None else call.more_args.another(extra)
@@ -223,7 +224,9 @@ def _call_other(vm: Machine, callee: Value, call: Call) -> Value:
         result.is_free &= all(each.is_free for each in call.values if isinstance(each, Unknown))
         return result
     callee.keep(*call.values)
-    return escape(vm, callee, callee, *call.values)
+    result = escape(vm, callee, callee, *call.values)
+    result.maker = callee
+    return result
 
 
 CALLERS: dict[type, Caller] = {

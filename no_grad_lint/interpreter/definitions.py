@@ -20,8 +20,9 @@ _MAX_ANCESTORS = 500
 
 
 def define_function(vm: Machine, node: form.Define, scope: Scope) -> None:
+    decorators = node.decorators and [vm.eval(each, scope) for each in node.decorators]
     function = make_function(vm, node, scope)
-    store(vm, scope, node.name, _decorate(vm, node, function, scope) if node.decorators else function)
+    store(vm, scope, node.name, _decorate(vm, node, decorators, function, scope) if decorators else function)
 
 
 def define_class(vm: Machine, node: form.DefineClass, scope: Scope) -> None:
@@ -34,8 +35,9 @@ def define_class(vm: Machine, node: form.DefineClass, scope: Scope) -> None:
         vm.block(node.body.statements, body)
         return make_class(vm, node.name, bases, body.data, call, cell)
 
+    decorators = [vm.eval(each, scope) for each in node.decorators]
     cls = with_arguments(vm, node.bases, [], scope, lambda call: vm.cases(lambda: build(call)))
-    store(vm, scope, node.name, _decorate(vm, node, cls, scope))
+    store(vm, scope, node.name, _decorate(vm, node, decorators, cls, scope))
 
 
 def make_class(
@@ -68,8 +70,10 @@ def _stand_in(base: Value) -> Class:
     return Class(name, (), {OPEN: Unknown(reason, base)})
 
 
-def _decorate(vm: Machine, node: form.Define | form.DefineClass, value: Value, scope: Scope) -> Value:
-    for decorator in reversed([vm.eval(each, scope) for each in node.decorators]):
+def _decorate(
+    vm: Machine, node: form.Define | form.DefineClass, decorators: list[Value], value: Value, scope: Scope
+) -> Value:
+    for decorator in reversed(decorators):
         vm.last_call = Call([value], {}, node, scope.origin, scope)
         value = vm.each(vm.call(decorator, vm.last_call), partial(_still_a_class, value))
     return value

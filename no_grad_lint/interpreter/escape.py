@@ -191,6 +191,8 @@ class Footprint:
             is_inert = type(value) is Native and not value.holds and not value.is_reflective
             if not (is_harmless or is_inert or value is EXCEPTIONS.get(name)):
                 found.append((value, name))
+        if "environ" in effects.attributes:
+            found.append((self._vm.external("os.environ"), ".environ"))
         if not _GLOBAL_REACH.isdisjoint(effects.reads | effects.attributes):
             self.is_wild = True
             found.append((function.closure.module, ""))

@@ -13,6 +13,7 @@ from no_grad_lint.interpreter.calls import run_yielding
 from no_grad_lint.interpreter.containers import compute, concatenate, extend, items_of, known_entries, too_large, update
 from no_grad_lint.interpreter.escape import escape
 from no_grad_lint.interpreter.machine import Handler, Machine
+from no_grad_lint.interpreter.methods import shallow_copy
 from no_grad_lint.interpreter.names import load, store
 from no_grad_lint.interpreter.values import (
     ABSENT,
@@ -22,6 +23,7 @@ from no_grad_lint.interpreter.values import (
     Bound,
     Call,
     Class,
+    Collection,
     Dict,
     Either,
     External,
@@ -249,7 +251,7 @@ def with_arguments(
     vm: Machine, node: form.Call, leading: list[Value], scope: Scope, use: Callable[[Call], Value]
 ) -> Value:
     """Evaluate a call's arguments, with `*` and `**` spread out, and hand the call to `use`."""
-    args = [vm.eval(each, scope) for each in node.args]
+    args = [_as_it_is_now(vm.eval(each, scope), each) for each in node.args]
     named = [(each.name, vm.eval(each.value, scope)) for each in node.keywords]
 
     def spread() -> Value:
@@ -267,6 +269,11 @@ def with_arguments(
         return use(call)
 
     return vm.cases(spread)
+
+
+def _as_it_is_now(value: Value, node: form.Expression) -> Value:
+    """What follows a `*` may change the list before it is spread."""
+    return shallow_copy(value) if type(node) is form.Starred and isinstance(value, (Collection, Dict)) else value
 
 
 def _spread_keywords(vm: Machine, call: Call, source: Value) -> dict[str, Value]:

@@ -27,6 +27,11 @@ from no_grad_lint.interpreter.values import (
 from no_grad_lint.lowered import form
 from no_grad_lint.lowered.effects import effects_of
 
+# Python raises these in more places than the evaluator does, so where one is expected, any statement may.
+_NOT_ALL_MODELLED = frozenset(
+    {"MemoryError", "NameError", "OverflowError", "RecursionError", "TypeError", "UnboundLocalError"}
+)
+
 
 def matches(vm: Machine, exception: Value, kinds: Value) -> Value:
     """Whether `except kinds` catches it."""
@@ -78,7 +83,15 @@ def run_try(vm: Machine, node: form.Try, scope: Scope) -> Value:
             return vm.proceed(jump, partial(vm.block, node.orelse, scope))
         return _handle(vm, node.handlers, exception, scope)
 
-    guarded = partial(vm.block, node.body, scope)
+    def step_by_step(statements: form.Block) -> Value:
+        for name in expected if statements else ():
+            vm.may_raise(Unknown(f"whether a `{name}` is raised"), Instance(EXCEPTIONS[name]))
+        rest = partial(step_by_step, statements[1:])
+        return vm.proceed(vm.block(statements[:1], scope), rest) if statements else None
+
+    named = (part for each in node.handlers if each.kinds for part in form.descend(each.kinds))
+    expected = [each.name for each in named if type(each) is form.Name and each.name in _NOT_ALL_MODELLED]
+    guarded = partial(step_by_step, node.body) if expected else partial(vm.block, node.body, scope)
     if node.handlers:
         guarded = partial(vm.catch, guarded, after, is_handling=True)
     return run_finally(vm, guarded, partial(vm.block, node.final, scope)) if node.final else guarded()
@@ -97,6 +110,8 @@ def _handle(vm: Machine, handlers: Sequence[form.Handler], exception: Value, sco
             jump = vm.block(handler.body, scope)
         finally:
             vm.being_handled = outer
+        if handler.target is not None:
+            assign(vm, handler.target, ABSENT, scope)
         vm.library.caught(exception)
         return jump
 

@@ -116,6 +116,8 @@ def identical(vm: Machine, left: Value, right: Value) -> Value:
         return vm.cases(lambda: identical(vm, vm.pick(left), vm.pick(right)))
     if isinstance(left, Unknown) or isinstance(right, Unknown):
         return _ask(vm, "is", left, right)
+    if isinstance(left, tuple) and isinstance(right, tuple) and left is not right and len(left) == len(right):
+        return Unknown("whether two tuples are one object")
     are_like = type(left) is type(right) or (isinstance(left, str) and isinstance(right, str))
     return left is right or (are_like and is_key(left) and left == right)
 

@@ -163,7 +163,7 @@ def _base(name: str, rebuild: Callable[[Machine, Class], None], direct_call: str
 
 RECORDS: dict[str, Value] = {
     "collections.namedtuple": Native(_named_tuple),
-    "dataclasses.asdict": Native(_as_dict),
+    "dataclasses.asdict": Native(lambda vm, call: vm.apply(vm.external("copy.deepcopy"), _as_dict(vm, call))),
     "dataclasses.dataclass": Native(_dataclass),
     "dataclasses.field": Native(lambda vm, call: Instance(_FIELD, dict(call.keywords))),
     "dataclasses.replace": Native(_replace),

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import re
+from collections.abc import Callable
 
 from no_grad_lint.interpreter.attributes import get_attribute, set_attribute
 from no_grad_lint.interpreter.containers import items_of, put
@@ -43,6 +44,8 @@ def _setattr(vm: Machine, call: Call) -> None:
 
 def _vars(vm: Machine, call: Call) -> Value:
     if not call.args:
+        if call.scope and call.scope.parent and call.scope.kind != "class":
+            return Dict(dict(call.scope.data))  # a function's variables do not change with it
         return Dict.view(call.scope) if call.scope else Unknown("`locals()`")
     return get_attribute(vm, call.args[0], "__dict__")
 
@@ -113,6 +116,31 @@ def _members(vm: Machine, call: Call) -> Value:
     return List(items_of(vm, vm.apply(vm.builtins["filter"], keeps, pairs)))
 
 
+def _method_caller(vm: Machine, made: Call) -> Native:
+    def run(vm: Machine, call: Call) -> Value:
+        return vm.call(vm.apply(vm.builtins["getattr"], call.get(0), made.get(0)), made.with_args(made.args[1:]))
+
+    return Native(run, holds=made.values, is_reflective=True)
+
+
+def _getter(get: Callable[[Machine, Value, Value], Value]) -> Method:
+    def make(vm: Machine, made: Call) -> Value:
+        def run(vm: Machine, call: Call) -> Value:
+            found = tuple(get(vm, call.get(0), vm.pick(key)) for key in made.args)
+            return found[0] if len(found) == 1 else found
+
+        is_known = made.more_args is None
+        return Native(run, holds=made.values, is_reflective=get is _dotted) if is_known else Unknown("a getter's keys")
+
+    return make
+
+
+def _dotted(vm: Machine, owner: Value, path: Value) -> Value:
+    for name in path.split(".") if isinstance(path, str) else [path]:
+        owner = vm.apply(vm.builtins["getattr"], owner, name)
+    return owner
+
+
 def _is_a(kind: type) -> Method:
     return lambda vm, call: vm.each(call.get(0), lambda x: x.another() if isinstance(x, Unknown) else type(x) is kind)
 
@@ -135,5 +163,8 @@ REFLECTION: dict[str, Method] = {
     "inspect.isclass": _is_a(Class),
     "inspect.isfunction": _is_a(Function),
     "inspect.stack": _stack,
+    "operator.attrgetter": _getter(_dotted),
+    "operator.itemgetter": _getter(get_item),
+    "operator.methodcaller": _method_caller,
     "sys._getframe": lambda vm, call: get_item(vm, _frames(vm, call), call.get(0, default=0)),
 }

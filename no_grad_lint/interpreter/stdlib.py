@@ -7,7 +7,7 @@ import json
 import math
 from functools import partial
 
-from no_grad_lint.interpreter.attributes import set_attribute
+from no_grad_lint.interpreter.attributes import get_attribute, set_attribute
 from no_grad_lint.interpreter.builtins import pure
 from no_grad_lint.interpreter.containers import is_key, run_generator
 from no_grad_lint.interpreter.escape import escape
@@ -48,7 +48,7 @@ _TAME = frozenset(
     | {"sys", "tempfile", "time", "warnings", "typing.TypeVar", "random"}
 )
 _NOT_TAME = ("random.choice", "random.choices", "random.sample", "random.shuffle", "sys.settrace", "sys.setprofile")
-_FREE = ("os.environ", "os.getenv", "os.name", "platform.", "sys.argv", "sys.platform")
+_FREE = ("os.name", "platform.", "sys.argv", "sys.platform")
 
 
 def first_argument(vm: Machine, call: Call) -> Value:
@@ -150,6 +150,12 @@ def _cache(vm: Machine, call: Call) -> Value:
     return Native(run, is_method=True, holds=(function,))
 
 
+def _getenv(vm: Machine, call: Call) -> Value:
+    return vm.apply(
+        get_attribute(vm, vm.external("os.environ"), "get"), call.get(0, "key"), call.get(1, "default", None)
+    )
+
+
 def _abstract_method(vm: Machine, call: Call) -> Value:
     if type(function := call.get(0, default=None)) is Function:
         set_attribute(vm, function, "__isabstractmethod__", True)
@@ -178,6 +184,7 @@ _FUNCTIONS: dict[str, Method] = {
     "json.loads": pure(json.loads),
     "math.ceil": pure(math.ceil),
     "math.floor": pure(math.floor),
+    "os.getenv": _getenv,
     "sys.exit": lambda vm, call: vm.throw(Instance(EXCEPTIONS["SystemExit"])),
     "typing.cast": lambda vm, call: call.get(1, "val", None),
 }
@@ -193,6 +200,8 @@ _MODELS: dict[str, Value] = {
 def standard_model(path: str) -> Value:
     if path == "sys.modules":
         return Dict({OPEN: Unknown("a module that is not evaluated")})
+    if path == "os.environ":
+        return Dict({OPEN: Unknown("`os.environ`, which is not evaluated", is_free=True, is_tame=True)})
     if path in _MODELS:
         return _MODELS[path]
     if path.partition(".")[0] in _TAME or path in _TAME:

@@ -61,6 +61,7 @@ class Unknown:
     is_tame = False  # calling it, or its methods, leaves the containers passed as they are
     is_telling = False  # the little that is known of it may decide a fact
     may_be_none = True
+    maker: Unknown | None = None  # the callable that gave it, which may share its state
     question: tuple[Value, ...] = ()  # what it is the answer to, if that may be asked again
 
     def __init__(self, reason: str, *parts: Value, is_free: bool = False, is_tame: bool = False) -> None:
@@ -90,6 +91,8 @@ class Unknown:
     def keep(self, *values: Value) -> None:
         """It was handed these, and may give them back or use them later. That is never undone."""
         self.holds = objects_in((self, *values))
+        if self.maker is not None:
+            self.maker.keep(*values)
 
     def attribute(self, name: str) -> Value:
         return Member(self, name)

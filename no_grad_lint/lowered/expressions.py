@@ -238,7 +238,9 @@ class ExpressionLowering:
             if each.default
         )
         names = tuple(map(name, positional)), tuple(map(name, node.kwonly_params))
-        return form.Signature(*names, name(node.star_arg), name(node.star_kwarg), tuple(defaults))
+        return form.Signature(
+            *names, name(node.star_arg), name(node.star_kwarg), tuple(defaults), len(node.posonly_params)
+        )
 
     def _lambda(self, node: cst.Lambda) -> Expression:
         inner = ExpressionLowering(self.owner, self.words)

@@ -181,6 +181,7 @@ class Signature(Node):
     star: str = ""
     double_star: str = ""
     defaults: tuple[Keyword, ...] = ()
+    positional_only: int = 0
 
     @property
     def names(self) -> tuple[str, ...]:

@@ -15,10 +15,13 @@ from no_grad_lint.interpreter.values import (
     Constant,
     Either,
     External,
+    List,
     Member,
     Native,
     Unknown,
     Value,
+    objects_in,
+    parts_of,
 )
 
 _NAMES = [
@@ -185,8 +188,10 @@ def _with_dtype(vm: Machine, given: Value, default: Callable[[], str | None]) ->
 
 
 def _keep(vm: Machine, call: Call, source: int, position: int | None) -> Value:
-    given = call.get(position, "dtype", None)
-    return vm.each(call.get(source), lambda each: _with_dtype(vm, given, lambda: dtype_of(vm, each)))
+    given, kept = call.get(position, "dtype", None), call.get(source)
+    if isinstance(kept, (tuple, Collection)) and any(type(each) is not List for each in objects_in(parts_of(kept))):
+        return Unknown("an array of objects", kept)
+    return vm.each(kept, lambda each: _with_dtype(vm, given, lambda: dtype_of(vm, each)))
 
 
 def numpy_model(name: str) -> Value:
