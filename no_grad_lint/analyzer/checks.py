@@ -9,7 +9,7 @@ from functools import partial
 from no_grad_lint.analyzer.inputs import describe_inputs, output_names
 from no_grad_lint.analyzer.setting import describe_setting
 from no_grad_lint.frameworks.guards import Guard, Guards
-from no_grad_lint.interpreter.attributes import get_attribute
+from no_grad_lint.interpreter.attributes import optional_attribute
 from no_grad_lint.interpreter.containers import items_of
 from no_grad_lint.interpreter.exceptions import EXCEPTIONS
 from no_grad_lint.interpreter.machine import Machine
@@ -48,7 +48,7 @@ class CheckLog:
     def observe(self, method: str, call: Call) -> None:
         """Record one check for each combination of values that the call may have."""
         vm, start, test = self._vm, len(self.checks), call.get(0)
-        given, op = call.get(len(CHECKS[method]), "no_grad_set", None), get_attribute(vm, test, "op_type")
+        given, op = call.get(len(CHECKS[method]), "no_grad_set", None), optional_attribute(vm, test, "op_type")
         self.reached.update([site for each in (call, *[outer for _, outer in vm.stack]) if (site := each.site)])
         # If the verdict is the same on every side of a condition, it does not matter which of them a run can take.
         is_alike = type(op) is not Either and all(isinstance(each, (Collection, tuple)) for each in alternatives(given))

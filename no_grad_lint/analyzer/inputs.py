@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from typing import TypeVar
 
-from no_grad_lint.interpreter.attributes import get_attribute
+from no_grad_lint.interpreter.attributes import optional_attribute
 from no_grad_lint.interpreter.containers import items_of
 from no_grad_lint.interpreter.machine import Machine
 from no_grad_lint.interpreter.values import ABSENT, OPEN, Dict, Either, List, Unknown, Value, alternatives
@@ -15,7 +15,7 @@ Answer = TypeVar("Answer")
 
 
 def describe_inputs(vm: Machine, test: Value) -> tuple[Input, ...] | None:
-    assigned = get_attribute(vm, test, "inputs")
+    assigned = optional_attribute(vm, test, "inputs")
     inputs, extra = vm.pick(assigned), _added_by_rebinding(assigned)
     if type(inputs) is not Dict or vm.narrow(inputs.data.get(OPEN, ABSENT)) is not ABSENT:
         return None
@@ -71,7 +71,7 @@ def _dtype(vm: Machine, value: Value) -> str | None:
 def output_names(vm: Machine, test: Value) -> Names:
     """Every name that is an output on some path."""
     names = set()
-    for outputs in alternatives(vm.narrow(get_attribute(vm, test, "outputs"))):
+    for outputs in alternatives(vm.narrow(optional_attribute(vm, test, "outputs"))):
         for name, value in outputs.data.items() if type(outputs) is Dict else ():
             if isinstance(name, str):
                 names.add(str(name))

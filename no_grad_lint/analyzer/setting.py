@@ -6,7 +6,7 @@ import re
 from collections.abc import Iterator, Sequence
 
 from no_grad_lint.frameworks.guards import Guard
-from no_grad_lint.interpreter.attributes import get_attribute
+from no_grad_lint.interpreter.attributes import optional_attribute
 from no_grad_lint.interpreter.containers import items_of
 from no_grad_lint.interpreter.machine import Machine
 from no_grad_lint.interpreter.operators import truth
@@ -48,7 +48,7 @@ def describe_setting(
         else DEVICES
     )
     devices = _devices(_places(vm, method, call, dtype), machines)
-    comparison = get_attribute(vm, test, "_assert_is_close")
+    comparison = optional_attribute(vm, test, "_assert_is_close")
     obstacle = None
     if stopper := next((guard for guard, holds in truths if all(_value_on(holds, x) is True for x in DEVICES)), None):
         obstacle = _remark(stopper, span)
@@ -117,10 +117,14 @@ def _places(vm: Machine, method: str, call: Call, dtype: str | None) -> set[str 
     if method != "check_grad":
         places: Value = (call.get(1, "place"),)
     else:
-        getter = get_attribute(vm, test, "_get_places")
+        getter = optional_attribute(vm, test, "_get_places")
         if type(getter) is not Bound or (type(getter.function) is not Function and getter.function is not XPU_PLACES):
             return (
-                {"gpu"} if dtype == "float16" else {"cpu"} if get_attribute(vm, test, "_cpu_only") is True else {None}
+                {"gpu"}
+                if dtype == "float16"
+                else {"cpu"}
+                if optional_attribute(vm, test, "_cpu_only") is True
+                else {None}
             )
         places = vm.cases(lambda: items_of(vm, vm.apply(getter)))
     found = [

@@ -12,7 +12,7 @@ from no_grad_lint.analyzer.observer import Observer
 from no_grad_lint.analyzer.selection import Selection
 from no_grad_lint.frameworks.leaks import SharedWrites
 from no_grad_lint.frameworks.runner import MAX_ROUNDS, Suite, test_names
-from no_grad_lint.interpreter.attributes import get_attribute
+from no_grad_lint.interpreter.attributes import optional_attribute
 from no_grad_lint.interpreter.machine import Machine
 from no_grad_lint.interpreter.modules import import_module, run_limited
 from no_grad_lint.interpreter.state import Writes
@@ -110,7 +110,7 @@ class Suites:
         vm = self._observer.vm
 
         def note() -> None:
-            if isinstance(op_type := vm.pick(get_attribute(vm, test, "op_type")), str):
+            if isinstance(op_type := vm.pick(optional_attribute(vm, test, "op_type")), str):
                 self._subjects[Subject(str(op_type), describe_inputs(vm, test))] = None
 
         if self._is_thorough and not self._observer.log.checks:

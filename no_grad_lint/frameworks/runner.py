@@ -178,8 +178,10 @@ class Runner:
         def run() -> None:
             self.test_name = ""
             test = Instance(holder) if type(holder) is Class else holder
-            self._limited(partial(self._set_up, test), test, "__init__", "setUp", "setup_method", "setup_function")
             names = test_names(holder)
+            self._limited(
+                partial(self._set_up, test, names), test, "__init__", "setUp", "setup_method", "setup_function"
+            )
             for name in test.data.keys() & names if type(test) is Instance else ():
                 why = Unknown("whether the runner takes a test's method before its `setUp`")
                 self._vm.write(test, name, Either(why, test.data[name], ABSENT))
@@ -205,15 +207,14 @@ class Runner:
             guards.in_force = outer
         return leaks
 
-    def _set_up(self, test: Instance | Module) -> None:
+    def _set_up(self, test: Instance | Module, names: list[str]) -> None:
         self._let_others_act(test)
         if type(test) is Module:
             self._call_hooks(test, "setup_function")
             return
         if self._frameworks.test_case in test.cls.mro:
-            self._vm.apply(
-                get_attribute(self._vm, test, "__init__"), Unknown("the name of the running test", is_tame=True)
-            )
+            name = names[0] if len(names) == 1 else Unknown("the name of the running test", is_tame=True)
+            self._vm.apply(get_attribute(self._vm, test, "__init__"), name)
         try:
             self._call_hooks(test, "setup_method", "setUp")
         except Raised:

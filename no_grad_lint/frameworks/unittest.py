@@ -34,7 +34,7 @@ TESTS_RAN = Class("SystemExit", (EXCEPTIONS["BaseException"],), {})  # what `uni
 RUNNER_METHODS = frozenset(
     {"run", "__call__", "debug", "id", "shortDescription", "countTestCases", "defaultTestResult", "doCleanups"}
     | {"doClassCleanups", "_callSetUp", "_callTestMethod", "_callTearDown", "_callCleanup"}
-    | {"asyncSetUp", "asyncTearDown", "setup", "teardown"}
+    | {"__new__", "asyncSetUp", "asyncTearDown", "setup", "teardown"}
 )
 _ASSERTIONS = (
     *("AlmostEqual", "CountEqual", "DictEqual", "Equal", "Equals", "False", "Greater", "GreaterEqual", "In", "Is"),

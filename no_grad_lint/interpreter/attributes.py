@@ -74,6 +74,18 @@ def get_attribute(vm: Machine, owner: Value, name: str) -> Value:
     return vm.or_else(method_of(vm, owner, name), partial(_unmodelled, owner, name))
 
 
+def optional_attribute(vm: Machine, owner: Value, name: str) -> Value:
+    """As `get_attribute`, but ABSENT also where a property or a `__getattr__` raises."""
+    runs_code = type(owner) is Module
+    if type(owner) is Instance and (name not in owner.data or owner.cls.is_bypassed):
+        found = inherited(vm, owner.cls.mro, name)
+        runs_code = not is_plain(owner, "__getattr__") if found is ABSENT else type(found) in (Descriptor, Instance)
+    if not runs_code:
+        return get_attribute(vm, owner, name)
+    found = vm.catch(lambda: (get_attribute(vm, owner, name),), lambda result, _: result or (ABSENT,), is_handling=True)
+    return vm.each(found, lambda each: each[0] if isinstance(each, tuple) else each)
+
+
 def _unmodelled(owner: Value, name: str) -> Value:
     """Python's own objects have more attributes than are modelled."""
     if isinstance(owner, (str, int, float, type(None))):
@@ -166,7 +178,7 @@ def _bind(vm: Machine, value: Value, instance: Instance | None, cls: Class) -> V
     if type(value) is Either:
         return vm.each(value, partial(_bind, vm, instance=instance, cls=cls))
     if type(value) is Descriptor:
-        if value.kind == "property":
+        if value.kind.endswith("property"):
             return vm.apply(value.function, instance) if instance else value
         return Bound(value.function, cls) if value.kind == "classmethod" else value.function
     if isinstance(value, Unknown) and not value.is_tame:  # it may be a function, which gets the object

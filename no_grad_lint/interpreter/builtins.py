@@ -3,22 +3,21 @@
 from __future__ import annotations
 
 import builtins
-from collections.abc import Callable
-from typing import Any
 
-from no_grad_lint.interpreter.attributes import get_attribute, inherited
-from no_grad_lint.interpreter.containers import compute, items_of, special_method, update
+from no_grad_lint.interpreter.attributes import get_attribute, optional_attribute
+from no_grad_lint.interpreter.containers import items_of, pure, special_method, update
 from no_grad_lint.interpreter.definitions import make_class
 from no_grad_lint.interpreter.escape import use
 from no_grad_lint.interpreter.exceptions import EXCEPTIONS
 from no_grad_lint.interpreter.iteration import ITERATION
 from no_grad_lint.interpreter.machine import Machine
 from no_grad_lint.interpreter.methods import make_dict
-from no_grad_lint.interpreter.operators import any_of, is_plain, truth
+from no_grad_lint.interpreter.operators import any_of, equal, is_plain, truth
 from no_grad_lint.interpreter.reflection import REFLECTIVE_BUILTINS
 from no_grad_lint.interpreter.values import (
     ABSENT,
     OPEN,
+    SCALARS,
     Bound,
     Call,
     Class,
@@ -32,7 +31,6 @@ from no_grad_lint.interpreter.values import (
     Instance,
     List,
     Method,
-    Module,
     Native,
     Set,
     Super,
@@ -42,7 +40,7 @@ from no_grad_lint.interpreter.values import (
     Value,
 )
 
-_PURE = ("abs", "chr", "complex", "divmod", "float", "int", "max", "min", "ord", "range", "repr", "round", "str", "sum")
+_PURE = ("abs", "chr", "complex", "divmod", "float", "int", "ord", "range", "repr", "round", "str", "sum")
 _TYPES: dict[type, str] = {
     **{kind: kind.__name__ for kind in (bool, int, float, complex, str, tuple, range)},
     Text: "str",
@@ -53,14 +51,6 @@ _TYPES: dict[type, str] = {
     Dict: "dict",
     Class: "type",
 }
-
-
-def pure(function: Callable[..., Any]) -> Method:
-    def run(vm: Machine, call: Call) -> Value:
-        spread = [each for each in call.values[-2:] if each is not None]
-        return compute(vm, function, [*call.args, *spread], **call.keywords)
-
-    return run
 
 
 def look_at(vm: Machine, values: list[Value]) -> None:
@@ -75,15 +65,7 @@ def _hasattr(vm: Machine, call: Call) -> Value:
         return vm.question(("hasattr", owner, name), owner, name)
     if not isinstance(name, str):
         return Unknown("an attribute's name", is_tame=True)
-    return vm.each(_optional_attribute(vm, owner, name), lambda found: found is not ABSENT)
-
-
-def _optional_attribute(vm: Machine, owner: Value, name: str) -> Value:
-    is_computed = type(owner) is Instance and isinstance(inherited(vm, owner.cls.mro, name), (Descriptor, Instance))
-    if is_plain(owner, "__getattr__") and not is_computed and type(owner) is not Module:
-        return get_attribute(vm, owner, name)
-    found = vm.catch(lambda: (get_attribute(vm, owner, name),), lambda result, _: result or (ABSENT,), is_handling=True)
-    return vm.each(found, lambda each: each[0] if isinstance(each, tuple) else each)
+    return vm.each(optional_attribute(vm, owner, name), lambda found: found is not ABSENT)
 
 
 def _getattr(vm: Machine, call: Call) -> Value:
@@ -91,7 +73,7 @@ def _getattr(vm: Machine, call: Call) -> Value:
     if not isinstance(name, str):
         why = name if isinstance(name, Unknown) else Unknown("an attribute's name")
         return owner.another(why) if isinstance(owner, Unknown) else Unknown(why.reason, *call.values)
-    found = _optional_attribute(vm, owner, name) if call.args[2:] else get_attribute(vm, owner, name)
+    found = optional_attribute(vm, owner, name) if call.args[2:] else get_attribute(vm, owner, name)
     return vm.expect(vm.or_else(found, lambda: call.get(2)), name, AttributeError)
 
 
@@ -159,6 +141,14 @@ def _is_subclass(cls: Value, kind: Value) -> Value:
     return False if is_closed and is_known else Unknown("a type that is not evaluated")
 
 
+def _is_sequence_of(vm: Machine, call: Call) -> Value:
+    """For a sequence pattern: whether the subject is a sequence of that length."""
+    subject = vm.pick(call.get(0))
+    if isinstance(subject, (tuple, List, range)):
+        return equal(vm, vm.apply(BUILTINS["len"], subject), call.get(1))
+    return not isinstance(subject, (*SCALARS, Set, Dict)) and use(vm, Unknown("a structural pattern"), subject)
+
+
 def _callable(vm: Machine, call: Call) -> Value:
     value = vm.pick(call.get(0))
     if isinstance(value, Unknown) or not is_plain(value, "__call__"):
@@ -186,6 +176,7 @@ _FUNCTIONS: dict[str, Method] = {
     **ITERATION,
     **{name: pure(getattr(builtins, name)) for name in _PURE},
     **{name: _descriptor(name) for name in ("classmethod", "property", "staticmethod")},
+    ".is_sequence_of": _is_sequence_of,
     "bool": lambda vm, call: truth(vm, call.get(0, default=False)),
     "callable": _callable,
     "dict": make_dict,

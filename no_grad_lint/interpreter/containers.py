@@ -17,6 +17,7 @@ from no_grad_lint.interpreter.values import (
     OPEN,
     SCALARS,
     Bound,
+    Call,
     Cells,
     Class,
     Collection,
@@ -28,6 +29,7 @@ from no_grad_lint.interpreter.values import (
     Items,
     List,
     Mark,
+    Method,
     Set,
     Turn,
     Unknown,
@@ -246,3 +248,11 @@ def compute(vm: Machine, function: Callable[..., Any], args: Iterable[Value], **
         if vm.is_handling and type(error).__name__ in EXCEPTIONS:
             vm.throw(Instance(EXCEPTIONS[type(error).__name__]))
         return Unknown("an operation that fails", is_tame=True)
+
+
+def pure(function: Callable[..., Any]) -> Method:
+    def run(vm: Machine, call: Call) -> Value:
+        spread = [each for each in call.values[-2:] if each is not None]
+        return compute(vm, function, [*call.args, *spread], **call.keywords)
+
+    return run

@@ -7,7 +7,7 @@ from collections.abc import Callable
 from functools import partial
 from typing import Any
 
-from no_grad_lint.interpreter.containers import NotConcrete, compute, items_of, to_python, too_large
+from no_grad_lint.interpreter.containers import NotConcrete, compute, items_of, pure, to_python, too_large
 from no_grad_lint.interpreter.escape import escape
 from no_grad_lint.interpreter.loops import iterate
 from no_grad_lint.interpreter.machine import Machine
@@ -132,6 +132,25 @@ def _sorted(vm: Machine, call: Call) -> List:
     return List(ordered or (order.another(items) if isinstance(order, Unknown) else ()), call, made_from=call.get(0))
 
 
+def _extreme(function: Callable[..., Any]) -> Method:
+    def run(vm: Machine, call: Call) -> Value:
+        if call.keywords.keys() != {"key"} or len(call.args) != 1:
+            return pure(function)(vm, call)
+        return get_item(vm, _sorted(vm, call.with_args(call.args, {**call.keywords, "reverse": function is max})), 0)
+
+    return run
+
+
+def reduce(vm: Machine, call: Call) -> Value:
+    def step(item: Value) -> None:
+        combine = partial(vm.each, total.data.get(RESULT, ABSENT))
+        vm.write(total, RESULT, combine(lambda old: item if old is ABSENT else vm.apply(call.get(0), old, item)))
+
+    total = Cells({RESULT: call.args[2]} if call.args[2:] else {})
+    iterate(vm, call.get(1), step)
+    return vm.expect(total.data.get(RESULT, ABSENT), "an item", TypeError)
+
+
 def _order_of(ranks: tuple[Any, ...], reverse: bool) -> tuple[int, ...]:
     return tuple(sorted(range(len(ranks)), key=ranks.__getitem__, reverse=reverse))
 
@@ -146,6 +165,8 @@ ITERATION: dict[str, Method] = {
     "len": _len,
     "list": _collection(List),
     "map": _map,
+    "max": _extreme(max),
+    "min": _extreme(min),
     "next": _next,
     "reversed": combining(reversed),
     "set": _collection(Set),

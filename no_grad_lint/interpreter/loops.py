@@ -11,7 +11,6 @@ from no_grad_lint.interpreter.values import (
     ITEMS,
     OPEN,
     Action,
-    Collection,
     Generator,
     Jump,
     List,
@@ -52,16 +51,10 @@ def iterate(vm: Machine, iterable: Value, turn: Turn, body: form.Block = ()) -> 
         if len(items) * vm.loop_turns > MAX_TURNS:
             return over(Unknown("a loop that is too long to follow", items, is_tame=True))
         outer, vm.loop_turns = vm.loop_turns, vm.loop_turns * (len(items) or 1)
-        contents = source.data[ITEMS] if isinstance(source, Collection) else None
         try:
-            jump = _unroll(vm, source, items, turn)
+            return _unroll(vm, source, items, turn)
         finally:
             vm.loop_turns = outer
-        if isinstance(source, Collection) and (now := source.data[ITEMS]) is not contents:
-            has_same_length = isinstance(now, tuple) and len(now) == len(items)
-            why = Unknown("a list that changes in its own loop", now)
-            return jump if has_same_length else vm.proceed(jump, partial(over, why))
-        return jump
 
     return vm.each(iterable, over)
 
@@ -85,14 +78,25 @@ def _take_entry(vm: Machine, view: View, turn: Turn, key: Value) -> Value:
     return turn(value if view.kind == "values" else (key, value))
 
 
-def _unroll(vm: Machine, source: Value, items: tuple[Value, ...], turn: Turn, start: int = 0) -> Value:
-    """An earlier turn may have replaced a list's item, as it may a dict's."""
-    for index in range(start, len(items)):
+def _unroll(vm: Machine, source: Value, items: tuple[Value, ...], turn: Turn, index: int = 0) -> Value:
+    """A list is read by index, so a turn may change what the later ones get."""
+    contents = source.data[ITEMS] if type(source) is List else None
+    while index < len(items):
         vm.tick()
-        now = source.data[ITEMS] if type(source) is List else items
-        if (jump := turn((now if isinstance(now, tuple) and len(now) == len(items) else items)[index])) is not None:
-            return vm.proceed(jump, partial(_unroll, vm, source, items, turn, index + 1))
+        jump, index = turn(items[index]), index + 1
+        if type(source) is List and source.data[ITEMS] is not contents:
+            return vm.proceed(jump, partial(vm.each, source.data[ITEMS], partial(_go_on, vm, source, turn, index)))
+        if jump is not None:
+            return vm.proceed(jump, partial(_unroll, vm, source, items, turn, index))
     return None
+
+
+def _go_on(vm: Machine, source: List, turn: Turn, index: int, items: Value) -> Value:
+    if isinstance(items, tuple) and index < _MAX_WHILE_TURNS:
+        return _unroll(vm, source, items, turn, index)
+    if isinstance(items, tuple) and index >= len(items):
+        return None
+    return iterate(vm, Unknown("a list that changes in its own loop", items), turn)
 
 
 def repeat_while(vm: Machine, test: Action, body: Action) -> Value:

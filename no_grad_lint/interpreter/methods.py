@@ -98,6 +98,12 @@ def _pop(vm: Machine, receiver: List | Dict, call: Call) -> Value:
     return found
 
 
+def _pop_item(vm: Machine, receiver: Dict, call: Call) -> Value:
+    keys = items_of(vm, receiver)
+    key = get_item(vm, keys, -1) if len(call.args) == 1 and not call.keywords else Unknown("an end of a dict", keys)
+    return key, _pop(vm, receiver, call.with_args([receiver, key]))
+
+
 def _remove(vm: Machine, receiver: Collection, call: Call, error: type[Exception] | None = None) -> None:
     items = items_of(vm, receiver)
     if isinstance(items, Unknown):
@@ -174,6 +180,7 @@ _METHODS: dict[tuple[type, str], Callable[[Machine, Any, Call], Value]] = {
     (dict, "items"): lambda vm, receiver, call: View(receiver, "items"),
     (dict, "keys"): lambda vm, receiver, call: View(receiver, "keys"),
     (dict, "pop"): _pop,
+    (dict, "popitem"): _pop_item,
     (dict, "setdefault"): _set_default,
     (dict, "update"): _update,
     (dict, "values"): lambda vm, receiver, call: View(receiver, "values"),

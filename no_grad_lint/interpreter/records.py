@@ -118,7 +118,8 @@ def _initialize(fields: tuple[str, ...], vm: Machine, call: Call) -> None:
             default = field.data.get("default", ABSENT) if factory is ABSENT else vm.apply(factory)
             field = vm.expect(default, name, TypeError)
         vm.write(instance, name, field)
-        if type(declared) is Instance and call.args[1:] and not declared.data.keys().isdisjoint(("init", "kw_only")):
+        is_passed_over = fields.index(name) < len(call.args) - 1  # by a positional argument that was taken for it
+        if type(declared) is Instance and is_passed_over and not declared.data.keys().isdisjoint(("init", "kw_only")):
             escape(vm, Unknown("the order of a dataclass's arguments"), instance)
     if hook := special_method(instance, "__post_init__"):
         vm.apply(hook)

@@ -8,15 +8,14 @@ import math
 from functools import partial
 
 from no_grad_lint.interpreter.attributes import get_attribute, set_attribute
-from no_grad_lint.interpreter.builtins import pure
-from no_grad_lint.interpreter.containers import is_key, run_generator
+from no_grad_lint.interpreter.containers import is_key, items_of, pure, run_generator
 from no_grad_lint.interpreter.escape import escape
 from no_grad_lint.interpreter.exceptions import EXCEPTIONS
 from no_grad_lint.interpreter.handling import matches, run_suppressing
-from no_grad_lint.interpreter.iteration import combining
+from no_grad_lint.interpreter.iteration import combining, reduce
 from no_grad_lint.interpreter.machine import Machine
 from no_grad_lint.interpreter.methods import make_dict, shallow_copy
-from no_grad_lint.interpreter.operators import is_plain
+from no_grad_lint.interpreter.operators import get_item, is_plain
 from no_grad_lint.interpreter.records import RECORDS
 from no_grad_lint.interpreter.reflection import REFLECTION
 from no_grad_lint.interpreter.state import are_alike
@@ -24,10 +23,12 @@ from no_grad_lint.interpreter.values import (
     ABSENT,
     OPEN,
     RESULT,
+    Bound,
     Call,
     Cells,
     Class,
     Collection,
+    Descriptor,
     Dict,
     External,
     Function,
@@ -150,6 +151,18 @@ def _cache(vm: Machine, call: Call) -> Value:
     return Native(run, is_method=True, holds=(function,))
 
 
+def _cached_property(vm: Machine, made: Call) -> Value:
+    getter = vm.pick(made.get(0))
+    if type(getter) is not Function:
+        return Unknown("a cached property", getter)
+
+    def get(vm: Machine, call: Call) -> Value:
+        set_attribute(vm, call.get(0), getter.code.name, result := vm.call(getter, call))
+        return result
+
+    return Descriptor("cached_property", Native(get, holds=(getter,)))
+
+
 def _getenv(vm: Machine, call: Call) -> Value:
     return vm.apply(
         get_attribute(vm, vm.external("os.environ"), "get"), call.get(0, "key"), call.get(1, "default", None)
@@ -164,6 +177,7 @@ def _abstract_method(vm: Machine, call: Call) -> Value:
 
 _FUNCTIONS: dict[str, Method] = {
     "abc.abstractmethod": _abstract_method,
+    "asyncio.run": lambda vm, call: get_item(vm, items_of(vm, call.get(0)), -1),
     "collections.OrderedDict": make_dict,
     "collections.defaultdict": _default_dict,
     "contextlib.contextmanager": _context_manager,
@@ -172,20 +186,25 @@ _FUNCTIONS: dict[str, Method] = {
     "copy.copy": lambda vm, call: _copy(vm, call.get(0, default=None), None),
     "copy.deepcopy": lambda vm, call: _copy(vm, call.get(0, default=None), {}),
     "functools.cache": _cache,
-    "functools.cached_property": lambda vm, call: vm.apply(vm.builtins["property"], _cache(vm, call)),
+    "functools.cached_property": _cached_property,
     "functools.lru_cache": _cache,
     "functools.partial": _partial(is_method=False),
     "functools.partialmethod": _partial(is_method=True),
+    "functools.reduce": reduce,
     "functools.wraps": _wraps,
     "itertools.chain": combining(itertools.chain, is_lazy=True),
     "itertools.combinations": combining(itertools.combinations, 1),
+    "itertools.islice": combining(itertools.islice, 1, is_lazy=True),
     "itertools.permutations": combining(itertools.permutations, 1),
     "itertools.product": combining(itertools.product),
+    "itertools.zip_longest": combining(itertools.zip_longest, is_lazy=True),
     "json.loads": pure(json.loads),
     "math.ceil": pure(math.ceil),
     "math.floor": pure(math.floor),
     "os.getenv": _getenv,
     "sys.exit": lambda vm, call: vm.throw(Instance(EXCEPTIONS["SystemExit"])),
+    "types.MappingProxyType": first_argument,
+    "types.MethodType": lambda vm, call: Bound(call.get(0), call.get(1)),
     "typing.cast": lambda vm, call: call.get(1, "val", None),
 }
 _MODELS: dict[str, Value] = {

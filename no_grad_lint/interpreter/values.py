@@ -465,7 +465,7 @@ class Bound:
 @final
 @dataclass(slots=True, eq=False)
 class Descriptor:
-    kind: str  # "staticmethod", "classmethod" or "property"
+    kind: str  # "staticmethod", "classmethod", "property" or "cached_property"
     function: Value
     setter: Value = None
 

@@ -138,6 +138,16 @@ class Lowering(ExpressionLowering):
         if isinstance(node, cst.MatchAs):
             test = self._pattern(node.pattern, subject) if node.pattern else Const(True)
             names, value = [node.name] if node.name else [], subject
+        elif isinstance(node, (cst.MatchList, cst.MatchTuple)) and not any(
+            type(x) is cst.MatchStar for x in node.patterns
+        ):
+            test = form.Call(Name(".is_sequence_of"), (subject, Const(len(node.patterns))), (), False, None)
+            for index, each in enumerate(node.patterns):
+                item = form.Subscript(subject, Const(index), None)
+                test = form.Logical(
+                    True, test, self._pattern(cst.ensure_type(each, cst.MatchSequenceElement).value, item)
+                )
+            return test
         else:
             value = test = Opaque("a structural pattern", (subject,))
             names = list(_captures(node))

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from functools import partial
 
-from no_grad_lint.interpreter.attributes import get_attribute, set_attribute
+from no_grad_lint.interpreter.attributes import optional_attribute, set_attribute
 from no_grad_lint.interpreter.machine import Machine
 from no_grad_lint.interpreter.operators import any_of, equal
 from no_grad_lint.interpreter.values import ABSENT, Collection, Dict, Either, Instance, Unknown, Value, alternatives
@@ -16,8 +16,8 @@ _RANKS = {dtype: rank for rank, dtype in enumerate(DTYPE_PRECEDENCE)}
 
 def declared_halves(vm: Machine, test: Value) -> tuple[Value, Value]:
     """As `is_float16_op` and `is_bfloat16_op`: each a bool, or an Either of them."""
-    own, output, attrs = [get_attribute(vm, test, name) for name in ("dtype", "output_dtype", "attrs")]
-    spelled = [get_attribute(vm, test, name) for name in DATA_TYPE_ATTRIBUTES]
+    own, output, attrs = [optional_attribute(vm, test, name) for name in ("dtype", "output_dtype", "attrs")]
+    spelled = [optional_attribute(vm, test, name) for name in DATA_TYPE_ATTRIBUTES]
     spelled += [vm.each(attrs, partial(_entry, name)) for name in DATA_TYPE_ATTRIBUTES]
 
     def is_declared(*pairs: tuple[Value, Value]) -> Value:
@@ -51,13 +51,13 @@ def _read_dtypes(vm: Machine, test: Instance) -> tuple[str | None, Value, str | 
     is_float16, is_bfloat16 = map(vm.narrow, declared_halves(vm, test))
     if is_float16 is True or is_bfloat16 is True:
         return ("float16", False, None, None) if is_float16 is True else ("bfloat16", True, None, None)
-    given, result = (inferred_dtype(vm, get_attribute(vm, test, name)) for name in ("inputs", "outputs"))
+    given, result = (inferred_dtype(vm, optional_attribute(vm, test, name)) for name in ("inputs", "outputs"))
     inferred = (given, result) if is_float16 is False and is_bfloat16 is False else (None, None)
     if given == "float16" or (result == "float16" and given != BFLOAT16):
         return "float16", False, *inferred
     if BFLOAT16 in (given, result):
         return "bfloat16", True, *inferred
-    return given or vm.agreed(get_attribute(vm, test, "dtype"), dtype_named), is_bfloat16, *inferred
+    return given or vm.agreed(optional_attribute(vm, test, "dtype"), dtype_named), is_bfloat16, *inferred
 
 
 def assign_dtypes(vm: Machine, test: Value, given: str | None, result: str | None) -> None:
