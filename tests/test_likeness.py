@@ -77,3 +77,9 @@ def test_what_a_property_gives_one_test_is_not_remembered_for_the_next(project):
         ("test_all", True),
         ("test_it", False),
     ]
+
+
+def test_a_skipped_class_does_not_share_the_checks_of_one_that_runs(project):
+    text = f"import unittest\n{FAMILY}@unittest.skip('slow')\nclass Skipped(Base): pass\n"
+    obstacles = {cls.name: cls.checks[0].setting.obstacle for cls in facts_of(project, text).classes}
+    assert (obstacles["Wide"], obstacles["Skipped"].text) == (None, "`Skipped` is skipped")
