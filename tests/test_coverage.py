@@ -100,7 +100,7 @@ WEAKENINGS = {
     "branch on the environment": (
         (CALL, f'if os.getenv("NIGHTLY") == "1":\n            {CALL}'),
         "conditional",
-        f"{BOTH} now checked in float32 only under a condition: the check hangs on `os.getenv`",
+        f"{BOTH} now checked in float32 only under a condition: the check hangs on `os.environ`",
     ),
     "return on a platform": (
         (CALL, f'if os.name == "nt":\n            return\n        {CALL}'),

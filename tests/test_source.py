@@ -1,5 +1,7 @@
 """Positions, the coverage of node types, and triage."""
 
+import textwrap
+
 import libcst as cst
 import pytest
 from conftest import EXCLUDES_Y, FIXTURES, ROOT, op_test
@@ -13,7 +15,7 @@ from no_grad_lint.lowered.statements import Lowering
 from no_grad_lint.paddle.call_scan import might_pass_a_set, outside_the_table
 from no_grad_lint.source.import_scan import imported_modules
 from no_grad_lint.source.skeleton import skeleton_of
-from no_grad_lint.source.text import Unreadable
+from no_grad_lint.source.text import Unreadable, code_of
 
 SAMPLES = [*sorted(FIXTURES.glob("executable/*.py")), ROOT / "no_grad_lint" / "interpreter" / "statements.py"]
 
@@ -201,3 +203,41 @@ def test_the_tuned_parser_gives_the_answers_of_the_one_imported_whole(project):
     args = ("check", ".", "--no-cache", "--format", "json")
     assert len((expected := project.run(*args).json)["findings"]) > 10
     assert project.spawn(*args).json == expected
+
+
+@pytest.mark.parametrize(
+    ("text", "code"),
+    [
+        ('"""check_grad"""\nx = "# a"  # b\n', '""\nx = "# a"  \n'),
+        ("def f():  # c\n    '''a\n    b'''\n    g('''kept''')\n", "def f():  \n    \"\"\n    g('''kept''')\n"),
+        ('run(\n"""kept""")\ny = {1: """kept"""}', None),
+        ("x = 1  # no-grad-lint: ignore[NG004]\n", None),
+        ('f"{x["#"]}"; self.check_grad(a, b, c)  # in doubt\n', None),
+        ("x = '''unclosed # \n", None),
+    ],
+)
+def test_code_is_told_from_comments_and_docstrings(text, code):
+    assert code_of(text.encode()).decode() == (code or text)
+
+
+@pytest.mark.parametrize("form", ["# {}\n", '"""\n{}\n"""\n'])
+@pytest.mark.parametrize(
+    "remark",
+    [EXCLUDES_Y, "from test_mul import TestOp", "sys.path.insert(0, 'other')", "class T(OpTest): gradient_checker"],
+)
+def test_a_remark_draws_no_file_into_a_report(project, form, remark):
+    files = {
+        "test_mul.py": "from names import OP\n" + op_test(EXCLUDES_Y).replace('"lerp"', "OP"),
+        "names.py": "OP = 'mul'\n",
+        "other/names.py": "OP = 'lerp'\n",
+        "test_plain.py": "import os, op_test\nshape = eval(os.getenv('shape'))\n",
+        "test_broken.py": "def broken(:\n",
+    }
+    reports = []
+    for tail in ("", form.format(remark)):
+        project.write(
+            {name: f"{text}def last():\n{textwrap.indent(tail, '    ')}    pass\n" for name, text in files.items()}
+        )
+        reports.append([project.run(command, ".", "--format", "json").json for command in ("check", "audit")])
+    assert [call["op_type"] for call in reports[0][1]["calls"]] == ["mul", "mul"]
+    assert reports[1] == reports[0]

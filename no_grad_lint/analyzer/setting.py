@@ -27,7 +27,7 @@ from no_grad_lint.paddle.api import DEVICES, Capability, Place
 from no_grad_lint.paddle.op_test import XPU_PLACES
 
 _BUILD = "is_compiled_with_"
-_ENVIRONMENT = re.compile(r"(?<=`)(os\.(environ|getenv|name)|sys\.platform|platform\.\w+)")
+_ENVIRONMENT = re.compile(r"(?<=`)(os\.(environ|name)|sys\.platform|platform\.\w+)")
 _OPTIONS = {name: index for index, name in enumerate(harness.CHECK_OPTIONS, 1)}
 
 

@@ -5,7 +5,7 @@ from __future__ import annotations
 import re
 
 from no_grad_lint.project.policy import Policy
-from no_grad_lint.source.text import Unreadable
+from no_grad_lint.source.text import Unreadable, code_of
 from no_grad_lint.survey.gather import Surveyor
 from no_grad_lint.survey.triage import Interest
 
@@ -37,19 +37,21 @@ class Relevance:
         definitions = policy.definitions
         if definitions is None or self._surveyor.triage(policy.project).matters(path, Interest.CHECKS):
             return False
-        ops = _OP_TYPE.findall(self._surveyor.files.read(path))
+        ops = _OP_TYPE.findall(code_of(self._surveyor.files.read(path)))
         return bool(ops) and all(op and definitions.lacks_backward(op.decode()) for op in ops)
 
     def _reaches(self, path: str, policy: Policy, words: tuple[bytes, ...]) -> bool:
         """Whether the file, or one that it imports, has one of the words."""
         triage = self._surveyor.triage(policy.project)
-        return self._has(path, words) or any(self._has(each, words) for each in triage.closure(path))
+        return self._has(path, words) or any(self._has(each, words) for each in triage.code_closure(path))
 
     def _has(self, path: str, words: tuple[bytes, ...]) -> bool:
         if (path, words) not in self._answers:
             try:
                 data = self._surveyor.files.read(path)
-                self._answers[path, words] = any(word in data for word in words)
+                self._answers[path, words] = any(word in data for word in words) and any(
+                    map(code_of(data).__contains__, words)
+                )
             except Unreadable:
                 self._answers[path, words] = True
         return self._answers[path, words]

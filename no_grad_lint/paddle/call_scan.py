@@ -7,7 +7,7 @@ from collections.abc import Iterable
 from functools import lru_cache
 
 from no_grad_lint.paddle.harness import CHECKS
-from no_grad_lint.source.text import COMMENT_OR_STRING, without_comments
+from no_grad_lint.source.text import COMMENT_OR_STRING, code_of
 
 _CHECK_ENDING = re.compile(rb"_grad(?:_with_place)?\b(?:(?<=check_grad)|(?<=_with_place))")
 _LEAD = re.compile(rb"(\bdef(?= )|\.(?:[ \t]*#.*$)?|['\"])?[\s\\]*(\w*)\Z", re.MULTILINE)
@@ -57,7 +57,7 @@ def might_pass_a_set(data: bytes) -> bool:
 @lru_cache(maxsize=8)
 def outside_the_table(harness: bytes) -> str:
     """The text of a harness module, less its comments and the check methods that are known by table."""
-    parts = re.split(rb"\n(?=class )", without_comments(harness))
+    parts = re.split(rb"\n(?=class )", code_of(harness))
     kept = (_TABLE_METHOD.sub(b"", each) if re.match(rb"class (XPU)?OpTest\b", each) else each for each in parts)
     return b"\n".join(kept).decode(errors="replace")
 

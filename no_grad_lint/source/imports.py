@@ -15,7 +15,7 @@ from functools import cached_property, lru_cache
 from itertools import takewhile
 
 from no_grad_lint.source.files import Files, ancestors, is_within
-from no_grad_lint.source.text import Unreadable
+from no_grad_lint.source.text import Unreadable, code_of
 from no_grad_lint.source.walk import Walker
 
 LIBRARIES = frozenset({"numpy", "paddle", "parameterized", "pytest", "scipy", *sys.stdlib_module_names})
@@ -23,6 +23,7 @@ LIBRARIES = frozenset({"numpy", "paddle", "parameterized", "pytest", "scipy", *s
 PathEdit = tuple[str, str]
 
 _PATH_EDIT = re.compile(rb"sys\.path\.(append|insert)\(((?:[^()]|\((?:[^()]|\((?:[^()]|\([^()]*\))*\))*\))*)\)")
+_BLANK_LINE = re.compile(rb"\n\r?\n(?=\S)")
 _QUOTED = re.compile(rb"""["']([^"'\0\r\n]+)["']""")
 
 
@@ -35,7 +36,10 @@ def is_library(module: str) -> bool:
 
 def path_edits(data: bytes) -> list[PathEdit]:
     """Each `sys.path.append` or `insert`, with the string literals among its arguments joined into a path."""
-    calls = _PATH_EDIT.findall(data) if b"sys.path." in data else ()
+    if (last := data.rfind(b"sys.path.")) < 0:
+        return []
+    end = _BLANK_LINE.search(data, last)  # the rest is not worth clearing of comments
+    calls = _PATH_EDIT.findall(code_of(data[: end.end()] if end else data))
     edits = [(method.decode(), os.fsdecode(b"/".join(_QUOTED.findall(arguments)))) for method, arguments in calls]
     return [(method, tail.lstrip("/")) for method, tail in edits if tail]
 

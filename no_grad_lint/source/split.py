@@ -16,7 +16,6 @@ _ODD_SPACE = re.compile(r"\r(?!\n)|\f|\n(?: +\t|\t+ )")
 _ONE_KIND_OF_BRACKET = str.maketrans("[{]}", "(())")
 _CLAUSE = re.compile(r"(?:else|elif|except|finally)\b")
 _DEFINITIONS = ("def ", "class ", "async def ")
-_IDLE = ("pass", '"')
 
 # A logical line: its first and last line, its depth, and its code with strings emptied and comments gone.
 _Line = tuple[int, int, int, str]
@@ -25,7 +24,7 @@ _Line = tuple[int, int, int, str]
 class Suite(NamedTuple):
     """A module, or the body of a function or a class."""
 
-    lines: list[str]  # of the whole file, without its comments
+    lines: list[str]  # of the whole file, without its comments and docstrings
     logical: list[_Line]
 
     @property
@@ -46,10 +45,10 @@ class Suite(NamedTuple):
             while index < count and (logical[index][2] > depth or _CLAUSE.match(logical[index][3])):
                 index += 1
             if index == start:
-                if code not in _IDLE:
+                if code != "pass":
                     yield first, "\n".join(lines[first - 1 : last]), None
             elif code[-1] == ":" and code.startswith(_DEFINITIONS):
-                indent = lines[first - 1][: -len(lines[first - 1].lstrip(" \t"))]
+                indent = _indent_of(lines[first - 1])
                 yield first, "\n".join([*lines[first - 1 : last], f"{indent} pass"]), Suite(lines, logical[start:index])
             else:
                 yield first, "\n".join(lines[first - 1 : logical[index - 1][1]]), None
@@ -79,7 +78,16 @@ def split(text: str) -> Suite | None:
         logical = _logical_lines(_TOKEN.sub(emptied, text).translate(_ONE_KIND_OF_BRACKET).expandtabs())
     except _Confusing:
         return None
-    return Suite("".join([*kept, text[start:]]).split("\n"), logical)
+    lines = "".join([*kept, text[start:]]).split("\n")
+    for index, (first, last, depth, code) in enumerate(logical):
+        if code == '"':  # a docstring
+            lines[first - 1 : last] = [_indent_of(lines[first - 1]) + "pass", *[""] * (last - first)]
+            logical[index] = first, first, depth, "pass"
+    return Suite(lines, logical)
+
+
+def _indent_of(line: str) -> str:
+    return line[: -len(line.lstrip(" \t"))]
 
 
 def _logical_lines(text: str) -> list[_Line]:
@@ -90,19 +98,21 @@ def _logical_lines(text: str) -> list[_Line]:
         if not (code := line.strip(" ")):
             continue
         if not first:
-            first, depth, head = number, line.find(code), code
+            first, depth, head = number, line.find(code), ""
         brackets += code.count("(") - code.count(")")
         if brackets == 0 and code[-1] != "\\":
             if opens or depth != depths[-1]:
-                _indent(depths, depth, opens)
-            found.append((first, number, depth, code if first == number else head + code))
+                _check_depth(depths, depth, opens)
+            found.append((first, number, depth, head + code))
             first, opens = 0, code[-1] == ":"
+        elif not head and code != "\\":
+            head = code
     if first or opens:
         raise _Confusing
     return found
 
 
-def _indent(depths: list[int], depth: int, opens: bool) -> None:
+def _check_depth(depths: list[int], depth: int, opens: bool) -> None:
     """Statements are parsed apart, so the parser does not see whether their indentation agrees."""
     if opens != (depth > depths[-1]) or not (opens or depth in depths):
         raise _Confusing

@@ -23,6 +23,9 @@ STRING = (
     rb'|"[^"\\\r\n]*(?:\\(?:\r\n|[\s\S])[^"\\\r\n]*)*"?'
 )
 COMMENT_OR_STRING = rb"#[^\r\n]*|" + STRING
+_UP_TO_A_REMARK = re.compile(  # code and its plain strings; then a comment, another string or the end
+    rb"""((?:[^#'"]+|'(?!'')[^'\\\r\n{]*'|"(?!"")[^"\\\r\n{]*")*)(%s|\Z)""" % COMMENT_OR_STRING
+)
 NEWLINE = re.compile(r"\r\n|\r|\n")
 
 
@@ -80,8 +83,26 @@ def decode(path: str, data: bytes) -> str:
         raise Unreadable(path, f"its coding line names {encoding}, which is no text encoding") from None
 
 
-def without_comments(data: bytes) -> bytes:
-    return re.sub(COMMENT_OR_STRING, lambda token: b"" if token[0][0] == ord("#") else token[0], data)
+def code_of(data: bytes) -> bytes:
+    """Source less its docstrings and comments, the linter's own aside. In doubt about what is one, all of it."""
+    kept: list[bytes] = []
+    previous = b":"
+    for code, token in _UP_TO_A_REMARK.findall(data):
+        previous = code.rstrip()[-1:] or previous
+        if token[:1] in b"#":
+            token = token if b"no-grad-lint" in token else b""
+        elif len(token) < 2 or token[-1] != token[0] or _is_cut_short(code, token):
+            return data
+        else:
+            is_docstring = previous == b":" and token[:3] in (b'"""', b"'''") and not code.rpartition(b"\n")[2].strip()
+            token, previous = b'""' if is_docstring else token, b'"'
+        kept += code, token
+    return data if b"\0" in data else b"".join(kept)
+
+
+def _is_cut_short(before: bytes, string: bytes) -> bool:
+    """Whether it may be the start of an f-string that has its own quotes nested in it."""
+    return string.count(b"{") != string.count(b"}") and any(prefix in before[-2:].lower() for prefix in b"ft")
 
 
 def split_lines(text: str) -> list[str]:

@@ -5,7 +5,8 @@ from __future__ import annotations
 import enum
 import os
 import re
-from collections.abc import Collection
+from collections.abc import Callable, Collection
+from functools import partial
 from itertools import filterfalse
 from typing import Any, NamedTuple
 
@@ -14,7 +15,7 @@ from no_grad_lint.paddle.call_scan import might_pass_a_set, names_whitelist, out
 from no_grad_lint.source.files import ancestors, digest, is_within
 from no_grad_lint.source.import_scan import imported_modules
 from no_grad_lint.source.imports import PathEdit, Resolver, is_library, path_edits
-from no_grad_lint.source.text import Unreadable
+from no_grad_lint.source.text import Unreadable, code_of
 
 _HARNESS_CLASS = re.compile(rb"OpTest\b(?:(?<!\wOpTest)|(?<=XPUOpTest))")
 _CHECK_CALL = re.compile(rb"\.(?:%s)\s*\(" % "|".join(harness.CHECKS).encode())
@@ -79,6 +80,7 @@ def scan(path: str, data: bytes, whitelist_modules: Collection[str]) -> Scan:
 class Triage:
     """Tells whether a file, or a project module that it imports, is of interest.
 
+    Comments and docstrings do not count, but clearing them away takes time, so the whole text is asked first.
     `known` holds earlier scans by the digest of the content; None means that they are not kept.
     """
 
@@ -90,6 +92,50 @@ class Triage:
         self._known = known
         self._used: dict[str, Any] = {}
         self._has_news = False
+        self._by_text = _Graph(resolver, partial(self._scan, is_code_only=False))
+        self._by_code = _Graph(resolver, partial(self._scan, is_code_only=True))
+
+    def matters(self, path: str, interest: Interest) -> bool:
+        return self._by_text.matters(path, interest) and self._by_code.matters(path, interest)
+
+    def closure(self, path: str) -> set[str]:
+        """A file and all the project files that it may import, directly or not."""
+        return self._by_text.closure(path)
+
+    def code_closure(self, path: str) -> set[str]:
+        return self._by_code.closure(path)
+
+    def scans_to_keep(self) -> dict[str, Any] | None:
+        """None if there is nothing new. Those used least recently go first."""
+        if self._known is None or not self._has_news:
+            return None
+        self._has_news = False
+        older = [item for item in self._known.items() if item[0] not in self._used]
+        return dict([*self._used.items(), *older[:_KEPT_SCANS]])
+
+    def _scan(self, path: str, is_code_only: bool) -> Scan:
+        def of(data: bytes) -> Scan:
+            return scan(path, code_of(data) if is_code_only else data, self._whitelist_modules)
+
+        files = self.resolver.files
+        if self._known is None or not (content := files.digest(path)):
+            return of(files.read(path))
+        name = path.rpartition(os.sep)[2]
+        key = content[:32] + "#" * is_code_only + (name if _is_special(name) else "")
+        if key not in self._known:
+            found = of(data := files.read(path))
+            if digest(data) != content:  # it has just been edited
+                return found
+            self._known[key], self._has_news = found, True
+        self._used[key] = self._known[key]
+        return Scan(*self._known[key])
+
+
+class _Graph:
+    """The scans of files, linked by their imports."""
+
+    def __init__(self, resolver: Resolver, scan: Callable[[str], Scan]) -> None:
+        self.resolver, self._scan = resolver, scan
         self._harnesses: dict[str, bool] = {}
         self._before: dict[str, set[str]] = {}
         self._scans: dict[str, Scan] = {}
@@ -103,21 +149,12 @@ class Triage:
         )
 
     def closure(self, path: str) -> set[str]:
-        """A file and all the project files that it may import, directly or not."""
         seen, pending = {path}, [path]
         while pending:
             new = self._imports_of(pending.pop()) - seen
             seen |= new
             pending += new
         return seen
-
-    def scans_to_keep(self) -> dict[str, Any] | None:
-        """None if there is nothing new. Those used least recently go first."""
-        if self._known is None or not self._has_news:
-            return None
-        self._has_news = False
-        older = [item for item in self._known.items() if item[0] not in self._used]
-        return dict([*self._used.items(), *older[:_KEPT_SCANS]])
 
     def _scan_of(self, path: str) -> Scan:
         if path not in self._scans:
@@ -154,18 +191,3 @@ class Triage:
             own = {path for path in paths if (found := self._scan_of(path)).imports or found.passed_on & _CHECKS}
             self._before[folder] = own | self._run_before(above[0]) if above else own
         return self._before[folder]
-
-    def _scan(self, path: str) -> Scan:
-        files = self.resolver.files
-        if self._known is None or not (content := files.digest(path)):
-            return scan(path, files.read(path), self._whitelist_modules)
-        name = path.rpartition(os.sep)[2]
-        key = content[:32] + (name if _is_special(name) else "")
-        if key not in self._known:
-            data = files.read(path)
-            found = scan(path, data, self._whitelist_modules)
-            if digest(data) != content:  # it has just been edited
-                return found
-            self._known[key], self._has_news = found, True
-        self._used[key] = self._known[key]
-        return Scan(*self._known[key])
