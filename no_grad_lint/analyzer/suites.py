@@ -35,6 +35,7 @@ class Suites:
         self._selection = Selection(observer, module, bool(conftests), is_thorough)
         self._subjects: dict[Subject, None] = {}
         self._made: dict[object, list[GradCheck]] = {}  # by likeness
+        self._checks: dict[GradCheck, GradCheck] = {}  # equal ones become one object, which the rules judge once
         self.tested = [each.holder for each in self._selection.suites if type(each.holder) is Class]
         self.classes: dict[Class | Module, OpClass] = {}
 
@@ -71,7 +72,8 @@ class Suites:
             checks = [each for each in checks if not each.no_grad_set or each.no_grad_set.form != "collection"]
         if checks or self._selection.is_op_test(suite):
             span = holder.site.name_span if type(holder) is Class and holder.site else Span(self._module.path)
-            self.classes[holder] = OpClass(suite.name, span, _possible(dict.fromkeys(checks)), tuple(self._subjects))
+            distinct = {id(same := self._checks.setdefault(each, each)): same for each in checks}
+            self.classes[holder] = OpClass(suite.name, span, _possible(distinct.values()), tuple(self._subjects))
         return written
 
     def _repeat_with_leaks(self, suites: list[Suite], written: list[Writes]) -> None:

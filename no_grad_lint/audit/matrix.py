@@ -87,7 +87,7 @@ def build_matrices(evidence: Evidence) -> list[OpMatrix]:
             if op_type is not None:
                 sightings = ops.get(op_type) or ops.setdefault(op_type, _Sightings(evidence.policy(path)))
                 sightings.inputs[backend].update(each for each in inputs or () if each.present)
-    for use in evidence.uses:
+    for use in evidence.distinct_uses:
         if use.check.op_type is not None:
             ops[use.check.op_type].uses.append(use)
     return [_matrix(op_type, ops[op_type], evidence.folders) for op_type in sorted(ops)]

@@ -1,4 +1,4 @@
-"""Parsing and positions. This is the one module that leans on libcst's private parts, so check it on an upgrade."""
+"""Parsing and positions. This is the one module that uses libcst's private API, so check it on an upgrade."""
 
 from __future__ import annotations
 

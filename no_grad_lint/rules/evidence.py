@@ -74,6 +74,11 @@ class Evidence:
         return uses
 
     @cached_property
+    def distinct_uses(self) -> list[Use]:
+        """One for all of a file's that differ in nothing but the class."""
+        return list({(use.file, id(use.check)): use for use in self.uses}.values())
+
+    @cached_property
     def calls(self) -> list[list[Use]]:
         """The uses that pass a set, grouped by call and op."""
         groups: defaultdict[tuple[Span, str], list[Use]] = defaultdict(list)
@@ -92,7 +97,7 @@ class Evidence:
     @cached_property
     def folders(self) -> dict[str, Scope]:
         uses: dict[str, list[Use]] = {os.path.dirname(path): [] for path in self.facts}
-        for use in self.uses:
+        for use in self.distinct_uses:
             uses[use.backend].append(use)
         unsure: defaultdict[str, set[str]] = defaultdict(set)
         for path, facts in self.facts.items():

@@ -42,8 +42,8 @@ def serve(connection: Connection, inherited: list[Connection], files: Files) -> 
     gc.disable()  # it would scan the trees over and over
     sys.setrecursionlimit(_RECURSION_LIMIT)
     threading.stack_size(_STACK_BYTES)
-    # CPython maps and unmaps a small chunk of frames whenever recursion crosses its edge, which costs the
-    # evaluator a fifth of its time. A first frame of just over a megabyte gets a chunk of two.
+    # CPython maps and unmaps a small chunk of frames whenever recursion crosses its edge, which costs an
+    # audit nearly a tenth of its time. A first frame of just over a megabyte gets a chunk of two.
     _answer.__code__ = _answer.__code__.replace(co_stacksize=2**17)
     thread = threading.Thread(target=_answer, args=(connection, files))
     thread.start()
