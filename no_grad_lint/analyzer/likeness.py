@@ -6,6 +6,7 @@ from collections.abc import Container, Iterable
 from functools import lru_cache
 
 from no_grad_lint.frameworks.guards import Guard
+from no_grad_lint.interpreter.exceptions import EXCEPTIONS
 from no_grad_lint.interpreter.machine import Machine
 from no_grad_lint.interpreter.values import (
     ABSENT,
@@ -106,7 +107,9 @@ class _Portrait:
                 self.add(each, is_method)
         elif type(value) is Function:
             self._add_function(value, is_method)
-        elif (type(value) is External and value.is_tame) or (type(value) is Class and value.site is None):
+        elif (type(value) is External and value.is_tame) or (
+            type(value) is Class and value is EXCEPTIONS.get(value.name)
+        ):
             parts.append(value)
         elif type(value) is Descriptor and value.kind == "staticmethod":
             self.add(value.function)
@@ -160,12 +163,8 @@ class _Portrait:
 def _reads(code: form.Define) -> tuple[list[str] | None, list[str] | None]:
     """Its free variables, and the attributes that it uses of its first argument. None where there may be more."""
     effects = effects_of(code.body.statements)
-    if (
-        effects.imports
-        or effects.rebinds
-        or effects.is_reflective
-        or _HIDDEN_STATE & (effects.reads | effects.attributes)
-    ):
+    reaches_further = effects.imports or effects.rebinds or effects.is_reflective
+    if reaches_further or _HIDDEN_STATE & (effects.reads | effects.attributes):
         return None, None
     free = sorted(effects.free(code.signature))
     if not code.signature.positional or form.Define in effects.kinds:

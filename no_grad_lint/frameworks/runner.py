@@ -42,8 +42,12 @@ MODULE_HOOKS = ("setUpModule", "setup_module", "tearDownModule", "teardown_modul
 MAX_ROUNDS = 8  # of running tests again in the state that they leave
 _DATA = (Module, Class, Collection, Dict, tuple, *SCALARS)  # which is no test, whatever its name
 _MONKEYPATCHES = frozenset({"setattr", "delattr", "setitem", "delitem"})
+_BEGINNINGS = ("__init__", "setUp", "setup_method", "setup_function")
 _ENDINGS = ("tearDown", "teardown_method", CLEANUPS)
 _PYTEST_FUNCTIONS = "<module>"  # the name of the suite that holds a module's test functions
+
+# Gets a test, the names of its attributes that are about to be called, and what calls them.
+AfterSetUp = Callable[[Instance, list[str], Callable[[], Writes]], Writes]
 
 
 class Suite(NamedTuple):
@@ -116,10 +120,7 @@ class Runner:
         self._plugins: list[Value] = []  # what the runner may call on any test, in a way that is not followed
         self._started = 0  # by the clock of `Cells.born`
         self.test_name = ""
-        # Gets the test, the names of the attributes that are about to be called, and what calls them.
-        self.after_set_up: Callable[[Instance, list[str], Callable[[], Writes]], Writes] = lambda test, names, run: (
-            run()
-        )
+        self.after_set_up: AfterSetUp = lambda test, names, run: run()
         self.on_repeat: Callable[[], bool] = lambda: False  # asked before tests run again in the state that they leave
 
     def start(self, module: Module, conftests: list[Module]) -> None:
@@ -179,16 +180,9 @@ class Runner:
             self.test_name = ""
             test = Instance(holder) if type(holder) is Class else holder
             names = test_names(holder)
-            self._limited(
-                partial(self._set_up, test, names), test, "__init__", "setUp", "setup_method", "setup_function"
-            )
-            for name in test.data.keys() & names if type(test) is Instance else ():
-                why = Unknown("whether the runner takes a test's method before its `setUp`")
-                self._vm.write(test, name, Either(why, test.data[name], ABSENT))
-            run_each = partial(self._run_each, test, names, began)
-            leaks.update(
-                self.after_set_up(test, [*names, *_ENDINGS], run_each) if type(test) is Instance else run_each()
-            )
+            self._limited(partial(self._set_up, test, names), test, *_BEGINNINGS)
+            rest = partial(self._run_each, test, names, began)
+            leaks.update(self.after_set_up(test, [*names, *_ENDINGS], rest) if type(test) is Instance else rest())
 
         with self._frameworks.guards.of():
             return changes(self._vm.isolated(run), began) | leaks
@@ -220,6 +214,9 @@ class Runner:
         except Raised:
             self._end(test)
             raise
+        for name in filter(test.data.__contains__, names):
+            why = Unknown("whether the runner takes a test's method before its `setUp`")
+            self._vm.write(test, name, Either(why, test.data[name], ABSENT))
         if self._plugins or self._overrides(test.cls):
             self._let_others_act(test)
 
