@@ -82,7 +82,8 @@ def _type(vm: Machine, call: Call) -> Value:
     if len(call.args) != 3:
         if isinstance(first, Unknown):
             return first.another()
-        if _may_stand_in(vm, first, "type"):
+        may_be_a_subclass = type(first) is Dict and any(path.startswith("collections.") for path in vm.externals)
+        if may_be_a_subclass or _may_be_a_tuple(vm, first):
             return Unknown("a type", is_tame=True)
         return first.cls if type(first) is Instance else BUILTINS.get(_TYPES.get(type(first), ""), Unknown("a type"))
     items = items_of(vm, call.args[1])
@@ -93,10 +94,8 @@ def _type(vm: Machine, call: Call) -> Value:
     return make_class(vm, first if isinstance(first, str) else fallback, bases, namespace.data, call)
 
 
-def _may_stand_in(vm: Machine, value: Value, question: str) -> bool:
-    """A dict also stands for its subclasses, and a list of unknown items for such a tuple."""
-    if type(value) is Dict:
-        return question == "type" and any(path.startswith("collections.") for path in vm.externals)
+def _may_be_a_tuple(vm: Machine, value: Value) -> bool:
+    """A tuple of unknown items is kept as a list."""
     return type(value) is List and not isinstance(items_of(vm, value), tuple)
 
 
@@ -116,7 +115,7 @@ def _isinstance(vm: Machine, call: Call) -> Value:
             return not is_ruled_out and vm.question(("isinstance", value, id(kind)), value)
         if type(value) is Instance:
             return (name == "tuple" and bool(special_method(value, "_asdict"))) or _is_subclass(value.cls, kind)
-        if name in ("list", "tuple") and _may_stand_in(vm, value, name):
+        if name in ("list", "tuple") and _may_be_a_tuple(vm, value):
             return Unknown("a type", is_tame=True)
         if name:
             return _TYPES.get(type(value)) == name or (name == "int" and type(value) is bool)

@@ -62,10 +62,9 @@ def require_valid_syntax(path: str, data: bytes) -> None:
 
     CPython's parser is several times as fast as libcst's, so libcst sees only what that rejects, such as newer syntax.
     """
+    rest = "".join(f"async def _():\n{text}\n" for text in _unparsed(module_body(path, data)))
     try:
-        symtable.symtable(
-            "".join(f"async def _():\n{text}\n" for text in _unparsed(module_body(path, data))), "", "exec"
-        )
+        symtable.symtable(rest, "", "exec")
     except (SyntaxError, ValueError, RecursionError, MemoryError):
         parse(path, decode(path, data))
 

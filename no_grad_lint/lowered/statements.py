@@ -135,24 +135,22 @@ class Lowering(ExpressionLowering):
         if isinstance(node, cst.MatchOr):
             tests = [self._pattern(each.pattern, subject) for each in node.patterns]
             return reduce(lambda left, right: form.Logical(False, left, right), tests)
+        if isinstance(node, (cst.MatchList, cst.MatchTuple)) and cst.MatchStar not in map(type, node.patterns):
+            return self._sequence_pattern(node.patterns, subject)
         if isinstance(node, cst.MatchAs):
             test = self._pattern(node.pattern, subject) if node.pattern else Const(True)
             names, value = [node.name] if node.name else [], subject
-        elif isinstance(node, (cst.MatchList, cst.MatchTuple)) and not any(
-            type(x) is cst.MatchStar for x in node.patterns
-        ):
-            test = form.Call(Name(".is_sequence_of"), (subject, Const(len(node.patterns))), (), False, None)
-            for index, each in enumerate(node.patterns):
-                item = form.Subscript(subject, Const(index), None)
-                test = form.Logical(
-                    True, test, self._pattern(cst.ensure_type(each, cst.MatchSequenceElement).value, item)
-                )
-            return test
         else:
             value = test = Opaque("a structural pattern", (subject,))
             names = list(_captures(node))
         bindings = [form.Walrus(Name(self.mangled(name), name), value) for name in names]
         return form.Logical(True, test, form.Display("tuple", tuple(bindings))) if bindings else test
+
+    def _sequence_pattern(self, elements: Sequence[Any], subject: Expression) -> Expression:
+        test: Expression = form.Call(Name(".is_sequence_of"), (subject, Const(len(elements))), (), False, None)
+        for index, each in enumerate(elements):
+            test = form.Logical(True, test, self._pattern(each.value, form.Subscript(subject, Const(index), None)))
+        return test
 
     STATEMENTS: ClassVar[dict[type, Callable[[Lowering, Any], Lowered]]] = {
         cst.AnnAssign: _annotated,
