@@ -110,7 +110,7 @@ def recorder(signature: inspect.Signature, tree: Path, output: IO[str]) -> Calla
     def record(test: Any, *args: Any, **kwargs: Any) -> None:
         arguments = signature.bind_partial(test, *args).arguments | kwargs
         with contextlib.suppress(AttributeError):
-            test.infer_dtype_from_inputs_outputs(test.inputs, test.outputs)
+            test._check_grad_helper()  # which infers the dtype, unless the test has declared a half one
         frames = [each for each in traceback.extract_stack()[::-1] if Path(each.filename).is_relative_to(tree / "test")]
         row = {
             "stack": [f"{Path(each.filename).relative_to(tree)}:{each.lineno}" for each in frames],
