@@ -253,3 +253,11 @@ def test_a_report_that_cannot_be_written_is_no_pass(project):
 def test_a_huge_number_is_named(project, name, text):
     ran = project.write({name: text.format("9" * 5000)}).run(".")
     assert ran.status == 2 and name in ran.err and "too large a number" in ran.err
+
+
+def test_conditions_that_share_their_parts_are_not_unfolded(project):
+    """Each `ok` hangs on the one before in two ways, which makes 2**40 paths through 40 conditions."""
+    step = "ok = bool(np.ones(1)[0] and np.ones(1)[0] and np.ones(1)[0]) if ok else bool(ok or np.ones(1)[0])"
+    project.write({"test_a.py": op_test("ok = bool(np.ones(1)[0])", *[step] * 40, "if ok:", f"    {EXCLUDES_Y}")})
+    ran = project.spawn("check", ".", "--format", "json")
+    assert [each["code"] for each in ran.json["findings"]] == ["NG008"]

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import re
 from collections.abc import Iterator, Sequence
+from functools import lru_cache
 
 from no_grad_lint.frameworks.guards import Guard
 from no_grad_lint.interpreter.attributes import optional_attribute
@@ -100,6 +101,12 @@ def _value_on(truth: Value, device: str) -> bool | None:
     """A truth value on a machine that has only that device beside its CPU; None if that does not decide it."""
     if type(truth) is not Either:
         return truth if type(truth) is bool else truth.on(device) if type(truth) is Capability else None
+    return _choice_on(truth, device)
+
+
+@lru_cache(maxsize=4096)
+def _choice_on(truth: Either, device: str) -> bool | None:
+    """Remembered, as conditions share their parts."""
     holds = _value_on(truth.condition, device)
     if holds is not None:
         return _value_on(truth.yes if holds else truth.no, device)

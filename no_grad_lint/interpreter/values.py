@@ -174,11 +174,13 @@ def without(value: Value, unwanted: Value) -> Value:
 
 def unknowns_behind(value: Value) -> Iterator[Unknown]:
     """What a truth value, or a condition, hangs on."""
-    if isinstance(value, Unknown):
-        yield value
-    elif type(value) is Either:
-        for part in (value.condition, value.yes, value.no):
-            yield from unknowns_behind(part)
+    pending, seen = [value], set()  # conditions share their parts, and would unfold without end
+    while pending:
+        if isinstance(value := pending.pop(), Unknown):
+            yield value
+        elif type(value) is Either and value not in seen:
+            seen.add(value)
+            pending += value.no, value.yes, value.condition
 
 
 def objects_in(values: Iterable[Value]) -> tuple[Value, ...]:
