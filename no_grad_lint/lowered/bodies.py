@@ -14,7 +14,7 @@ from no_grad_lint.lowered.form import Block, Body, Define, DefineClass, Flow, Pl
 from no_grad_lint.lowered.parser import Parsed, Tree, parse
 from no_grad_lint.lowered.statements import Lowering
 from no_grad_lint.source.skeleton import skeleton_of
-from no_grad_lint.source.split import Suite, split
+from no_grad_lint.source.split import Suite, indent_of, split
 from no_grad_lint.source.text import COMMENT_OR_STRING, MAX_PARSED_BYTES, Unreadable, decode, too_large
 
 MAX_NESTING = 200  # CPython's own limit on brackets
@@ -147,4 +147,4 @@ def _parse_together(path: str, suite: Suite, texts: list[str], line: int) -> Non
             parse(path, "\n".join(suite.lines))  # for the error's true place
         raise
     for text, node in zip(texts, nodes, strict=True):
-        _trees[text] = Tree(node, module, text[: -len(text.lstrip(" \t"))])
+        _trees[text] = Tree(node, module, indent_of(text))

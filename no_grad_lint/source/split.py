@@ -48,7 +48,7 @@ class Suite(NamedTuple):
                 if code != "pass":
                     yield first, "\n".join(lines[first - 1 : last]), None
             elif code[-1] == ":" and code.startswith(_DEFINITIONS):
-                indent = _indent_of(lines[first - 1])
+                indent = indent_of(lines[first - 1])
                 yield first, "\n".join([*lines[first - 1 : last], f"{indent} pass"]), Suite(lines, logical[start:index])
             else:
                 yield first, "\n".join(lines[first - 1 : logical[index - 1][1]]), None
@@ -81,12 +81,12 @@ def split(text: str) -> Suite | None:
     lines = "".join([*kept, text[start:]]).split("\n")
     for index, (first, last, depth, code) in enumerate(logical):
         if code == '"':  # a docstring
-            lines[first - 1 : last] = [_indent_of(lines[first - 1]) + "pass", *[""] * (last - first)]
+            lines[first - 1 : last] = [indent_of(lines[first - 1]) + "pass", *[""] * (last - first)]
             logical[index] = first, first, depth, "pass"
     return Suite(lines, logical)
 
 
-def _indent_of(line: str) -> str:
+def indent_of(line: str) -> str:
     return line[: -len(line.lstrip(" \t"))]
 
 
