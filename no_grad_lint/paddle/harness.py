@@ -131,6 +131,11 @@ def stem(path: str) -> str:
     return os.path.basename(path).removesuffix(".py")
 
 
+def is_private_to_a_backend(module: str) -> bool:
+    """Whether a module decides how tests are judged, so that another backend's copy of it says nothing."""
+    return "op_test" in module or module == WHITELIST_MODULE
+
+
 def is_harness(path: str, data: bytes) -> bool:
     """Whether a file is part of the harness, not merely a helper with `op_test` in its name."""
     name = stem(path)

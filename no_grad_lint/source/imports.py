@@ -10,7 +10,7 @@ import os
 import re
 import sys
 from collections import defaultdict
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from functools import cached_property, lru_cache
 from itertools import takewhile
 
@@ -23,6 +23,9 @@ LIBRARIES = frozenset({"numpy", "paddle", "parameterized", "pytest", "scipy", *s
 PathEdit = tuple[str, str]
 
 _PATH_EDIT = re.compile(rb"sys\.path\.(append|insert)\(((?:[^()]|\((?:[^()]|\((?:[^()]|\([^()]*\))*\))*\))*)\)")
+_PATH_EXTENSION = re.compile(rb"sys\.path(?:(\[0?:0\] *= *| *= *(?=\[))|\.extend\(| *\+= *)\s*[\[(]([^\]]*)")
+_LIST_ITEM = re.compile(rb"(?:[^,()]|\((?:[^()]|\([^()]*\))*\))+")
+_TEST_FOLDERS = frozenset({"test", "tests"})
 _BLANK_LINE = re.compile(rb"\n\r?\n(?=\S)")
 _QUOTED = re.compile(rb"""["']([^"'\0\r\n]+)["']""")
 
@@ -35,20 +38,35 @@ def is_library(module: str) -> bool:
 
 
 def path_edits(data: bytes) -> list[PathEdit]:
-    """Each `sys.path.append` or `insert`, with the string literals among its arguments joined into a path."""
-    if (last := data.rfind(b"sys.path.")) < 0:
+    """Each folder that is inserted into `sys.path` or appended to it, as its string literals joined into a path."""
+    if (last := data.rfind(b"sys.path")) < 0:
         return []
     end = _BLANK_LINE.search(data, last)  # the rest is not worth clearing of comments
-    calls = _PATH_EDIT.findall(code_of(data[: end.end()] if end else data))
-    edits = [(method.decode(), os.fsdecode(b"/".join(_QUOTED.findall(arguments)))) for method, arguments in calls]
+    code = code_of(data[: end.end()] if end else data)
+    additions = [(method.decode(), arguments) for method, arguments in _PATH_EDIT.findall(code)]
+    for assignment, listed in _PATH_EXTENSION.findall(code):
+        items = _LIST_ITEM.findall(listed)
+        if assignment:
+            additions += [("insert", item) for item in reversed(items)]
+        else:
+            additions += [("append", item) for item in items]
+    edits = [(method, os.fsdecode(b"/".join(_QUOTED.findall(expression)))) for method, expression in additions]
     return [(method, tail.lstrip("/")) for method, tail in edits if tail]
 
 
 class Resolver:
+    """`is_private` tells, by a module's name, that one backend must never get it from another."""
+
     def __init__(
-        self, files: Files, root: str, import_roots: Sequence[str] = (), never_sought: frozenset[str] = frozenset()
+        self,
+        files: Files,
+        root: str,
+        import_roots: Sequence[str] = (),
+        never_sought: frozenset[str] = frozenset(),
+        is_private: Callable[[str], bool] = lambda name: False,
     ) -> None:
         self._never_sought = never_sought
+        self._is_private = is_private
         self.files = files
         self.root = root
         self.walker = Walker(files, root)
@@ -149,11 +167,15 @@ class Resolver:
         if "tests" in parts[:-1]:  # a package path that has not always matched the folders
             parts = parts[-1:]
         ending = os.sep + os.path.join(*parts)
-        candidates = [
+        namesakes = [
             path
             for path in self._modules_by_name.get(parts[-1], ())
-            if _module_path(path).endswith(ending) and self.files.is_file(path) and not self.is_in_paddle(path)
+            if _module_path(path).endswith(ending) and not self.is_in_paddle(path)
         ]
+        # A dangling link counts here: it stands for a module of a submodule that is not checked out.
+        candidates = [path for path in namesakes if not self._is_in_another_backend(path, folder)]
+        if not candidates and not self._is_private(parts[-1]):
+            candidates = namesakes
         here = folder.split(os.sep)
 
         def distance(path: str) -> tuple[int, int, str]:
@@ -161,7 +183,17 @@ class Resolver:
             shared = takewhile(lambda pair: pair[0] == pair[1], zip(here, there, strict=False))
             return -len(list(shared)), len(there), path
 
-        return min(candidates, key=distance, default=None)
+        return min(filter(self.files.is_file, candidates), key=distance, default=None)
+
+    def _is_in_another_backend(self, path: str, folder: str) -> bool:
+        """Backends lie side by side, in `backends/` or in another folder below the root, each with its own tests."""
+        parent = os.path.commonpath([path, folder])
+        if parent in (folder, os.path.dirname(path)) or not is_within(os.path.dirname(parent), self.root):
+            return False
+        if os.path.basename(parent) == "backends":
+            return True
+        branches = (os.path.join(parent, os.path.relpath(each, parent).split(os.sep)[0]) for each in (path, folder))
+        return all(self.files.folders_among(branch, _TEST_FOLDERS) for branch in branches)
 
     def is_in_paddle(self, path: str) -> bool:
         """Whether a file is part of the library, whose source a checkout of Paddle has too. It is never evaluated."""
