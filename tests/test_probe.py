@@ -320,3 +320,19 @@ def test_without_an_api_the_issue_says_why_there_is_no_script(lab):
 def test_bad_flags(lab, args, cause):
     ran = plant(lab).run("probe", "unit", *args)
     assert ran.status == 2 and cause in ran.err
+
+
+def test_repro_replaces_no_file_and_follows_no_link(lab):
+    def issue():
+        return lab.path / probe(lab, "--repro", "found").json["faults"][0]["issue"]
+
+    plant(lab, 'gradients["X"] = np.zeros(3)')
+    first = issue()
+    text = first.read_text()
+    assert issue() == first
+    first.write_text("my notes")
+    second = issue()
+    assert (first.read_text(), second.read_text()) == ("my notes", text)
+    second.unlink()
+    second.symlink_to(lab.path / "elsewhere.md")
+    assert issue().read_text() == text and not (lab.path / "elsewhere.md").exists()

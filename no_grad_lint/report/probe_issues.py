@@ -5,7 +5,6 @@ from __future__ import annotations
 import os
 import re
 from collections.abc import Iterator
-from pathlib import Path
 from typing import NamedTuple
 
 from no_grad_lint.model.errors import LintError
@@ -15,6 +14,7 @@ from no_grad_lint.probe.results import Fault, ProbeResult, Script
 from no_grad_lint.report.blocks import Block, Code, Heading, Prose
 from no_grad_lint.report.markdown import to_markdown
 from no_grad_lint.report.probe_failures import approval, command, doing, regression_test, where
+from no_grad_lint.source.writing import write_new_files
 
 
 class Files(NamedTuple):
@@ -35,19 +35,16 @@ def require_folder(folder: str) -> None:
 def write_issues(result: ProbeResult, folder: str) -> dict[Fault, Files]:
     """A name has a hyphen, so that no script can be imported in place of a module, such as its neighbour `select`."""
     written: dict[Fault, Files] = {}
-    stems: set[str] = set()
+    taken: set[str] = set()
     for fault in result.faults:
-        first = fault.runs[0]
+        first, script = fault.runs[0], result.scripts[fault]
         words = (fault.op_type, first.trial.name if first.trial else str(first.action), first.outcome.verdict)
-        stem = base = re.sub(r"[^\w-]", "_", "-".join(words))
-        while stem in stems:
-            stem = f"{base}-{len([each for each in stems if each.startswith(base)]) + 1}"
-        stems.add(stem)
-        script, path = result.scripts[fault], os.path.join(folder, stem)
-        written[fault] = Files(f"{path}.md", f"{path}.py" if isinstance(script, Script) else None)
-        Path(f"{path}.md").write_text(to_markdown(_issue(result, fault, script)), "utf-8")
+        texts = {".md": to_markdown(_issue(result, fault, script))}
         if isinstance(script, Script):
-            Path(f"{path}.py").write_text(script.text, "utf-8")
+            texts[".py"] = script.text
+        stem = write_new_files(os.path.join(folder, re.sub(r"[^\w-]", "_", "-".join(words))), texts, taken)
+        taken.add(stem)
+        written[fault] = Files(f"{stem}.md", f"{stem}.py" if ".py" in texts else None)
     return written
 
 

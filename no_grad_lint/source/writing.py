@@ -1,12 +1,13 @@
-"""Writes fixes to files."""
+"""Writes fixes and reports to files, without destroying what a user has there."""
 
 from __future__ import annotations
 
 import contextlib
+import itertools
 import os
 import shutil
 import tempfile
-from collections.abc import Mapping
+from collections.abc import Container, Mapping
 
 from no_grad_lint.model.errors import LintError
 from no_grad_lint.model.wording import listing
@@ -31,6 +32,34 @@ def write_changes(changes: Changes) -> None:
     except (OSError, Unreadable) as error:
         done = f"Already fixed: {listing(written, most=len(written))}" if written else "No file was changed"
         raise LintError(f"cannot fix {relative(path)}: {error}. {done}.") from None
+
+
+def write_new_files(stem: str, texts: Mapping[str, str], taken: Container[str] = ()) -> str:
+    """Write each text to the stem plus its suffix, and return the stem. No file is replaced, and no link followed.
+
+    If one of the names is that of a link, or of a file that says something else, the stem gets a number.
+    """
+    contents = {suffix: text.encode() for suffix, text in texts.items()}
+    stems = itertools.chain([stem], (f"{stem}-{number}" for number in itertools.count(2)))
+    free = next(
+        each
+        for each in stems
+        if each not in taken and all(_is_free_for(each + suffix, data) for suffix, data in contents.items())
+    )
+    for suffix, data in contents.items():
+        if not os.path.lexists(free + suffix):
+            with open(free + suffix, "xb") as file:
+                file.write(data)
+    return free
+
+
+def _is_free_for(path: str, data: bytes) -> bool:
+    if not os.path.lexists(path):
+        return True
+    try:
+        return not os.path.islink(path) and read_bytes(path) == data
+    except Unreadable:
+        return False
 
 
 def _write(path: str, before: bytes, after: bytes) -> None:
