@@ -1,3 +1,3 @@
 """Checks how PaddlePaddle operator tests use `no_grad_set`, from source alone."""
 
-__version__ = "0.1.0"
+__version__ = "0.2.0"

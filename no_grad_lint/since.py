@@ -7,6 +7,7 @@ from collections.abc import Mapping, Sequence
 from dataclasses import replace
 
 from no_grad_lint.check import CheckResult, Comparison, NewEntry, check
+from no_grad_lint.model.findings import Finding
 from no_grad_lint.project.git import Repository
 from no_grad_lint.project.policy import Options
 from no_grad_lint.review.findings import NewFindings, new_findings
@@ -53,5 +54,10 @@ def _result(found: NewFindings, revision: str, *, counts_all: bool = False) -> C
         found.check,
         failed=found.check.failed or bool(found.closed),
         since=Comparison(revision, found.merge_base, found.files_changed, found.old, counts_all, found.fixed, entries),
-        notes=found.notes,
+        notes=[*found.notes, *map(_approval_ahead, found.silenced)],
     )
+
+
+def _approval_ahead(silenced: Finding) -> str:
+    place = f"{relative(silenced.span.path)}:{silenced.span.line}"
+    return f"The comment that silences NG008 at {place} will need approval, as a whitelist entry does."

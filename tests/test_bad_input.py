@@ -167,7 +167,7 @@ def test_odd_directory_entries_do_not_stop_the_walk(project):
     os.mkfifo("fifo.py")
     ran = project.spawn(".", "--format", "json")
     assert [each["path"] for each in ran.json["findings"]] == ["x.py/test_a.py"]
-    assert [each["path"] for each in ran.json["summary"]["skipped"]] == ["dangling.py", "fifo.py", "self.py"]
+    assert [each["path"] for each in ran.json["summary"]["skipped"]] == ["dangling.py", "fifo.py", "self.py", "loop"]
     assert project.codes("fifo.py") == ["NG009"]
 
 

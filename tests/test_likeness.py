@@ -6,6 +6,7 @@ from conftest import op_test
 from no_grad_lint.analyzer.file import analyze
 from no_grad_lint.frameworks.runner import Runner
 from no_grad_lint.interpreter.values import Instance
+from no_grad_lint.model.naming import PytestNames
 from no_grad_lint.paddle.harness import TEST_ATTRIBUTES
 from no_grad_lint.source.files import Files
 from no_grad_lint.source.imports import Resolver
@@ -31,7 +32,7 @@ class Brain(Base):
 
 def facts_of(project, text):
     project.write({"test_a.py": text})
-    return analyze(str(project.path / "test_a.py"), Resolver(Files(), str(project.path)), (), (), is_thorough=True)
+    return analyze(str(project.path / "test_a.py"), Resolver(Files(), str(project.path)), (), (), PytestNames(), True)
 
 
 def test_only_classes_that_differ_in_nothing_that_is_read_share_their_checks(project):

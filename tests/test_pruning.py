@@ -147,3 +147,48 @@ def test_the_frameworks_own_source_is_no_test(tree, path):
     tree.write({"lib/backward.py": library, "tools/port.py": "print('OpTest, skip_check_grad_ci')\n"})
     assert tree.write({WHITELIST: whitelist(["kron", "a"], ["mul"])}).run("audit", path, "--fix").status == 0
     assert content(tree) == whitelist(["kron"], ["mul"]).encode()
+
+
+@pytest.mark.parametrize(
+    ("old", "new"),
+    [
+        ("def test_it(self):", "def test_it(self):\n        self.skipTest('flaky')"),
+        ("def test_it(self):", "def test_it(self):\n        raise unittest.SkipTest('flaky')"),
+        ("def test_it(self):", "def test_it(self):\n        pytest.skip('flaky')"),
+        ("def setUp(self):", "def setUp(self):\n        self.skipTest('flaky')"),
+        ("    def setUp(", "    @classmethod\n    def setUpClass(cls): raise unittest.SkipTest\n    def setUp("),
+        ("class TestOp", "raise unittest.SkipTest\nclass TestOp"),
+        ("    def test_it", "    @unittest.skip('flaky')\n    def test_it"),
+    ],
+    ids=["skipTest", "SkipTest", "pytest.skip", "in setUp", "in setUpClass", "in the module", "decorator"],
+)
+def test_a_skipped_test_keeps_its_entry(project, old, new):
+    project.write({"test_a.py": "import pytest, unittest\n" + op_test(EXCLUDES_Y, op="kron").replace(old, new)})
+    assert project.run("audit", ".", "--fix").status == 0
+    assert content(project).decode() == whitelist(["kron"])
+
+
+def test_each_skipped_subclass_keeps_the_entry_of_its_own_op(project):
+    source = op_test("self.skipTest('flaky')", EXCLUDES_Y, op="kron")
+    source += "class TestMul(TestOp):\n    def setUp(self): self.op_type = 'mul'\n"
+    assert project.write({"test_a.py": source}).run("audit", ".", "--fix").status == 0
+    assert content(project).decode() == whitelist(["kron"], ["mul"])
+
+
+def test_a_linked_folder_with_tests_is_named_and_stops_the_fix(project):
+    project.write({"../device/deep/test_a.py": op_test(EXCLUDES_Y, op="kron"), "test_b.py": op_test()})
+    os.symlink("../device", "device")
+    assert "Skipped as a linked folder: device." in project.run(".").out
+    ran = project.run("audit", ".", "--fix")
+    assert ran.status == 2 and "linked folder `device`" in ran.err
+    assert content(project).decode() == whitelist(["kron"], ["mul"])
+    assert "linked folder" not in project.run(".", "device").out
+    assert project.run("audit", ".", "device", "--fix").status == 0
+    assert content(project).decode() == whitelist(["kron"])
+
+
+@pytest.mark.parametrize(("target", "status"), [("../data", 0), (".", 0), ("cpu", 0), ("../not_checked_out", 2)])
+def test_a_link_stops_the_fix_only_where_unseen_tests_may_lie(tree, target, status):
+    tree.write({"../data/prepare.py": ""})
+    os.symlink(target, "link")
+    assert tree.run("audit", ".", "--fix").status == status

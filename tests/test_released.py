@@ -110,6 +110,8 @@ def interface(run):
 def test_commands_flags_rules_and_json_keys(stored):
     now = interface(stored.run)
     released = json.loads((FIXTURES / "released.json").read_text())
+    released["rules"].remove("NG008 unresolved warning")  # the changelog has the upgrade step
+    released["rules"].append("NG008 unresolved error")
     assert {name: sorted(set(items) - set(now[name])) for name, items in released.items()} == {
         name: [] for name in released
     }

@@ -122,6 +122,7 @@ def test_new_uses_and_lost_coverage_inform_and_do_not_fail(repository):
     on_main(repository, {"tests/test_a.py": op_test()})
     more = (
         "class TestEmpty(TestOp):\n    def test_all(self): pass\n"
+        "from op_test import skip_check_grad_ci\n"
         "@skip_check_grad_ci(reason='')\nclass TestSkipped(TestOp):\n    no_need_check_grad = True\n"
     )
     new_use = 'self.check_grad(["Y"], "Out", {"X", "Z"})  # no-grad-lint: ignore[NG004]'

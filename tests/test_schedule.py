@@ -8,6 +8,7 @@ import pytest
 
 from no_grad_lint.project.schedule import Schedule
 from no_grad_lint.source.files import Files
+from no_grad_lint.source.imports import Resolver
 
 GLOB = """file(GLOB OPS RELATIVE "${CMAKE_CURRENT_SOURCE_DIR}" "test_*.py")
 string(REPLACE ".py" "" OPS "${OPS}")
@@ -57,7 +58,7 @@ CASES = [
 
 def slot(project, files, name="test_a.py"):
     project.write({"test_a.py": "", "test_b.py": ""} | files)
-    return Schedule(Files(), str(project.path)).slot(str(project.path / name))
+    return Schedule(Resolver(Files(), str(project.path))).slot(str(project.path / name))
 
 
 @pytest.mark.parametrize(("text", "builds", "is_conditional"), CASES)
@@ -95,11 +96,43 @@ def test_the_line_that_drops_a_test_is_named(project, text):
         ({"CMakeLists.txt": GLOB + LOOP}, False),
         ({"CMakeLists.txt": GLOB + LOOP + "include(more.cmake)"}, True),
         ({"CMakeLists.txt": "add_library(x x.cc)"}, True),
-        ({"CMakeLists.txt": GLOB + LOOP, "test_a.py": "from base import TestOp"}, True),
     ],
 )
 def test_a_file_that_cmake_does_not_name(project, files, runs):
     assert bool(slot(project, {"base.py": ""} | files, "base.py").builds) == runs
+
+
+@pytest.mark.parametrize(
+    ("importers", "runs"),
+    [
+        ({}, False),
+        ({"test_b.py": "from test_a import TestOp"}, True),
+        ({"test_b.py": "from test_a import (\n    helper,  # why\n    TestOp as Base,\n)"}, True),
+        ({"test_b.py": "from test_a import *"}, True),
+        ({"test_b.py": "try:\n    from test_a import TestOp\nexcept ImportError:\n    pass"}, True),
+        ({"test_b.py": "from helper import Base", "helper.py": "from test_a import TestOp as Base"}, True),
+        ({"other/test_c.py": "from test_a import TestOp"}, True),
+        ({"other/helper.py": "from test_a import TestOp"}, False),
+        ({"test_b.py": "from test_a import helper, TestOther"}, False),
+        ({"test_b.py": "import test_a"}, False),
+        ({"test_b.py": "# from test_a import TestOp"}, False),
+        ({"test_b.py": "from test_a import TestOp\ndel TestOp"}, False),
+        ({"test_b.py": "from test_a import TestOp\nclass TestOp(TestOp): pass"}, False),
+        ({"test_b.py": "def helper():\n    from test_a import TestOp"}, False),
+        ({"test_b.py": "if __name__ == '__main__':\n    from test_a import TestOp"}, False),
+    ],
+)
+def test_a_class_of_a_dropped_file_runs_where_it_is_imported(project, importers, runs):
+    project.write({"CMakeLists.txt": GLOB + DROP + LOOP, "test_a.py": "", "test_b.py": ""} | importers)
+    schedule = Schedule(Resolver(Files(), str(project.path)))
+    assert schedule.class_slot(str(project.path / "test_a.py"), "TestOp").builds == (EVERY if runs else ())
+
+
+def test_an_imported_class_runs_in_the_builds_of_its_importer(project):
+    cmake = GLOB + DROP + "\n" + under("NOT WITH_GPU", "list(REMOVE_ITEM OPS test_b)") + LOOP
+    project.write({"CMakeLists.txt": cmake, "test_a.py": "", "test_b.py": "from test_a import TestOp"})
+    schedule = Schedule(Resolver(Files(), str(project.path)))
+    assert schedule.class_slot(str(project.path / "test_a.py"), "TestOp").reach == (("gpu",), 0)
 
 
 @pytest.mark.parametrize(

@@ -14,7 +14,8 @@ LISTED = "NEED_FIX_FP64_CHECK_GRAD_THRESHOLD_OP_LIST = ['svd']"
 def strength_of(project, op="mv", **setting):
     file = str(project.write({"test_a.py": ""}).path / "test_a.py")
     check = GradCheck(Span(file), Span(file), op, (), (), ("X",), None, False, setting=Setting(**setting))
-    return strength(check, file, Policies(Options(), Files()).at(str(project.path)))
+    policy = Policies(Options(), Files()).at(str(project.path))
+    return strength(check, policy.schedule.slot(file), policy)
 
 
 @pytest.mark.parametrize(

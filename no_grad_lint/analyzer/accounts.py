@@ -5,29 +5,38 @@ from __future__ import annotations
 from collections.abc import Iterable
 
 from no_grad_lint.analyzer.syntax import is_check_call, nodes_of, set_sites
+from no_grad_lint.frameworks.guards import Guards
 from no_grad_lint.interpreter.machine import Machine
 from no_grad_lint.interpreter.values import Class, Function, Module, Unknown
 from no_grad_lint.lowered import form
 from no_grad_lint.lowered.form import Site
-from no_grad_lint.model.facts import PlainCall, Remark, Span
+from no_grad_lint.model.facts import Doubt, PlainCall, Reach, Remark, Span
 from no_grad_lint.paddle.harness import mentions_a_check
 
 
 class Accounts:
-    def __init__(self, vm: Machine, is_thorough: bool) -> None:
-        self._vm, self._is_thorough = vm, is_thorough
-        self._passed_over: set[form.Define] = set()
-        self.doubts: dict[Span, Remark] = {}  # where a set may be passed in a way that was not followed
-        self.lost_checks: dict[Span, Remark] = {}  # the same for the checks that pass none
+    def __init__(self, vm: Machine, guards: Guards, is_thorough: bool) -> None:
+        self._vm, self._guards, self._is_thorough = vm, guards, is_thorough
+        self._passed_over: set[tuple[form.Define, Reach]] = set()
+        self.doubts: dict[Span, list[Doubt]] = {}
+        self.lost_checks: dict[Span, Remark] = {}  # where a check that passes no set may run unfollowed
 
-    def doubt(self, site: Site | None, reason: str) -> None:
-        if site is not None:
-            self.doubts.setdefault(site.name_span, Remark(site.name_span, reason))
+    def doubt(self, site: Site | None, reason: str, *, op_type: str | None = None, is_op_test: bool = True) -> None:
+        """Note that a set may be passed at a site. Of doubts that differ only in their reason, the first is kept."""
+        if site is None:
+            return
+        reach = self._guards.reach(self._vm)
+        if reach == "may run" and not is_op_test:
+            reach = "skipped"
+        known = self.doubts.setdefault(site.name_span, [])
+        if not any((each.reach, each.op_type) == (reach, op_type) for each in known):
+            known.append(Doubt(site.name_span, reason, reach, op_type))
 
     def pass_over(self, function: Function, why: Unknown) -> None:
-        if function.code in self._passed_over:
+        key = function.code, self._guards.reach(self._vm)
+        if key in self._passed_over:
             return
-        self._passed_over.add(function.code)
+        self._passed_over.add(key)
         for found in set_sites(function.code.body, function.origin):
             self.doubt(found.site, why.reason)
         for site, _ in nodes_of(function.code.body, mentions_a_check, function.origin) if self._is_thorough else ():

@@ -33,7 +33,8 @@ from no_grad_lint.model.facts import GradCheck, Names, NoGradSet, Remark, Span
 from no_grad_lint.paddle.api import Place
 from no_grad_lint.paddle.harness import CHECKS
 from no_grad_lint.paddle.library import is_unrecognized
-from no_grad_lint.paddle.precision import settle_dtype
+from no_grad_lint.paddle.precision import peek_dtype, settle_dtype
+from no_grad_lint.paddle.xpu_harness import is_xpu_test, why_xpu_returns_early
 
 UNRECOGNIZED = "whether the `{}` of `{}` is the harness's; if it is, name that class in `harness-classes`"
 
@@ -99,7 +100,10 @@ class CheckLog:
             return
         inputs = vm.recall(test, describe_inputs) if type(test) is Instance else None
         outputs = vm.recall(test, output_names) if type(test) is Instance else ()
-        dtype, is_bfloat16 = settle_dtype(vm, test)
+        refusal = None
+        if type(test) is Instance and method != "get_grad_with_place" and is_xpu_test(test):
+            refusal = why_xpu_returns_early(vm, test, self._test_name())
+        dtype, is_bfloat16 = peek_dtype(vm, test) if refusal and type(test) is Instance else settle_dtype(vm, test)
         no_grad_set = None if value is None else _describe_set(vm, value)
         if no_grad_set and no_grad_set.form == "collection":
             lost = (each.reason for each in unknowns_behind(is_bfloat16) if not each.is_free)
@@ -120,7 +124,8 @@ class CheckLog:
                 op_origin=None if value is None else _origin(op_type),
                 op_unset=op_type is ABSENT or op_type is None,
                 shifted=type(checked) is Place,
-                setting=describe_setting(vm, method, call, dtype, self._guards.in_force, span),
+                setting=describe_setting(vm, method, call, dtype, self._guards.in_force, span, refusal),
+                reach=self._guards.reach(vm),
             )
         )
 

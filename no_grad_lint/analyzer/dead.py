@@ -2,32 +2,66 @@
 
 from __future__ import annotations
 
-from collections.abc import Collection, Iterator
+from collections.abc import Collection, Iterator, Mapping
 
 from no_grad_lint.analyzer.syntax import Found, is_check_call, nodes_of
 from no_grad_lint.interpreter.machine import Machine
-from no_grad_lint.interpreter.values import Class, Module
+from no_grad_lint.interpreter.values import Class, Function, Module
 from no_grad_lint.lowered import form
 from no_grad_lint.lowered.form import Define, DefineClass, Site
-from no_grad_lint.model.facts import Remark
-from no_grad_lint.paddle.harness import mentions_a_check
+from no_grad_lint.model.facts import DeadCheck, GradCheck, OpClass, Remark
+from no_grad_lint.paddle.harness import CHECKS, mentions_a_check
 
 
 def dead_checks(
-    vm: Machine, module: Module, op_classes: Collection[Class], tested: Collection[Class], reached: Collection[Site]
-) -> Iterator[Remark]:
+    vm: Machine,
+    module: Module,
+    op_classes: Collection[Class],
+    tested: Mapping[Class, OpClass],
+    reached: Collection[Site],
+) -> Iterator[DeadCheck]:
     """`op_classes` are all that were made, and `tested` those that were run. A mixin is left to its subclasses."""
     made = {cls.site: cls for cls in op_classes}
     in_use = {holder.site for cls in tested for holder in cls.mro}
     entered = {each.code for each in vm.entered}
     for found in nodes_of(module.body, mentions_a_check):
-        if is_check_call(found.site.node) and found.site not in reached and len(found.within) > 1:
+        call = found.site.node
+        if type(call) is form.Call and is_check_call(call) and found.site not in reached and len(found.within) > 1:
             *_, holder, method = found.within
             if holder in made and type(method.node) is Define and type(holder.node) is DefineClass:
-                is_run = holder in in_use
-                text = _why(holder.node, method.node, method.node in entered) if is_run else _if_replaced(module, found)
+                is_run, is_entered = holder in in_use, method.node in entered
+                text = _why(holder.node, method.node, is_entered) if is_run else _if_replaced(module, found)
                 if text:
-                    yield Remark(found.site.name_span, text)
+                    others = list(_checks_made_by(method, tested)) if is_entered else []
+                    yield DeadCheck(Remark(found.site.name_span, text), _is_redundant(call, others))
+
+
+def _checks_made_by(method: Site, tested: Mapping[Class, OpClass]) -> Iterator[GradCheck]:
+    """Yield the checks that a method does get to, in its own body or, if it is a test, through helpers."""
+    assert type(method.node) is Define
+    calls = {
+        site.name_span
+        for site, _ in nodes_of(method.node.body, mentions_a_check, method.origin)
+        if is_check_call(site.node)
+    }
+    for cls, facts in tested.items():
+        member = next((each.data[method.node.name] for each in cls.mro if method.node.name in each.data), None)
+        is_own_test = type(member) is Function and member.code is method.node
+        for check in facts.checks:
+            if check.span in calls or (is_own_test and check.test == method.node.name):
+                yield check
+
+
+def _is_redundant(call: form.Call, others: list[GradCheck]) -> bool:
+    """Whether other checks cover the inputs that a dead call names, as far as it spells them out."""
+    position = len(CHECKS[call.name]) - 3
+    given = [each.value for each in call.keywords if each.name == "inputs_to_check"] or call.args[
+        position : position + 1
+    ]
+    names = {node.value for argument in given for node in form.descend(argument) if type(node) is form.String}
+    if any(check.checked is None for check in others):
+        return True
+    return bool(others) and names <= {name for check in others for name in check.checked or ()}
 
 
 def _is_redefined(node: Define | DefineClass, body: form.Body) -> bool:

@@ -15,6 +15,7 @@ from no_grad_lint.interpreter.modules import run_module
 from no_grad_lint.interpreter.values import Class
 from no_grad_lint.lowered.bodies import require_valid_syntax
 from no_grad_lint.model.facts import FileFacts, Import, Remark, Span
+from no_grad_lint.model.naming import PytestNames
 from no_grad_lint.source.imports import Resolver
 from no_grad_lint.source.text import Unreadable
 
@@ -24,10 +25,11 @@ def analyze(
     resolver: Resolver,
     harness_classes: Collection[str],
     whitelist_modules: Collection[str],
+    pytest_names: PytestNames,
     is_thorough: bool,
 ) -> FileFacts:
     """Unless `is_thorough`, only the facts that the rules need."""
-    observer = Observer(resolver, harness_classes, whitelist_modules, is_thorough)
+    observer = Observer(resolver, harness_classes, whitelist_modules, pytest_names, is_thorough)
     try:
         facts = _facts_of(path, observer, is_thorough)
     except Unreadable as error:
@@ -47,7 +49,7 @@ def _facts_of(path: str, observer: Observer, is_thorough: bool) -> FileFacts:
     facts = FileFacts(
         classes=tuple(suites.classes.values()),
         whitelist_edits=observer.watch.edits_in(module),
-        limits=tuple(each for _, each in sorted(accounts.doubts.items())),
+        limits=tuple(doubt for span in sorted(accounts.doubts) for doubt in accounts.doubts[span]),
         unreadable=tuple(dict.fromkeys(error.remark for error in vm.unreadable)),
         ignores=tuple(x for each in vm.modules for x in ignore_comments(each, vm.resolver.files.read(each))),
         plain_calls=plain_calls(module),
@@ -61,10 +63,11 @@ def _facts_of(path: str, observer: Observer, is_thorough: bool) -> FileFacts:
     op_classes = list(filter(observer.library.harness.is_op_test, vm.classes))
     reached = {site.name_span for site in observer.log.reached} if accounts.lost_checks else set()
     dead = dead_checks(vm, module, op_classes, tested, observer.log.reached)
+    unfollowed = accounts.lost_checks.keys() | accounts.doubts.keys()
     return replace(
         facts,
         lost_checks=tuple(each for span, each in accounts.lost_checks.items() if span not in reached),
-        dead_checks=tuple(x for x in dead if x.span not in accounts.lost_checks and x.span not in accounts.doubts),
+        dead_checks=tuple(check for check in dead if check.cause.span not in unfollowed),
         dodges=find_dodges(module, tested),
         higher_order=observer.higher_order.checks(module),
     )

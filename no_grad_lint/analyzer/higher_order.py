@@ -5,8 +5,10 @@ from __future__ import annotations
 from collections.abc import Iterator
 
 from no_grad_lint.analyzer.syntax import nodes_of
+from no_grad_lint.frameworks.guards import Guards
+from no_grad_lint.interpreter.attributes import optional_attribute
 from no_grad_lint.interpreter.machine import Machine
-from no_grad_lint.interpreter.values import ITEMS, Call, Collection, External, Module, Value, alternatives
+from no_grad_lint.interpreter.values import ITEMS, Call, Collection, External, Instance, Module, Value, alternatives
 from no_grad_lint.lowered import form
 from no_grad_lint.model.facts import HigherOrderCheck, Span
 from no_grad_lint.paddle.api import Tensor
@@ -14,14 +16,15 @@ from no_grad_lint.paddle.harness import GRADIENT_CHECKER_MODULE, HIGHER_ORDER_CH
 
 
 class HigherOrderLog:
-    def __init__(self, vm: Machine) -> None:
-        self._vm = vm
+    def __init__(self, vm: Machine, guards: Guards) -> None:
+        self._vm, self._guards = vm, guards
         self._reached: dict[HigherOrderCheck, None] = {}
 
     def observe(self, callee: External, call: Call) -> None:
         module, _, name = callee.path.rpartition(".")
         if name in HIGHER_ORDER_CHECKS and module.endswith(GRADIENT_CHECKER_MODULE) and call.site:
-            self._reached[_describe(self._vm, name, call, call.site.name_span)] = None
+            runs = not any(guard.applies(self._vm) is True for guard in self._guards.in_force)
+            self._reached[_describe(self._vm, name, call, call.site.name_span, runs)] = None
 
     def checks(self, module: Module) -> tuple[HigherOrderCheck, ...]:
         """Those observed, and with no API those in the file that no test reached."""
@@ -35,14 +38,28 @@ class HigherOrderLog:
         return (*self._reached, *unreached)
 
 
-def _describe(vm: Machine, function: str, call: Call, span: Span) -> HigherOrderCheck:
+def _describe(vm: Machine, function: str, call: Call, span: Span, runs: bool) -> HigherOrderCheck:
     order, position = HIGHER_ORDER_CHECKS[function]
     apis = {each.api if type(each) is Tensor else None for each in _tensors(vm, call.get(position + 1, "y"))}
     names = [_variable_name(each) for each in _tensors(vm, call.get(position, "x"))]
     known = tuple(dict.fromkeys(name for name in names if name is not None))
     return HigherOrderCheck(
-        span, function, order, apis.pop() if len(apis) == 1 else None, None if None in names else known
+        span,
+        function,
+        order,
+        api=apis.pop() if len(apis) == 1 else None,
+        inputs=None if None in names else known,
+        input_count=len(names),
+        runs=runs,
+        op_type=_op_under_test(vm),
     )
+
+
+def _op_under_test(vm: Machine) -> str | None:
+    test = vm.stack[0][1].get(0) if vm.stack else None
+    if type(test) is not Instance:
+        return None
+    return vm.agreed(optional_attribute(vm, test, "op_type"), lambda op: str(op) if isinstance(op, str) else None)
 
 
 def _tensors(vm: Machine, value: Value) -> Iterator[Value]:

@@ -8,9 +8,10 @@ from functools import cached_property, lru_cache
 from no_grad_lint.analyzer.observer import Observer
 from no_grad_lint.analyzer.syntax import text_might_pass_a_set
 from no_grad_lint.analyzer.triage import TestTriage, reflects
-from no_grad_lint.frameworks.runner import MODULE_HOOKS, Suite, find_suites
+from no_grad_lint.frameworks.collection import Suite
+from no_grad_lint.frameworks.runner import MODULE_HOOKS
 from no_grad_lint.interpreter.values import Class, Module
-from no_grad_lint.paddle.call_scan import outside_the_table
+from no_grad_lint.paddle.call_scan import loads_code, outside_the_table
 from no_grad_lint.paddle.harness import HIGHER_ORDER_CHECKS, is_harness, mentions_a_check
 from no_grad_lint.paddle.library import is_unrecognized
 from no_grad_lint.source.imports import is_library
@@ -25,7 +26,8 @@ class Selection:
         self._vm, self._library, self._is_thorough = observer.vm, observer.library, is_thorough
         self._checks = set(observer.library.harness.checks.values())
         self._is_watched = observer.watch.is_in_reach_of(module)
-        self.suites = list(find_suites(self._vm, module, self._is_test_case))
+        self._collector = observer.library.frameworks.collector
+        self.suites = list(self._collector.suites(self._vm, module, self._is_test_case))
         sources = [each for each in self._vm.modules.values() if self._is_a_source_of_sets(each)]
         self.passers = self._find_passers(sources)  # the holders of the suites that might pass a set
         fixtures = observer.library.frameworks.fixtures
@@ -39,7 +41,7 @@ class Selection:
         if not (self._is_thorough or self._might_pass):
             return None
         shared = self._shared_classes() if self._might_pass else None
-        triage = TestTriage(self._is_wanted, self._checks, shared)
+        triage = TestTriage(self._collector, self._is_wanted, self._checks, shared)
         return [
             each
             for each in self.suites
@@ -62,14 +64,15 @@ class Selection:
     def _is_a_source_of_sets(self, module: Module) -> bool:
         if self._is_harness(module):
             return text_might_pass_a_set(outside_the_table(self._vm.resolver.files.read(module.path)))
-        return text_might_pass_a_set(module.body.text or "") or _imports_late(module.body.text or "")
+        text = module.body.text or ""
+        return text_might_pass_a_set(text) or _imports_late(text) or _loads_code(module)
 
     def _find_passers(self, sources: list[Module]) -> set[Class | Module]:
-        """Words do not lead to a helper of the harness, nor to what another module has patched in."""
+        """Words do not lead to a helper of the harness, to what another module has patched in, or to loaded code."""
         holders = [each.holder for each in self.suites] if sources else []
-        if self._vm.is_patched or any(map(self._is_harness, sources)):
+        if self._vm.is_patched or any(self._is_harness(each) or _loads_code(each) for each in sources):
             return set(holders)
-        return set(filter(TestTriage(_leads_to_a_set, self._checks).wants, holders))
+        return set(filter(TestTriage(self._collector, _leads_to_a_set, self._checks).wants, holders))
 
     def _shared_classes(self) -> set[Class]:
         """Those through whose attributes another test may change what a passer passes."""
@@ -85,6 +88,10 @@ class Selection:
     @cached_property
     def _has_op_tests(self) -> bool:
         return any(map(self._library.harness.is_op_test, self._vm.classes))
+
+
+def _loads_code(module: Module) -> bool:
+    return loads_code((module.body.text or "").encode(errors="replace"))
 
 
 def _leads_to_a_set(text: str) -> bool:

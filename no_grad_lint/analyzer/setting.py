@@ -16,7 +16,6 @@ from no_grad_lint.interpreter.values import (
     Call,
     Either,
     Function,
-    Instance,
     Unknown,
     Value,
     alternatives,
@@ -26,6 +25,7 @@ from no_grad_lint.model.facts import Names, Remark, Setting, Span
 from no_grad_lint.paddle import harness
 from no_grad_lint.paddle.api import DEVICES, Capability, Place
 from no_grad_lint.paddle.op_test import XPU_PLACES
+from no_grad_lint.paddle.xpu_harness import is_xpu_test
 
 _BUILD = "is_compiled_with_"
 _ENVIRONMENT = re.compile(r"(?<=`)(os\.(environ|name)|sys\.platform|platform\.\w+)")
@@ -33,15 +33,14 @@ _OPTIONS = {name: index for index, name in enumerate(harness.CHECK_OPTIONS, 1)}
 
 
 def describe_setting(
-    vm: Machine, method: str, call: Call, dtype: str | None, guards: Sequence[Guard], span: Span
+    vm: Machine, method: str, call: Call, dtype: str | None, guards: Sequence[Guard], span: Span, refusal: str | None
 ) -> Setting:
+    """`refusal` says why the harness returns before it compares anything, if it does."""
     test, leading = call.get(0), len(harness.CHECKS[method])
 
     def option(name: str) -> Value:
         return call.get(leading + _OPTIONS[name], name, harness.CHECK_OPTIONS[name])
 
-    holders = test.cls.mro if type(test) is Instance else ()
-    is_xpu = any(each.data.get("_get_places") is XPU_PLACES for each in holders)
     truths = [(guard, guard.applies(vm)) for guard in guards]
     machines = (
         [each for each in DEVICES if _can_run_on(vm, each, [holds for _, holds in truths])]
@@ -55,8 +54,8 @@ def describe_setting(
         obstacle = _remark(stopper, span)
     elif option("only_check_prim") is not False and truth(vm, option("only_check_prim")) is True:
         obstacle = Remark(span, "the check is `only_check_prim`")
-    elif is_xpu and dtype == "float64":
-        obstacle = Remark(span, "XPU's harness does not check float64")
+    elif refusal:
+        obstacle = Remark(span, refusal)
     elif not devices:
         obstacle = Remark(span, "there is no device on which it runs")
     elif (
@@ -67,7 +66,7 @@ def describe_setting(
         obstacle = Remark(span, "`_assert_is_close` is overridden to do nothing")
     conditions = tuple(dict.fromkeys(_conditions(vm, truths, devices, span)))
     tolerances = _number(vm, option("max_relative_error")), _number(vm, call.get(None, "atol", harness.DEFAULT_ATOL))
-    return Setting(devices, dtype, *tolerances, is_xpu, conditions, obstacle)
+    return Setting(devices, dtype, *tolerances, is_xpu_test(test), conditions, obstacle)
 
 
 def _conditions(vm: Machine, skips: list[tuple[Guard, Value]], devices: Names, span: Span) -> Iterator[Remark]:

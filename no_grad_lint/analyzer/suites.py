@@ -4,14 +4,16 @@ from __future__ import annotations
 
 import os
 from collections.abc import Callable, Collection
+from dataclasses import replace
 from functools import partial
 
 from no_grad_lint.analyzer.inputs import describe_inputs
 from no_grad_lint.analyzer.likeness import likeness
 from no_grad_lint.analyzer.observer import Observer
 from no_grad_lint.analyzer.selection import Selection
+from no_grad_lint.frameworks.collection import Suite
 from no_grad_lint.frameworks.leaks import SharedWrites
-from no_grad_lint.frameworks.runner import MAX_ROUNDS, Suite, test_names
+from no_grad_lint.frameworks.runner import MAX_ROUNDS
 from no_grad_lint.interpreter.attributes import optional_attribute
 from no_grad_lint.interpreter.machine import Machine
 from no_grad_lint.interpreter.modules import import_module, run_limited
@@ -33,6 +35,7 @@ class Suites:
     def __init__(self, observer: Observer, module: Module, conftests: list[Module], is_thorough: bool) -> None:
         self._observer, self._module, self._conftests, self._is_thorough = observer, module, conftests, is_thorough
         self._selection = Selection(observer, module, bool(conftests), is_thorough)
+        self._guards, self._collector = observer.library.frameworks.guards, observer.library.frameworks.collector
         self._subjects: dict[Subject, None] = {}
         self._made: dict[object, list[GradCheck]] = {}  # by likeness
         self._checks: dict[GradCheck, GradCheck] = {}  # equal ones become one object, which the rules judge once
@@ -64,17 +67,34 @@ class Suites:
             return is_worth_it
 
         runner.on_repeat, runner.after_set_up = repeat, self._run_tests
+        skips_before = self._guards.skips_raised
         written = runner.run(suite, leaks)
         checks = log.checks
         if rounds:
             checks = [each for each in rounds[0] if each.no_grad_set is None] + [x for x in checks if x.no_grad_set]
-        if checks and not test_names(holder):  # so no runner calls its `setUp`
+        if self._guards.skips_raised > skips_before:
+            checks = checks + self._checks_behind_skips(suite, leaks, checks)
+        if unsure := self._collector.unsure_names(holder):  # a test may call such a method as its helper
+            called = {each.span for each in checks if each.test not in unsure}
+            checks = [each for each in checks if each.test not in unsure or each.span not in called]
+        if checks and not self._collector.test_names(holder):  # so no runner calls its `setUp`
             checks = [each for each in checks if not each.no_grad_set or each.no_grad_set.form != "collection"]
+            checks = [replace(each, reach="skipped") for each in checks]
         if checks or self._selection.is_op_test(suite):
             span = holder.site.name_span if type(holder) is Class and holder.site else Span(self._module.path)
             distinct = {id(same := self._checks.setdefault(each, each)): same for each in checks}
             self.classes[holder] = OpClass(suite.name, span, _possible(distinct.values()), tuple(self._subjects))
         return written
+
+    def _checks_behind_skips(self, suite: Suite, leaks: Writes, made: list[GradCheck]) -> list[GradCheck]:
+        """Run a suite again with its calls to `skipTest` lifted, to learn which checks they cut off."""
+        runner, log = self._observer.runner, self._observer.log
+        log.checks = []
+        runner.on_repeat, runner.after_set_up = lambda: False, lambda test, names, run: run()
+        with self._guards.skips_lifted():
+            runner.run(suite, leaks)
+        known = {(each.span, each.test) for each in made}
+        return [each for each in log.checks if each.reach == "cut off" and (each.span, each.test) not in known]
 
     def _repeat_with_leaks(self, suites: list[Suite], written: list[Writes]) -> None:
         """Run again each suite that might pass a set, until it has seen all that the others change for it."""
@@ -97,13 +117,13 @@ class Suites:
     def _run_tests(self, test: Instance, names: list[str], run: Callable[[], Writes]) -> Writes:
         """Most subclasses differ only in shapes, so their tests make the checks that another's have made."""
         observer, leaks = self._observer, {}
-        key = likeness(observer.vm, test, names, observer.library.frameworks.guards.in_force)
+        key = likeness(observer.vm, test, names, self._guards.in_force)
         if key is not None and key in self._made:
             observer.log.checks += self._made[key]
         else:
-            start, passed_over = len(observer.log.checks), observer.times_passed_over
+            start, gaps = len(observer.log.checks), (observer.times_passed_over, self._guards.skips_raised)
             leaks = run()
-            if key is not None and not leaks and observer.times_passed_over == passed_over:
+            if key is not None and not leaks and (observer.times_passed_over, self._guards.skips_raised) == gaps:
                 self._made[key] = observer.log.checks[start:]
         self._note_subject(test)
         return leaks

@@ -6,7 +6,7 @@ import re
 from collections.abc import Callable, Container, Iterable, Iterator
 from functools import lru_cache
 
-from no_grad_lint.frameworks.runner import test_names
+from no_grad_lint.frameworks.collection import Collector
 from no_grad_lint.interpreter.values import (
     Class,
     Collection,
@@ -40,15 +40,20 @@ class TestTriage:
     """
 
     def __init__(
-        self, is_wanted: Callable[[str], bool], checks: Container[Value], shared: Container[Class] | None = None
+        self,
+        collector: Collector,
+        is_wanted: Callable[[str], bool],
+        checks: Container[Value],
+        shared: Container[Class] | None = None,
     ) -> None:
         self._is_wanted, self._checks, self._shared = is_wanted, checks, shared
+        self._collector = collector
         self._cleared: set[Value] = set()
         self._verdicts: dict[Class, bool] = {}
 
     def wants(self, holder: Class | Module) -> bool:
         if isinstance(holder, Module):
-            return self._leads_to_it([holder.data[name] for name in test_names(holder)])
+            return self._leads_to_it([holder.data[name] for name in self._collector.test_names(holder)])
         if holder not in self._verdicts:
             self._verdicts[holder] = any(map(self.wants, holder.bases)) or self._leads_to_it([holder])
         return self._verdicts[holder]

@@ -4,10 +4,12 @@ from __future__ import annotations
 
 import os
 from collections import defaultdict
+from collections.abc import Iterable, Iterator
 from dataclasses import dataclass, field
 from typing import Literal
 
-from no_grad_lint.model.facts import GradCheck, Input, Names, Span
+from no_grad_lint.model.facts import GradCheck, HigherOrderCheck, Input, Names, Span
+from no_grad_lint.paddle.harness import GRADIENT_OP_SUFFIX
 from no_grad_lint.project.policy import Policy
 from no_grad_lint.rules.elsewhere import Fate, Scope, worst
 from no_grad_lint.rules.evidence import Evidence, Use
@@ -50,7 +52,8 @@ class OpMatrix:
 
     @property
     def checked_inputs(self) -> list[str]:
-        return [name for name, row in self.cells.items() if any(cell.checked_at for cell in row.values())]
+        """Those that a `check_grad` compares."""
+        return [name for name, row in self.cells.items() if any(cell.strengths for cell in row.values())]
 
     @property
     def unchecked_inputs(self) -> list[str]:
@@ -90,7 +93,56 @@ def build_matrices(evidence: Evidence) -> list[OpMatrix]:
     for use in evidence.distinct_uses:
         if use.check.op_type is not None:
             ops[use.check.op_type].uses.append(use)
-    return [_matrix(op_type, ops[op_type], evidence.folders) for op_type in sorted(ops)]
+    matrices = {op_type: _matrix(op_type, ops[op_type], evidence.folders) for op_type in sorted(ops)}
+    for path, check in _first_order_checks(evidence):
+        for op_type, matrix in matrices.items():
+            if _is_of_op(check, op_type, ops[op_type].policy):
+                _add_first_order_check(matrix, os.path.dirname(path), check)
+    for op_type, matrix in matrices.items():
+        if backward := ops.get(op_type + GRADIENT_OP_SUFFIX):
+            _add_tests_of_the_backward(matrix, backward.inputs)
+    return list(matrices.values())
+
+
+def _first_order_checks(evidence: Evidence) -> Iterator[tuple[str, HigherOrderCheck]]:
+    """Those of a higher order take the first gradient on trust, so they do not check it."""
+    for path, facts in evidence.facts.items():
+        for check in facts.higher_order:
+            if check.order == 1 and check.runs and evidence.policy(path).schedule.slot(path).builds:
+                yield path, check
+
+
+def _is_of_op(check: HigherOrderCheck, op_type: str, policy: Policy) -> bool:
+    if check.api is None:
+        return check.op_type == op_type
+    name = check.api.rpartition(".")[2]
+    return name == op_type or (policy.definitions is not None and name == policy.definitions.current_name(op_type))
+
+
+def _add_first_order_check(matrix: OpMatrix, backend: str, check: HigherOrderCheck) -> None:
+    """`gradient_checker` gets tensors, and not the op's names for them, so it may be unclear which it covers."""
+    rows = {
+        name: row
+        for name, row in matrix.cells.items()
+        if any(cell.state != "not-differentiable" for cell in row.values())
+    }
+    given = {name.lower() for name in check.inputs or ()}
+    covered = rows.keys() if check.input_count >= len(rows) else {name for name in rows if name.lower() in given}
+    for name, row in rows.items():
+        if name in covered:
+            cell = row.setdefault(backend, Cell())
+            cell.state, cell.unchecked_parts = "checked", ()
+            cell.checked_at.add(check.span)
+        elif len(covered) < check.input_count and row.setdefault(backend, Cell()).state == "never-checked":
+            row[backend].state = "unknown"
+
+
+def _add_tests_of_the_backward(matrix: OpMatrix, backends: Iterable[str]) -> None:
+    """A test of the op `x_grad` compares gradients of `x` as its outputs, but does not say which."""
+    for row in matrix.cells.values():
+        for backend in row.keys() & backends:
+            if row[backend].state == "never-checked":
+                row[backend].state = "unknown"
 
 
 def _matrix(op_type: str, sightings: _Sightings, folders: dict[str, Scope]) -> OpMatrix:

@@ -14,6 +14,7 @@ from no_grad_lint.paddle.harness import KNOWN_BY_NAME, PERMANENT_LIST, stem
 from no_grad_lint.project.whitelist_edits import with_more, without
 from no_grad_lint.project.whitelists import Entry, parse_whitelist
 from no_grad_lint.source.files import relative
+from no_grad_lint.survey.discovery import LINKED_FOLDER
 
 
 @dataclass
@@ -47,7 +48,8 @@ def _plan(result: AuditResult, ops: list[list[EntryAudit]]) -> Pruning:
     for views in ops:
         _require_whole_tree(views, result)
         first, used = views[0], [each for each in views if each.evidence.calls]
-        if not used and not first.joined:
+        may_be_used = any(set(each.evidence.undetermined_calls).difference(result.unattributed) for each in views)
+        if not (used or may_be_used or first.joined):
             plan.unused.append(first.op_type)
             doomed += first.entries
         elif len(first.entries) > 1 and not first.joined:
@@ -75,7 +77,8 @@ def _require_whole_tree(views: list[EntryAudit], result: AuditResult) -> None:
 
 
 def _require_certainty(unused: list[str], result: AuditResult) -> None:
-    unread = (each.span for each in result.skipped if stem(each.span.path) not in KNOWN_BY_NAME)
+    skipped = (each.span for each in result.skipped if each.text != LINKED_FOLDER)  # the gaps cover those
+    unread = (span for span in skipped if stem(span.path) not in KNOWN_BY_NAME)
     if doubts := [*result.unattributed, *unread]:
         places = listing(f"{relative(span.path)}:{span.line}" for span in doubts)
         raise _refusal(f"{quoted(unused)} may be in use at {places}, which could not be determined")

@@ -7,10 +7,11 @@ from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, replace
 from typing import NamedTuple
 
-from no_grad_lint.audit.entries import EntryAudit, audit_entries, find_gap
+from no_grad_lint.audit.entries import EntryAudit, audit_entries
+from no_grad_lint.audit.gaps import find_gap
 from no_grad_lint.audit.matrix import OpMatrix, build_matrices
 from no_grad_lint.audit.relevance import Relevance
-from no_grad_lint.audit.weak_checks import LooseTolerance, NeverRun, loose_tolerances, never_run
+from no_grad_lint.audit.weak_checks import IdleOp, LooseTolerance, NeverRun, idle_ops, loose_tolerances, never_run
 from no_grad_lint.model.errors import LintError
 from no_grad_lint.model.facts import Dodge, FileFacts, HigherOrderCheck, Names, Remark, Span
 from no_grad_lint.model.wording import suggestion
@@ -40,6 +41,7 @@ class AuditResult:
     ops: list[OpMatrix]
     calls: dict[CallRow, list[str]]  # each with the classes that make it
     entries: list[EntryAudit]
+    idle_ops: list[IdleOp]
     never_run: list[NeverRun]
     loose: list[LooseTolerance]
     dodges: list[Dodge]
@@ -47,7 +49,7 @@ class AuditResult:
     problems: list[Remark]  # what could not be read or followed
     whitelists: list[Whitelist]
     is_partial: bool  # a whitelist governs tests outside the paths
-    unattributed: tuple[Span, ...]  # where a set may be passed for any op
+    unattributed: tuple[Span, ...]  # where a set may be passed for any op, or under any whitelist
     skipped: list[Remark]
     definitions: list[str]
     files_seen: int
@@ -81,6 +83,7 @@ def audit(
         ops=build_matrices(evidence),
         calls=_call_rows(evidence),
         entries=[each for path, gap in gaps.items() for each in audit_entries(evidence, policies[path], gap)],
+        idle_ops=idle_ops(evidence),
         never_run=never_run(evidence),
         loose=loose_tolerances(evidence),
         dodges=[dodge for facts in all_facts for dodge in facts.dodges],
@@ -101,7 +104,7 @@ def audit(
 def _problems(facts: FileFacts) -> Iterator[Remark]:
     yield from (*facts.unreadable, *facts.lost_checks)
     for each in facts.limits:
-        yield Remark(each.span, f"this may pass a set in a way that was not followed: that depends on {each.text}")
+        yield Remark(each.span, f"this may pass a set in a way that was not followed: that depends on {each.reason}")
 
 
 def _call_rows(evidence: Evidence) -> dict[CallRow, list[str]]:
@@ -157,6 +160,7 @@ def _narrowed(result: AuditResult, ops: Sequence[str]) -> AuditResult:
         ops=[each for each in result.ops if each.op_type in ops],
         calls={row: classes for row, classes in result.calls.items() if row.op_type in ops},
         entries=[each for each in result.entries if each.op_type in ops],
+        idle_ops=[each for each in result.idle_ops if each.op_type in ops],
         never_run=[each for each in result.never_run if not set(ops).isdisjoint(each.op_types)],
         loose=[each for each in result.loose if each.op_type in ops],
         dodges=[each for each in result.dodges if not set(ops).isdisjoint(each.op_types)],

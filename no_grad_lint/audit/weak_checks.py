@@ -18,6 +18,15 @@ class NeverRun(NamedTuple):
     calls: tuple[Span, ...]
 
 
+class IdleOp(NamedTuple):
+    """An op that has gradient checks in a folder, of which not one counts."""
+
+    op_type: str
+    backend: str
+    cause: Remark  # the commonest
+    calls: tuple[Span, ...]
+
+
 class LooseTolerance(NamedTuple):
     span: Span
     op_type: str | None
@@ -26,13 +35,27 @@ class LooseTolerance(NamedTuple):
     classes: Names
 
 
+def idle_ops(evidence: Evidence) -> list[IdleOp]:
+    """Those with the most calls come first."""
+    calls: defaultdict[tuple[str, str], set[Span]] = defaultdict(set)
+    for use in evidence.distinct_uses:
+        if use.check.op_type:
+            calls[use.check.op_type, use.backend].add(use.check.span)
+    found = [
+        IdleOp(op_type, backend, cause, tuple(sorted(spans)))
+        for (op_type, backend), spans in calls.items()
+        if (cause := evidence.folders[backend].stoppage(op_type))
+    ]
+    return sorted(found, key=lambda op: (-len(op.calls), op.op_type, op.backend))
+
+
 def never_run(evidence: Evidence) -> list[NeverRun]:
     """A test that makes one check on a GPU and another elsewhere still runs, if it is skipped without a GPU."""
     obstacles = [(use, use.strength.obstacle) for use in evidence.uses]
     running = {(use.file, use.cls.name, use.check.test) for use, obstacle in obstacles if obstacle is None}
     by_cause: defaultdict[Remark, list[Use]] = defaultdict(list)
     for use, obstacle in obstacles:
-        is_other_branch = not use.check.setting.devices and (use.file, use.cls.name, use.check.test) in running
+        is_other_branch = not use.strength.devices and (use.file, use.cls.name, use.check.test) in running
         if obstacle and not is_other_branch:
             by_cause[obstacle].append(use)
     found = [
@@ -45,7 +68,12 @@ def never_run(evidence: Evidence) -> list[NeverRun]:
         for cause, uses in by_cause.items()
     ]
     reached = {use.check.span for use in evidence.uses}  # a subclass in another file may reach a dead one
-    dead = {each for facts in evidence.facts.values() for each in facts.dead_checks if each.span not in reached}
+    dead = {
+        check.cause
+        for facts in evidence.facts.values()
+        for check in facts.dead_checks
+        if not check.is_redundant and check.cause.span not in reached
+    }
     found += (NeverRun(each, (), (), (each.span,)) for each in dead.difference(by_cause))
     return sorted(found, key=lambda each: (each.cause.span, each.cause.text))
 

@@ -12,8 +12,10 @@ from no_grad_lint.interpreter.state import conjunction
 from no_grad_lint.interpreter.values import Call, Class, Condition, Constant, Native, Value
 from no_grad_lint.lowered import form
 from no_grad_lint.lowered.form import Site
+from no_grad_lint.model.facts import Reach
 
 SKIP_TEST = Class("SkipTest", (EXCEPTIONS["Exception"],), {})
+EXPECTED_TO_FAIL = "is expected to fail"
 _KEY = "__guards__"  # of a class's own
 
 
@@ -24,6 +26,7 @@ class Guard(Constant):
     truth: Value = True  # where a decorator applies
     path: dict[Condition, bool] = field(default_factory=dict)  # where an exception was raised
     exception: Value = None
+    reach: Reach = "skipped"  # of the guarded code, where it applies; a test that is expected to fail may run
 
     def applies(self, vm: Machine) -> Value:
         """A truth value. The way here does not decide it, as only the arms that did not raise have come this far."""
@@ -34,6 +37,30 @@ class Guard(Constant):
 class Guards:
     def __init__(self) -> None:
         self.in_force: list[Guard] = []
+        self.skips_raised = 0  # so far
+        self._are_skips_lifted = False
+
+    def reach(self, vm: Machine) -> Reach:
+        """Tell whether a run gets to the code that is being evaluated."""
+        found = {guard.reach for guard in self.in_force if guard.applies(vm) is True}
+        if "cut off" in found:
+            return "cut off"
+        return "skipped" if "skipped" in found else "may run"
+
+    @contextmanager
+    def skips_lifted(self) -> Iterator[None]:
+        """Let tests go on past `skipTest` and its like, with a guard in force from there on."""
+        self._are_skips_lifted = True
+        try:
+            yield
+        finally:
+            self._are_skips_lifted = False
+
+    def lifts(self, vm: Machine, exception: Value) -> bool:
+        if not (self._are_skips_lifted and is_a(exception, SKIP_TEST)):
+            return False
+        self.in_force = [*self.in_force, Guard(f"{_running(vm)} skips the test", vm.last_call.site, reach="cut off")]
+        return True
 
     @contextmanager
     def of(self, *guards: Guard) -> Iterator[None]:
@@ -50,7 +77,11 @@ class Guards:
         def decorate(vm: Machine, decoration: Call) -> Value:
             target, node = vm.pick(decoration.get(0, default=None)), decoration.node
             name = f"`{node.name}`" if isinstance(node, (form.Define, form.DefineClass)) else "the test"
-            guard = Guard(f"{name} {verdict}", (made or decoration).site, truth)
+            is_spelled_here = made is not None and made.scope is decoration.scope  # and not in a helper
+            site = made.site if made and is_spelled_here else decoration.site
+            guard = Guard(
+                f"{name} {verdict}", site, truth, reach="may run" if verdict == EXPECTED_TO_FAIL else "skipped"
+            )
 
             def run(vm: Machine, call: Call) -> Value:
                 self.in_force = [*self.in_force, guard]
@@ -69,13 +100,21 @@ class Guards:
         return Native(decorate)
 
     def raised(self, vm: Machine, exception: Value) -> None:
-        if is_a(exception, SKIP_TEST) or is_a(exception, EXCEPTIONS["SystemExit"]):
-            who = f"`{vm.stack[-1][0].code.name}`" if vm.stack else "the module"
-            text = f"{who} skips the test" if is_a(exception, SKIP_TEST) else f"{who} exits"
-            self.in_force = [*self.in_force, Guard(text, vm.last_call.site, True, vm.assumed, exception)]
+        if is_a(exception, SKIP_TEST):
+            self.skips_raised += 1
+            text = f"{_running(vm)} skips the test"
+        elif is_a(exception, EXCEPTIONS["SystemExit"]):
+            text = f"{_running(vm)} exits"
+        else:
+            return
+        self.in_force = [*self.in_force, Guard(text, vm.last_call.site, True, vm.assumed, exception)]
 
     def caught(self, exception: Value) -> None:
         self.in_force = [each for each in self.in_force if each.exception is None or each.exception is not exception]
+
+
+def _running(vm: Machine) -> str:
+    return f"`{vm.stack[-1][0].code.name}`" if vm.stack else "the module"
 
 
 def guards_of(cls: Class, *, inherited: bool = True) -> list[Guard]:

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from no_grad_lint.frameworks.collection import Collector
 from no_grad_lint.frameworks.guards import Guards
 from no_grad_lint.frameworks.mock import PATCHES, STARTED
 from no_grad_lint.frameworks.parameterized import parameterized_model
@@ -9,11 +10,13 @@ from no_grad_lint.frameworks.pytest import Fixtures, pytest_model
 from no_grad_lint.frameworks.unittest import new_test_case, unittest_model
 from no_grad_lint.interpreter.machine import Machine
 from no_grad_lint.interpreter.values import ABSENT, Call, External, List, Native, Value
+from no_grad_lint.model.naming import PytestNames
 
 
 class Frameworks:
-    def __init__(self) -> None:
+    def __init__(self, pytest_names: PytestNames) -> None:
         self.test_case = new_test_case()
+        self.collector = Collector(self.test_case, pytest_names)
         self.guards = Guards()
         self.fixtures = Fixtures()
 

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from functools import partial
 
-from no_grad_lint.frameworks.guards import Guards
+from no_grad_lint.frameworks.guards import EXPECTED_TO_FAIL, Guards
 from no_grad_lint.frameworks.leaks import leave_unknown
 from no_grad_lint.frameworks.unittest import end_of_script, expecting, fail, skip
 from no_grad_lint.interpreter.containers import items_of
@@ -15,7 +15,7 @@ from no_grad_lint.interpreter.operators import truth
 from no_grad_lint.interpreter.values import ABSENT, Call, Class, Function, Instance, Method, Native, Unknown, Value
 
 _PARAM = Class("ParameterSet", (), {})
-_VERDICTS = {"skip": "is skipped", "skipif": "is skipped", "xfail": "is expected to fail"}
+_VERDICTS = {"skip": "is skipped", "skipif": "is skipped", "xfail": EXPECTED_TO_FAIL}
 
 
 class Fixtures:

@@ -1,12 +1,12 @@
-"""Finds a module's tests, and runs each as unittest or pytest would."""
+"""Runs a module's tests as unittest or pytest would."""
 
 from __future__ import annotations
 
-from collections.abc import Callable, Iterator
-from functools import lru_cache, partial
-from typing import NamedTuple
+from collections.abc import Callable
+from functools import partial
 
-from no_grad_lint.frameworks.guards import guards_of
+from no_grad_lint.frameworks.collection import Suite
+from no_grad_lint.frameworks.guards import Guard, guards_of
 from no_grad_lint.frameworks.leaks import changes, leave_unknown
 from no_grad_lint.frameworks.models import Frameworks
 from no_grad_lint.frameworks.unittest import CLEANUPS, IDLE_HOOKS, RUNNER_METHODS
@@ -20,13 +20,9 @@ from no_grad_lint.interpreter.values import (
     ABSENT,
     CLOCK,
     OPEN,
-    SCALARS,
     Action,
     Cells,
     Class,
-    Collection,
-    Condition,
-    Dict,
     Either,
     Function,
     Generator,
@@ -40,76 +36,12 @@ from no_grad_lint.interpreter.values import (
 
 MODULE_HOOKS = ("setUpModule", "setup_module", "tearDownModule", "teardown_module", "load_tests")
 MAX_ROUNDS = 8  # of running tests again in the state that they leave
-_DATA = (Module, Class, Collection, Dict, tuple, *SCALARS)  # which is no test, whatever its name
 _MONKEYPATCHES = frozenset({"setattr", "delattr", "setitem", "delitem"})
 _BEGINNINGS = ("__init__", "setUp", "setup_method", "setup_function")
 _ENDINGS = ("tearDown", "teardown_method", CLEANUPS)
-_PYTEST_FUNCTIONS = "<module>"  # the name of the suite that holds a module's test functions
 
 # Gets a test, the names of its attributes that are about to be called, and what calls them.
 AfterSetUp = Callable[[Instance, list[str], Callable[[], Writes]], Writes]
-
-
-class Suite(NamedTuple):
-    """A test class, or a module with test functions, and the conditions under which it is there."""
-
-    name: str
-    holder: Class | Module
-    assumed: dict[Condition, bool]
-
-
-def find_suites(vm: Machine, module: Module, is_test_case: Callable[[Class], bool]) -> Iterator[Suite]:
-    """Imported classes run here too, but as a rule just as they do in their own module."""
-    seen: set[Class] = set()
-
-    def within(key: object, value: Value, assumed: dict[Condition, bool]) -> Iterator[Suite]:
-        if type(value) is Either:
-            yield from within(key, value.yes, {**assumed, value.condition: True})
-            yield from within(key, value.no, {**assumed, value.condition: False})
-        elif isinstance(value, Unknown) and key is not OPEN:
-            for each in value.holds:
-                yield from within(None, each, {**assumed, Unknown(value.reason): True})
-        elif type(value) is Class and value not in seen and (value.made_by is module or vm.is_patched):
-            name = key if isinstance(key, str) else value.name
-            if (
-                not value.is_library
-                and (is_test_case(value) or _pytest_collects(name, value))
-                and not _is_abstract(value)
-            ):
-                seen.add(value)
-                yield Suite(str(name), value, assumed)
-
-    for key, value in sorted(module.data.items(), key=lambda item: isinstance(item[1], Unknown)):
-        yield from within(key, vm.narrow(value), {})
-    if test_names(module):
-        yield Suite(_PYTEST_FUNCTIONS, module, {})
-
-
-def _pytest_collects(name: str, cls: Class) -> bool:
-    return name.startswith("Test") and not any("__init__" in each.data for each in cls.mro)
-
-
-def _is_abstract(cls: Class) -> bool:
-    """Whether `abc` would refuse to make an instance."""
-    if cls.metaclass is None and not any(holder.name == "abc.ABC" for holder in cls.mro):
-        return False
-    in_effect = {name: value for holder in reversed(cls.mro) for name, value in holder.data.items()}
-    return any(type(each) is Function and "__isabstractmethod__" in each.data for each in in_effect.values())
-
-
-def test_names(holder: Class | Module) -> list[str]:
-    found: dict[str, Value] = {}
-    for each in reversed(holders_of(holder)):
-        for key in _test_keys(*each.data):
-            found[key] = each.data[key]
-    names = [name for name, value in found.items() if not isinstance(value, _DATA)]
-    return names or ["runTest"] * (type(holder) is Class and any("runTest" in each.data for each in holder.mro))
-
-
-@lru_cache(maxsize=256)
-def _test_keys(*keys: object) -> list[str]:
-    """The harness has a hundred, and is asked for each class."""
-    return [key for key in keys if isinstance(key, str) and key.startswith("test")]
 
 
 class Runner:
@@ -179,7 +111,7 @@ class Runner:
         def run() -> None:
             self.test_name = ""
             test = Instance(holder) if type(holder) is Class else holder
-            names = test_names(holder)
+            names = self._frameworks.collector.test_names(holder)
             self._limited(partial(self._set_up, test, names), test, *_BEGINNINGS)
             rest = partial(self._run_each, test, names, began)
             leaks.update(self.after_set_up(test, [*names, *_ENDINGS], rest) if type(test) is Instance else rest())
@@ -191,11 +123,15 @@ class Runner:
         vm, guards = self._vm, self._frameworks.guards
         has_an_end = self._has_hook(test, *_ENDINGS)
         leaks: Writes = {}
+        unsure = self._frameworks.collector.unsure_names(test.cls) if type(test) is Instance else []
         vm.checkpoint()
         for self.test_name in names:
             if type(test) is Instance:
                 vm.write(test, "_testMethodName", self.test_name)
             one, outer = partial(self._run_test, test, has_an_end), guards.in_force
+            if self.test_name in unsure:
+                text = f"only `python_functions` names `{self.test_name}`, and pytest ignores that in a `TestCase`"
+                guards.in_force = [*outer, Guard(text, None, reach="may run")]
             if written := vm.isolated(partial(self._limited, one, test, self.test_name, *_ENDINGS)):
                 leaks |= changes(written, began)
             guards.in_force = outer

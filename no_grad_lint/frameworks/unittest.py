@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from functools import partial
 
-from no_grad_lint.frameworks.guards import SKIP_TEST, Guards
+from no_grad_lint.frameworks.guards import EXPECTED_TO_FAIL, SKIP_TEST, Guards
 from no_grad_lint.interpreter.attributes import set_attribute
 from no_grad_lint.interpreter.builtins import look_at
 from no_grad_lint.interpreter.escape import escape
@@ -51,8 +51,8 @@ def fail(vm: Machine, call: Call | None = None) -> Value:
     vm.throw(Instance(EXCEPTIONS["AssertionError"]))
 
 
-def skip(vm: Machine, call: Call) -> Value:
-    vm.throw(Instance(SKIP_TEST))
+def skip(vm: Machine, call: Call) -> None:
+    vm.throw_unless_lifted(Instance(SKIP_TEST))
 
 
 def expecting(vm: Machine, call: Call, leading: int, *, is_error: bool = True) -> Value:
@@ -156,7 +156,7 @@ def unittest_model(name: str, test_case: Class, guards: Guards) -> Value:
         case "main":
             return Native(end_of_script)
         case "expectedFailure":
-            return guards.decorator("is expected to fail", True)
+            return guards.decorator(EXPECTED_TO_FAIL, True)
         case "skip":
             return Native(lambda vm, call: skips(True, call) if _is_reason(vm, call) else vm.call(skips(True), call))
         case "skipIf":

@@ -60,6 +60,9 @@ class Library(Protocol):
     def raised(self, vm: Machine, exception: Value) -> None:
         """The program raises an exception of its own accord."""
 
+    def lifts(self, vm: Machine, exception: Value) -> bool:
+        """Whether the program is to go on as if it had not raised this, to show what it would have done."""
+
     def caught(self, exception: Value) -> None:
         """The program goes on after an exception."""
 
@@ -167,6 +170,10 @@ class Machine(State):
         if type(value) is Either and type(value := self.narrow(value)) is Either and value.partial:
             value = without(value, ABSENT)
         return Unknown(f"`{what}`, which nothing that was evaluated sets") if value is ABSENT else value
+
+    def throw_unless_lifted(self, exception: Value) -> None:
+        if not self.library.lifts(self, exception):
+            self.throw(exception)
 
     def throw(self, exception: Value) -> NoReturn:
         self.library.raised(self, exception)

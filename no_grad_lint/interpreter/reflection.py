@@ -8,6 +8,7 @@ from collections.abc import Callable
 from no_grad_lint.interpreter.attributes import get_attribute, set_attribute
 from no_grad_lint.interpreter.containers import items_of, put
 from no_grad_lint.interpreter.escape import escape, holders_of
+from no_grad_lint.interpreter.loading import Loaded
 from no_grad_lint.interpreter.machine import Machine
 from no_grad_lint.interpreter.modules import import_module
 from no_grad_lint.interpreter.names import load
@@ -81,7 +82,7 @@ def _import(vm: Machine, call: Call) -> Value:
     name = vm.pick(call.get(0, "name"))
     if isinstance(name, str) and call.scope and all(map(str.isidentifier, name.split("."))):
         return import_module(vm, name, call.scope.module.path)
-    return Unknown("a module whose name is computed", *vm.modules.values())
+    return Loaded("a module whose name is computed", *vm.modules.values())
 
 
 def _frames(vm: Machine, call: Call) -> tuple[Value, ...]:

@@ -58,7 +58,7 @@ def _leave(vm: Machine, node: form.Leave, scope: Scope) -> Value:
         return scope.on_yield(value) if scope.on_yield else None
     if node.kind == "raise":
         value = vm.or_else(vm.being_handled, lambda: Unknown("an exception")) if node.value is None else value
-        return vm.each(value, lambda each: vm.throw(vm.apply(each) if type(each) is Class else each))
+        return vm.each(value, lambda each: vm.throw_unless_lifted(vm.apply(each) if type(each) is Class else each))
     return Jump.BREAK if node.kind == "break" else Jump.CONTINUE
 
 

@@ -13,6 +13,7 @@ from no_grad_lint.interpreter.escape import escape
 from no_grad_lint.interpreter.exceptions import EXCEPTIONS
 from no_grad_lint.interpreter.handling import matches, run_suppressing
 from no_grad_lint.interpreter.iteration import combining, reduce
+from no_grad_lint.interpreter.loading import LOADERS
 from no_grad_lint.interpreter.machine import Machine
 from no_grad_lint.interpreter.methods import make_dict, shallow_copy
 from no_grad_lint.interpreter.operators import get_item, is_plain
@@ -210,7 +211,7 @@ _FUNCTIONS: dict[str, Method] = {
 _MODELS: dict[str, Value] = {
     **RECORDS,
     **{path: Native(function) for path, function in _FUNCTIONS.items()},
-    **{path: Native(function, is_reflective=True) for path, function in REFLECTION.items()},
+    **{path: Native(function, is_reflective=True) for path, function in (REFLECTION | LOADERS).items()},
     **{path: Class(path, (), {}) for path in ("abc.ABC", "typing.Generic", "typing.Protocol")},
     "typing.TYPE_CHECKING": False,
 }

@@ -10,6 +10,8 @@ from no_grad_lint.model.spans import Remark as Remark
 from no_grad_lint.model.spans import Span as Span
 
 Names = tuple[str, ...]
+# Whether a run gets to a call. One that is "cut off" stands after a call to `skipTest`, so no runner can turn it on.
+Reach = Literal["may run", "skipped", "cut off"]
 DodgeKind = Literal["emptied-test", "skip_check_grad_ci", "no_need_check_grad", "only_check_prim"]
 
 
@@ -70,6 +72,7 @@ class GradCheck:
     op_unset: bool = False  # the class has no `op_type` at all, as in an abstract base
     shifted: bool = False  # a place stands where `inputs_to_check` should
     setting: Setting = Setting()
+    reach: Reach = "may run"
 
     @property
     def malformed(self) -> bool:
@@ -151,6 +154,24 @@ class PlainCall:
 
 
 @dataclass(frozen=True, slots=True)
+class Doubt:
+    """A place at which a set may be passed in a way that was not followed."""
+
+    span: Span
+    reason: str  # ends the sentence "That depends on ..."
+    reach: Reach = "may run"  # "skipped" also where the test is no op test
+    op_type: str | None = None  # known only where the call was followed, but not to the harness
+
+
+@dataclass(frozen=True, slots=True)
+class DeadCheck:
+    """A call to a check that none of its file's tests reaches."""
+
+    cause: Remark
+    is_redundant: bool = False  # its test checks the same inputs by other calls, as in the other arm of an `if`
+
+
+@dataclass(frozen=True, slots=True)
 class Dodge:
     """A way in which a test gets out of a gradient check."""
 
@@ -169,6 +190,9 @@ class HigherOrderCheck:
     order: int
     api: str | None
     inputs: Names | None
+    input_count: int = 0  # the tensors that it varies, named or not
+    runs: bool = False  # a test that is not always skipped gets to it
+    op_type: str | None = None  # of the op test that makes it, if one does
 
 
 @dataclass(frozen=True, slots=True)
@@ -186,13 +210,13 @@ class FileFacts:
 
     classes: tuple[OpClass, ...] = ()
     whitelist_edits: tuple[Remark, ...] = ()
-    limits: tuple[Remark, ...] = ()  # where a set may be passed in a way that was not followed, and what on
-    lost_checks: tuple[Remark, ...] = ()  # the same for checks that pass none
+    limits: tuple[Doubt, ...] = ()
+    lost_checks: tuple[Remark, ...] = ()  # where a check that passes no set may run in a way that was not followed
     unreadable: tuple[Remark, ...] = ()
     ignores: tuple[IgnoreComment, ...] = ()
     plain_calls: tuple[PlainCall, ...] = ()
     claimed: tuple[Span, ...] = ()  # the plain calls, in any file, that this file's tests account for
-    dead_checks: tuple[Remark, ...] = ()  # the file's calls to a check that none of its tests reaches, and why
+    dead_checks: tuple[DeadCheck, ...] = ()
     dodges: tuple[Dodge, ...] = ()
     higher_order: tuple[HigherOrderCheck, ...] = ()
     imports: tuple[Import, ...] = ()

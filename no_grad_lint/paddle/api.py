@@ -6,7 +6,7 @@ from typing import final
 
 from no_grad_lint.interpreter.escape import lend
 from no_grad_lint.interpreter.machine import Machine
-from no_grad_lint.interpreter.values import Call, Either, External, Unknown, Value
+from no_grad_lint.interpreter.values import Call, Either, External, List, Unknown, Value
 
 DEVICES = ("cpu", "gpu", "xpu", "custom")
 _PLACES = {"CPUPlace": "cpu", "CUDAPlace": "gpu", "XPUPlace": "xpu", "CustomPlace": "custom"}
@@ -18,6 +18,7 @@ _BUILDS = {
     **dict.fromkeys(("rocm", "cinn", "nccl"), ("gpu", False)),
     **dict.fromkeys(("npu", "mlu", "ipu"), ("custom", False)),
 }
+_HAS_CUSTOM_DEVICE = "is_compiled_with_custom_device"
 
 
 class _FromPaddle(Unknown):
@@ -49,6 +50,14 @@ class Place(_FromPaddle):
 
 
 @final
+class DeviceName(_FromPaddle):
+    reason, may_be_none = "the name of the custom device", False
+
+    def __init__(self) -> None:
+        """All that is known of it is in its class."""
+
+
+@final
 class Tensor(_FromPaddle):
     """Whatever a `paddle.*` call or an operator on its result gave."""
 
@@ -74,7 +83,10 @@ def call_api(vm: Machine, callee: External, call: Call, capabilities: dict[str, 
     name = callee.path.rpartition(".")[2]
     if name.endswith(("Place", "expected_place")):
         return Place(_PLACES.get(name))
-    is_about_a_device = all(isinstance(each, (Place, str)) for each in call.args)
+    if name == "get_all_custom_device_type":
+        has_one = capabilities.setdefault(_HAS_CUSTOM_DEVICE, Capability(_HAS_CUSTOM_DEVICE))
+        return List(Either(has_one, (DeviceName(),), ()))
+    is_about_a_device = all(isinstance(each, (Place, DeviceName, str)) for each in call.args)
     if name.startswith(("is_", "supports_", "op_support_")) and is_about_a_device:
         return Either(capabilities.setdefault(name, Capability(name)), True, False)  # the same all through a test
     if name.startswith("_") and "_C_ops" not in callee.path:

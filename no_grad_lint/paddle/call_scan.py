@@ -20,6 +20,11 @@ _CALLERS = (b"methodcaller(", b"attrgetter(", b"__getattribute__(")
 _HINT = re.compile(rb"""(?:_grad|_with_place)["']|no_grad_set(?! ?= ?None)""")  # that a look-up may be for a check
 _PART_OF_A_NAME = re.compile(rb"""check(?<=["']check)(?:_["'{%]|["']\s*\+)""")
 _EXEC = re.compile(rb"exec(?<![\w.]exec)\s*\(")
+LOADER_WORDS = (b"runpy", b"importlib", b"load_source", b"__import__")
+_LOADER = re.compile(
+    rb"\b(?:run_path|run_module|spec_from_file_location|SourceFileLoader|load_source)\b"
+    rb"""|\b(?:import_module|__import__)\((?!\s*["'][\w.]+["']\s*[,)])"""
+)
 _TABLE_METHOD = re.compile(
     rb"\n    def (?:%s)\(.*(?:\n(?: {5}.*| {4}\).*|[ \t\r]*)$)*" % "|".join(CHECKS).encode(), re.MULTILINE
 )
@@ -51,7 +56,16 @@ def might_pass_a_set(data: bytes) -> bool:
     if not (b"no_grad_set" in data or b"OpTest" in data or b"check_" in data or b"getattr(self" in data):
         return False
     looks_up = _LOOK_UP.search(data) or any(each in data for each in _CALLERS)
-    return bool(_EXEC.search(data) or (looks_up and _HINT.search(data)))
+    return runs_text(data) or bool(looks_up and _HINT.search(data))
+
+
+def loads_code(data: bytes) -> bool:
+    """Whether a file may load code by its path, or by a name that is computed."""
+    return any(word in data for word in LOADER_WORDS) and _LOADER.search(data) is not None
+
+
+def runs_text(data: bytes) -> bool:
+    return _EXEC.search(data) is not None
 
 
 @lru_cache(maxsize=8)

@@ -9,6 +9,7 @@ from typing import Protocol
 from no_grad_lint.frameworks.mock import monkeypatch
 from no_grad_lint.frameworks.models import Frameworks
 from no_grad_lint.interpreter.escape import lend
+from no_grad_lint.interpreter.loading import Loaded, call_loaded
 from no_grad_lint.interpreter.machine import Machine
 from no_grad_lint.interpreter.stdlib import standard_model
 from no_grad_lint.interpreter.values import (
@@ -27,9 +28,11 @@ from no_grad_lint.interpreter.values import (
 from no_grad_lint.lowered import form
 from no_grad_lint.lowered.effects import Effects
 from no_grad_lint.lowered.flows import MUTATORS
+from no_grad_lint.model.naming import PytestNames
 from no_grad_lint.paddle import harness
 from no_grad_lint.paddle.api import Capability, Tensor, call_api, tensor_from
 from no_grad_lint.paddle.arrays import Array, call_method, numpy_model
+from no_grad_lint.paddle.devices import DEVICE_HELPERS, in_default_environment
 from no_grad_lint.paddle.op_test import HELPERS, Harness, machinery, marks_a_check
 from no_grad_lint.paddle.xpu import xpu_model
 from no_grad_lint.source.files import Files
@@ -45,6 +48,11 @@ class Observer(Protocol):
 
     def external_call(self, vm: Machine, callee: External, call: Call) -> None: ...
 
+    def loaded_call(self, callee: Loaded, call: Call) -> None:
+        """Code that was loaded by its path is called."""
+
+    def class_defined(self, cls: Class) -> None: ...
+
     def passed_over(self, vm: Machine, code: Function | Native, why: Unknown) -> None: ...
 
     def caught(self, exception: Value) -> None: ...
@@ -52,13 +60,18 @@ class Observer(Protocol):
 
 class PaddleLibrary:
     def __init__(
-        self, files: Files, harness_classes: Collection[str], whitelist_modules: Collection[str], observer: Observer
+        self,
+        files: Files,
+        harness_classes: Collection[str],
+        whitelist_modules: Collection[str],
+        pytest_names: PytestNames,
+        observer: Observer,
     ) -> None:
         self._files, self._observer = files, observer
         self._harness_classes = {name.rpartition(".")[2] for name in harness_classes}
         self._whitelist_modules = whitelist_modules
         self._capabilities: dict[str, Capability] = {}
-        self.frameworks = Frameworks()
+        self.frameworks = Frameworks(pytest_names)
         self.harness = Harness(self.frameworks.test_case, observer.check)
 
     def is_opaque(self, path: str) -> bool:
@@ -88,7 +101,7 @@ class PaddleLibrary:
 
     def _of_harness(self, name: str) -> Value:
         classes = {"OpTest": self.harness.op_test, "XPUOpTest": self.harness.xpu_op_test}
-        return classes.get(name) or HELPERS.get(name, ABSENT)
+        return classes.get(name) or HELPERS.get(name) or DEVICE_HELPERS.get(name, ABSENT)
 
     def call(self, vm: Machine, callee: Unknown, call: Call) -> Value:
         if (
@@ -98,6 +111,9 @@ class PaddleLibrary:
             and not callee.holds
         ):
             return call.get(0)  # Paddle's own leave what they decorate as it is
+        if type(callee) is Loaded:
+            self._observer.loaded_call(callee, call)
+            return call_loaded(vm, callee, call)
         if type(callee) is Member:
             return self._call_member(vm, callee, call)
         if type(callee) is Tensor:  # a layer
@@ -133,6 +149,10 @@ class PaddleLibrary:
                 for name in (*harness.CLASSES, *HELPERS):
                     if name in HELPERS or name not in made.data:
                         made.data[name] = self._of_harness(name)
+                for name in DEVICE_HELPERS.keys() & made.data.keys():
+                    made.data[name] = in_default_environment(made.data[name])
+                for name in DEVICE_HELPERS.keys() - made.data.keys() - made.deferred.keys():
+                    made.data[name] = DEVICE_HELPERS[name]
             elif made.name == harness.TESTSUITE_MODULE:
                 made.data |= {name: machinery(name, False) for name in harness.TESTSUITE_FUNCTIONS if name in made.data}
             return
@@ -147,6 +167,7 @@ class PaddleLibrary:
         for base in made.bases:
             if is_unrecognized(base):
                 base.data |= self.harness.checks
+        self._observer.class_defined(made)
 
     def _is_harness(self, path: str) -> bool:
         return "op_test" in harness.stem(path) and harness.is_harness(path, self._files.read(path))
@@ -160,6 +181,9 @@ class PaddleLibrary:
 
     def raised(self, vm: Machine, exception: Value) -> None:
         self.frameworks.guards.raised(vm, exception)
+
+    def lifts(self, vm: Machine, exception: Value) -> bool:
+        return self.frameworks.guards.lifts(vm, exception)
 
     def caught(self, exception: Value) -> None:
         self.frameworks.guards.caught(exception)

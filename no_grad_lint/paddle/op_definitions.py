@@ -57,32 +57,33 @@ class OpDefinitions:
     def _digests(self) -> list[tuple[str, str]]:
         return [(os.path.basename(path), self._files.digest(path)) for path in sorted(self._paths(self.folder))]
 
-    def lacks_backward(self, op_type: str) -> bool:
+    def current_name(self, op_type: str) -> str:
+        """Return the name under which an op is defined. One that only works in place has a final underscore."""
         entries, renamed = self._index
-        forwards = entries.get(("op", renamed.get(op_type, op_type)), ())
+        name = renamed.get(op_type, op_type)
+        return f"{name}_" if ("op", name) not in entries and ("op", f"{name}_") in entries else name
+
+    def lacks_backward(self, op_type: str) -> bool:
+        forwards = self._index[0].get(("op", self.current_name(op_type)), ())
         return bool(forwards) and not any(_BACKWARD.search(text) for _, text in forwards)
 
-    def _names(self, op_type: str) -> tuple[str, dict[str, str]]:
-        """The op's current name, and its inputs' names in tests by their current ones."""
-        name = self._index[1].get(op_type, op_type)
-        renames = next((entry.get("inputs") for entry in self._load("compat", name)), None)
-        return name, renames if isinstance(renames, dict) else {}
-
     def _read_gradients(self, op_type: str) -> dict[str, bool]:
-        name, renames = self._names(op_type)
+        name = self.current_name(op_type)
+        renames = next((entry.get("inputs") for entry in self._load("compat", name)), None)
+        renames = renames if isinstance(renames, dict) else {}
         attributes = _ATTRIBUTE_TENSOR.findall("".join(text for _, text in self._index[0].get(("compat", name), ())))
         found = dict.fromkeys(map(_plain, attributes), False)
         for forward in self._load("op", name):
             arguments = _TENSOR_ARGUMENT.findall(str(forward.get("args")))
-            for backward in self._load("backward_op", str(forward.get("backward"))):
-                # The backward entry repeats the signature, at times with other names.
-                own = _TENSOR_ARGUMENT.findall(str(backward.get("forward")).partition("->")[0])
-                outputs = set(_OUTPUT.findall(str(backward.get("output"))))
-                if len(own) != len(arguments) or not outputs <= {f"{each}_grad" for each in own}:
-                    return {}
-                for argument, alias in zip(arguments, own, strict=True):
+            backwards = self._load("backward_op", str(forward.get("backward")))
+            # An op may be defined twice, with different inputs, and then has a backward entry for each.
+            fitting = [flags for each in backwards if (flags := _gradient_flags(each)) and len(flags) == len(arguments)]
+            if backwards and not fitting:
+                return {}
+            for flags in fitting:
+                for argument, has_gradient in zip(arguments, flags, strict=True):
                     key = _plain(str(renames.get(argument, argument)))
-                    found[key] = found.get(key, False) or f"{alias}_grad" in outputs
+                    found[key] = found.get(key, False) or has_gradient
         return found
 
     def _load(self, kind: str, name: str) -> list[dict[str, Any]]:
@@ -126,6 +127,15 @@ class OpDefinitions:
             if name.endswith(("ops.yaml", "backward.yaml", "op_compat.yaml", "static.yaml"))
             and not name.startswith(("sparse_", "strings_"))
         )
+
+
+def _gradient_flags(backward: dict[str, Any]) -> list[bool] | None:
+    """For each tensor that the forward takes, tell whether a backward entry gives its gradient. None if unclear."""
+    # The entry repeats the forward's signature, at times with other names.
+    inputs = _TENSOR_ARGUMENT.findall(str(backward.get("forward")).partition("->")[0])
+    outputs = set(_OUTPUT.findall(str(backward.get("output"))))
+    gradients = [f"{name}_grad" for name in inputs]
+    return [name in outputs for name in gradients] if outputs.issubset(gradients) else None
 
 
 def _plain(name: str) -> str:

@@ -177,7 +177,5 @@ HELPERS: dict[str, Native] = {
     **{name: machinery(name, is_method=False) for name in harness.OP_TEST_FUNCTIONS},
     "convert_float_to_uint16": Native(lambda vm, call: Array(harness.BFLOAT16)),
     "convert_uint16_to_float": Native(lambda vm, call: Array("float32")),
-    "get_device_place": Native(lambda vm, call: Place("gpu")),
-    "get_places": Native(_places),
     "skip_check_grad_ci": Native(lambda vm, call: Native(_skip_check_grad)),
 }

@@ -46,6 +46,11 @@ def settle_dtype(vm: Machine, test: Value) -> tuple[str | None, Value]:
     return dtype, is_bfloat16
 
 
+def peek_dtype(vm: Machine, test: Instance) -> tuple[str | None, Value]:
+    """As `settle_dtype`, for a check that returns before it assigns anything to the test."""
+    return vm.recall(test, _read_dtypes)[:2]
+
+
 def _read_dtypes(vm: Machine, test: Instance) -> tuple[str | None, Value, str | None, str | None]:
     """Those two, and what the harness infers for `dtype` and `output_dtype`."""
     is_float16, is_bfloat16 = map(vm.narrow, declared_halves(vm, test))

@@ -5,7 +5,6 @@ from __future__ import annotations
 import os
 from functools import cache
 
-from no_grad_lint.paddle.harness import is_private_to_a_backend
 from no_grad_lint.project.policy import Policy
 from no_grad_lint.source.files import Files, ancestors
 from no_grad_lint.source.import_scan import imported_modules
@@ -23,9 +22,7 @@ class ImportPaths:
 
     def of(self, path: str, policy: Policy) -> list[str]:
         if policy not in self._resolvers:  # one that does seek the harness
-            self._resolvers[policy] = Resolver(
-                self._files, policy.project.root, policy.config.import_roots, is_private=is_private_to_a_backend
-            )
+            self._resolvers[policy] = policy.project.resolver(self._files)
         resolver = self._resolvers[policy]
         folders = [os.path.dirname(path), *policy.config.import_roots]
         pending, seen = [path], {path}

@@ -43,7 +43,7 @@ class Session:
             "op_type": target.op_type,
             "checks": harness.CHECKS,
             "harness_classes": [*harness.CLASSES, *own_harnesses],
-            "whitelist_modules": project.whitelist_modules,
+            "whitelist_modules": target.policy.whitelist_modules,
             "lists": list(harness.LIST_SPELLINGS),
         }
         answers = self.sandboxes.run(job) if items else []

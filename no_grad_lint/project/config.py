@@ -73,7 +73,7 @@ def read_config(path: str, files: Files, *, required: bool) -> Config | None:
     words = data.replace(b"\0", b"").replace(b"_", b"-")
     if not required and TABLE.encode() not in words:
         return None
-    tools = _parse(path, data).get("tool")
+    tools = parse_toml(path, data).get("tool")
     tools = tools if isinstance(tools, dict) else {}
     if "no_grad_lint" in tools:
         raise LintError(f"{relative(path)}: the table is spelled [tool.{TABLE}], with hyphens")
@@ -92,7 +92,7 @@ def require_folders(config: Config) -> Config:
     return config
 
 
-def _parse(path: str, data: bytes) -> dict[str, Any]:
+def parse_toml(path: str, data: bytes) -> dict[str, Any]:
     if sys.version_info >= (3, 11):
         import tomllib
     else:

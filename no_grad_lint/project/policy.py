@@ -6,26 +6,33 @@ import os
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from functools import cached_property
+from typing import NamedTuple
 
 from no_grad_lint.model.facts import GradCheck, Input
+from no_grad_lint.model.naming import PytestNames
 from no_grad_lint.paddle import harness, op_definitions
 from no_grad_lint.paddle.op_definitions import OpDefinitions, Store
 from no_grad_lint.project.config import Config, read_config, require_folders
 from no_grad_lint.project.other_whitelists import loose_in_float64
 from no_grad_lint.project.owners import LOCATIONS, Approvers, find_approvers
+from no_grad_lint.project.pytest_config import PYTEST_FILES, pytest_names_in
 from no_grad_lint.project.schedule import Schedule
 from no_grad_lint.project.sparse import SparseCheckouts
 from no_grad_lint.project.whitelists import (
+    FILE_NAME,
     Whitelist,
     bundled_whitelist,
-    candidates_in,
     governed_folder,
     read_whitelist,
     whitelist_in,
 )
 from no_grad_lint.source.files import Files, ancestors
+from no_grad_lint.source.imports import Resolver, nearest
+from no_grad_lint.source.walk import Walker
 
 BFLOAT16_EXEMPTION = "bfloat16"
+
+_HARNESS_FILES = frozenset(f"{name}.py" for name in harness.KNOWN_BY_NAME - harness.OPAQUE_MODULES)
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -55,11 +62,24 @@ class Project:
     repository: str | None
     config: Config
 
-    @property
-    def whitelist_modules(self) -> tuple[str, ...]:
-        """The names under which tests import the whitelist."""
-        own = [harness.stem(self.config.whitelist)] if self.config.whitelist else []
-        return tuple(dict.fromkeys([harness.WHITELIST_MODULE, *own]))
+    def resolver(self, files: Files) -> Resolver:
+        return Resolver(files, self.root, self.config.import_roots, is_private=harness.is_private_to_a_backend)
+
+
+class Choice(NamedTuple):
+    """Which whitelist judges a test."""
+
+    path: str | None  # None for the bundled one
+    is_tied: bool = True  # False where it is only a guess among the repository's own, and so exempts nothing
+    rivals: frozenset[str] = frozenset()  # others that the harness may get, if the test is started in another way
+
+
+class _Surroundings(NamedTuple):
+    """What a search from a folder upwards finds."""
+
+    whitelist: str | None = None
+    definitions: str | None = None
+    pytest_names: PytestNames = PytestNames()
 
 
 @dataclass(frozen=True, eq=False)
@@ -70,10 +90,17 @@ class Policy:
     whitelist: Whitelist
     definitions: OpDefinitions | None
     files: Files
+    choice: Choice
+    pytest_names: PytestNames
 
     @property
     def config(self) -> Config:
         return self.project.config
+
+    @property
+    def whitelist_modules(self) -> tuple[str, ...]:
+        """The names under which tests import the whitelist."""
+        return tuple(dict.fromkeys([harness.WHITELIST_MODULE, harness.stem(self.whitelist.path)]))
 
     @cached_property
     def approvers(self) -> Approvers:
@@ -82,7 +109,7 @@ class Policy:
 
     @cached_property
     def schedule(self) -> Schedule:
-        return Schedule(self.files, self.project.root)
+        return Schedule(self.project.resolver(self.files))
 
     @cached_property
     def loose_in_float64(self) -> frozenset[str] | None:
@@ -93,10 +120,15 @@ class Policy:
         is_found = not (self.whitelist.is_bundled or self.config.whitelist)
         return (is_found and governed_folder(self.whitelist.path)) or self.project.root
 
+    def list_with(self, op_type: str | None) -> str | None:
+        """Return the list that allows an op its sets, if there is one."""
+        return self.whitelist.lists.get(op_type or "") if self.choice.is_tied else None
+
     def exemption(self, check: GradCheck) -> str | None:
         """The list that allows a check its set, or "bfloat16"."""
-        listed = self.whitelist.lists.get(check.op_type or "")
-        return listed or (BFLOAT16_EXEMPTION if check.bfloat16 and self.config.exempt_bfloat16 else None)
+        return self.list_with(check.op_type) or (
+            BFLOAT16_EXEMPTION if check.bfloat16 and self.config.exempt_bfloat16 else None
+        )
 
     def has_gradient(self, op_type: str | None, *arrays: Input, is_tested: bool = True) -> bool | None:
         """For one input, given as these arrays. None when neither they nor the op's definition tell.
@@ -106,6 +138,8 @@ class Policy:
         dtypes = {each.dtype for each in arrays} - {None}
         if dtypes and dtypes <= harness.NON_DIFFERENTIABLE_DTYPES:
             return False
+        if not is_tested and op_type and op_type.endswith(harness.GRADIENT_OP_SUFFIX):
+            return False  # it is another op's backward
         if not (self.definitions and op_type):
             return None
         if not is_tested and self.definitions.lacks_backward(op_type):
@@ -136,16 +170,21 @@ class Policies:
         self._options, self._files, self._store = options, files, store
         self._adjust = adjust or (lambda folder, config: require_folders(config))
         self._sparse = SparseCheckouts(files)
-        self._nearest: dict[tuple[str, str | None], tuple[str | None, str | None]] = {}
+        self._surroundings: dict[tuple[str, str | None], _Surroundings] = {}
+        self._own_whitelists: dict[str, list[str]] = {}  # by root
+        self._whitelists: dict[str | None, Whitelist] = {}
+        self._definitions: dict[str, OpDefinitions] = {}
         self._projects: dict[str, Project] = {}
         self._by_folder: dict[tuple[Project, str], Policy] = {}
-        self._by_files: dict[tuple[Project, str | None, str | None], Policy] = {}
+        self._distinct: dict[tuple[Project, Choice, str | None, PytestNames], Policy] = {}
 
     def project(self, folder: str) -> Project:
         if folder not in self._projects:
             above = ancestors(folder)
             repository = next((each for each in above if self._files.exists(os.path.join(each, ".git"))), None)
             self._sparse.restore(repository, (os.path.join(each, "pyproject.toml") for each in above))
+            self._sparse.restore_named(repository, [FILE_NAME])
+            self._sparse.restore_named(repository, _HARNESS_FILES, required=False)
             config = self._adjust(folder, find_config(folder, repository, self._options.config, self._files))
             root = repository or self._guess_root(above)
             self._projects[folder] = Project(root, repository, self._with_flags(config))
@@ -172,32 +211,60 @@ class Policies:
         return replace(config, **{name: value for name, value in flags.items() if value is not None})
 
     def policy(self, project: Project, folder: str) -> Policy:
+        """Return the policy of a folder's files, except those whose harness imports a whitelist."""
         if (project, folder) not in self._by_folder:
-            whitelist, definitions = self._nearest_to(folder, project.repository)
-            whitelist, definitions = project.config.whitelist or whitelist, project.config.op_definitions or definitions
-            if (key := (project, whitelist, definitions)) not in self._by_files:
-                self._sparse.restore(top := project.repository, filter(None, [whitelist]))
-                self._sparse.restore(top, (os.path.join(top or "", name) for name in LOCATIONS), required=False)
-                self._by_files[key] = Policy(
-                    project,
-                    read_whitelist(whitelist, self._files) if whitelist else bundled_whitelist(),
-                    OpDefinitions(definitions, self._files, self._store) if definitions else None,
-                    self._files,
-                )
-            self._by_folder[project, folder] = self._by_files[key]
+            self._by_folder[project, folder] = self.with_choice(project, folder, self._choose(project, folder))
         return self._by_folder[project, folder]
 
-    def _nearest_to(self, folder: str, repository: str | None) -> tuple[str | None, str | None]:
-        """The whitelist and the op definitions that a search upwards finds."""
-        if (folder, repository) not in self._nearest:
-            self._sparse.restore(repository, candidates_in(folder))
-            is_top = folder in (repository, parent := os.path.dirname(folder))
-            whitelist, definitions = (None, None) if is_top else self._nearest_to(parent, repository)
-            self._nearest[folder, repository] = (
-                whitelist_in(folder, self._files) or whitelist,
-                self._definitions_in(folder) or definitions,
+    def _choose(self, project: Project, folder: str) -> Choice:
+        if found := project.config.whitelist or self._around(folder, project.repository).whitelist:
+            return Choice(found)
+        if project.root not in self._own_whitelists:
+            paths = Walker(self._files, project.root).python_files(project.root)
+            named = (path for path in paths if os.path.basename(path) == FILE_NAME)
+            self._own_whitelists[project.root] = list(filter(self._files.is_file, named))
+        guess = nearest(self._own_whitelists[project.root], folder)
+        return Choice(guess, is_tied=guess is None)
+
+    def with_choice(self, project: Project, folder: str, choice: Choice) -> Policy:
+        around = self._around(folder, project.repository)
+        definitions = project.config.op_definitions or around.definitions
+        key = project, choice, definitions, around.pytest_names
+        if key not in self._distinct:
+            top = project.repository
+            self._sparse.restore(top, (os.path.join(top or "", name) for name in LOCATIONS), required=False)
+            self._distinct[key] = Policy(
+                project,
+                self._whitelist(choice.path, top),
+                self._op_definitions(definitions) if definitions else None,
+                self._files,
+                choice,
+                around.pytest_names,
             )
-        return self._nearest[folder, repository]
+        return self._distinct[key]
+
+    def _whitelist(self, path: str | None, repository: str | None) -> Whitelist:
+        if path not in self._whitelists:
+            self._sparse.restore(repository, [path] if path else [])
+            self._whitelists[path] = read_whitelist(path, self._files) if path else bundled_whitelist()
+        return self._whitelists[path]
+
+    def _op_definitions(self, folder: str) -> OpDefinitions:
+        if folder not in self._definitions:
+            self._definitions[folder] = OpDefinitions(folder, self._files, self._store)
+        return self._definitions[folder]
+
+    def _around(self, folder: str, repository: str | None) -> _Surroundings:
+        if (folder, repository) not in self._surroundings:
+            parent = os.path.dirname(folder)
+            above = _Surroundings() if folder in (repository, parent) else self._around(parent, repository)
+            self._sparse.restore(repository, (os.path.join(folder, name) for name in PYTEST_FILES))
+            self._surroundings[folder, repository] = _Surroundings(
+                whitelist_in(folder, self._files) or above.whitelist,
+                self._definitions_in(folder) or above.definitions,
+                pytest_names_in(folder, self._files).union(above.pytest_names),
+            )
+        return self._surroundings[folder, repository]
 
     def _definitions_in(self, folder: str) -> str | None:
         below = self._files.folders_among(folder, {name.partition("/")[0] for name in op_definitions.FOLDERS})

@@ -7,7 +7,7 @@ import os
 import re
 import warnings
 from collections.abc import Iterator
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cached_property
 from typing import NamedTuple
 
@@ -80,6 +80,11 @@ class Whitelist:
         return f"{self.declared_version}+{entries}" if self.declared_version else entries
 
     @property
+    def is_placeholder(self) -> bool:
+        """Whether it stands for no whitelist at all."""
+        return self.is_bundled and not self.entries
+
+    @property
     def shown_path(self) -> str:
         return f"<bundled>/whitelist/{FILE_NAME}" if self.is_bundled else relative(self.path)
 
@@ -99,6 +104,11 @@ def bundled_whitelist() -> Whitelist:
 
     resource = files("no_grad_lint.whitelist") / FILE_NAME
     return parse_whitelist(str(resource), resource.read_bytes(), is_bundled=True)
+
+
+def no_whitelist() -> Whitelist:
+    """Return what is in effect for a test that is tied to none. Like the bundled one, it is no file of the project."""
+    return replace(bundled_whitelist(), entries=())
 
 
 def parse_whitelist(path: str, data: bytes, *, is_bundled: bool = False) -> Whitelist:
@@ -213,7 +223,7 @@ def _error(path: str, line: int, cause: str) -> LintError:
 
 def whitelist_in(folder: str, files: Files) -> str | None:
     """The whitelist that a folder offers to itself and those below it."""
-    if not files.folders_among(folder, _FIRST_FOLDERS) and not files.overlay:
+    if not files.folders_among(folder, _FIRST_FOLDERS):
         return None
     return next(filter(files.exists, candidates_in(folder)), None)
 

@@ -24,6 +24,11 @@ def audit_document(result: AuditResult) -> Json:
         "calls": [_call(row) | {"classes": classes} for row, classes in result.calls.items()],
         "whitelist_entries": [_entry(each) for each in result.entries],
         "probe_candidates": [each.op_type for each in result.ops if each.is_probe_candidate],
+        "ops_not_run": [
+            remark(each.cause)
+            | {"op_type": each.op_type, "backend": relative(each.backend), "calls": locations(each.calls)}
+            for each in result.idle_ops
+        ],
         "never_run": [
             remark(each.cause) | {"op_types": each.op_types, "classes": each.classes, "calls": locations(each.calls)}
             for each in result.never_run

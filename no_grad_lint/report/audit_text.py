@@ -28,13 +28,20 @@ _DODGES = {
     "only_check_prim": "`only_check_prim=True`",
 }
 _ORDERS = {1: "first", 2: "double", 3: "triple"}
-_STATUS_STYLES = {"hides-gradient": "bold red", "unused": "yellow", "no-effect": "yellow", "unknown": "yellow"}
+_STATUS_STYLES = {
+    "not-run": "bold red",
+    "hides-gradient": "bold red",
+    "unused": "yellow",
+    "no-effect": "yellow",
+    "unknown": "yellow",
+}
 _CELL_STYLES = {"checked": "green", "partly-checked": "yellow", "never-checked": "bold red", "unknown": "yellow"}
 
 
 def render_audit(result: AuditResult, *, everything: bool, with_calls: bool) -> Iterator[Block]:
     view = _View(result, everything or with_calls, with_calls)
     sections = (
+        view.idle_ops,
         view.problems,
         view.entries,
         view.unchecked,
@@ -66,6 +73,19 @@ class _View:
     def _names(self, names: Iterable[str], most: int = 2 * _SHORT) -> str:
         names = list(names)
         return listing(names, most=len(names) if self._is_full else most)
+
+    def idle_ops(self) -> Iterator[Block]:
+        if found := self._result.idle_ops:
+            yield Heading(
+                f"Gradient tests that do not run or do not count: {count(len({op.op_type for op in found}), 'op')}"
+            )
+            yield Prose("Each has gradient checks in the folder named, but not one of them tests its kernel.")
+            rows = [
+                [op.op_type, self._backend(op.backend), str(len(op.calls)), f"{op.cause.text} ({place(op.cause.span)})"]
+                for op in self._some(found)
+            ]
+            yield Table(["op", "in", "calls", "why"], rows)
+            yield from self._rest(found)
 
     def problems(self) -> Iterator[Block]:
         if problems := self._result.problems:
@@ -115,13 +135,14 @@ class _View:
         ops = [op for op in self._result.ops if op.unchecked_inputs or op.partly_checked_inputs]
         partly, wholly = [op for op in ops if op.has_checks], [op for op in ops if not op.has_checks]
         if ops and not self._with_calls:
-            yield Heading(f"Inputs that no test in any folder checks: {count(len(ops), 'op')}")
+            yield Heading(f"Inputs that no running `check_grad` or `grad_check` covers: {count(len(ops), 'op')}")
+            yield Prose("A test that compares a gradient by hand is not seen, so look for one before you add a check.")
             if partly:
                 rows = [
                     [op.op_type, ", ".join(_unchecked(op)), ", ".join(map(self._backend, op.backends))]
                     for op in self._some(partly)
                 ]
-                yield Table(["op", "never checked", "tested in"], rows)
+                yield Table(["op", "not covered", "tested in"], rows)
                 if len(rows) < len(partly):
                     yield Prose(f"And {count(len(partly) - len(rows), 'more op')} with a `check_grad`.")
             if wholly:
@@ -148,11 +169,13 @@ class _View:
 
     def never_run(self) -> Iterator[Block]:
         if found := self._result.never_run:
-            calls = {span for each in found for span in each.calls}
-            yield Heading(f"Checks that never run: {count(len(calls), 'call')}, for {count(len(found), 'reason')}")
+            spans = {span for each in found for span in each.calls}
+            yield Heading(f"Checks that do not count: {count(len(spans), 'call')}, for {count(len(found), 'reason')}")
             for each in self._some(sorted(found, key=lambda each: -len(each.calls))):
                 ops = f" of {listing(each.op_types, most=3)}" if each.op_types else ""
-                yield Prose(f"{place(each.cause.span)}: {each.cause.text} ({count(len(each.calls), 'call')}{ops})")
+                classes = f", in {listing(each.classes, most=2)}" if each.classes else ""
+                calls = f"{count(len(each.calls), 'call')}{ops}{classes}"
+                yield Prose(f"{place(each.cause.span)}: {each.cause.text} ({calls})")
             yield from self._rest(found)
 
     def loose(self) -> Iterator[Block]:

@@ -71,7 +71,7 @@ def check_document(result: CheckResult, *, show_exempt: bool = False) -> Json:
             "exempt": dict(sorted(result.exemptions.items())),
             "unresolved": result.unresolved,
         },
-        "findings": [_finding(each) for each in result.findings],
+        "findings": [describe_finding(each) for each in result.findings],
         "guidance": [_guidance(each) for each in result.guidance],
     }
     if since := result.since:
@@ -102,7 +102,7 @@ def known(value: object) -> object:
     return "unknown" if value is None else value
 
 
-def _finding(finding: Finding) -> Json:
+def describe_finding(finding: Finding) -> Json:
     return {
         "code": finding.rule.code,
         "rule": finding.rule.name,

@@ -20,8 +20,8 @@ _APPROVAL = RuleInfo(
     "approval-needed",
     "error",
     title="a change lacks its approval",
-    what="Without an approval, the change adds an op to the whitelist or moves one to the permanent list; or, where "
-    "that is gated, it loses coverage or adds to another whitelist.",
+    what="Without an approval, the change adds an op to the whitelist, moves one to the permanent list or silences "
+    "an NG008 error; or, where that is gated, it loses coverage or adds to another whitelist.",
     why="Each of these can hide a wrong gradient.",
     example="",
     instead="",
@@ -30,7 +30,7 @@ _APPROVAL = RuleInfo(
 
 
 class _Item(NamedTuple):
-    """A whitelist change or a loss, for the formats that show each at its place."""
+    """A whitelist change, a silenced error or a loss, for the formats that show each at its place."""
 
     title: str
     message: str
@@ -77,6 +77,8 @@ def _markdown_blocks(result: ReviewResult) -> Iterator[Block]:
 
 def _sections(result: ReviewResult) -> Iterator[Block]:
     yield from _section("Whitelist changes", map(say.describe_change, result.whitelist_changes))
+    silenced = (f"{place(each.span)}: {say.describe_silenced(each)}" for each in result.silenced)
+    yield from _section("Sets that cannot be judged", silenced)
     losses = say.losses_by_cause(result.losses)
     lines = (f"{loss.message} ({'was ' * loss.is_in_base}at {place(loss.span)})" for loss in losses)
     yield from _section("Coverage lost", lines)
@@ -99,6 +101,8 @@ def _items(result: ReviewResult) -> Iterator[_Item]:
     for change in result.whitelist_changes:
         step = say.describe_refusal([change.op_type]) if change.is_refused else remedy(change)
         yield _Item("Whitelist change", say.describe_change(change), change.span, change.op_type, False, step)
+    for each in result.silenced:
+        yield _Item("Silenced error", say.describe_silenced(each), each.span, each.op_type, False, remedy(each))
     for loss in result.losses:
         yield _Item("Coverage lost", loss.message, loss.span, loss.op_type, loss.is_in_base, remedy(loss))
     for other in result.other_changes:

@@ -20,6 +20,7 @@ def review_document(result: ReviewResult) -> Json:
         "merge_base": result.merge_base,
         "whitelist_changes": [_change(each) for each in result.whitelist_changes],
         "other_whitelist_changes": [_other_change(each) for each in result.other_changes],
+        "silenced": [json_format.describe_finding(each) for each in result.silenced],
         "new_uses": [json_format.exempt_use(use) for use in result.check.exempt],
         "coverage_lost": [_loss(each) for each in result.losses],
         "approval": _approval(result.approval) | {"gates": result.gates, "ungated": result.ungated},

@@ -6,6 +6,7 @@ from collections import defaultdict
 from collections.abc import Iterator
 from dataclasses import replace
 
+from no_grad_lint.model.findings import Finding
 from no_grad_lint.model.wording import count, listing, quoted
 from no_grad_lint.paddle.harness import TEMPORARY_LIST
 from no_grad_lint.report.phrases import totals, whitelist_lines
@@ -49,6 +50,10 @@ def describe_other(change: OtherChange) -> str:
     if change.change == "unreadable":
         return f"{path} is changed but cannot be read: {change.problem}. {owners}"
     return f"`{change.entry}` added to {change.list_name} in {path}. {owners}"
+
+
+def describe_silenced(finding: Finding) -> str:
+    return f"A comment silences this error (needs approval): {finding.message}."
 
 
 def losses_by_cause(losses: list[Loss]) -> Iterator[Loss]:

@@ -20,7 +20,7 @@ _WITHDRAWALS = {"CHANGES_REQUESTED": "requested changes", "DISMISSED": "was dism
 class Request(NamedTuple):
     """One thing that needs approval."""
 
-    subject: object  # a whitelist change, or a loss
+    subject: object  # a whitelist change, a silenced finding or a loss
     label: str
     approvers: Approvers
     was_held: Callable[[Change], bool]  # whether the change already had it, as of an earlier commit

@@ -85,7 +85,7 @@ class Diagnosis:
             text = f"{old.dtype} gives way to {new.dtype} in"
             return Cause("dtype-lost", text, span.path, now.use.cls.span, takes_classes=True)
         if lost := set(old.devices) - set(new.devices):
-            limits = now.use.policy.schedule.slot(now.file).limits
+            limits = now.use.slot.limits
             if limits and lost <= set(now.use.check.setting.devices):
                 return Cause.of_remark("device-lost", limits[-1])
             text = f"{describe_devices(lost, 'and')} {'is' if len(lost) == 1 else 'are'} now left out in"
@@ -183,7 +183,7 @@ def _unfollowed(facts: FileFacts | None) -> int:
 
 
 def _dead_checks(evidence: Evidence) -> list[Remark]:
-    return [each for facts in evidence.facts.values() for each in facts.dead_checks]
+    return [each.cause for facts in evidence.facts.values() for each in facts.dead_checks]
 
 
 def _identify_remark(side: Side, remark: Remark) -> Fingerprint:

@@ -12,6 +12,7 @@ from no_grad_lint.model.errors import LintError
 from no_grad_lint.project.config import read_config
 from no_grad_lint.project.git import LINK, Repository
 from no_grad_lint.project.policy import Options
+from no_grad_lint.project.pytest_config import PYTEST_FILES
 from no_grad_lint.project.trees import TreeFiles
 from no_grad_lint.project.whitelists import FILE_NAME
 from no_grad_lint.review.base_rules import BaseRules
@@ -98,7 +99,7 @@ class Change:
             for name, entry in after.items()
             if entry.mode == LINK or (old := before.get(name)) is None or old.id != entry.id or old.mode == LINK
         }
-        endings = (".py", ".yaml", MANIFEST, "CODEOWNERS", "CMakeLists.txt")
+        endings = (".py", ".yaml", MANIFEST, "CODEOWNERS", "CMakeLists.txt", *PYTEST_FILES)
         return {
             name
             for name in suspects | (before.keys() - after.keys())
@@ -123,7 +124,18 @@ class Change:
     def affected(self) -> set[str]:
         """The changed files and the tests that import them. Only the base knows who imported a deleted one."""
         found = self.changed | self.head.depending_on(self.changed)
-        return (found | self.base.depending_on(self.changed - self.head.python_files)) & self.scope
+        found |= self.base.depending_on(self.changed - self.head.python_files)
+        return (found | self._collected_differently()) & self.scope
+
+    def _collected_differently(self) -> set[str]:
+        """Return the tests below a folder in which the change gives pytest other names to collect."""
+        folders = {posixpath.dirname(name) for name in self.changed if posixpath.basename(name) in PYTEST_FILES}
+        prefixes = tuple(
+            posixpath.join(folder, "")
+            for folder in folders
+            if self.base.policy(folder).pytest_names != self.head.policy(folder).pytest_names
+        )
+        return {name for name in self.head.tests if name.startswith(prefixes)} if prefixes else set()
 
 
 def _named(files: TreeFiles, basename: str) -> list[str]:

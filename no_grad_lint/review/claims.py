@@ -9,7 +9,7 @@ from operator import attrgetter
 
 from no_grad_lint.review.matching import pair_off
 from no_grad_lint.rules.evidence import Evidence, Use
-from no_grad_lint.rules.strength import Strength, strength
+from no_grad_lint.rules.strength import Strength
 
 
 @dataclass(frozen=True, eq=False)
@@ -45,7 +45,7 @@ def claims_in(evidence: Evidence) -> list[Claim]:
         check = use.check
         if check.op_type is None:
             continue
-        worth = strength(check, use.file, use.policy)
+        worth = use.strength
         for variable in sorted(check.compared):
             given = check.input_of(variable)
             name, part = (given.name, given.variables.index(variable)) if given else (variable, 0)

@@ -23,7 +23,6 @@ from no_grad_lint.review.harness_changes import harness_changes
 from no_grad_lint.review.matching import Fingerprint, compare, fingerprint, pair_off
 from no_grad_lint.review.sides import Side
 from no_grad_lint.rules.evidence import Evidence, Use
-from no_grad_lint.rules.strength import strength
 from no_grad_lint.source.files import relative
 from no_grad_lint.survey.triage import Interest
 
@@ -70,7 +69,9 @@ def coverage_of(change: Change) -> Coverage:
 class _Comparison:
     def __init__(self, change: Change) -> None:
         self._change, self._base, self._head = change, change.base, change.head
-        self._files = change.affected | (_rescheduled(change) | _loosened(change)) & change.scope
+        rescheduled = _rescheduled(change)
+        carried = _carried_by(change, rescheduled | change.changed)
+        self._files = change.affected | (rescheduled | carried | _loosened(change)) & change.scope
         self._before, self._after = (side.evidence(self._files, Interest.CHECKS) for side in (self._base, self._head))
         self._claims = claims_in(self._after)
         self._outcome = follow(claims_in(self._before), self._claims)
@@ -230,6 +231,16 @@ def _rescheduled(change: Change) -> set[str]:
     return {name for name, path in paths.items() if old.slot(path).reach != new.slot(path).reach}
 
 
+def _carried_by(change: Change, names: set[str]) -> set[str]:
+    """Return the files whose classes run, in some builds, only because one of these files imports them."""
+    carried: set[str] = set()
+    for side in (change.base, change.head):
+        schedule = side.policy("").schedule
+        for name in side.python_files.intersection(names):
+            carried.update(map(side.name, schedule.carried_by(side.path(name))))
+    return carried
+
+
 def _loosened(change: Change) -> set[str]:
     """The tests of the ops that are new on the threshold whitelist."""
     ops: set[str] = set()
@@ -241,7 +252,7 @@ def _loosened(change: Change) -> set[str]:
 
 
 def _counts(use: Use) -> bool:
-    return strength(use.check, use.file, use.policy).counts
+    return use.strength.counts
 
 
 def _named(evidence: Evidence, role: str) -> set[tuple[str | None, str | None]]:

@@ -16,7 +16,7 @@ from no_grad_lint.review.change import Change
 from no_grad_lint.review.matching import Fingerprint, compare, fingerprint
 from no_grad_lint.review.sides import Side
 from no_grad_lint.review.whitelist_changes import WhitelistChange, WhitelistPair, changes_in, merge_whitelists
-from no_grad_lint.rules import judge, not_none, unreadable_file
+from no_grad_lint.rules import not_none, unreadable_file, unresolved, verdicts
 from no_grad_lint.rules.evidence import Evidence, Use
 from no_grad_lint.source.files import digest, is_within
 from no_grad_lint.survey.gather import Progress, no_progress
@@ -33,6 +33,7 @@ class NewFindings:
     merge_base: str
     files_changed: int
     whitelist_changes: list[WhitelistChange]
+    silenced: list[Finding]  # the NG008 errors that a comment newly silences, which needs approval
     notes: list[str]
 
     @property
@@ -83,7 +84,8 @@ def _common(found: NewFindings, other: NewFindings) -> NewFindings:
     )
     changes = [each for each in found.whitelist_changes if (each.op_type, each.new_list) in entries]
     old = found.old + len(found.check.findings) - len(findings)
-    return replace(found, check=check, old=old, whitelist_changes=changes)
+    silenced = [each for each in found.silenced if each.order in {also.order for also in other.silenced}]
+    return replace(found, check=check, old=old, whitelist_changes=changes, silenced=silenced)
 
 
 def findings_of(change: Change, pairs: list[WhitelistPair], everything: bool = False) -> NewFindings:
@@ -92,30 +94,37 @@ def findings_of(change: Change, pairs: list[WhitelistPair], everything: bool = F
     judged = change.scope if everything else _files_to_judge(change, changes)
     surveyed = head.survey(judged, Interest.SETS)
     before, after = base.evidence(judged, Interest.SETS), with_surroundings(head.surveyor, surveyed)
-    findings = judge(after)
+    was, now = verdicts(before), verdicts(after)
     identify = partial(_identify_with_extent, _extents(base, before) | _extents(head, after))
-    brought, gone = compare(base, judge(before), head, findings, identify)
-    fixed = compare(base, gone, head, brought, _identify_finding)[1]  # one that has grown is not fixed
+    brought, gone = compare(base, was.reported, head, now.reported, identify)
+    silenced = compare(base, _unjudged(was.silenced), head, _unjudged(now.silenced), identify_finding)[0]
+    fixed = compare(base, gone, head, brought + silenced, identify_finding)[1]  # one that has grown is not fixed
     added = {each.op_type for each in changes if each.change == "added"}
     calls = compare(base, before.calls, head, after.calls, _identify_call)[0]
     exempt = set(map(id, after.exempt_calls))
-    whitelists = {pair.after.path: pair.after for pair in pairs if not pair.is_displaced}
+    whitelists = {pair.after.path: pair.after for pair in pairs if not (pair.is_displaced or pair.after.is_placeholder)}
     check = replace(
         conclude(surveyed, after, brought),
         checks_with_set=len(calls),
         exempt=[ExemptUse.of(uses) for uses in calls if id(uses) in exempt and uses[0].check.op_type not in added],
-        whitelists=list(whitelists.values()) or [head.whitelist("")],
+        whitelists=list(whitelists.values()) or [head.policy("").whitelist],
         repository=change.repository.top,
     )
     return NewFindings(
         check=check,
-        old=len(findings) - len(brought),
+        old=len(now.reported) - len(brought),
         fixed=len(fixed),
         merge_base=change.merge_base,
         files_changed=len(change.changed & change.scope),
         whitelist_changes=changes,
+        silenced=silenced,
         notes=change.repairs,
     )
+
+
+def _unjudged(findings: list[Finding]) -> list[Finding]:
+    """Silencing one of these lets through a set that may need the whitelist."""
+    return [each for each in findings if each.rule is unresolved.RULE and each.severity == "error"]
 
 
 def _files_to_judge(change: Change, changes: list[WhitelistChange]) -> set[str]:
@@ -147,13 +156,13 @@ def _extents(side: Side, evidence: Evidence) -> _Extents:
     }
 
 
-def _identify_finding(side: Side, finding: Finding) -> Fingerprint:
+def identify_finding(side: Side, finding: Finding) -> Fingerprint:
     essence = finding.rule.code, finding.severity, finding.op_type, finding.message
     return fingerprint(side, essence, finding.call or finding.span, frozenset(each.text for each in finding.classes))
 
 
 def _identify_with_extent(extents: _Extents, side: Side, finding: Finding) -> Fingerprint:
-    found = _identify_finding(side, finding)
+    found = identify_finding(side, finding)
     if finding.rule is not_none.RULE:
         return found._replace(extent=extents.get((side, finding.span, finding.op_type), frozenset()))
     if finding.rule is unreadable_file.RULE:  # an edit to it may hide anything

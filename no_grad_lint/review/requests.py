@@ -3,16 +3,21 @@
 from __future__ import annotations
 
 import os
+import posixpath
 from collections.abc import Hashable, Iterable, Iterator, Sequence
 from dataclasses import replace
 from functools import cache, partial
 
+from no_grad_lint.model.findings import Finding
 from no_grad_lint.project.owners import Approvers, find_approvers
 from no_grad_lint.review.approval import Request
 from no_grad_lint.review.change import Change
 from no_grad_lint.review.coverage import Loss, coverage_of
+from no_grad_lint.review.findings import findings_of, identify_finding
+from no_grad_lint.review.matching import Fingerprint
 from no_grad_lint.review.other_whitelists import OtherChange
 from no_grad_lint.review.whitelist_changes import WhitelistChange, WhitelistPair, merge_whitelists
+from no_grad_lint.source.files import relative
 
 
 def for_entries(changes: Iterable[WhitelistChange]) -> Iterator[Request]:
@@ -48,11 +53,29 @@ def for_losses(change: Change, losses: Iterable[Loss], pairs: Sequence[Whitelist
 
     for loss in losses:
         label = f"the lost coverage of `{loss.op_type}`" if loss.op_type else "the other lost coverage"
-        for folder in sorted({each.backend for each in loss.claims} or {os.path.dirname(loss.span.path)}):
-            yield Request(loss, label, _approvers_at(change, change.base.name(folder), pairs), partial(was_held, loss))
+        tests = sorted(map(change.base.name, {each.file for each in loss.claims} or {loss.span.path}))
+        for approvers in dict.fromkeys(_approvers_at(change, test, pairs) for test in tests):
+            yield Request(loss, label, approvers, partial(was_held, loss))
 
 
-def _approvers_at(change: Change, folder: str, pairs: Sequence[WhitelistPair]) -> Approvers:
-    whitelist = change.base.whitelist(folder)
+def for_silenced(change: Change, findings: Iterable[Finding], pairs: Sequence[WhitelistPair]) -> Iterator[Request]:
+    @cache
+    def silenced_as_of(then: Change) -> set[Fingerprint]:
+        return {identify_finding(then.head, each) for each in findings_of(then, merge_whitelists(then)).silenced}
+
+    def was_held(finding: Finding, then: Change) -> bool:
+        return then.is_same_as(change) or identify_finding(change.head, finding) in silenced_as_of(then)
+
+    for finding in findings:
+        test = change.head.name(finding.linted_file)
+        whitelist = change.head.whitelist(posixpath.dirname(test), test)
+        approvers = next((pair.approvers for pair in pairs if pair.after.path == whitelist.path), None)
+        label = f"the comment that silences NG008 at {relative(finding.span.path)}:{finding.span.line}"
+        yield Request(finding, label, approvers or _approvers_at(change, test, pairs), partial(was_held, finding))
+
+
+def _approvers_at(change: Change, test: str, pairs: Sequence[WhitelistPair]) -> Approvers:
+    folder = posixpath.dirname(test)
+    whitelist = change.base.whitelist(folder, test)
     known = next((pair.approvers for pair in pairs if pair.before.path == whitelist.path), None)
     return known or change.rules.approvers(folder, None if whitelist.is_bundled else whitelist.path)

@@ -7,9 +7,11 @@ from collections.abc import Collection, Iterator, Sequence
 from dataclasses import dataclass, replace
 
 from no_grad_lint.check import CheckResult
+from no_grad_lint.model.findings import Finding
 from no_grad_lint.project.config import GATES, TABLE
 from no_grad_lint.project.owners import LOCATIONS, find_approvers
 from no_grad_lint.project.policy import Options
+from no_grad_lint.project.whitelists import Whitelist
 from no_grad_lint.review import requests
 from no_grad_lint.review.approval import Approval, Gatekeeper
 from no_grad_lint.review.change import MANIFEST, Change
@@ -34,6 +36,7 @@ class ReviewResult:
     whitelist_changes: list[WhitelistChange]  # these three have the riskiest first
     other_changes: list[OtherChange]
     losses: list[Loss]
+    silenced: list[Finding]  # the NG008 errors that a comment newly silences
     gates: list[str]
     approval: Approval
     notes: list[str]
@@ -76,6 +79,7 @@ def review(
     in_force = [gate for gate in GATES if gate in gates or any(gate in config.gate for config in configs)]
     wanted = [
         *requests.for_entries(entries),
+        *requests.for_silenced(change, found.silenced, pairs),
         *requests.for_other_entries(change, others if "whitelists" in in_force else ()),
         *requests.for_losses(change, coverage.losses if "coverage" in in_force else (), pairs),
     ]
@@ -87,6 +91,7 @@ def review(
         whitelist_changes=entries,
         other_changes=others,
         losses=coverage.losses,
+        silenced=found.silenced,
         gates=in_force,
         approval=Gatekeeper(change, reviews).decide(wanted, (pair.approvers for pair in pairs)),
         notes=[*found.notes, *_whitelist_notes(change, pairs), *_settings_notes(change), *coverage.notes],
@@ -115,9 +120,7 @@ def _all_sets(side: Side, ops: set[str]) -> Evidence:
 def _whitelist_notes(change: Change, pairs: list[WhitelistPair]) -> Iterator[str]:
     head = change.head
     for pair in pairs:
-        before, after = (
-            "the bundled one" if each.is_bundled else head.name(each.path) for each in (pair.before, pair.after)
-        )
+        before, after = (_name_of(each, head) for each in (pair.before, pair.after))
         if before != after:
             yield f"The whitelist in effect for {pair.folder or '.'} changes from {before} to {after}."
             future = find_approvers(head.policy("").config, pair.after.path, change.repository.top, head.files)
@@ -125,6 +128,12 @@ def _whitelist_notes(change: Change, pairs: list[WhitelistPair]) -> Iterator[str
                 yield f"No CODEOWNERS line covers {after}, so nobody could approve a later change to it."
         elif pair.before.lists != pair.after.lists and not pair.approvers.source:
             yield f"No CODEOWNERS line covers {after}, and the config names no approvers."
+
+
+def _name_of(whitelist: Whitelist, side: Side) -> str:
+    if whitelist.is_placeholder:
+        return "none"
+    return "the bundled one" if whitelist.is_bundled else side.name(whitelist.path)
 
 
 def _settings_notes(change: Change) -> Iterator[str]:

@@ -16,12 +16,13 @@ from no_grad_lint.project.config import Config
 from no_grad_lint.project.git import LINK, SUBMODULE
 from no_grad_lint.project.policy import Options, Policy
 from no_grad_lint.project.trees import TreeFiles
-from no_grad_lint.project.whitelists import Whitelist, candidates_in, read_whitelist
+from no_grad_lint.project.whitelists import Whitelist, candidates_in, no_whitelist, read_whitelist
 from no_grad_lint.rules.evidence import Evidence
 from no_grad_lint.source.files import ancestors
 from no_grad_lint.source.imports import is_library
 from no_grad_lint.source.text import Unreadable
 from no_grad_lint.survey.gather import Progress, Survey, Surveyor
+from no_grad_lint.survey.harness_imports import ImportedWhitelist
 from no_grad_lint.survey.triage import Interest
 
 _OF_TESTS = re.compile(rb"check_grad|grad_with_place|OpTest|no_grad_set_white_list|no-grad-lint")
@@ -74,8 +75,21 @@ class Side:
         with naming_commit(self.files):
             return self.surveyor.policies.at(self.path(folder))
 
-    def whitelist(self, folder: str) -> Whitelist:
-        """The tree's own. One in a submodule that cannot be read must not pass for absent."""
+    def imported_whitelist(self, name: str) -> ImportedWhitelist | None:
+        """Return the whitelist that a file's harness imports, if there is one."""
+        if name not in self.python_files:
+            return None
+        imported = self.surveyor.imported_whitelists(self.path(name), self.policy(posixpath.dirname(name)))
+        return imported[0] if imported else None
+
+    def whitelist(self, folder: str, test: str = "") -> Whitelist:
+        """Return the tree's own for a folder, or for a test whose harness imports one.
+
+        One in a submodule that cannot be read must not pass for absent.
+        """
+        if self.imported_whitelist(test):
+            with naming_commit(self.files):
+                return _in_effect(self.surveyor.policy_of(self.path(test), self.policy(posixpath.dirname(test))))
         above = ancestors(self.path(folder), self.path(""))
         with naming_commit(self.files):
             named = self.surveyor.policies.project(above[0]).config.whitelist
@@ -90,7 +104,7 @@ class Side:
                 )
             if self.files.exists(path):
                 break
-        return self.policy(folder).whitelist
+        return _in_effect(self.policy(folder))
 
     def whitelist_at(self, path: str) -> Whitelist:
         with naming_commit(self.files):
@@ -102,8 +116,9 @@ class Side:
         )
         with naming_commit(self.files):
             found = self.surveyor.discover(paths, literally=True)
+            surveyed = self.surveyor.gather(found, found.files, interest, self._progress)
         found.files = {path: self._merged(policy) for path, policy in found.files.items()}
-        return self.surveyor.gather(found, found.files, interest, self._progress)
+        return surveyed
 
     def evidence(self, names: Iterable[str], interest: Interest) -> Evidence:
         surveyed = self.survey(names, interest)
@@ -121,11 +136,11 @@ class Side:
         return set(filter(self._is_test, self.python_files))
 
     def _is_test(self, name: str) -> bool:
-        triage = self.surveyor.triage(self.policy(posixpath.dirname(name)).project)
+        triage = self.surveyor.triage(self.policy(posixpath.dirname(name)))
         return not self._is_in_paddle(name) and triage.matters(self.path(name), Interest.TESTS)
 
     def _imports(self, name: str) -> set[str]:
-        return self.surveyor.triage(self.policy(posixpath.dirname(name)).project).closure(self.path(name))
+        return self.surveyor.triage(self.policy(posixpath.dirname(name))).closure(self.path(name))
 
     @cached_property
     def _sources(self) -> dict[str, bytes]:
@@ -171,6 +186,10 @@ class Side:
         ops = b"|".join(re.escape(each.encode(errors="replace")) for each in op_types)
         quoted = re.compile(rb"""["'](?:%s)["']""" % ops)
         return self.depending_on({name for name, text in self._sources.items() if quoted.search(text)})
+
+
+def _in_effect(policy: Policy) -> Whitelist:
+    return policy.whitelist if policy.choice.is_tied else no_whitelist()
 
 
 @contextlib.contextmanager

@@ -17,7 +17,7 @@ from no_grad_lint.project.whitelists import FILE_NAME, Whitelist
 from no_grad_lint.review.change import MANIFEST, Change
 from no_grad_lint.rules.entries import EntryEvidence
 
-_BY_RISK = ("hides-gradient", "unknown", "no-effect", "unused", "non-differentiable", "complementary")
+_BY_RISK = ("not-run", "hides-gradient", "unknown", "no-effect", "unused", "non-differentiable", "complementary")
 
 
 @dataclass(frozen=True)
@@ -29,6 +29,7 @@ class WhitelistPair:
     after: Whitelist
     config: Config  # the base's
     approvers: Approvers  # the old whitelist's, so that a change cannot put the new one where its author is the owner
+    test: str = ""  # one whose harness imports the whitelist, where the folder alone does not tell
     is_displaced: bool = False  # the change puts another in effect, but the harness may still import this one
 
 
@@ -71,7 +72,11 @@ class WhitelistChange:
 
     def was_held(self, then: Change) -> bool:
         pair = self.pair
-        held = then.head.whitelist_at(pair.after.path) if pair.is_displaced else then.head.whitelist(pair.folder)
+        held = (
+            then.head.whitelist_at(pair.after.path)
+            if pair.is_displaced
+            else then.head.whitelist(pair.folder, pair.test)
+        )
         is_same_kind = held.is_bundled == pair.after.is_bundled
         return is_same_kind and held.lists.get(self.op_type) in (self.new_list, PERMANENT_LIST)
 
@@ -108,7 +113,23 @@ def _untouched_pairs(change: Change) -> list[WhitelistPair]:
             return []
         if after.path not in found and (folder in touched or not after.is_bundled):
             found[after.path] = _merged_pair(change, folder, before, after)
+    for test in sorted(change.affected & head.python_files):
+        if head.imported_whitelist(test) or base.imported_whitelist(test):
+            folder = posixpath.dirname(test)
+            before, after = _imported_before(change, test, test) or base.whitelist(folder), head.whitelist(folder, test)
+            if (before.path, before.lists) != (after.path, after.lists):
+                return []
+            if after.path not in found:
+                found[after.path] = _merged_pair(change, folder, before, after, test)
     return list(found.values())
+
+
+def _imported_before(change: Change, test: str, former: str) -> Whitelist | None:
+    """Return the whitelist that a test's harness imported on the base. A new test goes by the harness that it has."""
+    base, imported = change.base, change.head.imported_whitelist(test)
+    harness = change.head.name(imported.harness) if imported and former not in base.python_files else ""
+    name = next(filter(base.imported_whitelist, (former, harness)), None)
+    return base.whitelist(posixpath.dirname(name), name) if name else None
 
 
 def _nearest(folder: str, starts: set[str]) -> str:
@@ -123,23 +144,26 @@ def _pairs_by_test(change: Change) -> list[WhitelistPair]:
     gone = {posixpath.basename(name): name for name in sorted(base.python_files - head.python_files)}
     tests = sorted(head.tests & change.scope)
     found: dict[object, WhitelistPair] = {}
-    folders: set[tuple[str, str]] = set()
+    places: set[tuple[str, str, str, str]] = set()
     governing: set[str] = set()
     for index, name in enumerate([*tests, *sorted(change.scope & head.python_files)]):
         former = name if name in base.python_files else gone.get(posixpath.basename(name), name)
         folder, former_folder = posixpath.dirname(name), posixpath.dirname(former)
-        if (folder, former_folder) in folders:
+        test = name if index < len(tests) else ""
+        imported = _imported_before(change, test, former) if test else None
+        now = head.imported_whitelist(test)
+        if (place := (folder, former_folder, now.path if now else "", imported.path if imported else "")) in places:
             continue
-        folders.add((folder, former_folder))
-        after = head.whitelist(folder)
+        places.add(place)
+        after = head.whitelist(folder, test)
         if index < len(tests):
             governing.add(after.path)
         elif after.is_bundled or after.path in governing:
             continue
-        before = _predecessor(change, folder, former_folder, after, gone)
+        before = imported or _predecessor(change, folder, former_folder, after, gone)
         config = change.rules.config(folder)
         if (key := (before.path, after.path, config.whitelist and config.path)) not in found:
-            found[key] = _merged_pair(change, folder, before, after)
+            found[key] = _merged_pair(change, folder, before, after, test)
     in_effect = {each.after.path for each in found.values()}
     for each in list(found.values()):
         if not each.before.is_bundled and head.files.is_file(path := each.before.path) and path not in in_effect:
@@ -159,10 +183,10 @@ def _predecessor(change: Change, folder: str, former_folder: str, after: Whiteli
     return before
 
 
-def _merged_pair(change: Change, folder: str, before: Whitelist, after: Whitelist) -> WhitelistPair:
+def _merged_pair(change: Change, folder: str, before: Whitelist, after: Whitelist, test: str = "") -> WhitelistPair:
     """The entries at the base's tip, and those with the change's edits made to them."""
     owned = next((each.path for each in (before, after) if not each.is_bundled), None)
-    tip = _at_tip(change, folder, before)
+    tip = _at_tip(change, folder, before, test)
     if tip.lists != before.lists:
         is_edited = not after.is_bundled and (after.path == before.path or not change.head.files.exists(before.path))
         if is_edited:
@@ -173,14 +197,15 @@ def _merged_pair(change: Change, folder: str, before: Whitelist, after: Whitelis
             after = replace(after, entries=tip.entries)
         before = replace(before, entries=tip.entries)
     rules = change.rules
-    return WhitelistPair(folder, before, after, rules.config_of(folder, owned), rules.approvers(folder, owned))
+    return WhitelistPair(folder, before, after, rules.config_of(folder, owned), rules.approvers(folder, owned), test)
 
 
-def _at_tip(change: Change, folder: str, before: Whitelist) -> Whitelist:
+def _at_tip(change: Change, folder: str, before: Whitelist, test: str) -> Whitelist:
     if change.tip.files is change.base.files:
         return before
-    tip = change.tip.whitelist(folder)
-    if tip.is_bundled and not before.is_bundled:  # it moved with its tests, on the base or in the change
+    tip = change.tip.whitelist(folder, test)
+    lacks_the_test = change.head.imported_whitelist(test) and not change.tip.imported_whitelist(test)
+    if (tip.is_bundled or lacks_the_test) and not before.is_bundled:  # it may have moved with its tests
         try:
             return change.tip.whitelist_at(change.rules.successor(before.path))
         except LintError:

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import enum
+from collections import Counter, defaultdict
 from collections.abc import Collection, Iterable
 from functools import cached_property
 
@@ -34,9 +35,14 @@ def how_to_check(names: str, obstacle: Remark | None) -> str:
 class Scope:
     """The checks among which to look: a folder's, as one backend says nothing of another; for NG005, a class's."""
 
-    def __init__(self, checks: Iterable[tuple[GradCheck, Remark | None]], unsure: Iterable[str] = ()) -> None:
+    def __init__(self, checks: Iterable[tuple[GradCheck, Remark | None]], unsure: Iterable[str | None] = ()) -> None:
         """Each check comes with what keeps it from counting. The `unsure` ops may have more, not followed."""
-        self._checks, self._unsure = checks, unsure
+        self._pending, self._unsure = checks, unsure
+
+    @cached_property
+    def _checks(self) -> list[tuple[GradCheck, Remark | None]]:
+        """Most scopes are never asked, and working out what counts may take reading CMake's files."""
+        return list(self._pending)
 
     @classmethod
     def of_class(cls, checks: Iterable[GradCheck]) -> Scope:
@@ -50,6 +56,18 @@ class Scope:
         for check, obstacle in self._checks:
             for variable in [None] if check.checked is None and not check.malformed else check.compared:
                 found[check.op_type, variable] = obstacle and found.get((check.op_type, variable), obstacle)
+        return found
+
+    def stoppage(self, op_type: str | None) -> Remark | None:
+        """If the op has checks here and not one of them counts, return the commonest reason."""
+        reasons = self._reasons.get(op_type)
+        return reasons.most_common(1)[0][0] if reasons and None not in reasons else None
+
+    @cached_property
+    def _reasons(self) -> dict[str | None, Counter[Remark | None]]:
+        found = defaultdict(Counter, {op_type: Counter[Remark | None]([None]) for op_type in self._unsure})
+        for check, obstacle in self._checks:
+            found[check.op_type][obstacle] += 1
         return found
 
     def _is_compared(self, op_type: str | None, variable: str | None) -> bool:

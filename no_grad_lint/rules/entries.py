@@ -14,7 +14,7 @@ from no_grad_lint.rules.elsewhere import Fate, how_to_check, worst
 from no_grad_lint.rules.evidence import Evidence
 from no_grad_lint.source.files import relative
 
-Status = Literal["hides-gradient", "unused", "no-effect", "unknown", "non-differentiable", "complementary"]
+Status = Literal["not-run", "hides-gradient", "unused", "no-effect", "unknown", "non-differentiable", "complementary"]
 
 
 @dataclass(frozen=True)
@@ -23,18 +23,20 @@ class EntryEvidence:
 
     calls: tuple[Span, ...]
     idle_calls: tuple[Span, ...]  # those that exclude no input
-    undetermined_calls: tuple[Span, ...]  # those whose names are not known; or, with no calls, whose op is not
+    undetermined_calls: tuple[Span, ...]  # those whose names are not known; or, with no calls, that may be its own
     tests: Names  # files
     backends: Names  # folders
     excluded: dict[str, Fate]  # each input, with the worst that becomes of it
     where: dict[str, Names]  # for each of those, the folders in which it does
     obstacle: Remark | None  # what keeps a check of an unchecked one from counting
+    stoppages: dict[str, Remark]  # by folder: why none of the op's checks counts there, where an input is unchecked
+    is_hiding: bool  # an input is unchecked in some other folder, in which checks of the op do count
 
     @property
     def status(self) -> Status:
         found = set(self.excluded.values())
         if Fate.UNCHECKED in found:
-            return "hides-gradient"
+            return "hides-gradient" if self.is_hiding else "not-run"
         if self.undetermined_calls or Fate.UNKNOWN in found:
             return "unknown"
         if not found:
@@ -51,12 +53,16 @@ class EntryEvidence:
 
     def describe(self) -> str:
         if not self.calls:
-            doubt = f", but {count(len(self.undetermined_calls), 'call')} could not be attributed to an op"
+            doubt = f", but {count(len(self.undetermined_calls), 'call')} may"
             return "no test uses it" + (doubt if self.undetermined_calls else "")
         uses = count(len(self.calls), "use")
-        parts = self._describe_fates()
-        if self.obstacle:
-            parts.append(self.obstacle.text)
+        if self.status == "not-run":
+            parts = [
+                f"none of its checks in {relative(folder)}/ counts: {why.text}"
+                for folder, why in self.stoppages.items()
+            ]
+        else:
+            parts = self._describe_fates() + ([self.obstacle.text] if self.obstacle else [])
         if self.idle_calls:
             parts.append(f"{len(self.idle_calls)} of {uses} exclude{'s' * (len(self.idle_calls) == 1)} nothing")
         if self.undetermined_calls:
@@ -73,14 +79,17 @@ class EntryEvidence:
 
     @property
     def remedy(self) -> str | None:
-        """For the gradients that it hides."""
+        """For the gradients that it hides, or that no running test checks."""
+        if self.status == "not-run":
+            return f"get its tests to run: {next(iter(self.stoppages.values())).text}"
         hidden = quoted(name for name, fate in self.excluded.items() if fate is Fate.UNCHECKED)
         return how_to_check(hidden, self.obstacle) if hidden else None
 
 
 def entry_evidence(evidence: Evidence, op_type: str, whitelist: str | None = None) -> EntryEvidence:
     """Among the tests that a whitelist, given by its path, governs; or among all."""
-    uses = [use for use in evidence.sets_by_op.get(op_type, ()) if whitelist in (None, use.policy.whitelist.path)]
+    uses = [use for use in evidence.sets_by_op.get(op_type, ()) if use.policy.choice.is_tied]
+    uses = [use for use in uses if whitelist in (None, use.policy.whitelist.path)]
     calls = {use.check.span for use in uses}
     undetermined = {use.check.span for use in uses if not (use.check.names_are_known or use.check.malformed)}
     folders: defaultdict[str, defaultdict[Fate, set[str]]] = defaultdict(lambda: defaultdict(set))
@@ -93,13 +102,21 @@ def entry_evidence(evidence: Evidence, op_type: str, whitelist: str | None = Non
         for name in excluded
         for folder in sorted(folders[name].get(Fate.UNCHECKED, ()))
     )
+    unchecked_in = sorted({folder for name in excluded for folder in folders[name].get(Fate.UNCHECKED, ())})
+    stoppages = {
+        folder: why for folder in unchecked_in if (why := evidence.surroundings.folders[folder].stoppage(op_type))
+    }
+    if not calls:
+        undetermined = {*evidence.unattributed, *evidence.possible_uses(op_type, whitelist)}
     return EntryEvidence(
         calls=tuple(sorted(calls)),
         idle_calls=tuple(sorted(calls - undetermined - {use.check.span for use in uses if use.check.excluded})),
-        undetermined_calls=tuple(sorted(undetermined)) if calls else evidence.unattributed,
+        undetermined_calls=tuple(sorted(undetermined)),
         tests=tuple(sorted({use.file for use in uses})),
         backends=tuple(sorted({use.backend for use in uses})),
         excluded=excluded,
         where={name: tuple(sorted(folders[name][fate])) for name, fate in excluded.items()},
         obstacle=next(filter(None, obstacles), None),
+        stoppages=stoppages,
+        is_hiding=len(stoppages) < len(unchecked_in),
     )

@@ -11,6 +11,7 @@ from typing import NamedTuple
 from no_grad_lint.model.facts import FileFacts, GradCheck, OpClass, PlainCall, Remark, Span
 from no_grad_lint.model.findings import Finding, RuleInfo, Severity
 from no_grad_lint.project.policy import Policy
+from no_grad_lint.project.schedule import Slot
 from no_grad_lint.rules.elsewhere import Fate, Scope
 from no_grad_lint.rules.strength import Strength, strength
 
@@ -34,8 +35,12 @@ class Use(NamedTuple):
         return self.policy.exemption(self.check)
 
     @property
+    def slot(self) -> Slot:
+        return self.policy.schedule.class_slot(self.file, self.cls.name)
+
+    @property
     def strength(self) -> Strength:
-        return strength(self.check, self.file, self.policy)
+        return strength(self.check, self.slot, self.policy)
 
     def fate(self, variable: str, scope: Scope) -> Fate:
         given = self.check.input_of(variable)
@@ -75,23 +80,29 @@ class Evidence:
 
     @cached_property
     def distinct_uses(self) -> list[Use]:
-        """One for all of a file's that differ in nothing but the class."""
-        return list({(use.file, id(use.check)): use for use in self.uses}.values())
+        """One for all of a file's that differ in nothing but the class, unless CMake runs only some of those."""
+        distinct = {}
+        for use in self.uses:
+            is_limited = bool(use.policy.schedule.slot(use.file).limits)
+            distinct[use.file, id(use.check), use.slot if is_limited else None] = use
+        return list(distinct.values())
 
     @cached_property
     def calls(self) -> list[list[Use]]:
-        """The uses that pass a set, grouped by call and op."""
+        """The uses that pass a set and that the rules judge, grouped by call and op."""
         groups: defaultdict[tuple[Span, str], list[Use]] = defaultdict(list)
         for use in self.uses:
-            if use.check.no_grad_set is not None:
+            if use.check.no_grad_set is not None and use.check.reach != "cut off":
                 groups[_call_of(use)].append(use)
         return [groups[key] for key in sorted(groups)]
 
     @cached_property
     def sets_by_op(self) -> dict[str | None, list[Use]]:
+        """With those that `skipTest` cuts off, which need their whitelist entry again as soon as it goes."""
         found: defaultdict[str | None, list[Use]] = defaultdict(list)
-        for uses in self.calls:
-            found[uses[0].check.op_type] += uses
+        for use in self.uses:
+            if use.check.no_grad_set is not None:
+                found[use.check.op_type].append(use)
         return dict(found)
 
     @cached_property
@@ -114,10 +125,22 @@ class Evidence:
 
     @cached_property
     def unattributed(self) -> tuple[Span, ...]:
-        """The places at which a set may be passed for any op."""
+        """The places at which a set may be passed for any op, or under any whitelist."""
         spans = {use.check.span for use in self.sets_by_op.get(None, ())} | {call.span for _, call in self.strays}
-        spans |= {each.span for facts in self.facts.values() for each in (*facts.limits, *facts.unreadable)}
+        for facts in self.facts.values():
+            spans.update(doubt.span for doubt in facts.limits if doubt.op_type is None)
+            spans.update(problem.span for problem in facts.unreadable)
+        spans.update(
+            use.check.span for uses in self.sets_by_op.values() for use in uses if not use.policy.choice.is_tied
+        )
         return tuple(sorted(spans))
+
+    def possible_uses(self, op_type: str, whitelist: str | None) -> set[Span]:
+        """Return the places at which a set for this op may need its entry in a whitelist, though none is sure to."""
+        spans = {use.check.span for use in self.sets_by_op.get(op_type, ()) if whitelist in use.policy.choice.rivals}
+        return spans | {
+            doubt.span for facts in self.facts.values() for doubt in facts.limits if doubt.op_type == op_type
+        }
 
     @property
     def strays(self) -> Iterator[tuple[str, PlainCall]]:
@@ -169,5 +192,7 @@ def at_call(rule: RuleInfo, uses: Sequence[Use], message: str, help: str, severi
     )
 
 
-def at_place(rule: RuleInfo, file: str, span: Span, message: str, help: str) -> Finding:
-    return Finding(rule, rule.severity, span, message, help, file, call=span)
+def at_place(
+    rule: RuleInfo, file: str, span: Span, message: str, help: str, severity: Severity | None = None
+) -> Finding:
+    return Finding(rule, severity or rule.severity, span, message, help, file, call=span)

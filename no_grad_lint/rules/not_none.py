@@ -28,7 +28,8 @@ RULE = RuleInfo(
 
 def is_violation(use: Use) -> bool:
     value = use.check.no_grad_set
-    return value is not None and value.form == "collection" and not use.check.malformed and not use.exemption
+    is_a_set = value is not None and value.form == "collection" and not use.check.malformed
+    return is_a_set and use.policy.choice.is_tied and not use.exemption
 
 
 def check(evidence: Evidence) -> Iterator[Finding]:

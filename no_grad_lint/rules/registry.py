@@ -5,6 +5,7 @@ from __future__ import annotations
 import re
 from collections import defaultdict
 from functools import cache
+from typing import NamedTuple
 
 from no_grad_lint.model.errors import LintError
 from no_grad_lint.model.findings import Finding, RuleInfo
@@ -54,8 +55,18 @@ def enabled_rules(config: Config) -> set[RuleInfo]:
     return set(selected) - {rule_named(name, "ignore") for name in config.ignore}
 
 
+class Verdicts(NamedTuple):
+    """The findings of the enabled rules, in the order of their places."""
+
+    reported: list[Finding]
+    silenced: list[Finding]  # by comments
+
+
 def judge(evidence: Evidence) -> list[Finding]:
-    """The findings of the enabled rules, less those that comments silence, in the order of their places."""
+    return verdicts(evidence).reported
+
+
+def verdicts(evidence: Evidence) -> Verdicts:
     findings: list[Finding] = [finding for module in _MODULES for finding in module.check(evidence)]
     findings += unused_ignore.check(evidence, findings[:], _BY_NAME)
     comments = defaultdict(set)
@@ -65,7 +76,10 @@ def judge(evidence: Evidence) -> list[Finding]:
     enabled = cache(lambda policy: enabled_rules(policy.config))
     kept: dict[object, Finding] = {}  # what lies in a shared module is found once for each importer
     for finding in findings:
-        is_silenced = any(finding.rule in comments.get(line, ()) for line in unused_ignore.silencing_lines(finding))
-        if not is_silenced and finding.rule in enabled(evidence.policy(finding.linted_file)):
+        if finding.rule in enabled(evidence.policy(finding.linted_file)):
             kept.setdefault(finding.order, finding)
-    return sorted(kept.values(), key=lambda finding: finding.order)
+    result = Verdicts([], [])
+    for finding in sorted(kept.values(), key=lambda finding: finding.order):
+        is_silenced = any(finding.rule in comments.get(line, ()) for line in unused_ignore.silencing_lines(finding))
+        (result.silenced if is_silenced else result.reported).append(finding)
+    return result

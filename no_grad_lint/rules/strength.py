@@ -46,9 +46,9 @@ class Strength:
         return self.counts and (self.tolerance or 0) >= LOOSE_TOLERANCE
 
 
-def strength(check: GradCheck, file: str, policy: Policy) -> Strength:
-    """`file` holds the test class, and is what CMake runs or drops; the call itself may lie in another."""
-    setting, slot = check.setting, policy.schedule.slot(file)
+def strength(check: GradCheck, slot: Slot, policy: Policy) -> Strength:
+    """`slot` tells in which builds CMake runs the test class."""
+    setting = check.setting
     devices, conditions = _where(setting, slot)
     obstacle = setting.obstacle or (slot.limits[0] if slot.limits and not devices else None)
     atol = setting.atol if setting.dtype == "bfloat16" else 0

@@ -1,52 +1,84 @@
 from collections.abc import Iterator
 from dataclasses import replace
 
-from no_grad_lint.model.findings import Finding, RuleInfo
+from no_grad_lint.model.facts import Span
+from no_grad_lint.model.findings import Finding, RuleInfo, Severity
 from no_grad_lint.rules.evidence import Evidence, Use, at_call, at_place
 
 RULE = RuleInfo(
     "NG008",
     "unresolved",
-    "warning",
+    "error",
     title="a call cannot be judged",
-    what="A set may be passed for an op that is not exempt, but the analysis lost track of the value, of the op or of "
-    "whether a run gets there; or a call that might pass a set lies in code that was not followed, or belongs to no "
-    "test in the paths given.",
-    why="The linter does not guess, and does not pass in silence what it could not judge.",
+    what="A set may be passed for an op that is not exempt, but the analysis lost track of the value, of the op, of "
+    "the whitelist or of whether a run gets there; or a call that might pass a set lies in code that was not followed. "
+    "It is a warning where no op test reaches the call: in a factory that is never called, a mixin on its own, or a "
+    "test that is always skipped.",
+    why="The linter does not guess, and does not pass what it could not judge.",
     example='import os\n\nself.check_grad(["X"], "Out", no_grad_set=os.environ.get("FROZEN"))',
     instead='self.check_grad(["X", "Y"], "Out")',
     remedy="Spell out in the source what the message names. For a mixin, lint its subclasses in the same run. For a "
-    "harness under another name, set `harness-classes`.",
+    "harness under another name, set `harness-classes`; for a whitelist that is not found, `whitelist`. In `review`, "
+    "a comment that silences the error needs approval.",
 )
-
 
 _MESSAGES = {
     "unknown": "cannot tell whether `no_grad_set` is None: it depends on {}",
     "doubtful": "cannot tell whether this `no_grad_set` is allowed: that depends on {}",
 }
+_UNFOLLOWED = "this may pass a `no_grad_set` in a way that was not followed: that depends on {}"
 _HELP = "pass None, or spell out in the source what it depends on"
+_UNTIED = "cannot tell whether this `no_grad_set` is allowed: none of the repository's whitelists is tied to this test"
+_UNTIED_HELP = "name the whitelist with the config key `whitelist`, or let the test's harness import it"
+
+
+def check(evidence: Evidence) -> Iterator[Finding]:
+    """Of the findings at one place, a later one is left out unless it is the first error there."""
+    severities: dict[Span, set[Severity]] = {}
+    for finding in _at_checks(evidence):
+        severities.setdefault(finding.span, set()).add(finding.severity)
+        yield finding
+    for finding in (*_at_doubts(evidence), *_at_strays(evidence)):
+        reported = severities.setdefault(finding.span, set())
+        if not reported or (finding.severity == "error" and "error" not in reported):
+            reported.add(finding.severity)
+            yield finding
 
 
 def _is_undetermined(use: Use) -> bool:
     value = use.check.no_grad_set
-    return value is not None and value.form in _MESSAGES and not use.check.malformed and not use.exemption
+    if value is None or use.check.malformed or use.exemption:
+        return False
+    return value.form in _MESSAGES or not use.policy.choice.is_tied
 
 
-def check(evidence: Evidence) -> Iterator[Finding]:
-    reported = set()
+def _at_checks(evidence: Evidence) -> Iterator[Finding]:
     for uses in evidence.calls_where(_is_undetermined):
-        if value := uses[0].check.no_grad_set:
-            reported.add(uses[0].check.span)
-            yield at_call(RULE, uses, _MESSAGES[value.form].format(value.reason), _HELP)
+        running = [use for use in uses if use.check.reach == "may run"]
+        severity: Severity = "error" if running else "warning"
+        uses = running or uses
+        value = uses[0].check.no_grad_set
+        if value and value.form in _MESSAGES:
+            yield at_call(RULE, uses, _MESSAGES[value.form].format(value.reason), _HELP, severity)
+        else:
+            yield at_call(RULE, uses, _UNTIED, _UNTIED_HELP, severity)
+
+
+def _at_doubts(evidence: Evidence) -> list[Finding]:
+    """The errors come first."""
     calls = {each.span: each.call for facts in evidence.facts.values() for each in facts.plain_calls}
+    findings = []
     for path, facts in evidence.facts.items():
-        for limit in facts.limits:
-            if limit.span not in reported:
-                reported.add(limit.span)
-                message = f"this may pass a `no_grad_set` in a way that was not followed: that depends on {limit.text}"
-                yield replace(at_place(RULE, path, limit.span, message, _HELP), call=calls.get(limit.span, limit.span))
+        for doubt in facts.limits:
+            if doubt.reach != "cut off" and not evidence.policy(path).list_with(doubt.op_type):
+                severity: Severity = "error" if doubt.reach == "may run" else "warning"
+                finding = at_place(RULE, path, doubt.span, _UNFOLLOWED.format(doubt.reason), _HELP, severity)
+                findings.append(replace(finding, call=calls.get(doubt.span, doubt.span), op_type=doubt.op_type))
+    return sorted(findings, key=lambda finding: finding.severity != "error")
+
+
+def _at_strays(evidence: Evidence) -> Iterator[Finding]:
+    message = "this may pass a `no_grad_set` but belongs to no test in the paths given, so its op is not known"
+    help = "lint the tests that use it in the same run"
     for path, call in evidence.strays:
-        if call.span not in reported:
-            message = "this may pass a `no_grad_set` but belongs to no test in the paths given, so its op is not known"
-            help = "lint the tests that use it in the same run"
-            yield replace(at_place(RULE, path, call.span, message, help), call=call.call)
+        yield replace(at_place(RULE, path, call.span, message, help, "warning"), call=call.call)

@@ -8,6 +8,7 @@ from collections.abc import Iterable, Mapping
 from functools import lru_cache
 from typing import Any, NamedTuple
 
+from no_grad_lint.source.git import ask_git
 from no_grad_lint.source.journal import QUESTIONS, Journal
 from no_grad_lint.source.text import Unreadable, read_bytes
 
@@ -86,8 +87,8 @@ class Files:
     def listing(self, folder: str) -> Listing:
         if folder not in self._listings:
             self.stamp(folder)
-            files = {os.path.basename(path) for path in self.overlay if os.path.dirname(path) == folder}
-            folders, special = set(), set()
+            files, folders = self._overlaid_in(folder)
+            special = set()
             try:
                 with os.scandir(folder) as entries:
                     for entry in entries:
@@ -100,9 +101,19 @@ class Files:
                             self._ask("isfile", entry.path)
                             (folders if self._ask("isdir", entry.path) else files).add(entry.name)
             except OSError as error:
-                self.unlistable[folder] = (error.strerror or str(error)).lower()
+                is_only_overlaid = isinstance(error, FileNotFoundError) and (files or folders)
+                if not is_only_overlaid:
+                    self.unlistable[folder] = (error.strerror or str(error)).lower()
             self._listings[folder] = Listing(frozenset(files), frozenset(folders), frozenset(special))
         return self._listings[folder]
+
+    def _overlaid_in(self, folder: str) -> tuple[set[str], set[str]]:
+        """Return the names of the files and the folders that the overlay puts directly in a folder."""
+        prefix = os.path.join(folder, "")
+        below = [path.removeprefix(prefix) for path in self.overlay if path.startswith(prefix)]
+        files = {name for name in below if os.sep not in name}
+        folders = {name.partition(os.sep)[0] for name in below if os.sep in name}
+        return files, folders
 
     def folders_among(self, folder: str, names: Iterable[str]) -> set[str]:
         """A folder is not listed just for this: one above the project may be large, and change all the time."""
@@ -119,11 +130,14 @@ class Files:
         return name in listing.files
 
     def is_folder(self, path: str) -> bool:
-        return self._ask("isdir", path)
+        return self._ask("isdir", path) or any(self._overlaid_in(path))
 
     def exists(self, path: str) -> bool:
         """True for a dangling link too."""
         return path in self.overlay or self._ask("lexists", path)
+
+    def ask_git(self, top: str, *args: str) -> bytes | None:
+        return ask_git(top, *args) if self.journal is None else self.journal.ask_git(top, *args)
 
     def _ask(self, question: str, path: str) -> bool:
         return QUESTIONS[question](path) if self.journal is None else self.journal.ask(question, path)

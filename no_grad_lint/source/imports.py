@@ -96,6 +96,12 @@ class Resolver:
         found = next(filter(None, (self._inside(folder, name) for folder in self._search_path(importer))), None)
         return found or self._nearest(name, os.path.dirname(importer))
 
+    def find_inserted(self, module: str, script: str) -> str | None:
+        """Seek a module in the folders that a script puts first on `sys.path`, for all that it imports too."""
+        search_path = self._search_path(script)
+        inserted = search_path[: search_path.index(os.path.dirname(script))]
+        return next(filter(None, (self._inside(folder, module) for folder in inserted)), None)
+
     def find_all(
         self, imports: Iterable[tuple[str, list[str]]], importer: str, edits: Sequence[PathEdit] | None = None
     ) -> dict[str, str]:
@@ -176,14 +182,7 @@ class Resolver:
         candidates = [path for path in namesakes if not self._is_in_another_backend(path, folder)]
         if not candidates and not self._is_private(parts[-1]):
             candidates = namesakes
-        here = folder.split(os.sep)
-
-        def distance(path: str) -> tuple[int, int, str]:
-            there = path.split(os.sep)
-            shared = takewhile(lambda pair: pair[0] == pair[1], zip(here, there, strict=False))
-            return -len(list(shared)), len(there), path
-
-        return min(filter(self.files.is_file, candidates), key=distance, default=None)
+        return nearest(filter(self.files.is_file, candidates), folder)
 
     def _is_in_another_backend(self, path: str, folder: str) -> bool:
         """Backends lie side by side, in `backends/` or in another folder below the root, each with its own tests."""
@@ -208,6 +207,18 @@ class Resolver:
         for path in self.walker.python_files(self.root):
             found[_module_path(path).rpartition(os.sep)[2]].append(path)
         return found
+
+
+def nearest(paths: Iterable[str], folder: str) -> str | None:
+    """Return the path that shares the most with a folder; of those, the shortest."""
+    here = folder.split(os.sep)
+
+    def distance(path: str) -> tuple[int, int, str]:
+        there = path.split(os.sep)
+        shared = takewhile(lambda pair: pair[0] == pair[1], zip(here, there, strict=False))
+        return -len(list(shared)), len(there), path
+
+    return min(paths, key=distance, default=None)
 
 
 def _module_path(path: str) -> str:

@@ -50,17 +50,33 @@ class Walker:
             self.visited[folder] = files, folders
         return self.visited[folder]
 
+    def links_in(self, folder: str) -> list[str]:
+        """Return the links in a folder that lead to a folder, or that dangle and are named like one."""
+        listing = self._files.listing(folder)
+        if not listing.special or "pyvenv.cfg" in listing.files:
+            return []
+        links = []
+        for name in sorted(listing.special - _TOOL_FOLDERS):
+            path = os.path.join(folder, name)
+            if name in listing.folders or ("." not in name and not os.path.exists(path)):
+                links.append(path)
+        ignored = self._ignored(folder, [path + os.sep for path in links])
+        return [path for path in links if path + os.sep not in ignored or self._is_tracked(path)]
+
+    def _is_tracked(self, path: str) -> bool:
+        return path in tracked_files(self._repository_of(os.path.dirname(path)), self._files)
+
+    def _repository_of(self, folder: str) -> str:
+        return next((each for each in ancestors(folder) if os.path.exists(os.path.join(each, ".git"))), self._root)
+
     def _ignored(self, folder: str, paths: list[str]) -> set[str]:
         return set(paths) if folder in self._ignored_folders else _ignored_by(self._gitignores_at(folder), paths)
 
     def _tracked_in(self, folder: str) -> set[str]:
         """The Python files that the folder's repository tracks, and the folders above them."""
-        top = next((each for each in ancestors(folder) if os.path.exists(os.path.join(each, ".git"))), self._root)
+        top = self._repository_of(folder)
         if top not in self._tracked:
-            self._files.stamp(os.path.join(top, ".git", "index"))
-            if self._files.journal and self._files.is_file(os.path.join(top, ".git")):  # the index is elsewhere
-                self._files.journal.is_whole = False
-            files = {path for path in tracked_files(top) if path.endswith(".py")}
+            files = {path for path in tracked_files(top, self._files) if path.endswith(".py")}
             folders = {os.path.dirname(path) for path in files}
             self._tracked[top] = files.union(*(ancestors(each, top) for each in folders))
         return self._tracked[top]

@@ -15,6 +15,9 @@ from no_grad_lint.source.files import Files, is_within
 from no_grad_lint.source.patterns import Patterns
 from no_grad_lint.source.walk import Walker
 
+LINKED_FOLDER = "a linked folder"
+DANGLING_LINK = "a dangling link"
+
 _patterns = lru_cache(maxsize=16)(Patterns)  # a hook passes its files one by one
 
 
@@ -23,7 +26,7 @@ class Discovered:
     files: dict[str, Policy] = field(default_factory=dict)
     policies: list[Policy] = field(default_factory=list)  # those of the paths given, files or no files
     excluded: int = 0
-    skipped: list[Remark] = field(default_factory=list)  # links and special files, which hold no test of their own
+    skipped: list[Remark] = field(default_factory=list)  # linked folders, dangling links and special files
     unlistable: dict[str, tuple[Policy, str]] = field(default_factory=dict)
 
 
@@ -33,13 +36,18 @@ def discover(
     """`literally` takes absolute paths of files that exist, and a whitelist among them as just a file."""
     found = Discovered()
     seen: set[str] = set()
+    walked: set[str] = set()
+    links: list[str] = []
     for path in paths if literally else _with_governed_tests(paths, files, policies):
         is_folder = not literally and path not in files.overlay and os.path.isdir(path)
         top = path if is_folder else os.path.dirname(path)
         project = policies.project(top)
         found.policies.append(policies.policy(project, top))
         exclude = _exclude_patterns(options, project, top)
-        for folder, contents in Walker(files, project.root).folders(top) if is_folder else [(top, [path])]:
+        walker = Walker(files, project.root)
+        for folder, contents in walker.folders(top) if is_folder else [(top, [path])]:
+            if is_folder:
+                walked.add(folder)
             new = [file for file in contents if file not in seen]
             seen.update(new)
             kept = [file for file in new if not exclude.covers(file)] if exclude else new
@@ -48,10 +56,14 @@ def discover(
                 skipped = {file: why for file in kept if (why := _why_skipped(file, files))}
                 found.skipped += (Remark(Span(file), why) for file, why in skipped.items())
                 kept = [file for file in kept if file not in skipped]
+                links += (link for link in walker.links_in(folder) if not (exclude and exclude.covers(link + os.sep)))
             if kept:
                 found.files.update(dict.fromkeys(kept, policies.policy(project, folder)))
             if is_folder and folder in files.unlistable and not (exclude and exclude.covers(folder + os.sep)):
                 found.unlistable[folder] = found.policies[-1], files.unlistable[folder]
+    for link in dict.fromkeys(links):
+        if link not in walked:
+            found.skipped.append(Remark(Span(link), LINKED_FOLDER if os.path.isdir(link) else DANGLING_LINK))
     return found
 
 
@@ -85,7 +97,7 @@ def _in_own_project(path: str, files: Files, policies: Policies) -> str:
 
 
 def _settings_files(policy: Policy) -> set[str]:
-    paths = policy.config.path, None if policy.whitelist.is_bundled else policy.whitelist.path
+    paths = policy.config.path, policy.choice.path if policy.choice.is_tied else None
     return {os.path.realpath(path) for path in paths if path}
 
 
@@ -102,4 +114,4 @@ def _why_skipped(path: str, files: Files) -> str | None:
     folder, _, name = path.rpartition(os.sep)
     if name not in files.listing(folder or os.sep).special or os.path.isfile(path):
         return None
-    return "not a regular file" if os.path.exists(path) else "a dangling link"
+    return "not a regular file" if os.path.exists(path) else DANGLING_LINK

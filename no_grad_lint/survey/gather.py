@@ -9,14 +9,16 @@ from dataclasses import dataclass
 from typing import TYPE_CHECKING, Any, Protocol
 
 from no_grad_lint.model.facts import FileFacts, Remark, Span
+from no_grad_lint.model.naming import PytestNames
 from no_grad_lint.project.config import Config
-from no_grad_lint.project.policy import Options, Policies, Policy, Project
-from no_grad_lint.project.whitelists import Whitelist
+from no_grad_lint.project.policy import Choice, Options, Policies, Policy
+from no_grad_lint.project.whitelists import FILE_NAME, Whitelist
 from no_grad_lint.source.files import Files, is_within, relative
 from no_grad_lint.source.journal import Journal
 from no_grad_lint.survey import codec
 from no_grad_lint.survey.cache import Cache
 from no_grad_lint.survey.discovery import Discovered, discover
+from no_grad_lint.survey.harness_imports import HarnessImports, ImportedWhitelist
 from no_grad_lint.survey.job import Job, Outcome, Settings
 from no_grad_lint.survey.triage import Interest, Triage
 
@@ -46,8 +48,12 @@ class Survey:
 
     @property
     def whitelists(self) -> list[Whitelist]:
-        """The one that governs the most files comes first."""
+        """The one that governs the most files comes first. A guess, or the bundled one, gives way to those in use."""
         policies = [policy for policy, _ in Counter(self.found.files.values()).most_common()] or self.found.policies
+        in_use = set(map(self.policy, self.facts))
+        policies = [
+            each for each in policies if each in in_use or (each.choice.path and each.choice.is_tied)
+        ] or policies
         return list({policy.whitelist.path: policy.whitelist for policy in policies}.values())
 
 
@@ -70,14 +76,56 @@ class Surveyor:
             self.files.journal = Journal()
         self.policies = Policies(options, self.files, adjust, self._cache)
         self._triages: dict[Settings, Triage] = {}
+        self._harness_imports: dict[Settings, HarnessImports] = {}
         self._trusted: dict[str, dict[str, Any]] = {}  # by root, as the cache has them
         self._facts: dict[Job, FileFacts] = {}
 
     def discover(self, paths: Sequence[str], *, literally: bool = False) -> Discovered:
+        if not literally:
+            paths = [governed for path in paths for governed in (path, *self._tests_importing(path))]
         return discover(paths, self._options, self.files, self.policies, literally)
 
-    def triage(self, project: Project) -> Triage:
-        settings = _settings(project)
+    def _tests_importing(self, given: str) -> list[str]:
+        """If a path is that of a whitelist, return the tests that pass sets and whose harness imports it."""
+        path = os.path.abspath(given)
+        if os.path.basename(path) != FILE_NAME or not self.files.is_file(path):
+            return []
+        policy = self.policies.at(os.path.dirname(path))
+        triage = self.triage(policy)
+        return [
+            test
+            for test in triage.resolver.walker.python_files(policy.project.root)
+            if self.files.is_file(test) and triage.matters(test, Interest.SETS)
+            if any(imported.path == path for imported in self.imported_whitelists(test, policy))
+        ]
+
+    def imported_whitelists(self, test: str, policy: Policy) -> list[ImportedWhitelist]:
+        """Return those of a test's harnesses, given its folder's policy; none if a flag or the config names one."""
+        if policy.config.whitelist:
+            return []
+        settings = _triage_settings(policy)
+        if settings not in self._harness_imports:
+            self._harness_imports[settings] = HarnessImports(self.triage(policy), settings.harness_classes)
+        return self._harness_imports[settings].whitelists(test)
+
+    def policy_of(self, test: str, policy: Policy) -> Policy:
+        """Return the policy of a test, given its folder's. The whitelist that its harness imports comes first."""
+        imported = self.imported_whitelists(test, policy)
+        if not imported:
+            return policy
+        folder, first = os.path.dirname(test), imported[0]
+        by_search = self.policies.policy(policy.project, folder).choice
+        rivals = {each.path for each in imported}
+        if by_search.path and by_search.is_tied:
+            rivals.add(by_search.path)
+        direct = {os.path.realpath(each.path) for each in imported if each.distance == first.distance}
+        choice = Choice(first.path, is_tied=len(direct) == 1, rivals=frozenset(rivals - {first.path}))
+        return self.policies.with_choice(policy.project, folder, choice)
+
+    def triage(self, policy: Policy) -> Triage:
+        return self._triage(_triage_settings(policy))
+
+    def _triage(self, settings: Settings) -> Triage:
         if settings not in self._triages:
             known = (self._cache.get(_scan_key(settings)) or {}) if self._cache else None
             if self._cache and self.files.journal:
@@ -89,11 +137,11 @@ class Surveyor:
     def gather(
         self, found: Discovered, paths: Collection[str], interest: Interest, progress: Progress = no_progress
     ) -> Survey:
-        """The facts of those of `paths` that are of interest."""
+        """Get the facts of those of `paths` that are of interest, and settle their policies in `found`."""
         wanted: list[Job] = []
         done = 0
         pool: Pool | None = None
-        triages = {policy: self.triage(policy.project) for policy in set(found.files.values())}
+        triages = {policy: self.triage(policy) for policy in set(found.files.values())}
 
         def keep(outcomes: Iterable[tuple[Job, Outcome]]) -> None:
             nonlocal done
@@ -107,7 +155,8 @@ class Surveyor:
                 policy = found.files[path]
                 if not triages[policy].matters(path, interest):
                     continue
-                job = Job(path, _settings(policy.project), interest is not Interest.SETS)
+                found.files[path] = policy = self.policy_of(path, policy)
+                job = Job(path, _settings(policy), interest is not Interest.SETS)
                 if (thorough := job._replace(is_thorough=True)) in self._facts:
                     job = thorough
                 wanted.append(job)
@@ -147,7 +196,7 @@ class Surveyor:
 
     def _are_current(self, job: Job, facts: FileFacts, digests: dict[str, str]) -> bool:
         """Whether all that was read for them is unchanged, and their imports lead where they did."""
-        find = self._triages[job.settings].resolver.find
+        find = self._triage(job.settings._replace(pytest_names=PytestNames())).resolver.find
         return all(self.files.digest(path) == was for path, was in digests.items()) and all(
             find(each.module, each.importer) == each.path for each in facts.imports
         )
@@ -181,10 +230,13 @@ def default_jobs() -> int:
     return min(cores or 1, 8)
 
 
-def _settings(project: Project) -> Settings:
-    return Settings(
-        project.root, project.config.import_roots, project.config.harness_classes, project.whitelist_modules
-    )
+def _triage_settings(policy: Policy) -> Settings:
+    config = policy.config
+    return Settings(policy.project.root, config.import_roots, config.harness_classes, policy.whitelist_modules)
+
+
+def _settings(policy: Policy) -> Settings:
+    return _triage_settings(policy)._replace(pytest_names=policy.pytest_names)
 
 
 def _facts_key(job: Job, content: str) -> object:
@@ -198,6 +250,7 @@ def _facts_key(job: Job, content: str) -> object:
         roots,
         settings.harness_classes,
         settings.whitelist_modules,
+        settings.pytest_names,
     )
 
 

@@ -5,6 +5,7 @@ from __future__ import annotations
 from typing import NamedTuple
 
 from no_grad_lint.model.facts import FileFacts, Remark, Span
+from no_grad_lint.model.naming import PytestNames
 from no_grad_lint.paddle.harness import OPAQUE_MODULES, is_private_to_a_backend
 from no_grad_lint.source.files import Files
 from no_grad_lint.source.imports import Resolver
@@ -17,6 +18,7 @@ class Settings(NamedTuple):
     import_roots: tuple[str, ...]
     harness_classes: tuple[str, ...]
     whitelist_modules: tuple[str, ...]
+    pytest_names: PytestNames = PytestNames()
 
     def resolver(self, files: Files) -> Resolver:
         return Resolver(files, self.root, self.import_roots, OPAQUE_MODULES, is_private_to_a_backend)

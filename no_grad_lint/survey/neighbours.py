@@ -24,7 +24,7 @@ def survey_neighbours(surveyor: Surveyor, tests: Iterable[tuple[str, Policy, str
         wanted.add(path)
         ops[os.path.dirname(path), policy].add(op_type.encode(errors="replace"))
     for (folder, policy), names in ops.items():
-        wanted.update(_tests_naming(names, folder, surveyor.triage(policy.project)))
+        wanted.update(_tests_naming(names, folder, surveyor.triage(policy)))
     found = surveyor.discover(sorted(wanted), literally=True)
     return surveyor.gather(found, found.files, Interest.CHECKS, progress)
 

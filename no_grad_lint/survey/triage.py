@@ -11,7 +11,7 @@ from itertools import filterfalse
 from typing import Any, NamedTuple
 
 from no_grad_lint.paddle import harness
-from no_grad_lint.paddle.call_scan import might_pass_a_set, names_whitelist, outside_the_table
+from no_grad_lint.paddle.call_scan import loads_code, might_pass_a_set, names_whitelist, outside_the_table, runs_text
 from no_grad_lint.source.files import ancestors, digest, is_within
 from no_grad_lint.source.import_scan import imported_modules
 from no_grad_lint.source.imports import PathEdit, Resolver, is_library, path_edits
@@ -19,6 +19,7 @@ from no_grad_lint.source.text import Unreadable, code_of
 
 _HARNESS_CLASS = re.compile(rb"OpTest\b(?:(?<!\wOpTest)|(?<=XPUOpTest))")
 _CHECK_CALL = re.compile(rb"\.(?:%s)\s*\(" % "|".join(harness.CHECKS).encode())
+_TEST_CLASS = re.compile(rb"\bclass \w*Test")
 _RUN_UNASKED = ("conftest.py", "__init__.py")
 _KEPT_SCANS = 5000  # besides those of the current run
 _EVERYTHING = -1
@@ -31,6 +32,8 @@ class Interest(enum.IntFlag):
     CHECKS = enum.auto()  # those, and gradient checks of any kind
     TESTS = enum.auto()  # those, and op tests that check no gradient
     ANY = enum.auto()  # every file has this one
+    LOADER = enum.auto()  # it loads code that no import names, which may hold a test's base
+    OP = enum.auto()  # it sets an op, so a base that a loader gives it may pass a set for that
 
 
 _CHECKS = (Interest.CHECKS | Interest.TESTS).value
@@ -71,6 +74,13 @@ def scan(path: str, data: bytes, whitelist_modules: Collection[str]) -> Scan:
         interest |= _SETS
     elif says_grad and harness.mentions_a_check(data.decode("latin-1")):
         interest |= _CHECKS
+    names_an_op = is_op_test or b"op_type" in data
+    if names_an_op:
+        interest |= Interest.OP.value | (_SETS if runs_text(data) else 0)
+    if loads_code(data):
+        interest |= Interest.LOADER.value
+        if names_an_op or _TEST_CLASS.search(data):
+            interest |= _SETS
     imports = _imports_in(data)
     if imports and is_op_test and _HARNESS_CLASS.search(data):
         interest |= Interest.TESTS.value
@@ -104,6 +114,10 @@ class Triage:
 
     def code_closure(self, path: str) -> set[str]:
         return self._by_code.closure(path)
+
+    def direct_imports(self, path: str) -> dict[str, str]:
+        """Return the project files that a file's code imports, by the names that it gives them."""
+        return self._by_code.direct_imports(path)
 
     def scans_to_keep(self) -> dict[str, Any] | None:
         """None if there is nothing new. Those used least recently go first."""
@@ -140,13 +154,17 @@ class _Graph:
         self._before: dict[str, set[str]] = {}
         self._scans: dict[str, Scan] = {}
         self._imports: dict[str, set[str]] = {}
+        self._direct: dict[str, dict[str, str]] = {}
 
     def matters(self, path: str, interest: Interest) -> bool:
         own, wanted = self._scan_of(path), interest.value
-        return bool(own.interest & wanted) or (
-            bool(own.passed_on and own.imports and self._imports_of(path))
-            and any(self._scans[each].passed_on & wanted for each in self.closure(path))
-        )
+        if own.interest & wanted:
+            return True
+        if not (own.passed_on and own.imports and self._imports_of(path)):
+            return False
+        if own.interest & Interest.OP.value:
+            wanted |= Interest.LOADER.value
+        return any(self._scans[each].passed_on & wanted for each in self.closure(path))
 
     def closure(self, path: str) -> set[str]:
         seen, pending = {path}, [path]
@@ -155,6 +173,12 @@ class _Graph:
             seen |= new
             pending += new
         return seen
+
+    def direct_imports(self, path: str) -> dict[str, str]:
+        if path not in self._direct:
+            found = self._scan_of(path)
+            self._direct[path] = self.resolver.find_all(found.imports, path, found.path_edits) if found.imports else {}
+        return self._direct[path]
 
     def _scan_of(self, path: str) -> Scan:
         if path not in self._scans:
@@ -170,7 +194,7 @@ class _Graph:
             found = self._scan_of(path)
             self._imports[path] = set()  # for a cycle
             if found.imports:
-                paths = self.resolver.find_all(found.imports, path, found.path_edits).values()
+                paths = self.direct_imports(path).values()
                 self._imports[path] = set(filter(self._is_heard, paths)) | self._run_before(path.rpartition(os.sep)[0])
         return self._imports[path]
 

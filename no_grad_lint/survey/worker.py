@@ -88,7 +88,14 @@ def _answer(connection: Connection, files: Files) -> None:
             files.start_snapshot()
             try:
                 resolver = resolver_for(settings)
-                facts = analyze(path, resolver, settings.harness_classes, settings.whitelist_modules, is_thorough)
+                facts = analyze(
+                    path,
+                    resolver,
+                    settings.harness_classes,
+                    settings.whitelist_modules,
+                    settings.pytest_names,
+                    is_thorough,
+                )
                 answer = pickle.dumps(Outcome(facts, files.snapshot_digests()))
             except MemoryError:
                 answer = pickle.dumps(failure(path, "its analysis ran out of memory"))

@@ -1,0 +1,97 @@
+"""Finds tests that may use a whitelist and that an audit did not see. While there are any, `unused` proves nothing."""
+
+from __future__ import annotations
+
+import os
+from collections.abc import Iterator
+from dataclasses import dataclass
+from functools import cache
+from typing import Literal
+
+from no_grad_lint.audit.relevance import Relevance
+from no_grad_lint.model.errors import LintError
+from no_grad_lint.project.policy import Policy
+from no_grad_lint.project.whitelists import governed_folder
+from no_grad_lint.source.files import relative
+from no_grad_lint.source.index import absent_files
+from no_grad_lint.source.walk import Walker
+from no_grad_lint.survey.discovery import Discovered
+from no_grad_lint.survey.gather import Surveyor
+
+
+@dataclass(frozen=True)
+class Gap:
+    folder: str  # the one that holds the tests
+    cause: Literal["paths", "sparse", "link"] = "paths"
+
+    def remedy(self, files_excluded: int) -> str:
+        folder = relative(self.folder)
+        if self.cause == "sparse":
+            return "This checkout is sparse: run `git sparse-checkout disable`."
+        if self.cause == "link":
+            return f"Tests may lie in the linked folder `{folder}`: check it out, and add it to the paths."
+        lifted = " with `--exclude ''`, which leaves nothing out" if files_excluded else ""
+        return f"To cover them all, audit `{folder}`{lifted}."
+
+
+def find_gap(surveyor: Surveyor, found: Discovered, policy: Policy) -> Gap | None:
+    """A test anywhere in the project may import a harness that imports this whitelist, or a link to it."""
+    own, top = policy.governed_folder, policy.project.repository
+    if top and any(path.endswith(".py") for path in absent_files(top, surveyor.files)):
+        return Gap(own, "sparse")
+    search = _Search(surveyor, found, policy)
+    folders = [own]
+    if not policy.whitelist.is_bundled:
+        folders += filter(None, [policy.project.root, governed_folder(search.whitelist)])
+    for folder in dict.fromkeys(folders):
+        if search.has_unseen_test(folder):
+            return Gap(folder)
+    for link in search.links():
+        if not os.path.exists(link) or search.has_unseen_test(link):
+            return Gap(link, "link")
+    return None
+
+
+class _Search:
+    def __init__(self, surveyor: Surveyor, found: Discovered, policy: Policy) -> None:
+        self._surveyor, self._relevance = surveyor, Relevance(surveyor)
+        self._walker = Walker(surveyor.files, policy.project.root)
+        self._real_path = cache(os.path.realpath)
+        self._seen = {self._identity(path, each) for path, each in found.files.items()}
+        self._links: list[str] = []
+        self.whitelist = self._real_path(policy.whitelist.path)
+
+    def links(self) -> Iterator[str]:
+        """Yield the linked folders that the search has met, and meets meanwhile; one for each target."""
+        targets = set()
+        for link in self._links:
+            if (target := self._real_path(link)) not in targets:
+                targets.add(target)
+                yield link
+
+    def has_unseen_test(self, top: str) -> bool:
+        for folder, paths in self._walker.folders(top):
+            self._links += self._walker.links_in(folder)
+            if any(map(self._is_unseen_test, paths)):
+                return True
+        return False
+
+    def _identity(self, path: str, policy: Policy) -> tuple[str, str, str]:
+        """A file that is reached through a link is the same test if the same whitelist judges it."""
+        folder, name = os.path.split(path)
+        return self._real_path(folder), name, self._real_path(policy.whitelist.path)
+
+    def _is_unseen_test(self, path: str) -> bool:
+        try:
+            policy = self._surveyor.policies.at(os.path.dirname(path))
+            if self._identity(path, policy) in self._seen:
+                return False
+            if not (os.path.isfile(path) and self._relevance.may_check_gradients(path, policy)):
+                return False
+            policy = self._surveyor.policy_of(path, policy)
+        except LintError:  # so its whitelist is another
+            return False
+        if self._identity(path, policy) in self._seen or self._real_path(path) == self.whitelist:
+            return False
+        candidates = map(self._real_path, (policy.whitelist.path, *policy.choice.rivals))
+        return self.whitelist in candidates or not policy.choice.is_tied

@@ -1,0 +1,41 @@
+"""The cases in which `XPUOpTest.check_grad_with_place` returns before it compares anything."""
+
+from __future__ import annotations
+
+from no_grad_lint.interpreter.attributes import optional_attribute
+from no_grad_lint.interpreter.machine import Machine
+from no_grad_lint.interpreter.values import ABSENT, Function, Instance, Value
+from no_grad_lint.paddle.arrays import DType
+from no_grad_lint.paddle.op_test import XPU_PLACES
+from no_grad_lint.paddle.precision import peek_dtype
+
+_FLOAT64 = "XPU's harness does not check float64"
+
+
+def is_xpu_test(test: Value) -> bool:
+    return type(test) is Instance and any(cls.data.get("_get_places") is XPU_PLACES for cls in test.cls.mro)
+
+
+def why_xpu_returns_early(vm: Machine, test: Instance, test_name: str) -> str | None:
+    """The check goes on only if `self.dtype` is a numpy type other than float64. It does not infer one."""
+
+    def objection(dtype: Value) -> str | None:
+        if isinstance(dtype, str):
+            return f'XPU\'s harness checks nothing, as `self.dtype` is the string "{dtype}" and not a numpy type'
+        if dtype is not None and dtype is not ABSENT:
+            return _FLOAT64 if type(dtype) is DType and dtype.name == "float64" else None
+        if "dtype" in test.data or not _checks_output_earlier(test, test_name):
+            return "XPU's harness checks nothing, as `self.dtype` is not set"
+        return _FLOAT64 if peek_dtype(vm, test)[0] == "float64" else None
+
+    return vm.agreed(optional_attribute(vm, test, "dtype"), objection)
+
+
+def _checks_output_earlier(test: Instance, test_name: str) -> bool:
+    """Tests run in the order of their names, and `check_output` leaves the dtype that it infers on the class."""
+    members = {name: value for cls in reversed(test.cls.mro) for name, value in cls.data.items()}
+    return any(
+        type(method) is Function and ".check_output" in (method.code.body.text or method.origin.source.text)
+        for name, method in members.items()
+        if isinstance(name, str) and name.startswith("test") and name < test_name
+    )
