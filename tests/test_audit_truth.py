@@ -51,8 +51,9 @@ def xpu_test(dtype, name="test_check_grad"):
         (xpu_test("self.dtype = 'float32'"), 'the string "float32"'),
         (xpu_test("self.dtype = 'float32'", "test_grad_after_the_output"), 'the string "float32"'),
         (xpu_test("self.dtype = np.float64"), "does not check float64"),
+        (xpu_test("self.dtype = float"), "is not a numpy type"),
     ],
-    ids=range(8),
+    ids=range(9),
 )
 def test_an_xpu_check_needs_a_numpy_dtype(project, source, cause):
     report = audit(project, {"test_a.py": source})
@@ -89,6 +90,7 @@ def test_tests_that_do_not_run_come_first_and_the_entry_is_not_blamed(project):
 @pytest.mark.parametrize(
     ("lines", "idle_lines"),
     [
+        (["self.check_grad(['X'], 'Out')", "return", "self.check_grad(self.rest, 'Out')"], [13]),
         (
             [
                 "if self.op_type == 'x':",
@@ -102,7 +104,7 @@ def test_tests_that_do_not_run_come_first_and_the_entry_is_not_blamed(project):
         (["if self.op_type == 'x':", "    self.check_grad(['Y'], 'Out')", "else:", "    self.helper()"], [12]),
         (["if self.op_type == 'x':", "    self.check_grad(['X'], 'Out')", "self.helper"], [12, 15]),
     ],
-    ids=["the other arm", "a helper in the other arm", "another input", "no other arm"],
+    ids=["after a return", "the other arm", "a helper in the other arm", "another input", "no other arm"],
 )
 def test_only_tests_that_check_less_than_they_seem_to_are_listed(project, lines, idle_lines):
     helper = "    def helper(self):\n        self.check_grad(['X'], 'Out')\n" if "helper" in lines[-1] else ""
@@ -147,6 +149,8 @@ def test_a_test_of_the_backward_op_may_check_the_gradients(project):
         ("grad_check([x], paddle.lerp(x, y))", ["checked", "never-checked"]),
         ("grad_check([self.some_tensor], paddle.lerp(x, y))", ["unknown", "unknown"]),
         ("grad_check([x, y], paddle.dot(x, y))", ["never-checked", "never-checked"]),
+        ("grad_check([x, y], paddle.sparse.lerp(x, y))", ["never-checked", "never-checked"]),
+        ("grad_check([x, y], paddle.lerp(x, y), raise_exception=False)", ["never-checked", "never-checked"]),
         ("double_grad_check([x, y], paddle.lerp(x, y))", ["never-checked", "never-checked"]),
     ],
 )

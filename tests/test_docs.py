@@ -48,7 +48,9 @@ def test_the_editors_pattern_reads_quiet_output(project):
     assert found.groups()[:5] == ("test_a.py", "11", "14", "error", "NG001")
 
 
-@pytest.mark.parametrize("page", [*sorted(ROOT.glob("*.md")), *sorted(ROOT.glob("docs/*.md"))], ids=lambda page: page.name)
+@pytest.mark.parametrize(
+    "page", [*sorted(ROOT.glob("*.md")), *sorted(ROOT.glob("docs/*.md"))], ids=lambda page: page.name
+)
 def test_links_lead_somewhere(page):
     def is_broken(name, anchor):
         target = page.parent / name if name else page

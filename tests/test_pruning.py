@@ -159,8 +159,9 @@ def test_the_frameworks_own_source_is_no_test(tree, path):
         ("    def setUp(", "    @classmethod\n    def setUpClass(cls): raise unittest.SkipTest\n    def setUp("),
         ("class TestOp", "raise unittest.SkipTest\nclass TestOp"),
         ("    def test_it", "    @unittest.skip('flaky')\n    def test_it"),
+        ("    def test_it", "    def off(test): return lambda self: self.skipTest('')\n    @off\n    def test_it"),
     ],
-    ids=["skipTest", "SkipTest", "pytest.skip", "in setUp", "in setUpClass", "in the module", "decorator"],
+    ids=["skipTest", "SkipTest", "pytest.skip", "in setUp", "in setUpClass", "in the module", "decorator", "wrapper"],
 )
 def test_a_skipped_test_keeps_its_entry(project, old, new):
     project.write({"test_a.py": "import pytest, unittest\n" + op_test(EXCLUDES_Y, op="kron").replace(old, new)})
@@ -190,5 +191,18 @@ def test_a_linked_folder_with_tests_is_named_and_stops_the_fix(project):
 @pytest.mark.parametrize(("target", "status"), [("../data", 0), (".", 0), ("cpu", 0), ("../not_checked_out", 2)])
 def test_a_link_stops_the_fix_only_where_unseen_tests_may_lie(tree, target, status):
     tree.write({"../data/prepare.py": ""})
-    os.symlink(target, "link")
+    os.symlink(target, "link-2.6")
     assert tree.run("audit", ".", "--fix").status == status
+
+
+def test_a_sparse_checkout_that_leaves_out_no_test(repository):
+    repository.commit({"docs/conf.py": "project = 'x'"})
+    repository.git("sparse-checkout", "set", "white_list", "tests")
+    assert repository.run("audit", ".", "--fix").status == 0
+
+
+@pytest.mark.parametrize(("path", "status"), [("tests/vendor", 2), ("third_party/eigen", 0)])
+def test_a_submodule_among_the_tests_that_is_not_checked_out(repository, path, status):
+    repository.write({".gitmodules": f'[submodule "a"]\npath = {path}\n'})
+    repository.git("update-index", "--add", "--cacheinfo", f"160000,{'1' * 40},{path}")
+    assert repository.run("audit", ".", "--fix").status == status

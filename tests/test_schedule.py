@@ -111,6 +111,7 @@ def test_a_file_that_cmake_does_not_name(project, files, runs):
         ({"test_b.py": "from test_a import *"}, True),
         ({"test_b.py": "try:\n    from test_a import TestOp\nexcept ImportError:\n    pass"}, True),
         ({"test_b.py": "from helper import Base", "helper.py": "from test_a import TestOp as Base"}, True),
+        ({"test_b.py": "if is_ready():\n    from test_a import TestOp"}, True),
         ({"other/test_c.py": "from test_a import TestOp"}, True),
         ({"other/helper.py": "from test_a import TestOp"}, False),
         ({"test_b.py": "from test_a import helper, TestOther"}, False),

@@ -86,6 +86,8 @@ LOADERS = {
     "module = util.module_from_spec(spec)\nspec.loader.exec_module(module)\nBase = module.TestOp",
     "loader": "import importlib.machinery as m\nBase = m.SourceFileLoader('m', PATH).load_module().TestOp",
     "computed name": "import importlib\nBase = getattr(importlib.import_module(PATH[:-3].strip(os.sep)), 'TestOp')",
+    "globals": "import runpy\nglobals().update(runpy.run_path(PATH))\nBase = TestOp",
+    "sys.modules": "import runpy, sys\nsys.modules['up'] = runpy.run_path(PATH)\nfrom up import TestOp as Base",
     "exec": "exec(open(PATH).read())\nBase = TestOp",
     "helper": "from loading import load\nBase = load(PATH)['TestOp']",
 }
@@ -111,11 +113,12 @@ def test_a_helper_that_is_loaded_by_its_path(project):
 @pytest.mark.parametrize(
     "source",
     [
+        "for op_type in ['relu']:\n    exec(open(op_type).read())\n",
         "import runpy\nSHAPE = runpy.run_path('shapes.py')['SHAPE']\n" + op_test(),
         "import runpy\nclass Net(runpy.run_path('net.py')['Net']): pass\nclass TestNet: pass",
         "import os, helper\nclass TestA:\n    def test_a(self): eval(os.getenv('shape'))\n",
     ],
-    ids=["data", "a model's base", "eval beside a helper of the harness"],
+    ids=["a tool", "data", "a model's base", "eval beside a helper of the harness"],
 )
 def test_loading_that_cannot_bear_on_an_op_test(project, source):
     helper = "from op_test import convert_float_to_uint16\nfrom white_list import no_grad_set_white_list\n"
@@ -218,3 +221,38 @@ def test_only_a_newly_silenced_error_needs_approval(repository, before, after, i
 def test_a_silenced_error_is_not_counted_as_fixed(repository):
     on_main(repository, {"tests/test_a.py": IMPORTS + op_test(UNKNOWN)})
     assert review(repository.write({"tests/test_a.py": IMPORTS + op_test(SILENCED)}))["summary"]["fixed"] == 0
+
+
+def test_a_comment_on_a_loaded_base_stands_only_for_the_ops_so_far(repository):
+    source = (
+        "import runpy\nclass TestA(runpy.run_path('a.py')['A']):  # no-grad-lint: ignore[NG008]\n    op_type = 'a'\n"
+    )
+    on_main(repository, {"tests/test_a.py": source})
+    assert review(repository.write({"tests/test_a.py": source + "    shape = 3\n"}))["status"] == 0
+    assert review(repository.write({"tests/test_a.py": source.replace("'a'", "'b'")}))["status"] == 1
+
+
+@pytest.mark.parametrize(
+    "builder",
+    [
+        "def load_tests(loader, tests, pattern):\n    tests.addTest(TestOp('frozen_y'))\n    return tests\n",
+        "if __name__ == '__main__':\n    unittest.defaultTestLoader.testMethodPrefix = 'frozen'\n    unittest.main()\n",
+    ],
+)
+def test_a_method_that_a_suite_built_by_hand_may_run(project, builder):
+    source = IMPORTS + op_test(EXCLUDES_Y).replace("test_it", "frozen_y")
+    assert verdicts(project, {"test_a.py": source}) == []
+    assert verdicts(project, {"test_a.py": source + builder}) == [("NG008", "error")]
+
+
+def test_pytest_looks_inside_a_test_class(project):
+    nested = "class TestOuter:\n  class TestInner:\n    def test_frozen"
+    source = DRIVER.replace("class CheckOp:\n    def check_frozen", nested)
+    assert verdicts(project, {"test_a.py": source}) == [("NG001", "error")]
+
+
+def test_a_base_that_the_builtin_imports_by_name(project):
+    child = "class TestLerp(__import__('test_base').TestOp):\n    def setUp(self): self.op_type = 'lerp'\n"
+    assert verdicts(project, {"test_base.py": op_test(EXCLUDES_Y, op="mul"), "test_a.py": child}) == [
+        ("NG001", "error")
+    ]

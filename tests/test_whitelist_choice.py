@@ -51,10 +51,40 @@ def test_the_harness_may_lie_behind_a_base_class(tree):
     assert errors(tree.write({"other/test_b.py": child}), "other") == [("NG001", "dot")]
 
 
-def test_a_folder_that_the_test_puts_first_decides_the_import(tree):
-    tree.write({"mine/allowed/no_grad_set_white_list.py": whitelist()})
-    tree.write({TEST: "import sys\nsys.path.insert(0, 'mine')\n" + op_test(EXCLUDES_Y)})
+@pytest.mark.parametrize(
+    ("folder", "edit"),
+    [("mine", "sys.path.insert(0, 'mine')"), ("mine", "MINE = 'mine'\nsys.path.insert(0, MINE)"), ("plugin", "")],
+)
+def test_a_folder_that_comes_first_for_the_test_decides_the_import(tree, folder, edit):
+    tree.write({f"{folder}/allowed/no_grad_set_white_list.py": whitelist()})
+    tree.write({TEST: f"import sys\n{edit}\n" + op_test(EXCLUDES_Y)})
     assert errors(tree, "plugin") == [("NG001", "lerp")]
+    assert errors(tree.write({"core/allowed/__init__.py": ""}), "plugin") == []  # a real package wins over a folder
+
+
+def test_where_two_harnesses_are_as_near_their_whitelists_have_to_agree(tree):
+    other = "more/allowed/no_grad_set_white_list.py"
+    tree.write({"more/op_test.py": HARNESS, other: whitelist(["lerp", "dot", "idle"])})
+    tree.write({f"plugin/test_{op}.py": op_test(EXCLUDES_Y, op=op) for op in ("dot", "mv")})
+    assert errors(tree, "plugin") == [("NG008", "dot"), ("NG001", "mv")]
+    assert tree.run("audit", ".", "--fix").status == 0
+    assert (tree.path / other).read_text() == whitelist(["lerp", "dot"])
+
+
+def test_fix_keeps_the_entry_of_a_class_that_is_imported_under_another_harness(tree):
+    other = "more/allowed/no_grad_set_white_list.py"
+    os.rename(TEST, "core/test_a.py")
+    tree.write(
+        {"more/op_test.py": HARNESS, other: whitelist(["lerp", "idle"]), "more/test_b.py": "from test_a import *"}
+    )
+    assert tree.run("audit", ".", "--fix").status == 0
+    assert (tree.path / other).read_text() == whitelist(["lerp"])
+
+
+def test_lists_in_the_harness_itself_do_not_give_way_to_the_bundled_ones(tree):
+    shutil.rmtree("core/allowed")
+    tree.write({"core/op_test.py": whitelist() + HARNESS, TEST: op_test(EXCLUDES_Y, op="dot")})
+    assert errors(tree, "plugin") == [("NG008", "dot")]
 
 
 def test_the_whitelist_may_have_another_name(tree):
@@ -161,3 +191,19 @@ def test_a_cached_pass_ends_when_a_whitelist_arrives_outside_the_cone(repository
     assert [repository.run("tests").status for _ in range(2)] == [0, 0]
     repository.git("merge", "-q", "later")
     assert repository.run("tests").status == 1
+
+
+def test_a_sparse_checkout_finds_a_base_class_outside_its_cone(tree):
+    child = "from test_a import TestOp\nclass TestDot(TestOp):\n    def setUp(self): self.op_type = 'dot'\n"
+    tree.commit({"other/test_b.py": child})
+    tree.git("sparse-checkout", "set", "other")
+    report = tree.run(".", "--format", "json").json
+    assert (report["summary"]["files"], [each["op_type"] for each in report["findings"]]) == (1, ["dot"])
+
+
+def test_an_addition_to_a_whitelist_of_another_name_needs_approval(tree):
+    os.rename(OWN, "core/allowed/ops.py")
+    tree.commit({"core/op_test.py": HARNESS.replace("no_grad_set_white_list", "ops")})
+    tree.git("branch", "-f", "main")
+    report = review(tree.write({"core/allowed/ops.py": whitelist(["lerp", "idle", "dot"])}))
+    assert (report["status"], entries(report)) == (1, [("dot", "added")])

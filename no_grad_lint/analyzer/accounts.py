@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterable
+from collections.abc import Container, Iterable
 
 from no_grad_lint.analyzer.syntax import is_check_call, nodes_of, set_sites
 from no_grad_lint.frameworks.guards import Guards
@@ -19,6 +19,7 @@ class Accounts:
         self._vm, self._guards, self._is_thorough = vm, guards, is_thorough
         self._passed_over: set[tuple[form.Define, Reach]] = set()
         self.doubts: dict[Span, list[Doubt]] = {}
+        self.skipped_sets: dict[Doubt, None] = {}
         self.lost_checks: dict[Span, Remark] = {}  # where a check that passes no set may run unfollowed
 
     def doubt(self, site: Site | None, reason: str, *, op_type: str | None = None, is_op_test: bool = True) -> None:
@@ -31,6 +32,13 @@ class Accounts:
         known = self.doubts.setdefault(site.name_span, [])
         if not any((each.reach, each.op_type) == (reach, op_type) for each in known):
             known.append(Doubt(site.name_span, reason, reach, op_type))
+
+    def cut_off(self, cls: Class, op_types: Iterable[str], reached: Container[Site]) -> None:
+        """Note the sets that a class which skips itself never gets to, as when a decorator skips in a test's place."""
+        for origin, node in (holder.site for holder in cls.mro if holder.site and not holder.is_library):
+            for site, _ in set_sites(node.body, origin) if type(node) is form.DefineClass else ():
+                if site not in reached:
+                    self.skipped_sets.update((Doubt(site.name_span, "a skip", "cut off", op), None) for op in op_types)
 
     def pass_over(self, function: Function, why: Unknown) -> None:
         key = function.code, self._guards.reach(self._vm)

@@ -33,7 +33,7 @@ def dead_checks(
                 text = _why(holder.node, method.node, is_entered) if is_run else _if_replaced(module, found)
                 if text:
                     others = list(_checks_made_by(method, tested)) if is_entered else []
-                    yield DeadCheck(Remark(found.site.name_span, text), _is_redundant(call, others))
+                    yield DeadCheck(Remark(found.site.name_span, text), _is_redundant(call, method.node, others))
 
 
 def _checks_made_by(method: Site, tested: Mapping[Class, OpClass]) -> Iterator[GradCheck]:
@@ -52,16 +52,23 @@ def _checks_made_by(method: Site, tested: Mapping[Class, OpClass]) -> Iterator[G
                 yield check
 
 
-def _is_redundant(call: form.Call, others: list[GradCheck]) -> bool:
-    """Whether other checks cover the inputs that a dead call names, as far as it spells them out."""
+def _is_redundant(call: form.Call, method: Define, others: list[GradCheck]) -> bool:
+    """Whether other checks cover the inputs that a dead call names. In an `if`, it need not spell them out."""
     position = len(CHECKS[call.name]) - 3
     given = [each.value for each in call.keywords if each.name == "inputs_to_check"] or call.args[
         position : position + 1
     ]
     names = {node.value for argument in given for node in form.descend(argument) if type(node) is form.String}
+    if not names and not _has_another_arm(call, method):
+        return False
     if any(check.checked is None for check in others):
         return True
     return bool(others) and names <= {name for check in others for name in check.checked or ()}
+
+
+def _has_another_arm(call: form.Call, method: Define) -> bool:
+    nodes = (node for statement in method.body.statements for node in form.descend(statement))
+    return any(type(node) is form.If and node.orelse and call in form.descend(node) for node in nodes)
 
 
 def _is_redefined(node: Define | DefineClass, body: form.Body) -> bool:

@@ -50,6 +50,7 @@ def _facts_of(path: str, observer: Observer, is_thorough: bool) -> FileFacts:
         classes=tuple(suites.classes.values()),
         whitelist_edits=observer.watch.edits_in(module),
         limits=tuple(doubt for span in sorted(accounts.doubts) for doubt in accounts.doubts[span]),
+        skipped_sets=tuple(accounts.skipped_sets),
         unreadable=tuple(dict.fromkeys(error.remark for error in vm.unreadable)),
         ignores=tuple(x for each in vm.modules for x in ignore_comments(each, vm.resolver.files.read(each))),
         plain_calls=plain_calls(module),

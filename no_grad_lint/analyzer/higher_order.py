@@ -23,7 +23,9 @@ class HigherOrderLog:
     def observe(self, callee: External, call: Call) -> None:
         module, _, name = callee.path.rpartition(".")
         if name in HIGHER_ORDER_CHECKS and module.endswith(GRADIENT_CHECKER_MODULE) and call.site:
-            runs = not any(guard.applies(self._vm) is True for guard in self._guards.in_force)
+            is_guarded = any(guard.applies(self._vm) is True for guard in self._guards.in_force)
+            can_fail = not self._vm.is_handling and call.keywords.get("raise_exception") is not False
+            runs = can_fail and not is_guarded
             self._reached[_describe(self._vm, name, call, call.site.name_span, runs)] = None
 
     def checks(self, module: Module) -> tuple[HigherOrderCheck, ...]:

@@ -2,12 +2,12 @@
 
 from __future__ import annotations
 
-import re
 from collections.abc import Collection
 
 from no_grad_lint.analyzer.accounts import Accounts
 from no_grad_lint.analyzer.checks import UNRECOGNIZED, CheckLog
 from no_grad_lint.analyzer.higher_order import HigherOrderLog
+from no_grad_lint.analyzer.loading import LoadingWatch
 from no_grad_lint.analyzer.tampering import WhitelistWatch
 from no_grad_lint.frameworks.runner import Runner
 from no_grad_lint.interpreter.assembly import new_machine
@@ -16,7 +16,6 @@ from no_grad_lint.interpreter.loading import Loaded
 from no_grad_lint.interpreter.machine import Machine
 from no_grad_lint.interpreter.values import (
     ABSENT,
-    OPEN,
     Call,
     Class,
     External,
@@ -27,14 +26,11 @@ from no_grad_lint.interpreter.values import (
     Unknown,
     Value,
     alternatives,
-    objects_in,
 )
 from no_grad_lint.model.naming import PytestNames
 from no_grad_lint.paddle.harness import CHECKS, mentions_a_check
 from no_grad_lint.paddle.library import PaddleLibrary
 from no_grad_lint.source.imports import Resolver
-
-_OP_TEST_WORD = re.compile(r"OpTest|op_type|import op_test\b|op_test import \*")
 
 
 class Observer:
@@ -53,6 +49,7 @@ class Observer:
         self.runner = Runner(vm, self.library.frameworks)
         self.log = CheckLog(vm, self.library.frameworks.guards, lambda: self.runner.test_name)
         self.accounts = Accounts(vm, self.library.frameworks.guards, is_thorough)
+        self.loading = LoadingWatch(vm, self.library.harness, self.accounts)
         self.higher_order = HigherOrderLog(vm, self.library.frameworks.guards)
         self.watch = WhitelistWatch(vm, whitelist_modules)
         self.times_passed_over = 0
@@ -80,35 +77,16 @@ class Observer:
         self.watch.observe(callee, call)
         if callee.path == "builtins.exec":
             code = call.get(0)
-            if mentions_a_check(code) if isinstance(code, str) else self._may_hold_op_tests(call):
+            if mentions_a_check(code) if isinstance(code, str) else self.loading.may_hold_op_tests(call):
                 self.accounts.doubt(call.site, callee.reason)
         elif not callee.is_tame and any(isinstance(each, str) and each in CHECKS for each in call.values):
             self.accounts.doubt(call.site, callee.reason)
 
-    def _may_hold_op_tests(self, call: Call) -> bool:
-        """Whether the text that this call runs could reach an op test, or define one."""
-        if any(self.library.harness.is_op_test(cls) and not cls.is_library for cls in self.vm.classes):
-            return True
-        text = (call.scope and call.scope.module.body.text) or ""
-        return _OP_TEST_WORD.search(text) is not None
-
     def loaded_call(self, callee: Loaded, call: Call) -> None:
-        """Loaded code that is handed an op test may make any check on it."""
-        for value in objects_in(call.values):
-            cls = value.cls if type(value) is Instance else value
-            if type(cls) is Class and self.library.harness.is_op_test(cls):
-                self.accounts.doubt(call.site, callee.reason)
+        self.loading.observe_call(callee, call)
 
     def class_defined(self, cls: Class) -> None:
-        """A test class that takes a base or a test from loaded code may get any check with it."""
-        taken = [base.data.get(OPEN) for base in cls.bases]
-        taken += [value for name, value in cls.data.items() if str(name).startswith("test")]
-        loaded = next((value for value in taken if type(value) is Loaded), None)
-        if loaded is None:
-            return
-        text = (cls.made_by and cls.made_by.body.text) or ""
-        if "Test" in cls.name or _OP_TEST_WORD.search(text):
-            self.accounts.doubt(cls.site, loaded.reason)
+        self.loading.observe_class(cls)
 
     def passed_over(self, vm: Machine, code: Function | Native, why: Unknown) -> None:
         self.times_passed_over += 1

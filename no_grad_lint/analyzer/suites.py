@@ -72,7 +72,7 @@ class Suites:
         checks = log.checks
         if rounds:
             checks = [each for each in rounds[0] if each.no_grad_set is None] + [x for x in checks if x.no_grad_set]
-        if self._guards.skips_raised > skips_before:
+        if has_skipped := self._guards.skips_raised > skips_before:
             checks = checks + self._checks_behind_skips(suite, leaks, checks)
         if unsure := self._collector.unsure_names(holder):  # a test may call such a method as its helper
             called = {each.span for each in checks if each.test not in unsure}
@@ -84,6 +84,8 @@ class Suites:
             span = holder.site.name_span if type(holder) is Class and holder.site else Span(self._module.path)
             distinct = {id(same := self._checks.setdefault(each, each)): same for each in checks}
             self.classes[holder] = OpClass(suite.name, span, _possible(distinct.values()), tuple(self._subjects))
+            if has_skipped and type(holder) is Class:
+                self._observer.accounts.cut_off(holder, sorted(self.classes[holder].op_types), log.reached)
         return written
 
     def _checks_behind_skips(self, suite: Suite, leaks: Writes, made: list[GradCheck]) -> list[GradCheck]:

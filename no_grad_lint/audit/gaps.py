@@ -13,7 +13,8 @@ from no_grad_lint.model.errors import LintError
 from no_grad_lint.project.policy import Policy
 from no_grad_lint.project.whitelists import governed_folder
 from no_grad_lint.source.files import relative
-from no_grad_lint.source.index import absent_files
+from no_grad_lint.source.imports import TEST_FOLDERS
+from no_grad_lint.source.index import absent_submodules
 from no_grad_lint.source.walk import Walker
 from no_grad_lint.survey.discovery import Discovered
 from no_grad_lint.survey.gather import Surveyor
@@ -22,12 +23,14 @@ from no_grad_lint.survey.gather import Surveyor
 @dataclass(frozen=True)
 class Gap:
     folder: str  # the one that holds the tests
-    cause: Literal["paths", "sparse", "link"] = "paths"
+    cause: Literal["paths", "sparse", "submodule", "link"] = "paths"
 
     def remedy(self, files_excluded: int) -> str:
         folder = relative(self.folder)
         if self.cause == "sparse":
             return "This checkout is sparse: run `git sparse-checkout disable`."
+        if self.cause == "submodule":
+            return f"Tests may lie in the submodule `{folder}`: run `git submodule update --init`."
         if self.cause == "link":
             return f"Tests may lie in the linked folder `{folder}`: check it out, and add it to the paths."
         lifted = " with `--exclude ''`, which leaves nothing out" if files_excluded else ""
@@ -37,8 +40,6 @@ class Gap:
 def find_gap(surveyor: Surveyor, found: Discovered, policy: Policy) -> Gap | None:
     """A test anywhere in the project may import a harness that imports this whitelist, or a link to it."""
     own, top = policy.governed_folder, policy.project.repository
-    if top and any(path.endswith(".py") for path in absent_files(top, surveyor.files)):
-        return Gap(own, "sparse")
     search = _Search(surveyor, found, policy)
     folders = [own]
     if not policy.whitelist.is_bundled:
@@ -46,6 +47,11 @@ def find_gap(surveyor: Surveyor, found: Discovered, policy: Policy) -> Gap | Non
     for folder in dict.fromkeys(folders):
         if search.has_unseen_test(folder):
             return Gap(folder)
+    if search.has_left_out_test():
+        return Gap(own, "sparse")
+    for submodule in absent_submodules(top, surveyor.files) if top else ():
+        if not TEST_FOLDERS.isdisjoint(relative(submodule, top).split("/")):
+            return Gap(submodule, "submodule")
     for link in search.links():
         if not os.path.exists(link) or search.has_unseen_test(link):
             return Gap(link, "link")
@@ -76,6 +82,11 @@ class _Search:
                 return True
         return False
 
+    def has_left_out_test(self) -> bool:
+        """Whether a sparse checkout leaves one out. Each file is read through git, so the likeliest are tried first."""
+        paths = [path for path in self._surveyor.files.left_out if path.endswith(".py")]
+        return any(map(self._is_unseen_test, sorted(paths, key=lambda path: "_op" not in os.path.basename(path))))
+
     def _identity(self, path: str, policy: Policy) -> tuple[str, str, str]:
         """A file that is reached through a link is the same test if the same whitelist judges it."""
         folder, name = os.path.split(path)
@@ -86,7 +97,7 @@ class _Search:
             policy = self._surveyor.policies.at(os.path.dirname(path))
             if self._identity(path, policy) in self._seen:
                 return False
-            if not (os.path.isfile(path) and self._relevance.may_check_gradients(path, policy)):
+            if not (self._surveyor.files.is_file(path) and self._relevance.may_check_gradients(path, policy)):
                 return False
             policy = self._surveyor.policy_of(path, policy)
         except LintError:  # so its whitelist is another

@@ -115,7 +115,9 @@ def _first_order_checks(evidence: Evidence) -> Iterator[tuple[str, HigherOrderCh
 def _is_of_op(check: HigherOrderCheck, op_type: str, policy: Policy) -> bool:
     if check.api is None:
         return check.op_type == op_type
-    name = check.api.rpartition(".")[2]
+    module, _, name = check.api.rpartition(".")
+    if "sparse" in module.split("."):  # those ops reuse the names of dense ones
+        return False
     return name == op_type or (policy.definitions is not None and name == policy.definitions.current_name(op_type))
 
 

@@ -79,11 +79,12 @@ def audit(
     policies = {each.whitelist.path: each for each in (*found.policies, *found.files.values())}
     gaps = {each.path: find_gap(surveyor, found, policies[each.path]) for each in surveyed.whitelists}
     all_facts = surveyed.facts.values()
+    matrices = build_matrices(evidence)
     result = AuditResult(
-        ops=build_matrices(evidence),
+        ops=matrices,
         calls=_call_rows(evidence),
         entries=[each for path, gap in gaps.items() for each in audit_entries(evidence, policies[path], gap)],
-        idle_ops=idle_ops(evidence),
+        idle_ops=idle_ops(evidence, matrices),
         never_run=never_run(evidence),
         loose=loose_tolerances(evidence),
         dodges=[dodge for facts in all_facts for dodge in facts.dodges],

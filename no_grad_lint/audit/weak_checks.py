@@ -5,6 +5,7 @@ from __future__ import annotations
 from collections import defaultdict
 from typing import NamedTuple
 
+from no_grad_lint.audit.matrix import OpMatrix
 from no_grad_lint.model.facts import Names, Remark, Span
 from no_grad_lint.rules.evidence import Evidence, Use
 
@@ -35,11 +36,18 @@ class LooseTolerance(NamedTuple):
     classes: Names
 
 
-def idle_ops(evidence: Evidence) -> list[IdleOp]:
-    """Those with the most calls come first."""
+def idle_ops(evidence: Evidence, matrices: list[OpMatrix]) -> list[IdleOp]:
+    """Those with the most calls come first. One that `gradient_checker` covers in that folder is not idle."""
+    checked = {
+        (op.op_type, backend)
+        for op in matrices
+        for row in op.cells.values()
+        for backend in row
+        if row[backend].checked_at
+    }
     calls: defaultdict[tuple[str, str], set[Span]] = defaultdict(set)
     for use in evidence.distinct_uses:
-        if use.check.op_type:
+        if use.check.op_type and (use.check.op_type, use.backend) not in checked:
             calls[use.check.op_type, use.backend].add(use.check.span)
     found = [
         IdleOp(op_type, backend, cause, tuple(sorted(spans)))

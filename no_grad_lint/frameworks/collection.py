@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import re
 from collections.abc import Callable, Iterator
 from functools import lru_cache
 from typing import NamedTuple
@@ -25,6 +26,7 @@ from no_grad_lint.interpreter.values import (
 from no_grad_lint.model.naming import PytestNames
 
 _DATA = (Module, Class, Collection, Dict, tuple, *SCALARS)  # which is no test, whatever its name
+_BUILDS_A_SUITE = re.compile(r"addTest|TestSuite|TestRunner|testMethodPrefix|loadTestsFromName|defaultTest")
 _PYTEST_FUNCTIONS = "<module>"  # the name of the suite that holds a module's test functions
 
 
@@ -59,6 +61,10 @@ class Collector:
                 if is_collected and not value.is_library and not _is_abstract(value):
                     seen.add(value)
                     yield Suite(str(name), value, assumed)
+                    if not is_test_case(value):  # pytest looks inside such a class
+                        for inner_name, member in value.data.items():
+                            if type(member) is Class:
+                                yield from within(inner_name, member, assumed)
 
         for key, value in sorted(module.data.items(), key=lambda item: isinstance(item[1], Unknown)):
             yield from within(key, vm.narrow(value), {})
@@ -77,30 +83,46 @@ class Collector:
         names = [name for name, value in found.items() if not isinstance(value, _DATA)]
         if not names and type(holder) is Class and any("runTest" in each.data for each in holder.mro):
             names = ["runTest"]
-        return names + self._configured_names(holder)
+        return list(dict.fromkeys([*names, *self._configured_names(holder), *self.unsure_names(holder)]))
 
-    def unsure_names(self, holder: Class | Module) -> list[str]:
-        """Return the methods of a `TestCase` that only `python_functions` names.
-
-        Their author takes them for tests, but pytest leaves such a class to unittest's loader, which does not.
-        """
-        return self._configured_names(holder) if self._is_unittest(holder) else []
-
-    def _is_unittest(self, holder: Class | Module) -> bool:
-        return type(holder) is Class and self._test_case in holder.mro
+    def unsure_names(self, holder: Class | Module) -> dict[str, str]:
+        """Return the methods of a `TestCase` that unittest's loader passes over but that may run, each with why."""
+        if type(holder) is not Class or self._test_case not in holder.mro:
+            return {}
+        spelled = _strings_of_suite_builder((holder.made_by and holder.made_by.body.text) or "")
+        found = {}
+        for name, method in _other_functions(holder).items() if spelled or self._pytest_names.functions else ():
+            if _needs_arguments(method):
+                continue
+            if self._pytest_names.has_function(name):
+                found[name] = f"only `python_functions` names `{name}`, and pytest ignores that in a `TestCase`"
+            elif name.startswith(spelled):
+                found[name] = f"only a suite that its file builds by hand may run `{name}`"
+        return found
 
     def _configured_names(self, holder: Class | Module) -> list[str]:
-        if not self._pytest_names.functions:
+        if not self._pytest_names.functions or (type(holder) is Class and self._test_case in holder.mro):
             return []
-        owners = [each for each in reversed(holders_of(holder)) if not (type(each) is Class and each.is_library)]
-        members = {name: value for owner in owners for name, value in owner.data.items() if isinstance(name, str)}
-        return [
-            name
-            for name, value in members.items()
-            if self._pytest_names.has_function(name) and not name.startswith("test")
-            if isinstance(value, (Function, Native))
-            if not (self._is_unittest(holder) and _needs_arguments(value))
-        ]
+        return list(filter(self._pytest_names.has_function, _other_functions(holder)))
+
+
+def _other_functions(holder: Class | Module) -> dict[str, Function | Native]:
+    """Return the project's own functions in a class or a module that are not named like tests."""
+    owners = [each for each in reversed(holders_of(holder)) if not (type(each) is Class and each.is_library)]
+    members = {name: value for owner in owners for name, value in owner.data.items() if isinstance(name, str)}
+    return {
+        name: value
+        for name, value in members.items()
+        if isinstance(value, (Function, Native)) and not name.startswith("test")
+    }
+
+
+@lru_cache(maxsize=16)
+def _strings_of_suite_builder(text: str) -> tuple[str, ...]:
+    """If a module builds a suite by hand, return the words in quotes by which it may name methods, or their prefix."""
+    if not _BUILDS_A_SUITE.search(text):
+        return ()
+    return tuple(re.findall(r"""["'](?:[\w.]+\.)?([A-Za-z]\w\w+)["']""", text))
 
 
 def _needs_arguments(method: Function | Native) -> bool:

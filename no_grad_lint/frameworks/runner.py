@@ -123,15 +123,14 @@ class Runner:
         vm, guards = self._vm, self._frameworks.guards
         has_an_end = self._has_hook(test, *_ENDINGS)
         leaks: Writes = {}
-        unsure = self._frameworks.collector.unsure_names(test.cls) if type(test) is Instance else []
+        unsure = self._frameworks.collector.unsure_names(test.cls) if type(test) is Instance else {}
         vm.checkpoint()
         for self.test_name in names:
             if type(test) is Instance:
                 vm.write(test, "_testMethodName", self.test_name)
             one, outer = partial(self._run_test, test, has_an_end), guards.in_force
             if self.test_name in unsure:
-                text = f"only `python_functions` names `{self.test_name}`, and pytest ignores that in a `TestCase`"
-                guards.in_force = [*outer, Guard(text, None, reach="may run")]
+                guards.in_force = [*outer, Guard(unsure[self.test_name], None, reach="may run")]
             if written := vm.isolated(partial(self._limited, one, test, self.test_name, *_ENDINGS)):
                 leaks |= changes(written, began)
             guards.in_force = outer

@@ -10,7 +10,6 @@ from no_grad_lint.interpreter.attributes import inherited
 from no_grad_lint.interpreter.containers import special_method
 from no_grad_lint.interpreter.escape import escape
 from no_grad_lint.interpreter.expressions import make_function, with_arguments
-from no_grad_lint.interpreter.loading import Loaded
 from no_grad_lint.interpreter.machine import Machine
 from no_grad_lint.interpreter.names import store
 from no_grad_lint.interpreter.state import LimitReached
@@ -68,7 +67,7 @@ def make_class(
 def _stand_in(base: Value) -> Class:
     name = base.path if type(base) is External else "?" if isinstance(base, Unknown) else "builtins.?"
     reason = f"the base class `{name}`, which is not evaluated" if "?" not in name else "a base that is not evaluated"
-    return Class(name, (), {OPEN: base if type(base) is Loaded else Unknown(reason, base)})
+    return Class(name, (), {OPEN: Unknown(reason, base)})
 
 
 def _decorate(

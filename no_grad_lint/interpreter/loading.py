@@ -13,6 +13,8 @@ _LOADERS = (
     "importlib.machinery.SourceFileLoader",
     "importlib.util.module_from_spec",
     "importlib.util.spec_from_file_location",
+    "pkgutil.resolve_name",
+    "pydoc.locate",
     "runpy.run_module",
     "runpy.run_path",
 )
@@ -39,7 +41,7 @@ def call_loaded(vm: Machine, callee: Loaded, call: Call) -> Loaded:
 
 def _loader(path: str) -> Method:
     def load(vm: Machine, call: Call) -> Value:
-        return call_loaded(vm, Loaded(f"the code that `{path}` loads, which is not evaluated"), call)
+        return vm.call(Loaded(f"the code that `{path}` loads, which is not evaluated"), call)
 
     return load
 

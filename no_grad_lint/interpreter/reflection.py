@@ -82,7 +82,9 @@ def _import(vm: Machine, call: Call) -> Value:
     name = vm.pick(call.get(0, "name"))
     if isinstance(name, str) and call.scope and all(map(str.isidentifier, name.split("."))):
         return import_module(vm, name, call.scope.module.path)
-    return Loaded("a module whose name is computed", *vm.modules.values())
+    loaded = Loaded("a module whose name is computed", *vm.modules.values())
+    vm.library.call(vm, Loaded(loaded.reason), call.with_args([], {}))  # so that it learns of the loading
+    return loaded
 
 
 def _frames(vm: Machine, call: Call) -> tuple[Value, ...]:

@@ -191,7 +191,7 @@ class HigherOrderCheck:
     api: str | None
     inputs: Names | None
     input_count: int = 0  # the tensors that it varies, named or not
-    runs: bool = False  # a test that is not always skipped gets to it
+    runs: bool = False  # a test that is not always skipped gets to it, and fails if it does
     op_type: str | None = None  # of the op test that makes it, if one does
 
 
@@ -211,6 +211,7 @@ class FileFacts:
     classes: tuple[OpClass, ...] = ()
     whitelist_edits: tuple[Remark, ...] = ()
     limits: tuple[Doubt, ...] = ()
+    skipped_sets: tuple[Doubt, ...] = ()  # those that a class which skips itself never gets to
     lost_checks: tuple[Remark, ...] = ()  # where a check that passes no set may run in a way that was not followed
     unreadable: tuple[Remark, ...] = ()
     ignores: tuple[IgnoreComment, ...] = ()

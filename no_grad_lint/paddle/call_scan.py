@@ -20,9 +20,9 @@ _CALLERS = (b"methodcaller(", b"attrgetter(", b"__getattribute__(")
 _HINT = re.compile(rb"""(?:_grad|_with_place)["']|no_grad_set(?! ?= ?None)""")  # that a look-up may be for a check
 _PART_OF_A_NAME = re.compile(rb"""check(?<=["']check)(?:_["'{%]|["']\s*\+)""")
 _EXEC = re.compile(rb"exec(?<![\w.]exec)\s*\(")
-LOADER_WORDS = (b"runpy", b"importlib", b"load_source", b"__import__")
+LOADER_WORDS = (b"runpy", b"importlib", b"load_source", b"__import__", b"pkgutil", b"pydoc")
 _LOADER = re.compile(
-    rb"\b(?:run_path|run_module|spec_from_file_location|SourceFileLoader|load_source)\b"
+    rb"\b(?:run_path|run_module|spec_from_file_location|SourceFileLoader|load_source|resolve_name|locate)\b"
     rb"""|\b(?:import_module|__import__)\((?!\s*["'][\w.]+["']\s*[,)])"""
 )
 _TABLE_METHOD = re.compile(

@@ -3,8 +3,9 @@
 from __future__ import annotations
 
 from no_grad_lint.interpreter.attributes import optional_attribute
+from no_grad_lint.interpreter.builtins import builtin_type_name
 from no_grad_lint.interpreter.machine import Machine
-from no_grad_lint.interpreter.values import ABSENT, Function, Instance, Value
+from no_grad_lint.interpreter.values import ABSENT, External, Function, Instance, Value
 from no_grad_lint.paddle.arrays import DType
 from no_grad_lint.paddle.op_test import XPU_PLACES
 from no_grad_lint.paddle.precision import peek_dtype
@@ -22,6 +23,8 @@ def why_xpu_returns_early(vm: Machine, test: Instance, test_name: str) -> str | 
     def objection(dtype: Value) -> str | None:
         if isinstance(dtype, str):
             return f'XPU\'s harness checks nothing, as `self.dtype` is the string "{dtype}" and not a numpy type'
+        if builtin_type_name(dtype) or (type(dtype) is External and dtype.path.startswith("paddle.")):
+            return "XPU's harness checks nothing, as `self.dtype` is not a numpy type"
         if dtype is not None and dtype is not ABSENT:
             return _FLOAT64 if type(dtype) is DType and dtype.name == "float64" else None
         if "dtype" in test.data or not _checks_output_earlier(test, test_name):
@@ -33,9 +36,13 @@ def why_xpu_returns_early(vm: Machine, test: Instance, test_name: str) -> str | 
 
 def _checks_output_earlier(test: Instance, test_name: str) -> bool:
     """Tests run in the order of their names, and `check_output` leaves the dtype that it infers on the class."""
-    members = {name: value for cls in reversed(test.cls.mro) for name, value in cls.data.items()}
-    return any(
-        type(method) is Function and ".check_output" in (method.code.body.text or method.origin.source.text)
-        for name, method in members.items()
-        if isinstance(name, str) and name.startswith("test") and name < test_name
-    )
+    members = {name: value for cls in reversed(test.cls.mro) if not cls.is_library for name, value in cls.data.items()}
+    texts = {
+        name: each.code.body.text or each.origin.source.text for name, each in members.items() if type(each) is Function
+    }
+    reached = [name for name in texts if name.startswith("test") and name < test_name]
+    for name in reached:
+        if ".check_output" in texts[name]:
+            return True
+        reached += [helper for helper in texts if f".{helper}(" in texts[name] and helper not in reached]
+    return False

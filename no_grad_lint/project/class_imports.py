@@ -76,12 +76,20 @@ class ClassImports:
 
 
 def _run_on_import(statements: list[ast.stmt]) -> Iterator[ast.stmt]:
-    """Yield the statements that always run at a module's top level."""
+    """Yield the statements at a module's top level that may run when it is imported."""
     for statement in statements:
-        if isinstance(statement, (ast.Try, ast.With)):
-            yield from _run_on_import(statement.body)
-        else:
-            yield statement
+        match statement:
+            case ast.If(test, _, orelse) if re.search(r"'__main__'|TYPE_CHECKING", ast.dump(test)):
+                yield from _run_on_import(orelse)
+            case ast.If(_, body, orelse):
+                yield from _run_on_import(body + orelse)
+            case ast.Try(body, handlers, orelse):
+                fallbacks = [each for handler in handlers for each in handler.body if isinstance(each, ast.ImportFrom)]
+                yield from _run_on_import([*body, *orelse, *fallbacks])
+            case ast.With(_, body):
+                yield from _run_on_import(body)
+            case _:
+                yield statement
 
 
 def _names_rebound_by(statement: ast.stmt) -> set[str]:

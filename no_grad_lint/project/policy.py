@@ -14,10 +14,9 @@ from no_grad_lint.paddle import harness, op_definitions
 from no_grad_lint.paddle.op_definitions import OpDefinitions, Store
 from no_grad_lint.project.config import Config, read_config, require_folders
 from no_grad_lint.project.other_whitelists import loose_in_float64
-from no_grad_lint.project.owners import LOCATIONS, Approvers, find_approvers
-from no_grad_lint.project.pytest_config import PYTEST_FILES, pytest_names_in
+from no_grad_lint.project.owners import Approvers, find_approvers
+from no_grad_lint.project.pytest_config import pytest_names_in
 from no_grad_lint.project.schedule import Schedule
-from no_grad_lint.project.sparse import SparseCheckouts
 from no_grad_lint.project.whitelists import (
     FILE_NAME,
     Whitelist,
@@ -28,11 +27,10 @@ from no_grad_lint.project.whitelists import (
 )
 from no_grad_lint.source.files import Files, ancestors
 from no_grad_lint.source.imports import Resolver, nearest
+from no_grad_lint.source.index import absent_files
 from no_grad_lint.source.walk import Walker
 
 BFLOAT16_EXEMPTION = "bfloat16"
-
-_HARNESS_FILES = frozenset(f"{name}.py" for name in harness.KNOWN_BY_NAME - harness.OPAQUE_MODULES)
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -71,7 +69,8 @@ class Choice(NamedTuple):
 
     path: str | None  # None for the bundled one
     is_tied: bool = True  # False where it is only a guess among the repository's own, and so exempts nothing
-    rivals: frozenset[str] = frozenset()  # others that the harness may get, if the test is started in another way
+    peers: frozenset[str] = frozenset()  # others that are as likely to judge it, so that all of them have to agree
+    rivals: frozenset[str] = frozenset()  # all the others that may judge it, if it is started in some other way
 
 
 class _Surroundings(NamedTuple):
@@ -91,6 +90,7 @@ class Policy:
     definitions: OpDefinitions | None
     files: Files
     choice: Choice
+    peers: tuple[Whitelist, ...]
     pytest_names: PytestNames
 
     @property
@@ -120,9 +120,14 @@ class Policy:
         is_found = not (self.whitelist.is_bundled or self.config.whitelist)
         return (is_found and governed_folder(self.whitelist.path)) or self.project.root
 
+    def can_judge(self, op_type: str | None) -> bool:
+        """Whether it is clear if the whitelist that judges the test has this op."""
+        answers = {op_type in whitelist.lists for whitelist in (self.whitelist, *self.peers)}
+        return self.choice.is_tied and len(answers) == 1
+
     def list_with(self, op_type: str | None) -> str | None:
         """Return the list that allows an op its sets, if there is one."""
-        return self.whitelist.lists.get(op_type or "") if self.choice.is_tied else None
+        return self.whitelist.lists.get(op_type or "") if self.can_judge(op_type) else None
 
     def exemption(self, check: GradCheck) -> str | None:
         """The list that allows a check its set, or "bfloat16"."""
@@ -169,7 +174,7 @@ class Policies:
     ) -> None:
         self._options, self._files, self._store = options, files, store
         self._adjust = adjust or (lambda folder, config: require_folders(config))
-        self._sparse = SparseCheckouts(files)
+        self._checkouts: set[str] = set()
         self._surroundings: dict[tuple[str, str | None], _Surroundings] = {}
         self._own_whitelists: dict[str, list[str]] = {}  # by root
         self._whitelists: dict[str | None, Whitelist] = {}
@@ -182,9 +187,10 @@ class Policies:
         if folder not in self._projects:
             above = ancestors(folder)
             repository = next((each for each in above if self._files.exists(os.path.join(each, ".git"))), None)
-            self._sparse.restore(repository, (os.path.join(each, "pyproject.toml") for each in above))
-            self._sparse.restore_named(repository, [FILE_NAME])
-            self._sparse.restore_named(repository, _HARNESS_FILES, required=False)
+            is_checkout = type(self._files) is Files  # a view of a commit lacks nothing
+            if repository and is_checkout and repository not in self._checkouts:
+                self._checkouts.add(repository)
+                self._files.add_left_out(repository, sorted(absent_files(repository, self._files)))
             config = self._adjust(folder, find_config(folder, repository, self._options.config, self._files))
             root = repository or self._guess_root(above)
             self._projects[folder] = Project(root, repository, self._with_flags(config))
@@ -220,7 +226,7 @@ class Policies:
         if found := project.config.whitelist or self._around(folder, project.repository).whitelist:
             return Choice(found)
         if project.root not in self._own_whitelists:
-            paths = Walker(self._files, project.root).python_files(project.root)
+            paths = Walker(self._files, project.root).all_python_files(project.root)
             named = (path for path in paths if os.path.basename(path) == FILE_NAME)
             self._own_whitelists[project.root] = list(filter(self._files.is_file, named))
         guess = nearest(self._own_whitelists[project.root], folder)
@@ -231,21 +237,19 @@ class Policies:
         definitions = project.config.op_definitions or around.definitions
         key = project, choice, definitions, around.pytest_names
         if key not in self._distinct:
-            top = project.repository
-            self._sparse.restore(top, (os.path.join(top or "", name) for name in LOCATIONS), required=False)
             self._distinct[key] = Policy(
                 project,
-                self._whitelist(choice.path, top),
+                self._whitelist(choice.path),
                 self._op_definitions(definitions) if definitions else None,
                 self._files,
                 choice,
+                tuple(map(self._whitelist, sorted(choice.peers))),
                 around.pytest_names,
             )
         return self._distinct[key]
 
-    def _whitelist(self, path: str | None, repository: str | None) -> Whitelist:
+    def _whitelist(self, path: str | None) -> Whitelist:
         if path not in self._whitelists:
-            self._sparse.restore(repository, [path] if path else [])
             self._whitelists[path] = read_whitelist(path, self._files) if path else bundled_whitelist()
         return self._whitelists[path]
 
@@ -258,7 +262,6 @@ class Policies:
         if (folder, repository) not in self._surroundings:
             parent = os.path.dirname(folder)
             above = _Surroundings() if folder in (repository, parent) else self._around(parent, repository)
-            self._sparse.restore(repository, (os.path.join(folder, name) for name in PYTEST_FILES))
             self._surroundings[folder, repository] = _Surroundings(
                 whitelist_in(folder, self._files) or above.whitelist,
                 self._definitions_in(folder) or above.definitions,

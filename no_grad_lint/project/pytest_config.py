@@ -52,9 +52,9 @@ def _table(document: Any, keys: list[str]) -> Mapping[str, Any]:
 def _ini_sections(path: str, data: bytes) -> list[Mapping[str, str]]:
     import configparser
 
-    parser = configparser.ConfigParser(interpolation=None, strict=False)
+    parser = configparser.ConfigParser(interpolation=None, strict=False, allow_no_value=True)
     try:
-        parser.read_string(data.decode("utf-8-sig"), relative(path))
+        parser.read_file(data.decode("utf-8-sig").splitlines(), relative(path))
     except UnicodeDecodeError:
         raise LintError(f"cannot read pytest's settings in {relative(path)}: it is not UTF-8") from None
     except configparser.Error as error:

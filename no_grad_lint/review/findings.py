@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import re
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from functools import partial
@@ -21,6 +22,8 @@ from no_grad_lint.rules.evidence import Evidence, Use
 from no_grad_lint.source.files import digest, is_within
 from no_grad_lint.survey.gather import Progress, no_progress
 from no_grad_lint.survey.triage import Interest
+
+_OP_TYPE = re.compile(rb"""\bop_type\W+(\w+)["']""")
 
 _Extents = dict[tuple[Side, Span, str | None], frozenset[str]]
 
@@ -97,8 +100,8 @@ def findings_of(change: Change, pairs: list[WhitelistPair], everything: bool = F
     was, now = verdicts(before), verdicts(after)
     identify = partial(_identify_with_extent, _extents(base, before) | _extents(head, after))
     brought, gone = compare(base, was.reported, head, now.reported, identify)
-    silenced = compare(base, _unjudged(was.silenced), head, _unjudged(now.silenced), identify_finding)[0]
-    fixed = compare(base, gone, head, brought + silenced, identify_finding)[1]  # one that has grown is not fixed
+    silenced = compare(base, _unjudged(was.silenced), head, _unjudged(now.silenced), identify_silenced)[0]
+    fixed = compare(base, gone, head, brought + silenced, _identify_finding)[1]  # one that has grown is not fixed
     added = {each.op_type for each in changes if each.change == "added"}
     calls = compare(base, before.calls, head, after.calls, _identify_call)[0]
     exempt = set(map(id, after.exempt_calls))
@@ -156,13 +159,22 @@ def _extents(side: Side, evidence: Evidence) -> _Extents:
     }
 
 
-def identify_finding(side: Side, finding: Finding) -> Fingerprint:
+def _identify_finding(side: Side, finding: Finding) -> Fingerprint:
     essence = finding.rule.code, finding.severity, finding.op_type, finding.message
     return fingerprint(side, essence, finding.call or finding.span, frozenset(each.text for each in finding.classes))
 
 
+def identify_silenced(side: Side, finding: Finding) -> Fingerprint:
+    """Where the op could not be determined, the comment stands only for the ops that its file has named so far."""
+    found = _identify_finding(side, finding)
+    if finding.op_type:
+        return found
+    ops = _OP_TYPE.findall(b"\n".join(side.lines(finding.linted_file)))
+    return found._replace(extent=frozenset(op.decode() for op in ops))
+
+
 def _identify_with_extent(extents: _Extents, side: Side, finding: Finding) -> Fingerprint:
-    found = identify_finding(side, finding)
+    found = _identify_finding(side, finding)
     if finding.rule is not_none.RULE:
         return found._replace(extent=extents.get((side, finding.span, finding.op_type), frozenset()))
     if finding.rule is unreadable_file.RULE:  # an edit to it may hide anything

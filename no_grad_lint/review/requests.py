@@ -13,7 +13,7 @@ from no_grad_lint.project.owners import Approvers, find_approvers
 from no_grad_lint.review.approval import Request
 from no_grad_lint.review.change import Change
 from no_grad_lint.review.coverage import Loss, coverage_of
-from no_grad_lint.review.findings import findings_of, identify_finding
+from no_grad_lint.review.findings import findings_of, identify_silenced
 from no_grad_lint.review.matching import Fingerprint
 from no_grad_lint.review.other_whitelists import OtherChange
 from no_grad_lint.review.whitelist_changes import WhitelistChange, WhitelistPair, merge_whitelists
@@ -61,10 +61,10 @@ def for_losses(change: Change, losses: Iterable[Loss], pairs: Sequence[Whitelist
 def for_silenced(change: Change, findings: Iterable[Finding], pairs: Sequence[WhitelistPair]) -> Iterator[Request]:
     @cache
     def silenced_as_of(then: Change) -> set[Fingerprint]:
-        return {identify_finding(then.head, each) for each in findings_of(then, merge_whitelists(then)).silenced}
+        return {identify_silenced(then.head, each) for each in findings_of(then, merge_whitelists(then)).silenced}
 
     def was_held(finding: Finding, then: Change) -> bool:
-        return then.is_same_as(change) or identify_finding(change.head, finding) in silenced_as_of(then)
+        return then.is_same_as(change) or identify_silenced(change.head, finding) in silenced_as_of(then)
 
     for finding in findings:
         test = change.head.name(finding.linted_file)

@@ -80,7 +80,7 @@ class Side:
         if name not in self.python_files:
             return None
         imported = self.surveyor.imported_whitelists(self.path(name), self.policy(posixpath.dirname(name)))
-        return imported[0] if imported else None
+        return next((each for each in imported if each.odds == "likely"), None)
 
     def whitelist(self, folder: str, test: str = "") -> Whitelist:
         """Return the tree's own for a folder, or for a test whose harness imports one.

@@ -16,6 +16,7 @@ from no_grad_lint.project.owners import Approvers
 from no_grad_lint.project.whitelists import FILE_NAME, Whitelist
 from no_grad_lint.review.change import MANIFEST, Change
 from no_grad_lint.rules.entries import EntryEvidence
+from no_grad_lint.survey.harness_imports import defines_a_whitelist
 
 _BY_RISK = ("not-run", "hides-gradient", "unknown", "no-effect", "unused", "non-differentiable", "complementary")
 
@@ -98,8 +99,10 @@ def merge_whitelists(change: Change) -> list[WhitelistPair]:
 
 
 def _untouched_pairs(change: Change) -> list[WhitelistPair]:
-    """Empty if any whitelist differs. This spares most changes the search for tests."""
+    """Empty if any whitelist may differ. This spares most changes the search for tests."""
     base, head = change.base, change.head
+    if any(defines_a_whitelist(side.read(name) or b"") for name in change.changed for side in (base, head)):
+        return []
     starts = {""}  # the folders at which another whitelist may take over
     for side in (base, head):
         for name, entry in side.files.entries.items():

@@ -137,10 +137,19 @@ class Evidence:
 
     def possible_uses(self, op_type: str, whitelist: str | None) -> set[Span]:
         """Return the places at which a set for this op may need its entry in a whitelist, though none is sure to."""
-        spans = {use.check.span for use in self.sets_by_op.get(op_type, ()) if whitelist in use.policy.choice.rivals}
-        return spans | {
-            doubt.span for facts in self.facts.values() for doubt in facts.limits if doubt.op_type == op_type
-        }
+        sharing = self._imported_under.get(whitelist, set())
+        uses = self.sets_by_op.get(op_type, ())
+        spans = {use.check.span for use in uses if whitelist in use.policy.choice.rivals or use.file in sharing}
+        doubts = (doubt for facts in self.facts.values() for doubt in (*facts.limits, *facts.skipped_sets))
+        return spans | {doubt.span for doubt in doubts if doubt.op_type == op_type}
+
+    @cached_property
+    def _imported_under(self) -> dict[str | None, set[str | None]]:
+        """By whitelist, the files that its tests import. A class that they import runs under their harness."""
+        found: defaultdict[str | None, set[str | None]] = defaultdict(set)
+        for path, facts in self.facts.items():
+            found[self.policy(path).whitelist.path].update(each.path for each in facts.imports)
+        return found
 
     @property
     def strays(self) -> Iterator[tuple[str, PlainCall]]:

@@ -29,7 +29,7 @@ RULE = RuleInfo(
 def is_violation(use: Use) -> bool:
     value = use.check.no_grad_set
     is_a_set = value is not None and value.form == "collection" and not use.check.malformed
-    return is_a_set and use.policy.choice.is_tied and not use.exemption
+    return is_a_set and use.policy.can_judge(use.check.op_type) and not use.exemption
 
 
 def check(evidence: Evidence) -> Iterator[Finding]:

@@ -28,8 +28,8 @@ _MESSAGES = {
 }
 _UNFOLLOWED = "this may pass a `no_grad_set` in a way that was not followed: that depends on {}"
 _HELP = "pass None, or spell out in the source what it depends on"
-_UNTIED = "cannot tell whether this `no_grad_set` is allowed: none of the repository's whitelists is tied to this test"
-_UNTIED_HELP = "name the whitelist with the config key `whitelist`, or let the test's harness import it"
+_UNTIED = "cannot tell whether this `no_grad_set` is allowed: it is not clear which whitelist judges this test"
+_UNTIED_HELP = "name the whitelist with the config key `whitelist`, or the harness's folder with `import-roots`"
 
 
 def check(evidence: Evidence) -> Iterator[Finding]:
@@ -49,7 +49,7 @@ def _is_undetermined(use: Use) -> bool:
     value = use.check.no_grad_set
     if value is None or use.check.malformed or use.exemption:
         return False
-    return value.form in _MESSAGES or not use.policy.choice.is_tied
+    return value.form in _MESSAGES or not use.policy.can_judge(use.check.op_type)
 
 
 def _at_checks(evidence: Evidence) -> Iterator[Finding]:

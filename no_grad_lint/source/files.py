@@ -20,10 +20,15 @@ class Listing(NamedTuple):
 
 
 class Files:
-    """Reads files and lists folders. An overlay stands in for files on disk: standard input, or a trial fix."""
+    """Reads files and lists folders. An overlay stands in for files on disk: standard input, or a trial fix.
+
+    What a sparse checkout leaves out is read from git's index, so that no other file takes its place.
+    """
 
     def __init__(self, overlay: Mapping[str, bytes] | None = None) -> None:
         self.overlay = dict(overlay or {})
+        self.left_out: dict[str, str] = {}  # each file's repository
+        self._left_out_in: dict[str, tuple[set[str], set[str]]] = {}  # by folder, the names of its files and folders
         self.unlistable: dict[str, str] = {}
         self.journal: Journal | None = None  # once set, notes all that is asked of the disk
         self.trusted: dict[str, list[Any]] = {}  # by path, a stamp and the digest that the file had with it
@@ -44,11 +49,32 @@ class Files:
                 self._snapshot[path] = data
 
     def _read(self, path: str) -> bytes:
-        return read_bytes(path)
+        if path not in self.left_out:
+            return read_bytes(path)
+        repository = self.left_out[path]
+        content = self.ask_git(repository, "cat-file", "blob", f":{relative(path, repository)}")
+        if content is None:
+            folder = relative(os.path.dirname(path), repository)
+            raise Unreadable(path, f"it is not in this clone; run `git sparse-checkout add {folder}`")
+        return content
+
+    def add_left_out(self, repository: str, paths: Iterable[str]) -> None:
+        for path in paths:
+            self.left_out[path] = repository
+            folder, name = os.path.split(path)
+            is_new = folder not in self._left_out_in
+            self._left_out_in.setdefault(folder, (set(), set()))[0].add(name)
+            while is_new and folder != repository:
+                folder, name = os.path.split(folder)
+                is_new = folder not in self._left_out_in
+                self._left_out_in.setdefault(folder, (set(), set()))[1].add(name)
 
     def stamp(self, path: str) -> int | None:
         """Note that the run depends on a file or a folder. None if its stamp does not stand for its content."""
-        return None if self.journal is None or path in self.overlay else self.journal.stamp(path)
+        return None if self.journal is None or self._is_off_disk(path) else self.journal.stamp(path)
+
+    def _is_off_disk(self, path: str) -> bool:
+        return path in self.overlay or path in self.left_out
 
     def start_snapshot(self) -> None:
         """From now on keep each file as it is first read, or as the last snapshot has it."""
@@ -87,7 +113,8 @@ class Files:
     def listing(self, folder: str) -> Listing:
         if folder not in self._listings:
             self.stamp(folder)
-            files, folders = self._overlaid_in(folder)
+            files, folders = map(set, self._left_out_in.get(folder, ((), ())))
+            files.update(os.path.basename(path) for path in self.overlay if os.path.dirname(path) == folder)
             special = set()
             try:
                 with os.scandir(folder) as entries:
@@ -101,19 +128,10 @@ class Files:
                             self._ask("isfile", entry.path)
                             (folders if self._ask("isdir", entry.path) else files).add(entry.name)
             except OSError as error:
-                is_only_overlaid = isinstance(error, FileNotFoundError) and (files or folders)
-                if not is_only_overlaid:
+                if not (isinstance(error, FileNotFoundError) and folder in self._left_out_in):
                     self.unlistable[folder] = (error.strerror or str(error)).lower()
             self._listings[folder] = Listing(frozenset(files), frozenset(folders), frozenset(special))
         return self._listings[folder]
-
-    def _overlaid_in(self, folder: str) -> tuple[set[str], set[str]]:
-        """Return the names of the files and the folders that the overlay puts directly in a folder."""
-        prefix = os.path.join(folder, "")
-        below = [path.removeprefix(prefix) for path in self.overlay if path.startswith(prefix)]
-        files = {name for name in below if os.sep not in name}
-        folders = {name.partition(os.sep)[0] for name in below if os.sep in name}
-        return files, folders
 
     def folders_among(self, folder: str, names: Iterable[str]) -> set[str]:
         """A folder is not listed just for this: one above the project may be large, and change all the time."""
@@ -126,15 +144,15 @@ class Files:
         folder, _, name = path.rpartition(os.sep)
         listing = self._listings.get(folder)
         if listing is None or name in listing.special:
-            return path in self.overlay or self._ask("isfile", path)
+            return self._is_off_disk(path) or self._ask("isfile", path)
         return name in listing.files
 
     def is_folder(self, path: str) -> bool:
-        return self._ask("isdir", path) or any(self._overlaid_in(path))
+        return path in self._left_out_in or self._ask("isdir", path)
 
     def exists(self, path: str) -> bool:
         """True for a dangling link too."""
-        return path in self.overlay or self._ask("lexists", path)
+        return self._is_off_disk(path) or self._ask("lexists", path)
 
     def ask_git(self, top: str, *args: str) -> bytes | None:
         return ask_git(top, *args) if self.journal is None else self.journal.ask_git(top, *args)

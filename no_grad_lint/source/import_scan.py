@@ -18,7 +18,7 @@ _FROM_IMPORT = re.compile(
 _PLAIN_IMPORT = re.compile(
     rb"import(?:(?<![\w.] import)(?! (?:paddle|unittest|numpy as np|os|sys)\n)(?=[ \t\\])"
     + _REST_OF_LINE
-    + rb"""|_module\s*\(\s*["']([\w.]+)["'])"""
+    + rb"""|(?:_module|__)\s*\(\s*["']([\w.]+)["'])"""
 )
 _NOISE = re.compile(rb"#[^\r\n]*|\bas\s+[\w\x80-\xff]+|[\s\\]")
 

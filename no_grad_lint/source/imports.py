@@ -25,7 +25,7 @@ PathEdit = tuple[str, str]
 _PATH_EDIT = re.compile(rb"sys\.path\.(append|insert)\(((?:[^()]|\((?:[^()]|\((?:[^()]|\([^()]*\))*\))*\))*)\)")
 _PATH_EXTENSION = re.compile(rb"sys\.path(?:(\[0?:0\] *= *| *= *(?=\[))|\.extend\(| *\+= *)\s*[\[(]([^\]]*)")
 _LIST_ITEM = re.compile(rb"(?:[^,()]|\((?:[^()]|\([^()]*\))*\))+")
-_TEST_FOLDERS = frozenset({"test", "tests"})
+TEST_FOLDERS = frozenset({"test", "tests"})
 _BLANK_LINE = re.compile(rb"\n\r?\n(?=\S)")
 _QUOTED = re.compile(rb"""["']([^"'\0\r\n]+)["']""")
 
@@ -50,8 +50,17 @@ def path_edits(data: bytes) -> list[PathEdit]:
             additions += [("insert", item) for item in reversed(items)]
         else:
             additions += [("append", item) for item in items]
-    edits = [(method, os.fsdecode(b"/".join(_QUOTED.findall(expression)))) for method, expression in additions]
+    edits = [(method, _spelled_path(expression, code)) for method, expression in additions]
     return [(method, tail.lstrip("/")) for method, tail in edits if tail]
+
+
+def _spelled_path(expression: bytes, code: bytes) -> str:
+    """Join an expression's string literals. If it ends in a variable and has none, take those of its assignment."""
+    parts = _QUOTED.findall(expression)
+    if not parts and (variable := re.search(rb"([A-Za-z_]\w*)[\s),]*\Z", expression)):
+        assignment = re.search(rb"^%s *=(.*)" % variable[1], code, re.MULTILINE)
+        parts = _QUOTED.findall(assignment[1]) if assignment else []
+    return os.fsdecode(b"/".join(parts))
 
 
 class Resolver:
@@ -94,13 +103,31 @@ class Resolver:
         if is_library(module):
             return None
         found = next(filter(None, (self._inside(folder, name) for folder in self._search_path(importer))), None)
-        return found or self._nearest(name, os.path.dirname(importer))
+        home = os.path.dirname(importer)
+        return found or nearest(self._candidates(name, home), home)
 
-    def find_inserted(self, module: str, script: str) -> str | None:
-        """Seek a module in the folders that a script puts first on `sys.path`, for all that it imports too."""
-        search_path = self._search_path(script)
-        inserted = search_path[: search_path.index(os.path.dirname(script))]
-        return next(filter(None, (self._inside(folder, module) for folder in inserted)), None)
+    def find_for_script(self, module: str, importer: str, script: str) -> str | None:
+        """As `find`, while a script runs: its own folder, and those that it puts before that, come first for all."""
+        found = self.find(module, importer)
+        if module.startswith(".") or importer == script:
+            return found
+        package = module.partition(".")[0]
+        for folder in (*self._front(importer)[:-1], *self._front(script)):
+            if shadow := self._inside(folder, module):
+                # A folder without `__init__.py` gives way to a real package, wherever that is.
+                is_real = self._inside(folder, package) or not self.find(package, importer)
+                return shadow if is_real else found
+        return found
+
+    def _front(self, importer: str) -> tuple[str, ...]:
+        search_path = self._search_path(importer)
+        return search_path[: search_path.index(os.path.dirname(importer)) + 1]
+
+    def guesses(self, module: str, importer: str) -> list[str]:
+        """If only its name leads to a module, return all the files that it may be."""
+        if module.startswith(".") or any(self._inside(folder, module) for folder in self._search_path(importer)):
+            return []
+        return self._candidates(module, os.path.dirname(importer))
 
     def find_all(
         self, imports: Iterable[tuple[str, list[str]]], importer: str, edits: Sequence[PathEdit] | None = None
@@ -167,9 +194,9 @@ class Resolver:
             candidates.append(os.path.join(folder, f"{last}.py"))
         return next(filter(self.files.is_file, candidates), None)
 
-    def _nearest(self, name: str, folder: str) -> str | None:
-        """The file whose path ends like `name` and shares the most with `folder`."""
-        parts = name.split(".")
+    def _candidates(self, name: str, folder: str) -> list[str]:
+        """Return the files whose paths end like a module's name, and that a file in this folder may get."""
+        full_name = parts = name.split(".")
         if "tests" in parts[:-1]:  # a package path that has not always matched the folders
             parts = parts[-1:]
         ending = os.sep + os.path.join(*parts)
@@ -182,7 +209,8 @@ class Resolver:
         candidates = [path for path in namesakes if not self._is_in_another_backend(path, folder)]
         if not candidates and not self._is_private(parts[-1]):
             candidates = namesakes
-        return nearest(filter(self.files.is_file, candidates), folder)
+        present = list(filter(self.files.is_file, candidates))
+        return [path for path in present if _module_path(path).endswith(os.sep + os.path.join(*full_name))] or present
 
     def _is_in_another_backend(self, path: str, folder: str) -> bool:
         """Backends lie side by side, in `backends/` or in another folder below the root, each with its own tests."""
@@ -192,7 +220,7 @@ class Resolver:
         if os.path.basename(parent) == "backends":
             return True
         branches = (os.path.join(parent, os.path.relpath(each, parent).split(os.sep)[0]) for each in (path, folder))
-        return all(self.files.folders_among(branch, _TEST_FOLDERS) for branch in branches)
+        return all(self.files.folders_among(branch, TEST_FOLDERS) for branch in branches)
 
     def is_in_paddle(self, path: str) -> bool:
         """Whether a file is part of the library, whose source a checkout of Paddle has too. It is never evaluated."""
@@ -204,7 +232,7 @@ class Resolver:
     @cached_property
     def _modules_by_name(self) -> dict[str, list[str]]:
         found = defaultdict(list)
-        for path in self.walker.python_files(self.root):
+        for path in self.walker.all_python_files(self.root):
             found[_module_path(path).rpartition(os.sep)[2]].append(path)
         return found
 

@@ -12,16 +12,25 @@ def tracked_files(top: str, files: Files) -> set[str]:
 
 
 def absent_files(top: str, files: Files) -> set[str]:
-    """The tracked files that a sparse checkout leaves out."""
+    """The tracked files that a sparse checkout leaves out, less links and submodules."""
     git_folder = os.path.join(top, ".git")
     if files.is_folder(git_folder) and not files.exists(os.path.join(git_folder, "info", "sparse-checkout")):
         return set()  # the usual case, without starting a process
-    skipped = (name[2:] for name in _names(files.ask_git(top, "ls-files", "-z", "-t")) if name.startswith("S "))
-    return {path for name in skipped if not os.path.lexists(path := os.path.join(top, *name.split("/")))}
+    return {path for path in _entries(top, files, "S 100") if not os.path.lexists(path)}
 
 
-def staged_content(top: str, path: str, files: Files) -> bytes | None:
-    return files.ask_git(top, "cat-file", "blob", ":" + os.path.relpath(path, top).replace(os.sep, "/"))
+def absent_submodules(top: str, files: Files) -> list[str]:
+    """Return the submodules that are not checked out."""
+    if not files.is_file(os.path.join(top, ".gitmodules")):
+        return []
+    submodules = _entries(top, files, ("H 160000", "S 160000"))
+    return [path for path in submodules if not files.exists(os.path.join(path, ".git"))]
+
+
+def _entries(top: str, files: Files, kind: str | tuple[str, ...]) -> list[str]:
+    """Return the paths in the index whose tag and mode start so."""
+    records = _names(files.ask_git(top, "ls-files", "-z", "-t", "--stage"))
+    return [os.path.join(top, *each.partition("\t")[2].split("/")) for each in records if each.startswith(kind)]
 
 
 def _names(output: bytes | None) -> list[str]:

@@ -4,13 +4,15 @@ from __future__ import annotations
 
 import codecs
 import os
+import re
 from collections.abc import Iterator
 
-from no_grad_lint.source.files import Files, ancestors
+from no_grad_lint.source.files import Files, ancestors, is_within
 from no_grad_lint.source.index import tracked_files
 from no_grad_lint.source.patterns import Patterns
 from no_grad_lint.source.text import Unreadable
 
+_EXTENSION = re.compile(r"\.[A-Za-z]\w*$")
 _TOOL_FOLDERS = frozenset({".git", ".hg", ".nox", ".svn", ".tox", "__pycache__", "node_modules"})
 
 
@@ -26,6 +28,11 @@ class Walker:
     def python_files(self, top: str) -> Iterator[str]:
         return (path for _, files in self.folders(top) for path in files)
 
+    def all_python_files(self, top: str) -> Iterator[str]:
+        """With those that a sparse checkout leaves out."""
+        yield from self.python_files(top)
+        yield from (path for path in self._files.left_out if path.endswith(".py") and is_within(path, top))
+
     def folders(self, top: str) -> Iterator[tuple[str, list[str]]]:
         """Each with its Python files. Links to folders are not followed, so loops cannot arise."""
         pending = [top]
@@ -40,6 +47,7 @@ class Walker:
             listing = self._files.listing(folder)
             prefix = os.path.join(folder, "")
             files = [prefix + name for name in sorted(listing.files) if name.endswith(".py")]
+            files = [path for path in files if path not in self._files.left_out]
             below = () if "pyvenv.cfg" in listing.files else listing.folders - listing.special - _TOOL_FOLDERS
             folders = [prefix + name for name in sorted(below)]
             if ignored := self._ignored(folder, [*files, *(each + os.sep for each in folders)]):
@@ -58,7 +66,7 @@ class Walker:
         links = []
         for name in sorted(listing.special - _TOOL_FOLDERS):
             path = os.path.join(folder, name)
-            if name in listing.folders or ("." not in name and not os.path.exists(path)):
+            if name in listing.folders or not (_EXTENSION.search(name) or os.path.exists(path)):
                 links.append(path)
         ignored = self._ignored(folder, [path + os.sep for path in links])
         return [path for path in links if path + os.sep not in ignored or self._is_tracked(path)]

@@ -101,25 +101,29 @@ class Surveyor:
 
     def imported_whitelists(self, test: str, policy: Policy) -> list[ImportedWhitelist]:
         """Return those of a test's harnesses, given its folder's policy; none if a flag or the config names one."""
-        if policy.config.whitelist:
-            return []
+        return [] if policy.config.whitelist else self._imports_of_harnesses(policy).whitelists(test)
+
+    def _imports_of_harnesses(self, policy: Policy) -> HarnessImports:
         settings = _triage_settings(policy)
         if settings not in self._harness_imports:
             self._harness_imports[settings] = HarnessImports(self.triage(policy), settings.harness_classes)
-        return self._harness_imports[settings].whitelists(test)
+        return self._harness_imports[settings]
 
     def policy_of(self, test: str, policy: Policy) -> Policy:
         """Return the policy of a test, given its folder's. The whitelist that its harness imports comes first."""
         imported = self.imported_whitelists(test, policy)
-        if not imported:
-            return policy
-        folder, first = os.path.dirname(test), imported[0]
+        folder = os.path.dirname(test)
         by_search = self.policies.policy(policy.project, folder).choice
         rivals = {each.path for each in imported}
         if by_search.path and by_search.is_tied:
             rivals.add(by_search.path)
-        direct = {os.path.realpath(each.path) for each in imported if each.distance == first.distance}
-        choice = Choice(first.path, is_tied=len(direct) == 1, rivals=frozenset(rivals - {first.path}))
+        likely = [each.path for each in imported if each.odds == "likely"]
+        if likely:
+            choice = Choice(likely[0], True, frozenset(likely) - {likely[0]}, frozenset(rivals) - {likely[0]})
+        elif not policy.config.whitelist and self._imports_of_harnesses(policy).has_lists_in_its_harness(test):
+            choice = by_search._replace(is_tied=False)  # a whitelist is read only from a file of its own
+        else:
+            choice = by_search._replace(rivals=frozenset(rivals) - {by_search.path})
         return self.policies.with_choice(policy.project, folder, choice)
 
     def triage(self, policy: Policy) -> Triage:

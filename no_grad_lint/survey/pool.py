@@ -76,7 +76,7 @@ class Pool:
                 self._busy[idle] = heappop(self._queue)[1]
 
     def _start(self) -> Connection:
-        is_plain = type(self._files) is Files and not self._files.overlay
+        is_plain = type(self._files) is Files and not (self._files.overlay or self._files.left_out)
         connection, process = _spares.popitem() if _spares and is_plain else _new_worker(self._processes, self._files)
         self._processes[connection] = process
         return connection

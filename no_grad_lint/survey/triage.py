@@ -76,7 +76,9 @@ def scan(path: str, data: bytes, whitelist_modules: Collection[str]) -> Scan:
         interest |= _CHECKS
     names_an_op = is_op_test or b"op_type" in data
     if names_an_op:
-        interest |= Interest.OP.value | (_SETS if runs_text(data) else 0)
+        interest |= Interest.OP.value
+        if runs_text(data) and _TEST_CLASS.search(data):
+            interest |= _SETS
     if loads_code(data):
         interest |= Interest.LOADER.value
         if names_an_op or _TEST_CLASS.search(data):
