@@ -79,14 +79,17 @@ def scan(path: str, data: bytes, whitelist_modules: Collection[str]) -> Scan:
         interest |= Interest.OP.value
         if runs_text(data) and _TEST_CLASS.search(data):
             interest |= _SETS
+    own_only = 0
     if loads_code(data):
         interest |= Interest.LOADER.value
-        if names_an_op or _TEST_CLASS.search(data):
+        if names_an_op:
             interest |= _SETS
+        elif _TEST_CLASS.search(data):
+            own_only = _SETS  # an importer adds a risk of its own only by setting an op, and `LOADER` covers that
     imports = _imports_in(data)
     if imports and is_op_test and _HARNESS_CLASS.search(data):
         interest |= Interest.TESTS.value
-    return Scan(interest, interest, imports, path_edits(data) if imports else [])
+    return Scan(interest | own_only, interest, imports, path_edits(data) if imports else [])
 
 
 class Triage:
