@@ -11,9 +11,9 @@ from typing import NamedTuple
 from conftest import FIXTURES, WHITELIST, whitelist
 
 from no_grad_lint import cli
+from no_grad_lint.analysis.triage.files import Interest
 from no_grad_lint.project.policy import Options
 from no_grad_lint.survey.gather import survey
-from no_grad_lint.survey.triage import Interest
 
 RECORDER = FIXTURES / "recorder"
 HARNESS = (RECORDER / "op_test.py").read_text()

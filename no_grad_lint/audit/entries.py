@@ -7,12 +7,12 @@ from collections.abc import Iterator
 from dataclasses import dataclass
 
 from no_grad_lint.audit.gaps import Gap
+from no_grad_lint.evidence.entries import EntryEvidence, entry_evidence
+from no_grad_lint.evidence.uses import Evidence
 from no_grad_lint.model.wording import quoted
 from no_grad_lint.paddle.harness import PERMANENT_LIST
 from no_grad_lint.project.policy import Policy
 from no_grad_lint.project.whitelists import Entry, Whitelist
-from no_grad_lint.rules.entries import EntryEvidence, entry_evidence
-from no_grad_lint.rules.evidence import Evidence
 
 
 @dataclass(frozen=True)

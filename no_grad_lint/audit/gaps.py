@@ -8,7 +8,6 @@ from dataclasses import dataclass
 from functools import cache
 from typing import Literal
 
-from no_grad_lint.audit.relevance import Relevance
 from no_grad_lint.model.errors import LintError
 from no_grad_lint.project.policy import Policy
 from no_grad_lint.project.whitelists import governed_folder
@@ -60,7 +59,7 @@ def find_gap(surveyor: Surveyor, found: Discovered, policy: Policy) -> Gap | Non
 
 class _Search:
     def __init__(self, surveyor: Surveyor, found: Discovered, policy: Policy) -> None:
-        self._surveyor, self._relevance = surveyor, Relevance(surveyor)
+        self._surveyor = surveyor
         self._walker = Walker(surveyor.files, policy.project.root)
         self._real_path = cache(os.path.realpath)
         self._seen = {self._identity(path, each) for path, each in found.files.items()}
@@ -97,7 +96,7 @@ class _Search:
             policy = self._surveyor.policies.at(os.path.dirname(path))
             if self._identity(path, policy) in self._seen:
                 return False
-            if not (self._surveyor.files.is_file(path) and self._relevance.may_check_gradients(path, policy)):
+            if not (self._surveyor.files.is_file(path) and self._surveyor.triage(policy).may_check_gradients(path)):
                 return False
             policy = self._surveyor.policy_of(path, policy)
         except LintError:  # so its whitelist is another

@@ -8,12 +8,12 @@ from collections.abc import Iterable, Iterator
 from dataclasses import dataclass, field
 from typing import Literal
 
+from no_grad_lint.evidence.elsewhere import CheckGroup, Fate, worst
+from no_grad_lint.evidence.strength import Strength, best
+from no_grad_lint.evidence.uses import Evidence, Use
 from no_grad_lint.model.facts import GradCheck, HigherOrderCheck, Input, Names, Span
 from no_grad_lint.paddle.harness import GRADIENT_OP_SUFFIX
 from no_grad_lint.project.policy import Policy
-from no_grad_lint.rules.elsewhere import Fate, Scope, worst
-from no_grad_lint.rules.evidence import Evidence, Use
-from no_grad_lint.rules.strength import Strength, best
 
 State = Literal["checked", "partly-checked", "not-differentiable", "never-checked", "unknown"]
 
@@ -147,7 +147,7 @@ def _add_tests_of_the_backward(matrix: OpMatrix, backends: Iterable[str]) -> Non
                 row[backend].state = "unknown"
 
 
-def _matrix(op_type: str, sightings: _Sightings, folders: dict[str, Scope]) -> OpMatrix:
+def _matrix(op_type: str, sightings: _Sightings, folders: dict[str, CheckGroup]) -> OpMatrix:
     cells: defaultdict[str, defaultdict[str, Cell]] = defaultdict(lambda: defaultdict(Cell))
     arrays: defaultdict[str, list[Input]] = defaultdict(list)
     for backend, found in sightings.inputs.items():

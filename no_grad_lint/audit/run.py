@@ -7,20 +7,21 @@ from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, replace
 from typing import NamedTuple
 
+from no_grad_lint.analysis.triage.files import Interest
 from no_grad_lint.audit.entries import EntryAudit, audit_entries
 from no_grad_lint.audit.gaps import find_gap
 from no_grad_lint.audit.matrix import OpMatrix, build_matrices
-from no_grad_lint.audit.relevance import Relevance
 from no_grad_lint.audit.weak_checks import IdleOp, LooseTolerance, NeverRun, idle_ops, loose_tolerances, never_run
+from no_grad_lint.evidence.uses import Evidence
 from no_grad_lint.model.errors import LintError
 from no_grad_lint.model.facts import Dodge, FileFacts, HigherOrderCheck, Names, Remark, Span
+from no_grad_lint.model.progress import Progress, no_progress
 from no_grad_lint.model.wording import suggestion
 from no_grad_lint.project.policy import Options
 from no_grad_lint.project.whitelists import Whitelist
-from no_grad_lint.rules.evidence import Evidence
-from no_grad_lint.source.files import Files
-from no_grad_lint.survey.gather import Progress, Surveyor, no_progress
-from no_grad_lint.survey.triage import Interest
+from no_grad_lint.source.files import FileSystem
+from no_grad_lint.survey.discovery import Discovered
+from no_grad_lint.survey.gather import Surveyor
 
 
 class CallRow(NamedTuple):
@@ -54,7 +55,7 @@ class AuditResult:
     definitions: list[str]
     files_seen: int
     files_excluded: int
-    files: Files
+    files: FileSystem
 
 
 def audit(
@@ -68,13 +69,8 @@ def audit(
     """Audit files and folders, for all ops or those named. Raises `LintError` if that cannot be done."""
     surveyor = Surveyor(options or Options())
     found = surveyor.discover(paths)
-    relevance = Relevance(surveyor)
-    wanted = [
-        path
-        for path, policy in found.files.items()
-        if relevance.may_be_a_test(path, policy) and (everything or ops or not relevance.has_no_gradients(path, policy))
-    ]
-    surveyed = surveyor.gather(found, wanted, Interest.TESTS, progress)
+    tests = _tests_to_audit(surveyor, found, with_gradient_free=everything or bool(ops))
+    surveyed = surveyor.gather(found, tests, Interest.TESTS, progress)
     evidence = Evidence(surveyed.facts, surveyed.policy)
     policies = {each.whitelist.path: each for each in (*found.policies, *found.files.values())}
     gaps = {each.path: find_gap(surveyor, found, policies[each.path]) for each in surveyed.whitelists}
@@ -100,6 +96,18 @@ def audit(
         files=surveyed.files,
     )
     return _narrowed(result, ops) if ops else result
+
+
+def _tests_to_audit(surveyor: Surveyor, found: Discovered, *, with_gradient_free: bool) -> list[str]:
+    """Return the files that may be op tests. Those of ops that have no gradient are left out unless asked for."""
+    tests = []
+    for path, policy in found.files.items():
+        triage = surveyor.triage(policy)
+        if not triage.may_be_a_test(path):
+            continue
+        if with_gradient_free or not triage.has_no_gradients(path, policy.definitions):
+            tests.append(path)
+    return tests
 
 
 def _problems(facts: FileFacts) -> Iterator[Remark]:

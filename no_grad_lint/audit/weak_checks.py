@@ -6,8 +6,8 @@ from collections import defaultdict
 from typing import NamedTuple
 
 from no_grad_lint.audit.matrix import OpMatrix
+from no_grad_lint.evidence.uses import Evidence, Use
 from no_grad_lint.model.facts import Names, Remark, Span
-from no_grad_lint.rules.evidence import Evidence, Use
 
 
 class NeverRun(NamedTuple):

@@ -28,10 +28,10 @@ def audit(
     paths: tuple[str, ...], output: str, ops: tuple[str, ...], everything: bool, fix: bool, diff: bool, **flags: Any
 ) -> None:
     """Show which gradients the tests really check, and which whitelist entries can go."""
+    from no_grad_lint.audit.output.json_format import audit_document
+    from no_grad_lint.audit.output.text import render_audit
     from no_grad_lint.audit.run import audit
     from no_grad_lint.project.policy import Options
-    from no_grad_lint.report.audit_json import audit_document
-    from no_grad_lint.report.audit_text import render_audit
 
     if (fix or diff) and output != "text":
         raise click.UsageError("--fix and --diff print a patch, so they do not go with --format")
@@ -46,9 +46,9 @@ def audit(
 
 def _prune(result: AuditResult, *, is_preview: bool) -> None:
     """A preview's standard output has the removals alone, so that applying it makes no move."""
+    from no_grad_lint.audit.output.pruning import describe_removals, render_moves
     from no_grad_lint.audit.pruning import plan_pruning
-    from no_grad_lint.report.fixes import render_diff
-    from no_grad_lint.report.pruning import describe_removals, render_moves
+    from no_grad_lint.report.diff import render_diff
     from no_grad_lint.source.writing import write_changes
 
     plans = plan_pruning(result)

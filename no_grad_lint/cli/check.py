@@ -4,7 +4,6 @@ from __future__ import annotations
 
 import os
 import sys
-from contextlib import nullcontext
 from typing import TYPE_CHECKING, Any
 
 import click
@@ -12,10 +11,12 @@ import click
 from no_grad_lint import __version__
 from no_grad_lint.cli.options import FINDING_FORMATS, format_option, paths_argument, project_options, rule_options
 from no_grad_lint.cli.printing import print_notes, print_report
+from no_grad_lint.report.blocks import decode_report, encode_report
 from no_grad_lint.report.terminal import progress_bar
+from no_grad_lint.survey.cache.reports import ReportCache
 
 if TYPE_CHECKING:
-    from no_grad_lint.check import CheckResult
+    from no_grad_lint.check.result import CheckResult
     from no_grad_lint.project.policy import Options
 
 
@@ -45,10 +46,9 @@ def check(
     **flags: Any,
 ) -> int:
     """Report misuse of no_grad_set in files and folders (default: the current folder)."""
-    from no_grad_lint.cli.receipts import Outcome, Receipts
-
     paths, overlay = _with_standard_input(paths, stdin_filename)
-    if (since is not None) + is_hook + bool(fix or diff or overlay) > 1:
+    modes = [since is not None, is_hook, bool(fix or diff or overlay)]
+    if modes.count(True) > 1:
         raise click.UsageError("--since and --pre-commit go with neither each other, --fix, --diff nor standard input")
     if fix and overlay and not diff:
         raise click.UsageError("--fix cannot write to standard input; use --diff")
@@ -56,30 +56,37 @@ def check(
         raise click.UsageError("--diff prints a patch, so it does not go with --format")
     if quiet and (show_exempt or output not in ("text", "concise")):
         raise click.UsageError("--quiet prints the findings alone, so it does not go with --format or --show-exempt")
-    is_plain = since is None and not (is_hook or fix or diff or overlay)
-    is_repeatable = flags["use_cache"] and is_plain
-    receipts = Receipts(flags["cache_dir"], (paths, output, show_exempt, quiet, sorted(flags.items())))
-    if not (is_repeatable and (outcome := receipts.recall())):
-        from no_grad_lint.survey.pool import worker_started_ahead
+    if quiet:
+        output = "quiet"
 
-        with worker_started_ahead() if is_plain else nullcontext():
-            from no_grad_lint.project.policy import Options
-            from no_grad_lint.report.formats import render_check
-            from no_grad_lint.report.phrases import approvals_ahead, refusals
+    cache = None
+    if flags["use_cache"] and not any(modes):
+        cache = ReportCache(flags["cache_dir"], (paths, output, show_exempt, sorted(flags.items())))
+        if cached := cache.recall():
+            return _print(*cached)
 
-            options = Options(overlay=overlay, **flags)
-            if fix or diff:
-                _fix(paths, options, is_preview=diff)
-            result = _run(paths, options, since, is_hook)
-        report = "" if diff else render_check(result, "quiet" if quiet else output, show_exempt=show_exempt)
-        has_no_place = quiet or output == "sarif"
-        notes = [*refusals(result), *approvals_ahead(result)] if has_no_place else []
-        outcome = Outcome(report if isinstance(report, str) else list(report), notes, result.failed)
-        if is_repeatable:
-            receipts.keep(outcome, result.files)
-    print_report(outcome.report)
-    print_notes(outcome.notes)
-    return outcome.failed
+    # A cached report needs none of these, and importing them takes longer than repeating it.
+    from no_grad_lint.check.output.formats import notes_beside, render_check
+    from no_grad_lint.project.policy import Options
+
+    options = Options(overlay=overlay, **flags)
+    if fix or diff:
+        _fix(paths, options, is_preview=diff)
+    result = _run(paths, options, since, is_hook)
+    if diff:
+        return result.failed
+    report = encode_report(render_check(result, output, show_exempt=show_exempt))
+    notes = notes_beside(result, output)
+    if cache:
+        cache.keep([report, notes, result.failed], result.files)
+    return _print(report, notes, result.failed)
+
+
+def _print(encoded_report: str | list[Any], notes: list[str], failed: bool) -> int:
+    """Print a report and its notes, and return the exit status."""
+    print_report(decode_report(encoded_report))
+    print_notes(notes)
+    return failed
 
 
 def _run(paths: tuple[str, ...], options: Options, since: str | None, is_hook: bool) -> CheckResult:
@@ -88,7 +95,7 @@ def _run(paths: tuple[str, ...], options: Options, since: str | None, is_hook: b
             from no_grad_lint.check import check
 
             return check(paths, options, progress)
-        from no_grad_lint.since import check_for_hook, check_since
+        from no_grad_lint.review.since import check_for_hook, check_since
 
         if since is None:
             return check_for_hook(paths, os.environ, options, progress)
@@ -105,8 +112,9 @@ def _with_standard_input(paths: tuple[str, ...], name: str | None) -> tuple[tupl
 
 
 def _fix(paths: tuple[str, ...], options: Options, *, is_preview: bool) -> None:
-    from no_grad_lint.fix import plan_fixes
-    from no_grad_lint.report.fixes import describe_fixes, render_diff
+    from no_grad_lint.check.fix import plan_fixes
+    from no_grad_lint.check.output.fixes import describe_fixes
+    from no_grad_lint.report.diff import render_diff
     from no_grad_lint.source.writing import write_changes
 
     with progress_bar("Checking") as progress:

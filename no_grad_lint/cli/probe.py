@@ -73,12 +73,12 @@ def probe(paths: tuple[str, ...], output: str, known: tuple[str, ...], repro: st
     This command, alone, EXECUTES the tests and all that they import. Use it only on code that you trust.
     """
     from no_grad_lint.probe.known import Known
+    from no_grad_lint.probe.output.issues import require_folder, write_issues
+    from no_grad_lint.probe.output.json_format import probe_document
+    from no_grad_lint.probe.output.text import render_probe
     from no_grad_lint.probe.run import Request, probe
     from no_grad_lint.probe.targets import Selection
     from no_grad_lint.project.policy import Options
-    from no_grad_lint.report.probe import render_probe
-    from no_grad_lint.report.probe_issues import require_folder, write_issues
-    from no_grad_lint.report.probe_json import probe_document
 
     if math.isnan(flags["timeout"]):
         raise click.BadParameter("it is not a number", param_hint="--timeout")

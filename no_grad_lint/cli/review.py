@@ -37,7 +37,7 @@ def review(
 ) -> int:
     """Report what a change does to gradient checking, and fail until its whitelist entries are approved."""
     from no_grad_lint.project.policy import Options
-    from no_grad_lint.report.review import render_review
+    from no_grad_lint.review.output.formats import render_review
     from no_grad_lint.review.reviews import parse_reviews
     from no_grad_lint.review.run import review
 

@@ -114,7 +114,7 @@ class GradCheck:
 
 
 @dataclass(frozen=True, slots=True)
-class Subject:
+class OpUnderTest:
     """An op and its inputs, as `setUp` leaves them."""
 
     op_type: str
@@ -128,10 +128,10 @@ class OpClass:
     name: str  # as the module's globals hold it
     span: Span
     checks: tuple[GradCheck, ...]
-    subjects: tuple[Subject, ...]  # where it has no checks to tell them
+    subjects: tuple[OpUnderTest, ...]  # where it has no checks to tell them
 
     @property
-    def sightings(self) -> tuple[GradCheck | Subject, ...]:
+    def sightings(self) -> tuple[GradCheck | OpUnderTest, ...]:
         return (*self.checks, *self.subjects)
 
     @property
@@ -196,7 +196,7 @@ class HigherOrderCheck:
 
 
 @dataclass(frozen=True, slots=True)
-class Import:
+class ResolvedImport:
     """How an import was resolved. `path` is None when no project module answers to it."""
 
     importer: str
@@ -220,4 +220,4 @@ class FileFacts:
     dead_checks: tuple[DeadCheck, ...] = ()
     dodges: tuple[Dodge, ...] = ()
     higher_order: tuple[HigherOrderCheck, ...] = ()
-    imports: tuple[Import, ...] = ()
+    imports: tuple[ResolvedImport, ...] = ()

@@ -10,7 +10,7 @@ from functools import cached_property
 from typing import Any, Protocol
 
 from no_grad_lint.model.errors import LintError
-from no_grad_lint.source.files import Files, relative
+from no_grad_lint.source.files import FileSystem, relative
 from no_grad_lint.source.text import Unreadable
 
 FOLDERS = ("paddle/phi/ops/yaml", "Paddle/paddle/phi/ops/yaml", "paddle/phi/api/yaml")
@@ -33,7 +33,7 @@ class Store(Protocol):
 class OpDefinitions:
     """Loading all of the YAML takes seconds, so the files are cut into entries and only those asked for are."""
 
-    def __init__(self, folder: str, files: Files, store: Store | None = None) -> None:
+    def __init__(self, folder: str, files: FileSystem, store: Store | None = None) -> None:
         self.folder, self._files, self._store = folder, files, store
         self._gradients: dict[str, dict[str, bool]] = {}
 

@@ -5,9 +5,9 @@ from __future__ import annotations
 import os
 from functools import cache
 
+from no_grad_lint.analysis.triage.imports import imported_modules
 from no_grad_lint.project.policy import Policy
-from no_grad_lint.source.files import Files, ancestors
-from no_grad_lint.source.import_scan import imported_modules
+from no_grad_lint.source.files import FileSystem, ancestors
 from no_grad_lint.source.imports import Resolver
 from no_grad_lint.source.text import Unreadable
 
@@ -15,7 +15,7 @@ from no_grad_lint.source.text import Unreadable
 class ImportPaths:
     """The folders that a test needs on `sys.path`, from where its imports, and theirs, were resolved."""
 
-    def __init__(self, files: Files) -> None:
+    def __init__(self, files: FileSystem) -> None:
         self._files = files
         self._resolvers: dict[Policy, Resolver] = {}
         self._imports = cache(_project_imports)

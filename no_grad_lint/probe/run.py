@@ -11,7 +11,10 @@ from concurrent.futures import FIRST_COMPLETED, Executor, ThreadPoolExecutor, wa
 from dataclasses import dataclass, replace
 from typing import TypeVar
 
+from no_grad_lint.analysis.triage.files import Interest
+from no_grad_lint.evidence.uses import Evidence
 from no_grad_lint.model.errors import LintError
+from no_grad_lint.model.progress import Progress, no_progress
 from no_grad_lint.probe import repro
 from no_grad_lint.probe.exclusions import Exclusions
 from no_grad_lint.probe.import_path import ImportPaths
@@ -21,10 +24,8 @@ from no_grad_lint.probe.sandbox import Sandboxes
 from no_grad_lint.probe.session import Failed, Session
 from no_grad_lint.probe.targets import Selection, find_omissions, find_targets, require_known
 from no_grad_lint.project.policy import Options
-from no_grad_lint.rules.evidence import Evidence
 from no_grad_lint.source.files import relative
-from no_grad_lint.survey.gather import Progress, default_jobs, no_progress, survey
-from no_grad_lint.survey.triage import Interest
+from no_grad_lint.survey.gather import default_jobs, survey
 
 Item = TypeVar("Item")
 Result = TypeVar("Result")

@@ -7,12 +7,12 @@ from collections import defaultdict
 from collections.abc import Iterator
 from dataclasses import dataclass
 
+from no_grad_lint.evidence.uses import Evidence
 from no_grad_lint.model.errors import LintError
 from no_grad_lint.model.facts import GradCheck
 from no_grad_lint.model.wording import suggestion
 from no_grad_lint.paddle import harness
 from no_grad_lint.project.policy import Policy
-from no_grad_lint.rules.evidence import Evidence
 
 HALF_PRECISION = ("float16", harness.BFLOAT16)
 

@@ -10,7 +10,7 @@ from typing import Any
 
 from no_grad_lint.model.errors import LintError
 from no_grad_lint.model.wording import did_you_mean, listing
-from no_grad_lint.source.files import Files, relative
+from no_grad_lint.source.files import FileSystem, relative
 from no_grad_lint.source.text import Unreadable
 
 TABLE = "no-grad-lint"
@@ -64,7 +64,7 @@ KEYS: dict[str, tuple[str, Callable[[Any], bool]]] = {
 }
 
 
-def read_config(path: str, files: Files, *, required: bool) -> Config | None:
+def read_config(path: str, files: FileSystem, *, required: bool) -> Config | None:
     """None if the file has no table for this tool, unless it is `required` to."""
     try:
         data = files.read(path)

@@ -7,7 +7,7 @@ import os
 import warnings
 from dataclasses import dataclass, field
 
-from no_grad_lint.source.files import Files
+from no_grad_lint.source.files import FileSystem
 from no_grad_lint.source.text import MAX_PARSED_BYTES, Unreadable, decode, too_large
 
 THRESHOLDS_FILE = "op_threshold_white_list.py"
@@ -27,7 +27,7 @@ class _NotLiteral(Exception):
         super().__init__(f"line {node.lineno} is code that may change a list")
 
 
-def read_lists(path: str, files: Files) -> ListModule:
+def read_lists(path: str, files: FileSystem) -> ListModule:
     """A file that is not there has no lists."""
     if not files.is_file(path):
         return ListModule()
@@ -50,7 +50,7 @@ def read_lists(path: str, files: Files) -> ListModule:
     return ListModule(lists)
 
 
-def loose_in_float64(whitelist: str, files: Files) -> frozenset[str] | None:
+def loose_in_float64(whitelist: str, files: FileSystem) -> frozenset[str] | None:
     """The ops whose float64 checks keep their own tolerance, given our whitelist's path. None if undetermined."""
     module = read_lists(os.path.join(os.path.dirname(whitelist), THRESHOLDS_FILE), files)
     return None if module.problem else frozenset(module.lists.get(FLOAT64_THRESHOLD_LIST, ()))

@@ -9,7 +9,7 @@ from dataclasses import dataclass
 from no_grad_lint.model.errors import LintError
 from no_grad_lint.model.wording import listing
 from no_grad_lint.project.config import TABLE, Config
-from no_grad_lint.source.files import Files, ancestors, relative
+from no_grad_lint.source.files import FileSystem, ancestors, relative
 from no_grad_lint.source.text import Unreadable, split_lines
 
 LOCATIONS = (".github/CODEOWNERS", "CODEOWNERS", "docs/CODEOWNERS")
@@ -42,17 +42,19 @@ class Approvers:
         return f"{who} (from {relative(self.source)})"
 
 
-def find_approvers(config: Config, whitelist: str | None, top: str | None, files: Files | None = None) -> Approvers:
+def find_approvers(
+    config: Config, whitelist: str | None, top: str | None, files: FileSystem | None = None
+) -> Approvers:
     """The config's approvers, else the whitelist's code owners. `top` is the repository, if there is one."""
     required = config.required_approvals
     if config.approvers:
         teams = [name for name in config.approvers if isinstance(name, str) and "/" in name]
         people = tuple(name for name in config.approvers if name not in teams)
         return Approvers(people, tuple(f"@{name}" for name in teams), required, config.path)
-    return code_owners(whitelist, top, files or Files(), required) if whitelist else Approvers(required=required)
+    return code_owners(whitelist, top, files or FileSystem(), required) if whitelist else Approvers(required=required)
 
 
-def code_owners(owned: str, top: str | None, files: Files, required: int = 1) -> Approvers:
+def code_owners(owned: str, top: str | None, files: FileSystem, required: int = 1) -> Approvers:
     for folder in [top] if top else ancestors(os.path.dirname(owned)):
         for location in LOCATIONS:
             if files.is_file(path := os.path.join(folder, *location.split("/"))):
@@ -63,7 +65,7 @@ def code_owners(owned: str, top: str | None, files: Files, required: int = 1) ->
     return Approvers(required=required)
 
 
-def former_path(owned: str, top: str, files: Files) -> str | None:
+def former_path(owned: str, top: str, files: FileSystem) -> str | None:
     """A path that is gone, but that CODEOWNERS still spells out and that ends in this file's folder and name."""
     ending = "/" + "/".join(owned.split(os.sep)[-2:])
     location = next(filter(files.is_file, (os.path.join(top, *each.split("/")) for each in LOCATIONS)), None)
@@ -76,7 +78,7 @@ def _words(line: str) -> list[str]:
     return _WORD.findall(re.sub(r"(?:^|[ \t])#.*", "", line))
 
 
-def _lines(path: str, files: Files) -> list[str]:
+def _lines(path: str, files: FileSystem) -> list[str]:
     try:
         data = files.read(path)
     except Unreadable as error:

@@ -25,7 +25,7 @@ from no_grad_lint.project.whitelists import (
     read_whitelist,
     whitelist_in,
 )
-from no_grad_lint.source.files import Files, ancestors
+from no_grad_lint.source.files import FileSystem, ancestors
 from no_grad_lint.source.imports import Resolver, nearest
 from no_grad_lint.source.index import absent_files
 from no_grad_lint.source.walk import Walker
@@ -60,7 +60,7 @@ class Project:
     repository: str | None
     config: Config
 
-    def resolver(self, files: Files) -> Resolver:
+    def resolver(self, files: FileSystem) -> Resolver:
         return Resolver(files, self.root, self.config.import_roots, is_private=harness.is_private_to_a_backend)
 
 
@@ -88,7 +88,7 @@ class Policy:
     project: Project
     whitelist: Whitelist
     definitions: OpDefinitions | None
-    files: Files
+    files: FileSystem
     choice: Choice
     peers: tuple[Whitelist, ...]
     pytest_names: PytestNames
@@ -152,13 +152,13 @@ class Policy:
         return self.definitions.has_gradient(op_type, arrays[0].name)
 
 
-def find_config(folder: str, repository: str | None, given: str | None, files: Files) -> Config:
+def find_config(folder: str, repository: str | None, given: str | None, files: FileSystem) -> Config:
     """The one in the file given, else in the nearest `pyproject.toml` that has a table for this tool."""
     paths = [os.path.abspath(given)] if given else _manifests(ancestors(folder, repository), files)
     return next(filter(None, (read_config(path, files, required=bool(given)) for path in paths)), Config())
 
 
-def _manifests(folders: list[str], files: Files) -> list[str]:
+def _manifests(folders: list[str], files: FileSystem) -> list[str]:
     return [path for each in folders if files.is_file(path := os.path.join(each, "pyproject.toml"))]
 
 
@@ -168,7 +168,7 @@ class Policies:
     def __init__(
         self,
         options: Options,
-        files: Files,
+        files: FileSystem,
         adjust: Callable[[str, Config], Config] | None = None,
         store: Store | None = None,
     ) -> None:
@@ -187,7 +187,7 @@ class Policies:
         if folder not in self._projects:
             above = ancestors(folder)
             repository = next((each for each in above if self._files.exists(os.path.join(each, ".git"))), None)
-            is_checkout = type(self._files) is Files  # a view of a commit lacks nothing
+            is_checkout = type(self._files) is FileSystem  # a view of a commit lacks nothing
             if repository and is_checkout and repository not in self._checkouts:
                 self._checkouts.add(repository)
                 self._files.add_left_out(repository, sorted(absent_files(repository, self._files)))

@@ -10,7 +10,7 @@ from typing import Any
 from no_grad_lint.model.errors import LintError
 from no_grad_lint.model.naming import PytestNames
 from no_grad_lint.project.config import parse_toml
-from no_grad_lint.source.files import Files, relative
+from no_grad_lint.source.files import FileSystem, relative
 from no_grad_lint.source.text import Unreadable
 
 PYTEST_FILES = ("pytest.toml", ".pytest.toml", "pytest.ini", ".pytest.ini", "pyproject.toml", "tox.ini", "setup.cfg")
@@ -18,7 +18,7 @@ PYTEST_FILES = ("pytest.toml", ".pytest.toml", "pytest.ini", ".pytest.ini", "pyp
 _KEYS = ("python_classes", "python_functions")
 
 
-def pytest_names_in(folder: str, files: Files) -> PytestNames:
+def pytest_names_in(folder: str, files: FileSystem) -> PytestNames:
     """Merge what all the files in a folder say. Which of them pytest reads depends on how it is called."""
     names = PytestNames()
     for path in filter(files.is_file, (os.path.join(folder, name) for name in PYTEST_FILES)):
@@ -27,7 +27,7 @@ def pytest_names_in(folder: str, files: Files) -> PytestNames:
     return names
 
 
-def _sections(path: str, files: Files) -> Iterator[Mapping[str, Any]]:
+def _sections(path: str, files: FileSystem) -> Iterator[Mapping[str, Any]]:
     try:
         data = files.read(path)
     except Unreadable as error:

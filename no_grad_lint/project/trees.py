@@ -8,21 +8,21 @@ from functools import cached_property
 
 from no_grad_lint.model.errors import LintError
 from no_grad_lint.project.git import LINK, SUBMODULE, Entry, Repository
-from no_grad_lint.source.files import Files, Listing, is_within
+from no_grad_lint.source.files import FileSystem, Listing, is_within
 from no_grad_lint.source.text import Unreadable, read_bytes
 
 _MOST_LINKS = 40
 _NOTHING = Listing(frozenset(), frozenset(), frozenset())
 
 
-class TreeFiles(Files):
+class GitTree(FileSystem):
     """Links are followed within the tree. What lies outside the repository is read from the disk."""
 
     def __init__(self, repository: Repository, commit: str | None, untracked: bool = True) -> None:
         super().__init__()
         self.repository, self.commit, self._untracked = repository, commit, untracked
         self._prefix = os.path.join(repository.top, "")
-        self._submodules: dict[str, Files | None] = {}
+        self._submodules: dict[str, FileSystem | None] = {}
         self._real_paths: dict[str, str] = {}
 
     @cached_property
@@ -70,7 +70,7 @@ class TreeFiles(Files):
             return path
         return os.path.join(os.path.realpath(os.path.dirname(path)), os.path.basename(path))
 
-    def _elsewhere(self, real: str) -> Files | None:
+    def _elsewhere(self, real: str) -> FileSystem | None:
         """The view that holds a path which is not this tree's own."""
         if not is_within(real, self.repository.top):
             return self._disk
@@ -78,8 +78,8 @@ class TreeFiles(Files):
         return self._submodule(submodule) if submodule else None
 
     @cached_property
-    def _disk(self) -> Files:
-        return Files()
+    def _disk(self) -> FileSystem:
+        return FileSystem()
 
     def _submodule_around(self, real: str) -> str | None:
         name = self.name(real)
@@ -87,22 +87,22 @@ class TreeFiles(Files):
             name = name.rpartition("/")[0]
         return name if name in self.entries and self.entries[name].mode == SUBMODULE else None
 
-    def _submodule(self, name: str) -> Files | None:
+    def _submodule(self, name: str) -> FileSystem | None:
         """None unless it is checked out and holds the commit that this tree names."""
         if name not in self._submodules:
-            found: Files | None = None
+            found: FileSystem | None = None
             if os.path.exists(os.path.join(self.path(name), ".git")):
                 found = self._disk if self.commit is None else self._submodule_at(name)
             self._submodules[name] = found
         return self._submodules[name]
 
-    def _submodule_at(self, name: str) -> Files | None:
+    def _submodule_at(self, name: str) -> FileSystem | None:
         try:
             repository = Repository(self.path(name), obeys_environment=False)
         except LintError:
             return None
         commit = repository.find_commit(self.entries[name].id or "")
-        return TreeFiles(repository, commit) if commit and repository.top == self.path(name) else None
+        return GitTree(repository, commit) if commit and repository.top == self.path(name) else None
 
     def missing_submodule(self, path: str) -> str | None:
         """The submodule into which a path leads, if that cannot be read."""

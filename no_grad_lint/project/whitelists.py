@@ -13,7 +13,7 @@ from typing import NamedTuple
 
 from no_grad_lint.model.errors import LintError
 from no_grad_lint.paddle.harness import LIST_SPELLINGS, PERMANENT_LIST, TEMPORARY_LIST, WHITELIST_MODULE
-from no_grad_lint.source.files import Files, digest, relative
+from no_grad_lint.source.files import FileSystem, digest, relative
 from no_grad_lint.source.text import (
     COMMENT_OR_STRING,
     MAX_PARSED_BYTES,
@@ -92,7 +92,7 @@ class Whitelist:
         return self.permanent_spelling if list_name == PERMANENT_LIST else list_name
 
 
-def read_whitelist(path: str, files: Files) -> Whitelist:
+def read_whitelist(path: str, files: FileSystem) -> Whitelist:
     try:
         return parse_whitelist(path, files.read(path))
     except Unreadable as error:
@@ -221,7 +221,7 @@ def _error(path: str, line: int, cause: str) -> LintError:
     return LintError(f"cannot read the whitelist at {relative(path)}:{line}: {cause}")
 
 
-def whitelist_in(folder: str, files: Files) -> str | None:
+def whitelist_in(folder: str, files: FileSystem) -> str | None:
     """The whitelist that a folder offers to itself and those below it."""
     if not files.folders_among(folder, _FIRST_FOLDERS):
         return None

@@ -3,7 +3,8 @@
 from __future__ import annotations
 
 from collections.abc import Iterable, Sequence
-from dataclasses import dataclass
+from dataclasses import astuple, dataclass
+from typing import Any
 
 Styled = str | tuple[str, str]  # text, or text and a rich style
 Line = Sequence[Styled]  # never wrapped, so that paths stay whole
@@ -35,3 +36,24 @@ class Table:
 
 Block = Line | Heading | Prose | Code | Table
 Report = str | Iterable[Block]
+
+_BLOCK_TYPES: dict[str, Any] = {"Code": Code, "Heading": Heading, "Prose": Prose, "Table": Table}
+
+
+def encode_report(report: Report) -> str | list[Any]:
+    """Return a report in a form that JSON can hold."""
+    if isinstance(report, str):
+        return report
+    encoded: list[Any] = []
+    for block in report:
+        if isinstance(block, (Code, Heading, Prose, Table)):
+            encoded.append((type(block).__name__, astuple(block)))
+        else:
+            encoded.append(("Line", block))
+    return encoded
+
+
+def decode_report(encoded: str | list[Any]) -> Report:
+    if isinstance(encoded, str):
+        return encoded
+    return [parts if kind == "Line" else _BLOCK_TYPES[kind](*parts) for kind, parts in encoded]

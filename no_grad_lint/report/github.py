@@ -2,11 +2,9 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterable
 
-from no_grad_lint.check import CheckResult
 from no_grad_lint.model.facts import Span
-from no_grad_lint.report.phrases import full_message
 from no_grad_lint.report.safety import inert
 from no_grad_lint.source.files import relative
 
@@ -27,12 +25,6 @@ def _message(text: str) -> str:
 
 def _property(text: str) -> str:
     return _message(text).replace(":", "%3A").replace(",", "%2C")
-
-
-def finding_annotations(result: CheckResult) -> Iterator[str]:
-    for each in result.findings:
-        title = f"{each.rule.code} {each.rule.name}"
-        yield annotation(each.severity, title, full_message(result, each), each.span, result.repository)
 
 
 def log(annotations: Iterable[str], closing: Iterable[str]) -> str:

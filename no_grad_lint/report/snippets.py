@@ -8,7 +8,7 @@ from collections.abc import Iterator
 from no_grad_lint.model.facts import Span
 from no_grad_lint.report.blocks import Line
 from no_grad_lint.report.safety import inert
-from no_grad_lint.source.files import Files
+from no_grad_lint.source.files import FileSystem
 from no_grad_lint.source.text import Unreadable, decode, split_lines
 
 _MAX_COLUMNS = 160
@@ -16,7 +16,7 @@ _MAX_LINES = 8
 
 
 class Snippets:
-    def __init__(self, files: Files) -> None:
+    def __init__(self, files: FileSystem) -> None:
         self._files = files
         self._lines: dict[str, list[str]] = {}
 

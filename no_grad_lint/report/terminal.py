@@ -15,7 +15,7 @@ if TYPE_CHECKING:
     from rich.console import Console
     from rich.text import Text
 
-    from no_grad_lint.survey.gather import Progress
+    from no_grad_lint.model.progress import Progress
 
 _PROGRESS_DELAY = 1.0
 

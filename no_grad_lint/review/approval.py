@@ -17,7 +17,7 @@ from no_grad_lint.review.reviews import Review, Reviews
 _WITHDRAWALS = {"CHANGES_REQUESTED": "requested changes", "DISMISSED": "was dismissed"}
 
 
-class Request(NamedTuple):
+class ApprovalRequest(NamedTuple):
     """One thing that needs approval."""
 
     subject: object  # a whitelist change, a silenced finding or a loss
@@ -30,7 +30,7 @@ class Request(NamedTuple):
 class Gate:
     """The requests that one set of approvers decides on."""
 
-    requests: tuple[Request, ...]
+    requests: tuple[ApprovalRequest, ...]
     approvers: Approvers
     approved_by: tuple[str, ...]
     notes: tuple[str, ...]  # why a review does not count, or none can
@@ -63,7 +63,7 @@ class Approval:
         return next((gate for gate in unmet if any(each.subject is subject for each in gate.requests)), None)
 
 
-def labels(requests: Iterable[Request]) -> str:
+def labels(requests: Iterable[ApprovalRequest]) -> str:
     return listing(dict.fromkeys(each.label for each in requests))
 
 
@@ -72,15 +72,15 @@ class Gatekeeper:
         self._change, self._reviews = change, reviews
         self._earlier: dict[str, Change] = {}
 
-    def decide(self, requests: Iterable[Request], standing: Iterable[Approvers]) -> Approval:
-        groups: defaultdict[Approvers, list[Request]] = defaultdict(list)
+    def decide(self, requests: Iterable[ApprovalRequest], standing: Iterable[Approvers]) -> Approval:
+        groups: defaultdict[Approvers, list[ApprovalRequest]] = defaultdict(list)
         for request in requests:
             groups[request.approvers].append(request)
         gates = tuple(self._gate(approvers, group, groups) for approvers, group in groups.items())
         everyone = tuple(groups or dict.fromkeys(standing))
         return Approval(gates, everyone, self._reviews.warnings if self._reviews else ())
 
-    def _gate(self, approvers: Approvers, requests: list[Request], everyone: Iterable[Approvers]) -> Gate:
+    def _gate(self, approvers: Approvers, requests: list[ApprovalRequest], everyone: Iterable[Approvers]) -> Gate:
         approved_by, notes = [], list(self._obstacles(approvers))
         for review in self._deciding_reviews():
             name = review.login or f"user id {review.user_id}"
@@ -125,7 +125,7 @@ class Gatekeeper:
         if any(each.state == "APPROVED" and each.login is None and each.user_id is None for each in items):
             yield "An approval by a deleted account does not count."
 
-    def _flaw(self, review: Review, requests: list[Request]) -> str | None:
+    def _flaw(self, review: Review, requests: list[ApprovalRequest]) -> str | None:
         """An approval covers only what its giver could see."""
         if review.commit is None:
             return "it names no commit, so there is no telling what was approved"

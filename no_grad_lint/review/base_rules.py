@@ -13,14 +13,14 @@ from no_grad_lint.model.errors import LintError
 from no_grad_lint.project.config import Config
 from no_grad_lint.project.owners import Approvers, code_owners, find_approvers, former_path
 from no_grad_lint.project.policy import Options, find_config
-from no_grad_lint.project.trees import TreeFiles
+from no_grad_lint.project.trees import GitTree
 from no_grad_lint.project.whitelists import FILE_NAME
 from no_grad_lint.review.sides import naming_commit
 from no_grad_lint.source.files import is_within, relative
 
 
 class BaseRules:
-    def __init__(self, files: TreeFiles, options: Options) -> None:
+    def __init__(self, files: GitTree, options: Options) -> None:
         self._files, self._options, self._top = files, options, files.repository.top
         self._configs: dict[str, Config] = {}
         if options.config and is_within(options.config, self._top) and not files.is_file(options.config):

@@ -8,14 +8,14 @@ from collections import defaultdict
 from collections.abc import Iterable
 from dataclasses import dataclass, field
 
+from no_grad_lint.evidence.strength import describe_devices
+from no_grad_lint.evidence.uses import Evidence
 from no_grad_lint.model.facts import Dodge, FileFacts, OpClass, Remark, Span
 from no_grad_lint.model.wording import quoted
 from no_grad_lint.project.other_whitelists import FLOAT64_THRESHOLD_LIST, THRESHOLDS_FILE, read_lists
 from no_grad_lint.review.claims import Claim, exceeds, is_kept_by, is_looser, may_share_dtype
 from no_grad_lint.review.matching import Fingerprint, bare_text, compare, fingerprint
 from no_grad_lint.review.sides import Side
-from no_grad_lint.rules.evidence import Evidence
-from no_grad_lint.rules.strength import describe_devices
 from no_grad_lint.source.files import relative
 
 REMOVED = "test-removed"

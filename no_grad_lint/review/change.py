@@ -9,17 +9,17 @@ from dataclasses import replace
 from functools import cached_property
 
 from no_grad_lint.model.errors import LintError
+from no_grad_lint.model.progress import Progress
 from no_grad_lint.project.config import read_config
 from no_grad_lint.project.git import LINK, Repository
 from no_grad_lint.project.policy import Options
 from no_grad_lint.project.pytest_config import PYTEST_FILES
-from no_grad_lint.project.trees import TreeFiles
+from no_grad_lint.project.trees import GitTree
 from no_grad_lint.project.whitelists import FILE_NAME
 from no_grad_lint.review.base_rules import BaseRules
 from no_grad_lint.review.repairs import mend_configs, mend_whitelists
 from no_grad_lint.review.sides import Side
 from no_grad_lint.source.files import is_within, relative
-from no_grad_lint.survey.gather import Progress
 
 MANIFEST = "pyproject.toml"
 
@@ -41,11 +41,11 @@ class Change:
         whitelist, config = (path and _in_real_folder(path) for path in (options.whitelist, options.config))
         self._options = replace(options, whitelist=whitelist, config=config)
         self.merge_base = repository.merge_base(tip, [head] if head else repository.working_parents())
-        trees = {commit: TreeFiles(repository, commit) for commit in (tip, self.merge_base)}
+        trees = {commit: GitTree(repository, commit) for commit in (tip, self.merge_base)}
         self.rules = BaseRules(trees[tip], self._options)
         self.repairs = list(dict.fromkeys(note for files in trees.values() for note in self._mend(files)))
         self.tip, self.base = self._side(trees[tip]), self._side(trees[self.merge_base])
-        self.head = self._side(TreeFiles(repository, head, untracked))
+        self.head = self._side(GitTree(repository, head, untracked))
 
     @classmethod
     def between(
@@ -74,13 +74,13 @@ class Change:
             self.head.read(name) == other.head.read(name) for name in self.changed
         )
 
-    def _side(self, files: TreeFiles) -> Side:
+    def _side(self, files: GitTree) -> Side:
         config = self._options.config
         if config and is_within(config, self.repository.top) and not files.is_file(config):
             files.overlay[config] = self.tip.files.read(config)
         return Side(files, self._options, self.rules.config, self._progress)
 
-    def _mend(self, files: TreeFiles) -> Iterator[str]:
+    def _mend(self, files: GitTree) -> Iterator[str]:
         """The head gets no such help: what is still broken there is an error."""
         given = self._options
         configs = [given.config] if given.config else _named(files, MANIFEST)
@@ -138,7 +138,7 @@ class Change:
         return {name for name in self.head.tests if name.startswith(prefixes)} if prefixes else set()
 
 
-def _named(files: TreeFiles, basename: str) -> list[str]:
+def _named(files: GitTree, basename: str) -> list[str]:
     return [
         files.path(name) for name in files.entries if name.endswith(basename) and posixpath.basename(name) == basename
     ]

@@ -7,9 +7,9 @@ from collections.abc import Callable, Hashable, Iterable, Iterator
 from dataclasses import dataclass, replace
 from operator import attrgetter
 
+from no_grad_lint.evidence.strength import Strength
+from no_grad_lint.evidence.uses import Evidence, Use
 from no_grad_lint.review.matching import pair_off
-from no_grad_lint.rules.evidence import Evidence, Use
-from no_grad_lint.rules.strength import Strength
 
 
 @dataclass(frozen=True, eq=False)
@@ -104,12 +104,12 @@ _RENAMED_OR_MOVED = _SAME_CLASS + _keys(("file",), ("cls",), ("backend",), ("fil
 
 
 @dataclass(frozen=True)
-class Outcome:
+class ClaimChanges:
     kept: list[tuple[Claim, Claim]]
     lost: list[tuple[Claim, Claim | None]]  # each with what has become of it, if that is there to see
 
 
-def follow(before: list[Claim], after: list[Claim]) -> Outcome:
+def follow(before: list[Claim], after: list[Claim]) -> ClaimChanges:
     """One new claim makes up for one old one, so a test that stops running is not hidden by its siblings."""
     old, new = (_numbered(claims, counting=True) for claims in (before, after))
     idle = _numbered(after, counting=False)
@@ -120,7 +120,7 @@ def follow(before: list[Claim], after: list[Claim]) -> Outcome:
     weakened += pair_off(old, idle, _RENAMED_OR_MOVED)
     weakened += pair_off(old, new, _SAME_CLASS + _keys(("file", "test")), _shares_dtype)
     weakened += pair_off(old, new, _SAME_CLASS)
-    return Outcome(kept, [*weakened, *((claim, None) for claim in old.values())])
+    return ClaimChanges(kept, [*weakened, *((claim, None) for claim in old.values())])
 
 
 def _numbered(claims: list[Claim], *, counting: bool) -> dict[int, Claim]:
@@ -135,7 +135,7 @@ def _shares_dtype(was: Claim, now: Claim) -> bool:
     return may_share_dtype(was.strength, now.strength)
 
 
-def doubts(outcome: Outcome) -> Iterator[tuple[Claim, str]]:
+def doubts(outcome: ClaimChanges) -> Iterator[tuple[Claim, str]]:
     """The claims that only seem kept, as something of them can no longer be determined."""
     for was, now in outcome.kept:
         for field in ("dtype", "tolerance", "atol"):

@@ -11,6 +11,8 @@ from functools import cached_property
 from operator import attrgetter
 from typing import NamedTuple
 
+from no_grad_lint.analysis.triage.files import Interest
+from no_grad_lint.evidence.uses import Evidence, Use
 from no_grad_lint.model.facts import Dodge, IgnoreComment, Span
 from no_grad_lint.model.wording import quoted
 from no_grad_lint.project.other_whitelists import THRESHOLDS_FILE
@@ -22,9 +24,7 @@ from no_grad_lint.review.effects import NO_EFFECT, Effect, Harm, effect, summari
 from no_grad_lint.review.harness_changes import harness_changes
 from no_grad_lint.review.matching import Fingerprint, compare, fingerprint, pair_off
 from no_grad_lint.review.sides import Side
-from no_grad_lint.rules.evidence import Evidence, Use
 from no_grad_lint.source.files import relative
-from no_grad_lint.survey.triage import Interest
 
 
 @dataclass(frozen=True)

@@ -7,9 +7,9 @@ from collections import defaultdict
 from collections.abc import Iterable
 from typing import NamedTuple
 
+from no_grad_lint.evidence.strength import describe_devices
 from no_grad_lint.model.wording import count, listing, quoted
 from no_grad_lint.review.claims import Claim, exceeds, is_kept_by, may_share_dtype
-from no_grad_lint.rules.strength import describe_devices
 from no_grad_lint.source.files import relative
 
 _MOST_OPS = 3

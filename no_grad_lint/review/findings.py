@@ -7,9 +7,13 @@ from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from functools import partial
 
-from no_grad_lint.check import CheckResult, ExemptUse, conclude, with_surroundings
+from no_grad_lint.analysis.triage.files import Interest
+from no_grad_lint.check import conclude, with_surroundings
+from no_grad_lint.check.result import CheckResult, ExemptUse
+from no_grad_lint.evidence.uses import Evidence, Use
 from no_grad_lint.model.facts import Span
 from no_grad_lint.model.findings import Finding
+from no_grad_lint.model.progress import Progress, no_progress
 from no_grad_lint.paddle import op_definitions
 from no_grad_lint.project.owners import Approvers
 from no_grad_lint.project.policy import Options
@@ -18,10 +22,7 @@ from no_grad_lint.review.matching import Fingerprint, compare, fingerprint
 from no_grad_lint.review.sides import Side
 from no_grad_lint.review.whitelist_changes import WhitelistChange, WhitelistPair, changes_in, merge_whitelists
 from no_grad_lint.rules import not_none, unreadable_file, unresolved, verdicts
-from no_grad_lint.rules.evidence import Evidence, Use
 from no_grad_lint.source.files import digest, is_within
-from no_grad_lint.survey.gather import Progress, no_progress
-from no_grad_lint.survey.triage import Interest
 
 _OP_TYPE = re.compile(rb"""\bop_type\W+(\w+)["']""")
 

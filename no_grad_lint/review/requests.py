@@ -10,7 +10,7 @@ from functools import cache, partial
 
 from no_grad_lint.model.findings import Finding
 from no_grad_lint.project.owners import Approvers, find_approvers
-from no_grad_lint.review.approval import Request
+from no_grad_lint.review.approval import ApprovalRequest
 from no_grad_lint.review.change import Change
 from no_grad_lint.review.coverage import Loss, coverage_of
 from no_grad_lint.review.findings import findings_of, identify_silenced
@@ -20,18 +20,18 @@ from no_grad_lint.review.whitelist_changes import WhitelistChange, WhitelistPair
 from no_grad_lint.source.files import relative
 
 
-def for_entries(changes: Iterable[WhitelistChange]) -> Iterator[Request]:
+def for_entries(changes: Iterable[WhitelistChange]) -> Iterator[ApprovalRequest]:
     for each in changes:
         if each.needs_approval:
-            yield Request(each, f"`{each.op_type}`", each.pair.approvers, each.was_held)
+            yield ApprovalRequest(each, f"`{each.op_type}`", each.pair.approvers, each.was_held)
 
 
-def for_other_entries(change: Change, changes: Iterable[OtherChange]) -> Iterator[Request]:
+def for_other_entries(change: Change, changes: Iterable[OtherChange]) -> Iterator[ApprovalRequest]:
     for each in changes:
         if each.may_loosen:
             name = os.path.basename(each.span.path)
             label = f"`{each.entry}` on {each.list_name}" if each.list_name else f"the change to {name}"
-            yield Request(each, label, _deciders(change, each), partial(each.was_held, now=change))
+            yield ApprovalRequest(each, label, _deciders(change, each), partial(each.was_held, now=change))
 
 
 def _deciders(change: Change, other: OtherChange) -> Approvers:
@@ -42,7 +42,7 @@ def _deciders(change: Change, other: OtherChange) -> Approvers:
     return replace(owners, required=max(1, min(config.required_approvals, len(owners.people))))
 
 
-def for_losses(change: Change, losses: Iterable[Loss], pairs: Sequence[WhitelistPair]) -> Iterator[Request]:
+def for_losses(change: Change, losses: Iterable[Loss], pairs: Sequence[WhitelistPair]) -> Iterator[ApprovalRequest]:
     @cache
     def lost_as_of(then: Change) -> set[Hashable]:
         merge_whitelists(then)
@@ -55,10 +55,12 @@ def for_losses(change: Change, losses: Iterable[Loss], pairs: Sequence[Whitelist
         label = f"the lost coverage of `{loss.op_type}`" if loss.op_type else "the other lost coverage"
         tests = sorted(map(change.base.name, {each.file for each in loss.claims} or {loss.span.path}))
         for approvers in dict.fromkeys(_approvers_at(change, test, pairs) for test in tests):
-            yield Request(loss, label, approvers, partial(was_held, loss))
+            yield ApprovalRequest(loss, label, approvers, partial(was_held, loss))
 
 
-def for_silenced(change: Change, findings: Iterable[Finding], pairs: Sequence[WhitelistPair]) -> Iterator[Request]:
+def for_silenced(
+    change: Change, findings: Iterable[Finding], pairs: Sequence[WhitelistPair]
+) -> Iterator[ApprovalRequest]:
     @cache
     def silenced_as_of(then: Change) -> set[Fingerprint]:
         return {identify_silenced(then.head, each) for each in findings_of(then, merge_whitelists(then)).silenced}
@@ -71,7 +73,9 @@ def for_silenced(change: Change, findings: Iterable[Finding], pairs: Sequence[Wh
         whitelist = change.head.whitelist(posixpath.dirname(test), test)
         approvers = next((pair.approvers for pair in pairs if pair.after.path == whitelist.path), None)
         label = f"the comment that silences NG008 at {relative(finding.span.path)}:{finding.span.line}"
-        yield Request(finding, label, approvers or _approvers_at(change, test, pairs), partial(was_held, finding))
+        yield ApprovalRequest(
+            finding, label, approvers or _approvers_at(change, test, pairs), partial(was_held, finding)
+        )
 
 
 def _approvers_at(change: Change, test: str, pairs: Sequence[WhitelistPair]) -> Approvers:

@@ -6,8 +6,12 @@ import posixpath
 from collections.abc import Collection, Iterator, Sequence
 from dataclasses import dataclass, replace
 
-from no_grad_lint.check import CheckResult
+from no_grad_lint.analysis.triage.files import Interest
+from no_grad_lint.check.result import CheckResult
+from no_grad_lint.evidence.entries import entry_evidence
+from no_grad_lint.evidence.uses import Evidence
 from no_grad_lint.model.findings import Finding
+from no_grad_lint.model.progress import Progress, no_progress
 from no_grad_lint.project.config import GATES, TABLE
 from no_grad_lint.project.owners import LOCATIONS, find_approvers
 from no_grad_lint.project.policy import Options
@@ -21,10 +25,6 @@ from no_grad_lint.review.other_whitelists import OtherChange, other_changes
 from no_grad_lint.review.reviews import Reviews
 from no_grad_lint.review.sides import Side
 from no_grad_lint.review.whitelist_changes import WhitelistChange, WhitelistPair, merge_whitelists
-from no_grad_lint.rules.entries import entry_evidence
-from no_grad_lint.rules.evidence import Evidence
-from no_grad_lint.survey.gather import Progress, no_progress
-from no_grad_lint.survey.triage import Interest
 
 
 @dataclass(frozen=True)

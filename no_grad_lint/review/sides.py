@@ -11,19 +11,20 @@ from dataclasses import replace
 from functools import cached_property
 from itertools import filterfalse
 
+from no_grad_lint.analysis.triage.files import Interest
+from no_grad_lint.evidence.uses import Evidence
 from no_grad_lint.model.errors import LintError
+from no_grad_lint.model.progress import Progress
 from no_grad_lint.project.config import Config
 from no_grad_lint.project.git import LINK, SUBMODULE
 from no_grad_lint.project.policy import Options, Policy
-from no_grad_lint.project.trees import TreeFiles
+from no_grad_lint.project.trees import GitTree
 from no_grad_lint.project.whitelists import Whitelist, candidates_in, no_whitelist, read_whitelist
-from no_grad_lint.rules.evidence import Evidence
 from no_grad_lint.source.files import ancestors
 from no_grad_lint.source.imports import is_library
 from no_grad_lint.source.text import Unreadable
-from no_grad_lint.survey.gather import Progress, Survey, Surveyor
+from no_grad_lint.survey.gather import Survey, Surveyor
 from no_grad_lint.survey.harness_imports import ImportedWhitelist
-from no_grad_lint.survey.triage import Interest
 
 _OF_TESTS = re.compile(rb"check_grad|grad_with_place|OpTest|no_grad_set_white_list|no-grad-lint")
 _MOST_SEARCHES = 12  # past this many modules, following every file's imports is quicker than searching for each
@@ -33,7 +34,7 @@ class Side:
     """Files are named as git names them, from the top and with `/`."""
 
     def __init__(
-        self, files: TreeFiles, options: Options, config_at: Callable[[str], Config], progress: Progress
+        self, files: GitTree, options: Options, config_at: Callable[[str], Config], progress: Progress
     ) -> None:
         self.files, self.path, self.name = files, files.path, files.name
         self.in_effect: dict[str, Whitelist] = {}  # by path: what stands in for a whitelist once merged
@@ -193,7 +194,7 @@ def _in_effect(policy: Policy) -> Whitelist:
 
 
 @contextlib.contextmanager
-def naming_commit(files: TreeFiles) -> Iterator[None]:
+def naming_commit(files: GitTree) -> Iterator[None]:
     """A file of a commit has the path of the one in the checkout, so an error has to say which it means."""
     try:
         yield

@@ -7,6 +7,7 @@ from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, replace
 from typing import Literal
 
+from no_grad_lint.evidence.entries import EntryEvidence
 from no_grad_lint.model.errors import LintError
 from no_grad_lint.model.facts import Span
 from no_grad_lint.paddle.harness import PERMANENT_LIST, TEMPORARY_LIST
@@ -15,7 +16,6 @@ from no_grad_lint.project.git import LINK, SUBMODULE
 from no_grad_lint.project.owners import Approvers
 from no_grad_lint.project.whitelists import FILE_NAME, Whitelist
 from no_grad_lint.review.change import MANIFEST, Change
-from no_grad_lint.rules.entries import EntryEvidence
 from no_grad_lint.survey.harness_imports import defines_a_whitelist
 
 _BY_RISK = ("not-run", "hides-gradient", "unknown", "no-effect", "unused", "non-differentiable", "complementary")

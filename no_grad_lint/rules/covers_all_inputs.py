@@ -1,10 +1,10 @@
 from collections.abc import Iterator
 
+from no_grad_lint.evidence.spelling import advice_or
+from no_grad_lint.evidence.uses import Evidence, Use, at_call
 from no_grad_lint.model.facts import GradCheck, Input
 from no_grad_lint.model.findings import Finding, RuleInfo
 from no_grad_lint.model.wording import quoted
-from no_grad_lint.rules.evidence import Evidence, Use, at_call
-from no_grad_lint.rules.spelling import advice_or
 
 RULE = RuleInfo(
     "NG002",

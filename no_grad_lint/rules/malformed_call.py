@@ -1,8 +1,8 @@
 from collections.abc import Iterator
 
+from no_grad_lint.evidence.spelling import advice_or
+from no_grad_lint.evidence.uses import Evidence, at_call
 from no_grad_lint.model.findings import Finding, RuleInfo
-from no_grad_lint.rules.evidence import Evidence, at_call
-from no_grad_lint.rules.spelling import advice_or
 
 RULE = RuleInfo(
     "NG007",

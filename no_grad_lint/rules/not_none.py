@@ -1,10 +1,10 @@
 from collections.abc import Iterator
 
+from no_grad_lint.evidence.elsewhere import Fate
+from no_grad_lint.evidence.spelling import correction
+from no_grad_lint.evidence.uses import Evidence, Use, at_call
 from no_grad_lint.model.findings import Finding, RuleInfo
 from no_grad_lint.model.wording import quoted
-from no_grad_lint.rules.elsewhere import Fate
-from no_grad_lint.rules.evidence import Evidence, Use, at_call
-from no_grad_lint.rules.spelling import correction
 
 RULE = RuleInfo(
     "NG001",

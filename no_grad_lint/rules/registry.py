@@ -7,6 +7,7 @@ from collections import defaultdict
 from functools import cache
 from typing import NamedTuple
 
+from no_grad_lint.evidence.uses import Evidence
 from no_grad_lint.model.errors import LintError
 from no_grad_lint.model.findings import Finding, RuleInfo
 from no_grad_lint.model.wording import did_you_mean
@@ -23,7 +24,6 @@ from no_grad_lint.rules import (
     unused_ignore,
     whitelist_modified,
 )
-from no_grad_lint.rules.evidence import Evidence
 
 _MODULES = (
     not_none,

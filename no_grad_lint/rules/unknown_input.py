@@ -1,11 +1,11 @@
 from collections import defaultdict
 from collections.abc import Iterator
 
+from no_grad_lint.evidence.spelling import advice_or
+from no_grad_lint.evidence.uses import Evidence, Use, at_call
 from no_grad_lint.model.facts import GradCheck, Span
 from no_grad_lint.model.findings import Finding, RuleInfo
 from no_grad_lint.model.wording import did_you_mean, quoted
-from no_grad_lint.rules.evidence import Evidence, Use, at_call
-from no_grad_lint.rules.spelling import advice_or
 
 RULE = RuleInfo(
     "NG004",

@@ -1,9 +1,9 @@
 from collections.abc import Iterator
 from dataclasses import replace
 
+from no_grad_lint.evidence.uses import Evidence, Use, at_call, at_place
 from no_grad_lint.model.facts import Span
 from no_grad_lint.model.findings import Finding, RuleInfo, Severity
-from no_grad_lint.rules.evidence import Evidence, Use, at_call, at_place
 
 RULE = RuleInfo(
     "NG008",

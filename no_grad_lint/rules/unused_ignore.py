@@ -1,9 +1,9 @@
 from collections.abc import Iterator, Mapping, Sequence
 
+from no_grad_lint.evidence.uses import Evidence, at_place
 from no_grad_lint.model.facts import IgnoreComment
 from no_grad_lint.model.findings import Finding, RuleInfo
 from no_grad_lint.model.wording import did_you_mean
-from no_grad_lint.rules.evidence import Evidence, at_place
 
 RULE = RuleInfo(
     "NG010",

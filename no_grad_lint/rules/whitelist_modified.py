@@ -1,7 +1,7 @@
 from collections.abc import Iterator
 
+from no_grad_lint.evidence.uses import Evidence, at_place
 from no_grad_lint.model.findings import Finding, RuleInfo
-from no_grad_lint.rules.evidence import Evidence, at_place
 
 RULE = RuleInfo(
     "NG006",

@@ -19,7 +19,7 @@ class Listing(NamedTuple):
     special: frozenset[str]  # those of either that are links, FIFOs and the like
 
 
-class Files:
+class FileSystem:
     """Reads files and lists folders. An overlay stands in for files on disk: standard input, or a trial fix.
 
     What a sparse checkout leaves out is read from git's index, so that no other file takes its place.

@@ -14,7 +14,7 @@ from collections.abc import Callable, Iterable, Iterator, Sequence
 from functools import cached_property, lru_cache
 from itertools import takewhile
 
-from no_grad_lint.source.files import Files, ancestors, is_within
+from no_grad_lint.source.files import FileSystem, ancestors, is_within
 from no_grad_lint.source.text import Unreadable, code_of
 from no_grad_lint.source.walk import Walker
 
@@ -68,7 +68,7 @@ class Resolver:
 
     def __init__(
         self,
-        files: Files,
+        files: FileSystem,
         root: str,
         import_roots: Sequence[str] = (),
         never_sought: frozenset[str] = frozenset(),

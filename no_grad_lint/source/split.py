@@ -21,7 +21,7 @@ _DEFINITIONS = ("def ", "class ", "async def ")
 _Line = tuple[int, int, int, str]
 
 
-class Suite(NamedTuple):
+class BodyText(NamedTuple):
     """A module, or the body of a function or a class."""
 
     lines: list[str]  # of the whole file, without its comments and docstrings
@@ -31,7 +31,7 @@ class Suite(NamedTuple):
     def text(self) -> str:
         return "\n".join(self.lines[self.logical[0][0] - 1 : self.logical[-1][1]]) if self.logical else ""
 
-    def statements(self) -> Iterator[tuple[int, str, Suite | None]]:
+    def statements(self) -> Iterator[tuple[int, str, BodyText | None]]:
         """Each with its line and text. A definition's body comes apart, and `pass` stands in its place."""
         lines, logical = self
         index, count = 0, len(logical)
@@ -49,7 +49,11 @@ class Suite(NamedTuple):
                     yield first, "\n".join(lines[first - 1 : last]), None
             elif code[-1] == ":" and code.startswith(_DEFINITIONS):
                 indent = indent_of(lines[first - 1])
-                yield first, "\n".join([*lines[first - 1 : last], f"{indent} pass"]), Suite(lines, logical[start:index])
+                yield (
+                    first,
+                    "\n".join([*lines[first - 1 : last], f"{indent} pass"]),
+                    BodyText(lines, logical[start:index]),
+                )
             else:
                 yield first, "\n".join(lines[first - 1 : logical[index - 1][1]]), None
 
@@ -58,7 +62,7 @@ class _Confusing(Exception):
     pass
 
 
-def split(text: str) -> Suite | None:
+def split(text: str) -> BodyText | None:
     """None if the text cannot be followed."""
     if ("\r" in text or "\f" in text or "\t" in text) and _ODD_SPACE.search(text):
         return None
@@ -83,7 +87,7 @@ def split(text: str) -> Suite | None:
         if code == '"':  # a docstring
             lines[first - 1 : last] = [indent_of(lines[first - 1]) + "pass", *[""] * (last - first)]
             logical[index] = first, first, depth, "pass"
-    return Suite(lines, logical)
+    return BodyText(lines, logical)
 
 
 def indent_of(line: str) -> str:

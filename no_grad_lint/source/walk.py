@@ -7,7 +7,7 @@ import os
 import re
 from collections.abc import Iterator
 
-from no_grad_lint.source.files import Files, ancestors, is_within
+from no_grad_lint.source.files import FileSystem, ancestors, is_within
 from no_grad_lint.source.index import tracked_files
 from no_grad_lint.source.patterns import Patterns
 from no_grad_lint.source.text import Unreadable
@@ -17,7 +17,7 @@ _TOOL_FOLDERS = frozenset({".git", ".hg", ".nox", ".svn", ".tox", "__pycache__",
 
 
 class Walker:
-    def __init__(self, files: Files, root: str) -> None:
+    def __init__(self, files: FileSystem, root: str) -> None:
         self._files = files
         self._root = root
         self._gitignores: dict[str, list[Patterns]] = {}

@@ -11,7 +11,7 @@ from no_grad_lint.model.errors import LintError
 from no_grad_lint.model.facts import Remark, Span
 from no_grad_lint.project.policy import Options, Policies, Policy, Project
 from no_grad_lint.project.whitelists import governed_folder
-from no_grad_lint.source.files import Files, is_within
+from no_grad_lint.source.files import FileSystem, is_within
 from no_grad_lint.source.patterns import Patterns
 from no_grad_lint.source.walk import Walker
 
@@ -31,7 +31,7 @@ class Discovered:
 
 
 def discover(
-    paths: Sequence[str], options: Options, files: Files, policies: Policies, literally: bool = False
+    paths: Sequence[str], options: Options, files: FileSystem, policies: Policies, literally: bool = False
 ) -> Discovered:
     """`literally` takes absolute paths of files that exist, and a whitelist among them as just a file."""
     found = Discovered()
@@ -67,7 +67,7 @@ def discover(
     return found
 
 
-def _with_governed_tests(paths: Sequence[str], files: Files, policies: Policies) -> Iterator[str]:
+def _with_governed_tests(paths: Sequence[str], files: FileSystem, policies: Policies) -> Iterator[str]:
     """A whitelist stands for the tests that it governs too: removing an entry breaks files that did not change."""
     for given in paths:
         path = os.path.abspath(given)
@@ -82,7 +82,7 @@ def _with_governed_tests(paths: Sequence[str], files: Files, policies: Policies)
                 yield governed if is_within(governed, project.root) else project.root
 
 
-def _in_own_project(path: str, files: Files, policies: Policies) -> str:
+def _in_own_project(path: str, files: FileSystem, policies: Policies) -> str:
     """The real path, where a linked folder would hide a whitelist or a config that applies there."""
     folder = path if os.path.isdir(path) else os.path.dirname(path)
     if (real := os.path.realpath(folder)) == folder:
@@ -110,7 +110,7 @@ def _exclude_patterns(options: Options, project: Project, folder: str) -> Patter
     return _patterns(base if is_within(folder, base) else folder, lines) if lines else None
 
 
-def _why_skipped(path: str, files: Files) -> str | None:
+def _why_skipped(path: str, files: FileSystem) -> str | None:
     folder, _, name = path.rpartition(os.sep)
     if name not in files.listing(folder or os.sep).special or os.path.isfile(path):
         return None

@@ -6,21 +6,22 @@ import os
 from collections import Counter
 from collections.abc import Callable, Collection, Iterable, Sequence
 from dataclasses import dataclass
-from typing import TYPE_CHECKING, Any, Protocol
+from typing import TYPE_CHECKING, Any
 
+from no_grad_lint.analysis.triage.files import Interest, Triage
 from no_grad_lint.model.facts import FileFacts, Remark, Span
 from no_grad_lint.model.naming import PytestNames
+from no_grad_lint.model.progress import Progress, no_progress
 from no_grad_lint.project.config import Config
 from no_grad_lint.project.policy import Choice, Options, Policies, Policy
 from no_grad_lint.project.whitelists import FILE_NAME, Whitelist
-from no_grad_lint.source.files import Files, is_within, relative
+from no_grad_lint.source.files import FileSystem, is_within, relative
 from no_grad_lint.source.journal import Journal
-from no_grad_lint.survey import codec
-from no_grad_lint.survey.cache import Cache
+from no_grad_lint.survey.cache import codec
+from no_grad_lint.survey.cache.store import Cache
 from no_grad_lint.survey.discovery import Discovered, discover
 from no_grad_lint.survey.harness_imports import HarnessImports, ImportedWhitelist
-from no_grad_lint.survey.job import Job, Outcome, Settings
-from no_grad_lint.survey.triage import Interest, Triage
+from no_grad_lint.survey.job import Job, JobResult, Settings
 
 if TYPE_CHECKING:
     from no_grad_lint.survey.pool import Pool
@@ -29,19 +30,11 @@ if TYPE_CHECKING:
 _WORTH_STORING = 20  # new stamps; fewer files are hashed sooner than all the stamps are written
 
 
-class Progress(Protocol):
-    def __call__(self, done: int, total: int, /) -> None: ...
-
-
-def no_progress(done: int, total: int) -> None:
-    pass
-
-
 @dataclass(frozen=True)
 class Survey:
     found: Discovered
     facts: dict[str, FileFacts]  # of the files that matter, in the order of their paths
-    files: Files
+    files: FileSystem
 
     def policy(self, path: str) -> Policy:
         return self.found.files.get(path) or self.found.unlistable[path][0]
@@ -67,10 +60,10 @@ class Surveyor:
     """One view of the file system. Facts that it has got once it keeps."""
 
     def __init__(
-        self, options: Options, adjust: Callable[[str, Config], Config] | None = None, files: Files | None = None
+        self, options: Options, adjust: Callable[[str, Config], Config] | None = None, files: FileSystem | None = None
     ) -> None:
         self._options = options
-        self.files = files or Files(options.overlay)
+        self.files = files or FileSystem(options.overlay)
         self._cache = Cache(options.cache_dir) if options.use_cache else None
         if self._cache and files is None:
             self.files.journal = Journal()
@@ -147,7 +140,7 @@ class Surveyor:
         pool: Pool | None = None
         triages = {policy: self.triage(policy) for policy in set(found.files.values())}
 
-        def keep(outcomes: Iterable[tuple[Job, Outcome]]) -> None:
+        def keep(outcomes: Iterable[tuple[Job, JobResult]]) -> None:
             nonlocal done
             for job, outcome in outcomes:
                 self._keep(job, outcome)
@@ -205,7 +198,7 @@ class Surveyor:
             find(each.module, each.importer) == each.path for each in facts.imports
         )
 
-    def _keep(self, job: Job, outcome: Outcome) -> None:
+    def _keep(self, job: Job, outcome: JobResult) -> None:
         self._facts[job], digests = outcome
         if self.files.journal and not (digests and self._are_current(job, outcome.facts, digests)):
             self.files.journal.is_whole = False

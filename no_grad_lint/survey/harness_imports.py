@@ -8,9 +8,9 @@ from collections.abc import Collection, Iterator
 from functools import cache
 from typing import Literal, NamedTuple
 
+from no_grad_lint.analysis.triage.files import Triage
 from no_grad_lint.paddle import harness
 from no_grad_lint.source.text import Unreadable
-from no_grad_lint.survey.triage import Triage
 
 # Other whitelists have a `NEED_TO_FIX_OP_LIST` too, so that name does not tell ours.
 _DEFINES_PERMANENT_LIST = re.compile(rb"^(?:NOT_CHECK_OP_LIST|NO_CHECK_LIST)\b", re.MULTILINE)

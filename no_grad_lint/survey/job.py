@@ -7,7 +7,7 @@ from typing import NamedTuple
 from no_grad_lint.model.facts import FileFacts, Remark, Span
 from no_grad_lint.model.naming import PytestNames
 from no_grad_lint.paddle.harness import OPAQUE_MODULES, is_private_to_a_backend
-from no_grad_lint.source.files import Files
+from no_grad_lint.source.files import FileSystem
 from no_grad_lint.source.imports import Resolver
 
 
@@ -20,7 +20,7 @@ class Settings(NamedTuple):
     whitelist_modules: tuple[str, ...]
     pytest_names: PytestNames = PytestNames()
 
-    def resolver(self, files: Files) -> Resolver:
+    def resolver(self, files: FileSystem) -> Resolver:
         return Resolver(files, self.root, self.import_roots, OPAQUE_MODULES, is_private_to_a_backend)
 
 
@@ -30,10 +30,10 @@ class Job(NamedTuple):
     is_thorough: bool  # whether facts beyond those that the rules need are wanted
 
 
-class Outcome(NamedTuple):
+class JobResult(NamedTuple):
     facts: FileFacts
     digests: dict[str, str] | None  # of the files as they were read; None if the facts are not to be cached
 
 
-def failure(path: str, reason: str) -> Outcome:
-    return Outcome(FileFacts(unreadable=(Remark(Span(path), reason),)), None)
+def failure(path: str, reason: str) -> JobResult:
+    return JobResult(FileFacts(unreadable=(Remark(Span(path), reason),)), None)

@@ -8,10 +8,11 @@ from collections import defaultdict
 from collections.abc import Iterable, Iterator
 from functools import cache
 
+from no_grad_lint.analysis.triage.files import Interest, Triage
+from no_grad_lint.model.progress import Progress
 from no_grad_lint.project.policy import Policy
 from no_grad_lint.source.text import Unreadable
-from no_grad_lint.survey.gather import Progress, Survey, Surveyor
-from no_grad_lint.survey.triage import Interest, Triage
+from no_grad_lint.survey.gather import Survey, Surveyor
 
 _QUOTED_WORD = re.compile(rb"""["'](\w+)["']""")
 

@@ -9,34 +9,32 @@ import multiprocessing
 import signal
 import sys
 from collections.abc import Iterable, Iterator
-from contextlib import contextmanager
 from heapq import heappop, heappush
 from multiprocessing.connection import Connection, wait
 from multiprocessing.process import BaseProcess
 
 from no_grad_lint.model.errors import LintError
-from no_grad_lint.source.files import Files
-from no_grad_lint.survey.job import Job, Outcome, failure
+from no_grad_lint.source.files import FileSystem
+from no_grad_lint.survey.job import Job, JobResult, failure
 from no_grad_lint.survey.worker import serve
 
 _CONTEXT = multiprocessing.get_context("fork") if sys.platform == "linux" else multiprocessing.get_context("spawn")
 _BACKLOG_PER_WORKER = 4  # a new worker has to import libcst, which takes as long as several files
-_spares: dict[Connection, BaseProcess] = {}
 
 
 class Pool:
-    def __init__(self, size: int, files: Files) -> None:
+    def __init__(self, size: int, files: FileSystem) -> None:
         self._size, self._files = size, files
         self._processes: dict[Connection, BaseProcess] = {}
         self._busy: dict[Connection, Job] = {}
         self._queue: list[tuple[int, Job]] = []  # a heap, so that a large file is not left for the end
 
-    def submit(self, job: Job, size: int) -> Iterator[tuple[Job, Outcome]]:
+    def submit(self, job: Job, size: int) -> Iterator[tuple[Job, JobResult]]:
         """Queue a job, and give the outcomes that are ready."""
         heappush(self._queue, (-size, job))
         return self._exchange(timeout=0)
 
-    def drain(self) -> Iterator[tuple[Job, Outcome]]:
+    def drain(self) -> Iterator[tuple[Job, JobResult]]:
         while self._queue or self._busy:
             yield from self._exchange(timeout=None)
 
@@ -44,7 +42,7 @@ class Pool:
         for connection in list(self._processes):
             self._bury(connection)
 
-    def _exchange(self, timeout: float | None) -> Iterator[tuple[Job, Outcome]]:
+    def _exchange(self, timeout: float | None) -> Iterator[tuple[Job, JobResult]]:
         self._dispatch()
         done = []
         ready = wait(list(self._busy), timeout) if self._busy else []
@@ -76,8 +74,7 @@ class Pool:
                 self._busy[idle] = heappop(self._queue)[1]
 
     def _start(self) -> Connection:
-        is_plain = type(self._files) is Files and not (self._files.overlay or self._files.left_out)
-        connection, process = _spares.popitem() if _spares and is_plain else _new_worker(self._processes, self._files)
+        connection, process = _new_worker(self._processes, self._files)
         self._processes[connection] = process
         return connection
 
@@ -87,20 +84,9 @@ class Pool:
         return f"exit status {status}" if status >= 0 else signal.strsignal(-status) or f"signal {-status}"
 
 
-@contextmanager
-def worker_started_ahead() -> Iterator[None]:
-    """For a pool to take over. It imports libcst while this process finds out what there is to do."""
-    _spares.update([_new_worker((), Files())])
-    try:
-        yield
-    finally:
-        while _spares:
-            _end(*_spares.popitem())
-
-
-def _new_worker(others: Iterable[Connection], files: Files) -> tuple[Connection, BaseProcess]:
+def _new_worker(others: Iterable[Connection], files: FileSystem) -> tuple[Connection, BaseProcess]:
     ours, theirs = _CONTEXT.Pipe()
-    process = _CONTEXT.Process(target=serve, args=(theirs, [ours, *others, *_spares], files), daemon=True)
+    process = _CONTEXT.Process(target=serve, args=(theirs, [ours, *others], files), daemon=True)
     process.start()
     theirs.close()
     return ours, process

@@ -17,11 +17,11 @@ from functools import lru_cache, partial
 from multiprocessing.connection import Connection
 from operator import attrgetter
 
-from no_grad_lint.lowered.tuning import import_tuned_libcst
+from no_grad_lint.analysis.lowered.tuning import import_tuned_libcst
 from no_grad_lint.model import facts as model
 from no_grad_lint.model.errors import LintError
-from no_grad_lint.source.files import Files
-from no_grad_lint.survey.job import Outcome, failure
+from no_grad_lint.source.files import FileSystem
+from no_grad_lint.survey.job import JobResult, failure
 
 _STACK_BYTES = 128 * 2**20  # parsing and freeing a deep tree recurse on the native stack
 _MEMORY_BYTES = 1536 * 2**20
@@ -29,7 +29,7 @@ _OBJECTS_BETWEEN_COLLECTIONS = 30_000
 _RECURSION_LIMIT = 12_000
 
 
-def serve(connection: Connection, inherited: list[Connection], files: Files) -> None:
+def serve(connection: Connection, inherited: list[Connection], files: FileSystem) -> None:
     """Answer jobs until the parent hangs up."""
     signal.signal(signal.SIGINT, signal.SIG_IGN)  # the parent takes Ctrl-C, and ends this process
     signal.signal(signal.SIGTERM, signal.SIG_DFL)
@@ -67,11 +67,11 @@ def _reduce(values_of: Callable[[object], tuple[object, ...]], fact: object) -> 
     return type(fact), values_of(fact)
 
 
-def _answer(connection: Connection, files: Files) -> None:
+def _answer(connection: Connection, files: FileSystem) -> None:
     try:
         import_tuned_libcst()
-        from no_grad_lint.analyzer.file import analyze
-        from no_grad_lint.lowered.bodies import forget_if_many
+        from no_grad_lint.analysis.analyzer.file import analyze
+        from no_grad_lint.analysis.lowered.bodies import forget_if_many
     except Exception as error:
         connection.send(LintError(f"the parser, libcst, cannot be loaded: {type(error).__name__}: {error}"))
         return
@@ -96,7 +96,7 @@ def _answer(connection: Connection, files: Files) -> None:
                     settings.pytest_names,
                     is_thorough,
                 )
-                answer = pickle.dumps(Outcome(facts, files.snapshot_digests()))
+                answer = pickle.dumps(JobResult(facts, files.snapshot_digests()))
             except MemoryError:
                 answer = pickle.dumps(failure(path, "its analysis ran out of memory"))
             except Exception as error:

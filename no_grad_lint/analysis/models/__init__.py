@@ -1,0 +1,1 @@
+"""Models of numpy, Paddle and its harness."""

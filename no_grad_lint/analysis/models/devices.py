@@ -1,0 +1,55 @@
+"""The harness's helpers that choose a device. A project's own are evaluated; these stand in where it has none."""
+
+from __future__ import annotations
+
+from no_grad_lint.analysis.interpreter.machine import Machine
+from no_grad_lint.analysis.interpreter.values import ABSENT, OPEN, Dict, Invocation, List, Native, Value
+from no_grad_lint.analysis.models.api import Place
+
+
+def _is_compiled_with(vm: Machine, feature: str) -> Value:
+    return vm.apply(vm.external(f"paddle.is_compiled_with_{feature}"))
+
+
+def _by_device(vm: Machine, *, gpu: Value, custom: Value, cpu: Value) -> Value:
+    """Return one of the values, by the first of those devices that the machine has."""
+
+    def without_a_gpu() -> Value:
+        return vm.branch(_is_compiled_with(vm, "custom_device"), lambda: custom, lambda: cpu)
+
+    return vm.branch(_is_compiled_with(vm, "cuda"), lambda: gpu, without_a_gpu)
+
+
+def _get_device_place(vm: Machine, call: Invocation) -> Value:
+    return _by_device(vm, gpu=Place("gpu"), custom=Place("custom"), cpu=Place("cpu"))
+
+
+def _get_places(vm: Machine, call: Invocation) -> Value:
+    cpu = Place("cpu")
+    return List(_by_device(vm, gpu=(Place("gpu"),), custom=(cpu, Place("custom")), cpu=(cpu,)))
+
+
+def in_default_environment(helper: Value) -> Native:
+    """Wrap a helper so that it finds no environment variable set but those that the tests set.
+
+    A variable such as `FLAGS_CI_both_cpu_and_gpu` only adds a place, but every check would seem to hang on it.
+    """
+
+    def run(vm: Machine, call: Invocation) -> Value:
+        environment = vm.external("os.environ")
+        assert type(environment) is Dict
+        other_variables = environment.data.get(OPEN, ABSENT)
+        vm.write(environment, OPEN, ABSENT)
+        try:
+            return vm.call(helper, call)
+        finally:
+            vm.write(environment, OPEN, other_variables)
+
+    return Native(run, holds=(helper,))
+
+
+DEVICE_HELPERS: dict[str, Native] = {
+    "get_device_place": Native(_get_device_place),
+    "get_places": Native(_get_places),
+    "is_custom_device": Native(lambda vm, call: _is_compiled_with(vm, "custom_device")),
+}

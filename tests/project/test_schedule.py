@@ -1,0 +1,154 @@
+"""Which tests CMake runs. Where CMake is installed, it is asked too."""
+
+import itertools
+import shutil
+import subprocess
+
+import pytest
+
+from no_grad_lint.project.schedule import Schedule
+from no_grad_lint.source.files import FileSystem
+from no_grad_lint.source.imports import Resolver
+
+GLOB = """file(GLOB OPS RELATIVE "${CMAKE_CURRENT_SOURCE_DIR}" "test_*.py")
+string(REPLACE ".py" "" OPS "${OPS}")
+"""
+LOOP = "\nforeach(OP ${OPS})\n  py_test_modules(${OP} MODULES ${OP})\nendforeach()\n"
+DROP = "list(REMOVE_ITEM OPS test_a)"
+RUN = "py_test_modules(a MODULES test_a)"
+EVERY = ("cpu", "gpu", "xpu")
+
+
+def under(condition, *lines):
+    return "\n".join([f"if({condition})", *lines, "endif()"])
+
+
+# What stands before the loop, the builds that run `test_a`, and whether that hangs on more than the device.
+CASES = [
+    ("", EVERY, False),
+    (DROP, (), False),
+    ('LIST(REMOVE_ITEM OPS\n  test_b  # why\n  "test_a")', (), False),
+    (f"# {DROP}\n#[[\n{DROP}\n]]", EVERY, False),
+    ("list(REMOVE_ITEM OPS test_a.py)\nlist(REMOVE_ITEM OTHER test_a)", EVERY, False),
+    (f"{DROP}\n{RUN}", EVERY, False),
+    (f"{DROP}\nlist(APPEND OPS test_a)", EVERY, False),
+    ("set(SLOW test_a)\nforeach(ONE ${SLOW})\nlist(REMOVE_ITEM OPS ${ONE})\nendforeach()", (), False),
+    ("set(SLOW test_a)\nforeach(ONE IN LISTS SLOW)\nlist(REMOVE_ITEM OPS ${ONE})\nendforeach()", (), False),
+    ('list(FILTER OPS EXCLUDE REGEX "_a$")', (), False),
+    (under("NOT WITH_GPU", DROP), ("gpu",), False),
+    (under("WITH_GPU", DROP), ("cpu", "xpu"), False),
+    (under("(NOT WITH_GPU) AND NOT (WITH_XPU)", DROP), ("gpu", "xpu"), False),
+    (under("WIN32", DROP), EVERY, True),
+    (under("NOT WITH_GPU OR WIN32", DROP), ("gpu",), True),
+    (under("WIN32", DROP, RUN), EVERY, False),
+    (under("WITH_GPU", "elseif(WITH_XPU)", "else()", DROP), ("gpu", "xpu"), False),
+    (DROP + "\n" + under("WIN32", RUN, "else()", RUN), EVERY, False),
+    (under("OFF", DROP), EVERY, False),
+    (f"function(unused)\n{DROP}\nendfunction()", EVERY, False),
+    (under("NOT WITH_XPU", "return()"), ("xpu",), False),
+    (
+        "foreach(OP ${OPS})\n"
+        + under('OP STREQUAL "test_a"', "continue()")
+        + "\npy_test_modules(x MODULES ${OP})\nendforeach()\nset(OPS)",
+        (),
+        False,
+    ),
+]
+
+
+def slot(project, files, name="test_a.py"):
+    project.write({"test_a.py": "", "test_b.py": ""} | files)
+    return Schedule(Resolver(FileSystem(), str(project.path))).slot(str(project.path / name))
+
+
+@pytest.mark.parametrize(("text", "builds", "is_conditional"), CASES)
+def test_the_builds_that_run_a_test(project, text, builds, is_conditional):
+    assert slot(project, {"CMakeLists.txt": GLOB + text + LOOP}).reach == (builds, is_conditional)
+
+
+@pytest.mark.skipif(not shutil.which("cmake"), reason="CMake is not installed")
+@pytest.mark.parametrize(("text", "builds", "is_conditional"), CASES)
+def test_cmake_agrees(project, text, builds, is_conditional):
+    prelude = 'cmake_policy(VERSION 3.10)\nfunction(py_test_modules)\nmessage("${ARGV2};")\nendfunction()\n'
+    project.write({"test_a.py": "", "test_b.py": "", "script.cmake": prelude + GLOB + text + LOOP})
+    runs = {device: set() for device in EVERY}
+    for device, windows in itertools.product(EVERY, ("ON", "OFF")):
+        command = ["cmake", f"-DWITH_{device.upper()}=ON", f"-DWIN32={windows}", "-P", "script.cmake"]
+        runs[device].add("test_a;" in subprocess.run(command, capture_output=True, text=True, check=True).stderr)
+    assert tuple(device for device in EVERY if True in runs[device]) == builds
+    assert ({True, False} in runs.values()) == is_conditional
+
+
+def test_a_removal_after_the_loop_comes_too_late(project):
+    assert slot(project, {"CMakeLists.txt": GLOB + LOOP + DROP}).builds == EVERY
+
+
+@pytest.mark.parametrize("text", [GLOB + DROP, GLOB + LOOP + "set_tests_properties(test_a PROPERTIES DISABLED TRUE)"])
+def test_the_line_that_drops_a_test_is_named(project, text):
+    (limit,) = slot(project, {"CMakeLists.txt": text}).limits
+    assert (limit.text, limit.span.line) == ("CMake drops `test_a`", text.count("\n") + 1)
+
+
+@pytest.mark.parametrize(
+    ("files", "runs"),
+    [
+        ({}, True),
+        ({"CMakeLists.txt": GLOB + LOOP}, False),
+        ({"CMakeLists.txt": GLOB + LOOP + "include(more.cmake)"}, True),
+        ({"CMakeLists.txt": "add_library(x x.cc)"}, True),
+    ],
+)
+def test_a_file_that_cmake_does_not_name(project, files, runs):
+    assert bool(slot(project, {"base.py": ""} | files, "base.py").builds) == runs
+
+
+@pytest.mark.parametrize(
+    ("importers", "runs"),
+    [
+        ({}, False),
+        ({"test_b.py": "from test_a import TestOp"}, True),
+        ({"test_b.py": "from test_a import (\n    helper,  # why\n    TestOp as Base,\n)"}, True),
+        ({"test_b.py": "from test_a import *"}, True),
+        ({"test_b.py": "try:\n    from test_a import TestOp\nexcept ImportError:\n    pass"}, True),
+        ({"test_b.py": "from helper import Base", "helper.py": "from test_a import TestOp as Base"}, True),
+        ({"test_b.py": "if is_ready():\n    from test_a import TestOp"}, True),
+        ({"other/test_c.py": "from test_a import TestOp"}, True),
+        ({"other/helper.py": "from test_a import TestOp"}, False),
+        ({"test_b.py": "from test_a import helper, TestOther"}, False),
+        ({"test_b.py": "import test_a"}, False),
+        ({"test_b.py": "# from test_a import TestOp"}, False),
+        ({"test_b.py": "from test_a import TestOp\ndel TestOp"}, False),
+        ({"test_b.py": "from test_a import TestOp\nclass TestOp(TestOp): pass"}, False),
+        ({"test_b.py": "def helper():\n    from test_a import TestOp"}, False),
+        ({"test_b.py": "if __name__ == '__main__':\n    from test_a import TestOp"}, False),
+    ],
+)
+def test_a_class_of_a_dropped_file_runs_where_it_is_imported(project, importers, runs):
+    project.write({"CMakeLists.txt": GLOB + DROP + LOOP, "test_a.py": "", "test_b.py": ""} | importers)
+    schedule = Schedule(Resolver(FileSystem(), str(project.path)))
+    assert schedule.class_slot(str(project.path / "test_a.py"), "TestOp").builds == (EVERY if runs else ())
+
+
+def test_an_imported_class_runs_in_the_builds_of_its_importer(project):
+    cmake = GLOB + DROP + "\n" + under("NOT WITH_GPU", "list(REMOVE_ITEM OPS test_b)") + LOOP
+    project.write({"CMakeLists.txt": cmake, "test_a.py": "", "test_b.py": "from test_a import TestOp"})
+    schedule = Schedule(Resolver(FileSystem(), str(project.path)))
+    assert schedule.class_slot(str(project.path / "test_a.py"), "TestOp").reach == (("gpu",), 0)
+
+
+@pytest.mark.parametrize(
+    ("above", "runs"),
+    [("add_subdirectory(ops)", True), ("# add_subdirectory(ops)", False), ("add_subdirectory(${X})", True)],
+)
+def test_a_folder_that_is_left_out(project, above, runs):
+    files = {"CMakeLists.txt": above, "ops/CMakeLists.txt": GLOB + LOOP, "ops/test_a.py": ""}
+    assert bool(slot(project, files, "ops/test_a.py").builds) == runs
+
+
+@pytest.mark.parametrize(
+    "text",
+    [")(((", 'set(A "', "endif()\nelse()\nforeach()", "if(A)\n" * 3000, "set(A x)\n" + 'set(A "${A}${A}")\n' * 60],
+    ids=range(5),
+)
+def test_what_cannot_be_followed_drops_nothing(project, text):
+    assert slot(project, {"CMakeLists.txt": text}).builds == EVERY
