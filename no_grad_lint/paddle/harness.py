@@ -113,10 +113,6 @@ BFLOAT16 = "uint16"
 NON_DIFFERENTIABLE_DTYPES = frozenset({"bool", "int8", "int16", "int32", "int64", "uint8", "uint32", "uint64"})
 DATA_TYPE_ATTRIBUTES = ("mkldnn_data_type", "onednn_data_type")  # of a test, or keys of its `attrs`
 # All else that the methods known by table read off a test.
-TEST_ATTRIBUTES = (
-    *("op_type", "inputs", "outputs", "dtype", "output_dtype", "call_once", *DATA_TYPE_ATTRIBUTES),
-    *("check_grad_with_place", "_assert_is_close", "_cpu_only", "_get_places"),
-)
 
 # Each word has `grad` in it, which `re` finds fast if it comes first.
 _AROUND_GRAD = (word.partition("grad") for word in sorted(CHECK_WORDS))

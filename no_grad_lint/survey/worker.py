@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 import contextlib
-import copyreg
 import gc
 import os
 import pickle
@@ -11,14 +10,9 @@ import signal
 import sys
 import threading
 import warnings
-from collections.abc import Callable
-from dataclasses import is_dataclass
-from functools import lru_cache, partial
+from functools import lru_cache
 from multiprocessing.connection import Connection
-from operator import attrgetter
 
-from no_grad_lint.analysis.lowered.tuning import import_tuned_libcst
-from no_grad_lint.model import facts as model
 from no_grad_lint.model.errors import LintError
 from no_grad_lint.source.files import FileSystem
 from no_grad_lint.survey.job import JobResult, failure
@@ -42,9 +36,6 @@ def serve(connection: Connection, inherited: list[Connection], files: FileSystem
     gc.disable()  # it would scan the trees over and over
     sys.setrecursionlimit(_RECURSION_LIMIT)
     threading.stack_size(_STACK_BYTES)
-    # CPython maps and unmaps a small chunk of frames whenever recursion crosses its edge, which costs an
-    # audit nearly a tenth of its time. A first frame of just over a megabyte gets a chunk of two.
-    _answer.__code__ = _answer.__code__.replace(co_stacksize=2**17)
     thread = threading.Thread(target=_answer, args=(connection, files))
     thread.start()
     thread.join()
@@ -62,14 +53,8 @@ def _cap_memory() -> None:
             resource.setrlimit(resource.RLIMIT_AS, (cap, hard))
 
 
-def _reduce(values_of: Callable[[object], tuple[object, ...]], fact: object) -> tuple[type, tuple[object, ...]]:
-    """Several times as fast, both ways, as the state of a frozen dataclass."""
-    return type(fact), values_of(fact)
-
-
 def _answer(connection: Connection, files: FileSystem) -> None:
     try:
-        import_tuned_libcst()
         from no_grad_lint.analysis.analyzer.file import analyze
         from no_grad_lint.analysis.lowered.bodies import forget_if_many
     except Exception as error:
@@ -78,9 +63,6 @@ def _answer(connection: Connection, files: FileSystem) -> None:
 
     resolver_for = lru_cache(maxsize=None)(lambda settings: settings.resolver(files))
     files.journal = None  # the parent keeps it
-    for kind in vars(model).values():
-        if isinstance(kind, type) and is_dataclass(kind):
-            copyreg.pickle(kind, partial(_reduce, attrgetter(*kind.__dataclass_fields__)))
     gc.freeze()
     try:
         while True:

@@ -197,14 +197,6 @@ def test_a_syntax_error_in_code_that_is_not_evaluated_is_reported(project, code)
     assert project.codes(".") == ["NG009"]
 
 
-def test_the_tuned_parser_gives_the_answers_of_the_one_imported_whole(project):
-    """The workers of this process inherit libcst as it comes; those of a new one import it in their own way."""
-    project.write({f"test_{path.name}": path.read_bytes() for path in FIXTURES.glob("executable/*.py")})
-    args = ("check", ".", "--no-cache", "--format", "json")
-    assert len((expected := project.run(*args).json)["findings"]) > 10
-    assert project.spawn(*args).json == expected
-
-
 @pytest.mark.parametrize(
     ("text", "code"),
     [

@@ -165,6 +165,6 @@ def test_triage_follows_what_runs_before_a_test(project, name):
 def test_a_helper_that_loads_code_draws_in_only_the_importers_that_set_an_op(project, body, matters):
     helper = "import runpy\ndef load(path): return runpy.run_path(path)\nclass TestBase: pass\n"
     project.write({"helper.py": helper, "test_a.py": f"from helper import TestBase\nclass TestA(TestBase): {body}\n"})
-    triage = Triage(Settings(str(project.path), (), (), ()).resolver(Files()), ())
+    triage = Triage(Settings(str(project.path), (), (), ()).resolver(FileSystem()), ())
     assert triage.matters(str(project.path / "helper.py"), Interest.SETS)
     assert triage.matters(str(project.path / "test_a.py"), Interest.SETS) is matters

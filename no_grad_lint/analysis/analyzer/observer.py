@@ -52,7 +52,6 @@ class Observer:
         self.loading = LoadingWatch(vm, self.library.harness, self.accounts)
         self.higher_order = HigherOrderLog(vm, self.library.frameworks.guards)
         self.watch = WhitelistWatch(vm, whitelist_modules)
-        self.times_passed_over = 0
 
     def check(self, vm: Machine, method: str, call: Invocation) -> None:
         self.log.observe(method, call)
@@ -89,7 +88,6 @@ class Observer:
         self.loading.observe_class(cls)
 
     def passed_over(self, vm: Machine, code: Function | Native, why: Unknown) -> None:
-        self.times_passed_over += 1
         if type(code) is Function:
             self.accounts.pass_over(code, why)
         elif code in self.library.harness.checks.values():

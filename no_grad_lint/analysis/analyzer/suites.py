@@ -3,12 +3,11 @@
 from __future__ import annotations
 
 import os
-from collections.abc import Callable, Collection
+from collections.abc import Collection
 from dataclasses import replace
 from functools import partial
 
 from no_grad_lint.analysis.analyzer.inputs import describe_inputs
-from no_grad_lint.analysis.analyzer.likeness import likeness
 from no_grad_lint.analysis.analyzer.observer import Observer
 from no_grad_lint.analysis.frameworks.collection import Suite
 from no_grad_lint.analysis.frameworks.leaks import SharedWrites
@@ -44,7 +43,6 @@ class Suites:
         )
         self._guards, self._collector = observer.library.frameworks.guards, observer.library.frameworks.collector
         self._subjects: dict[OpUnderTest, None] = {}
-        self._made: dict[object, list[GradCheck]] = {}  # by likeness
         self._checks: dict[GradCheck, GradCheck] = {}  # equal ones become one object, which the rules judge once
         self.tested = [each.holder for each in self._selection.suites if type(each.holder) is Class]
         self.classes: dict[Class | Module, OpClass] = {}
@@ -73,7 +71,7 @@ class Suites:
                 log.checks = [each for each in log.checks if not each.test]
             return is_worth_it
 
-        runner.on_repeat, runner.after_set_up = repeat, self._run_tests
+        runner.on_repeat, runner.after_tests = repeat, self._note_subject
         skips_before = self._guards.skips_raised
         written = runner.run(suite, leaks)
         checks = log.checks
@@ -99,7 +97,7 @@ class Suites:
         """Run a suite again with its calls to `skipTest` lifted, to learn which checks they cut off."""
         runner, log = self._observer.runner, self._observer.log
         log.checks = []
-        runner.on_repeat, runner.after_set_up = lambda: False, lambda test, names, run: run()
+        runner.on_repeat, runner.after_tests = lambda: False, lambda test: None
         with self._guards.skips_lifted():
             runner.run(suite, leaks)
         known = {(each.span, each.test) for each in made}
@@ -122,20 +120,6 @@ class Suites:
                     is_settled = is_settled and not more
             if is_settled:
                 break
-
-    def _run_tests(self, test: Instance, names: list[str], run: Callable[[], Writes]) -> Writes:
-        """Most subclasses differ only in shapes, so their tests make the checks that another's have made."""
-        observer, leaks = self._observer, {}
-        key = likeness(observer.vm, test, names, self._guards.in_force)
-        if key is not None and key in self._made:
-            observer.log.checks += self._made[key]
-        else:
-            start, gaps = len(observer.log.checks), (observer.times_passed_over, self._guards.skips_raised)
-            leaks = run()
-            if key is not None and not leaks and (observer.times_passed_over, self._guards.skips_raised) == gaps:
-                self._made[key] = observer.log.checks[start:]
-        self._note_subject(test)
-        return leaks
 
     def _note_subject(self, test: Instance) -> None:
         vm = self._observer.vm

@@ -40,9 +40,6 @@ _MONKEYPATCHES = frozenset({"setattr", "delattr", "setitem", "delitem"})
 _BEGINNINGS = ("__init__", "setUp", "setup_method", "setup_function")
 _ENDINGS = ("tearDown", "teardown_method", CLEANUPS)
 
-# Gets a test, the names of its attributes that are about to be called, and what calls them.
-AfterSetUp = Callable[[Instance, list[str], Callable[[], Writes]], Writes]
-
 
 class Runner:
     """Runs `setUp` once for a class, and each test on a copy of the state that it leaves."""
@@ -52,7 +49,7 @@ class Runner:
         self._plugins: list[Value] = []  # what the runner may call on any test, in a way that is not followed
         self._started = 0  # by the clock of `Cells.born`
         self.test_name = ""
-        self.after_set_up: AfterSetUp = lambda test, names, run: run()
+        self.after_tests: Callable[[Instance], None] = lambda test: None  # gets the test as `setUp` left it
         self.on_repeat: Callable[[], bool] = lambda: False  # asked before tests run again in the state that they leave
 
     def start(self, module: Module, conftests: list[Module]) -> None:
@@ -113,8 +110,9 @@ class Runner:
             test = Instance(holder) if type(holder) is Class else holder
             names = self._frameworks.collector.test_names(holder)
             self._limited(partial(self._set_up, test, names), test, *_BEGINNINGS)
-            rest = partial(self._run_each, test, names, began)
-            leaks.update(self.after_set_up(test, [*names, *_ENDINGS], rest) if type(test) is Instance else rest())
+            leaks.update(self._run_each(test, names, began))
+            if type(test) is Instance:
+                self.after_tests(test)
 
         with self._frameworks.guards.of():
             return changes(self._vm.isolated(run), began) | leaks
