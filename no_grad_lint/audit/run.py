@@ -7,7 +7,7 @@ from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, replace
 from typing import NamedTuple
 
-from no_grad_lint.analysis.triage.files import Interest
+from no_grad_lint.analysis.triage.scan import Interest
 from no_grad_lint.audit.entries import EntryAudit, audit_entries
 from no_grad_lint.audit.gaps import find_gap
 from no_grad_lint.audit.matrix import OpMatrix, build_matrices

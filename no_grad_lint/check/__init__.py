@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Sequence
 
-from no_grad_lint.analysis.triage.files import Interest
+from no_grad_lint.analysis.triage.scan import Interest
 from no_grad_lint.check.guidance import guidance_for
 from no_grad_lint.check.result import CheckResult, ExemptUse
 from no_grad_lint.evidence.uses import Evidence

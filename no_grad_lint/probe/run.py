@@ -11,7 +11,7 @@ from concurrent.futures import FIRST_COMPLETED, Executor, ThreadPoolExecutor, wa
 from dataclasses import dataclass, replace
 from typing import TypeVar
 
-from no_grad_lint.analysis.triage.files import Interest
+from no_grad_lint.analysis.triage.scan import Interest
 from no_grad_lint.evidence.uses import Evidence
 from no_grad_lint.model.errors import LintError
 from no_grad_lint.model.progress import Progress, no_progress

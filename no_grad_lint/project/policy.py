@@ -187,7 +187,7 @@ class Policies:
         if folder not in self._projects:
             above = ancestors(folder)
             repository = next((each for each in above if self._files.exists(os.path.join(each, ".git"))), None)
-            is_checkout = type(self._files) is FileSystem  # a view of a commit lacks nothing
+            is_checkout = self._files.is_checkout  # a view of a commit lacks nothing
             if repository and is_checkout and repository not in self._checkouts:
                 self._checkouts.add(repository)
                 self._files.add_left_out(repository, sorted(absent_files(repository, self._files)))

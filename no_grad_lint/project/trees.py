@@ -18,6 +18,8 @@ _NOTHING = Listing(frozenset(), frozenset(), frozenset())
 class GitTree(FileSystem):
     """Links are followed within the tree. What lies outside the repository is read from the disk."""
 
+    is_checkout = False
+
     def __init__(self, repository: Repository, commit: str | None, untracked: bool = True) -> None:
         super().__init__()
         self.repository, self.commit, self._untracked = repository, commit, untracked

@@ -14,15 +14,8 @@ from typing import NamedTuple
 from no_grad_lint.model.errors import LintError
 from no_grad_lint.paddle.harness import LIST_SPELLINGS, PERMANENT_LIST, TEMPORARY_LIST, WHITELIST_MODULE
 from no_grad_lint.source.files import FileSystem, digest, relative
-from no_grad_lint.source.text import (
-    COMMENT_OR_STRING,
-    MAX_PARSED_BYTES,
-    NEWLINE,
-    Unreadable,
-    decode,
-    split_lines,
-    too_large,
-)
+from no_grad_lint.source.lexing import COMMENT_OR_STRING
+from no_grad_lint.source.text import MAX_PARSED_BYTES, NEWLINE, Unreadable, decode, split_lines, too_large
 
 FILE_NAME = f"{WHITELIST_MODULE}.py"
 FOLDERS = (

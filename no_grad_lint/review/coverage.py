@@ -11,7 +11,7 @@ from functools import cached_property
 from operator import attrgetter
 from typing import NamedTuple
 
-from no_grad_lint.analysis.triage.files import Interest
+from no_grad_lint.analysis.triage.scan import Interest
 from no_grad_lint.evidence.uses import Evidence, Use
 from no_grad_lint.model.facts import Dodge, IgnoreComment, Span
 from no_grad_lint.model.wording import quoted

@@ -7,7 +7,7 @@ from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from functools import partial
 
-from no_grad_lint.analysis.triage.files import Interest
+from no_grad_lint.analysis.triage.scan import Interest
 from no_grad_lint.check import conclude, with_surroundings
 from no_grad_lint.check.result import CheckResult, ExemptUse
 from no_grad_lint.evidence.uses import Evidence, Use

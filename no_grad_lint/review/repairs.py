@@ -11,7 +11,8 @@ from no_grad_lint.project.config import TABLE, read_config
 from no_grad_lint.project.trees import GitTree
 from no_grad_lint.project.whitelists import read_whitelist
 from no_grad_lint.source.files import FileSystem
-from no_grad_lint.source.text import COMMENT_OR_STRING, Unreadable
+from no_grad_lint.source.lexing import COMMENT_OR_STRING
+from no_grad_lint.source.text import Unreadable
 
 _MOST_VERSIONS = 20
 _TOKEN = re.compile(rb"(?m)^[ \t]*(\w+)[ \t]*(?:[:=]|\+=)|(%s)" % COMMENT_OR_STRING)

@@ -11,7 +11,7 @@ from dataclasses import replace
 from functools import cached_property
 from itertools import filterfalse
 
-from no_grad_lint.analysis.triage.files import Interest
+from no_grad_lint.analysis.triage.scan import Interest
 from no_grad_lint.evidence.uses import Evidence
 from no_grad_lint.model.errors import LintError
 from no_grad_lint.model.progress import Progress

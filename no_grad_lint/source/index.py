@@ -1,4 +1,4 @@
-"""What git's index says of a checkout."""
+"""Reads from git's index which files a checkout tracks, and which of them it lacks."""
 
 from __future__ import annotations
 
@@ -6,32 +6,41 @@ import os
 
 from no_grad_lint.source.files import FileSystem
 
+# How `git ls-files -t --stage` starts a record: with H for a checked-out entry or S for a skipped one, and its mode.
+_SKIPPED_FILE = ("S 100",)
+_SUBMODULE = ("H 160000", "S 160000")
+
 
 def tracked_files(top: str, files: FileSystem) -> set[str]:
-    return {os.path.join(top, *name.split("/")) for name in _names(files.ask_git(top, "ls-files", "-z"))}
+    """Return the paths of the files that the repository at `top` tracks."""
+    return {_path(top, name) for name in _list_files(top, files)}
 
 
 def absent_files(top: str, files: FileSystem) -> set[str]:
-    """The tracked files that a sparse checkout leaves out, less links and submodules."""
+    """Return the tracked files that a sparse checkout leaves out, without links and submodules."""
     git_folder = os.path.join(top, ".git")
     if files.is_folder(git_folder) and not files.exists(os.path.join(git_folder, "info", "sparse-checkout")):
-        return set()  # the usual case, without starting a process
-    return {path for path in _entries(top, files, "S 100") if not os.path.lexists(path)}
+        return set()  # the usual case, which needs no process
+    return {path for path in _entries(top, files, _SKIPPED_FILE) if not os.path.lexists(path)}
 
 
 def absent_submodules(top: str, files: FileSystem) -> list[str]:
     """Return the submodules that are not checked out."""
     if not files.is_file(os.path.join(top, ".gitmodules")):
         return []
-    submodules = _entries(top, files, ("H 160000", "S 160000"))
-    return [path for path in submodules if not files.exists(os.path.join(path, ".git"))]
+    return [path for path in _entries(top, files, _SUBMODULE) if not files.exists(os.path.join(path, ".git"))]
 
 
-def _entries(top: str, files: FileSystem, kind: str | tuple[str, ...]) -> list[str]:
-    """Return the paths in the index whose tag and mode start so."""
-    records = _names(files.ask_git(top, "ls-files", "-z", "-t", "--stage"))
-    return [os.path.join(top, *each.partition("\t")[2].split("/")) for each in records if each.startswith(kind)]
+def _entries(top: str, files: FileSystem, prefixes: tuple[str, ...]) -> list[str]:
+    """Return the paths of the index entries whose records start with one of the prefixes."""
+    records = _list_files(top, files, "-t", "--stage")
+    return [_path(top, record.partition("\t")[2]) for record in records if record.startswith(prefixes)]
 
 
-def _names(output: bytes | None) -> list[str]:
-    return os.fsdecode(output or b"").split("\0")[:-1]
+def _list_files(top: str, files: FileSystem, *flags: str) -> list[str]:
+    output = files.ask_git(top, "ls-files", "-z", *flags) or b""
+    return os.fsdecode(output).split("\0")[:-1]
+
+
+def _path(top: str, name: str) -> str:
+    return os.path.join(top, *name.split("/"))

@@ -1,6 +1,6 @@
 """Cuts a module into statements, so that only those that get evaluated are parsed, and equal ones just once.
 
-It goes by indentation, brackets and strings alone. Text that it cannot follow is left whole.
+The splitter goes by indentation, brackets and strings alone. Text that it cannot follow is left whole.
 """
 
 from __future__ import annotations
@@ -9,126 +9,148 @@ import re
 from collections.abc import Iterator
 from typing import NamedTuple
 
-from no_grad_lint.source.text import COMMENT_OR_STRING
+from no_grad_lint.source.lexing import CannotFollow, lex
 
-_TOKEN = re.compile(COMMENT_OR_STRING.decode())
-_ODD_SPACE = re.compile(r"\r(?!\n)|\f|\n(?: +\t|\t+ )")
-_ONE_KIND_OF_BRACKET = str.maketrans("[{]}", "(())")
+_ODD_WHITESPACE = re.compile(r"\r(?!\n)|\f|\n(?: +\t|\t+ )")
+_ROUND_BRACKETS = str.maketrans("[{]}", "(())")
 _CLAUSE = re.compile(r"(?:else|elif|except|finally)\b")
 _DEFINITIONS = ("def ", "class ", "async def ")
+_STRING_MARK = '"'  # stands for a whole string literal in an outline
 
-# A logical line: its first and last line, its depth, and its code with strings emptied and comments gone.
-_Line = tuple[int, int, int, str]
+# The numbers of its first and last physical line, its indentation, and the outline of those two lines joined.
+_LogicalLine = tuple[int, int, int, str]
+
+
+class StatementText(NamedTuple):
+    """The text of one statement. For a definition, `pass` stands in place of the body, which comes apart."""
+
+    line: int
+    text: str
+    body: BodyText | None = None
 
 
 class BodyText(NamedTuple):
-    """A module, or the body of a function or a class."""
+    """The text of a module, or of the body of a function or a class."""
 
-    lines: list[str]  # of the whole file, without its comments and docstrings
-    logical: list[_Line]
+    file_lines: list[str]  # those of the whole file, without comments and docstrings
+    logical_lines: list[_LogicalLine]
 
     @property
     def text(self) -> str:
-        return "\n".join(self.lines[self.logical[0][0] - 1 : self.logical[-1][1]]) if self.logical else ""
+        if not self.logical_lines:
+            return ""
+        return self._between(self.logical_lines[0][0], self.logical_lines[-1][1])
 
-    def statements(self) -> Iterator[tuple[int, str, BodyText | None]]:
-        """Each with its line and text. A definition's body comes apart, and `pass` stands in its place."""
-        lines, logical = self
-        index, count = 0, len(logical)
-        while index < count:
-            first, last, depth, code = logical[index]
+    @property
+    def is_indented(self) -> bool:
+        return self.logical_lines[0][2] > 0
+
+    def statements(self) -> Iterator[StatementText]:
+        """Yield the statements of this body, except for `pass`."""
+        lines = self.logical_lines
+        index = 0
+        while index < len(lines):
+            first, last, indent, outline = lines[index]
             index += 1
-            while code[0] == "@" and index < count:
-                _, last, _, code = logical[index]
+            while outline[0] == "@" and index < len(lines):
+                _, last, _, outline = lines[index]
                 index += 1
-            start = index
-            while index < count and (logical[index][2] > depth or _CLAUSE.match(logical[index][3])):
+            block_start = index
+            while index < len(lines) and (lines[index][2] > indent or _CLAUSE.match(lines[index][3])):
                 index += 1
-            if index == start:
-                if code != "pass":
-                    yield first, "\n".join(lines[first - 1 : last]), None
-            elif code[-1] == ":" and code.startswith(_DEFINITIONS):
-                indent = indent_of(lines[first - 1])
-                yield (
-                    first,
-                    "\n".join([*lines[first - 1 : last], f"{indent} pass"]),
-                    BodyText(lines, logical[start:index]),
-                )
+
+            if index == block_start:
+                if outline != "pass":
+                    yield StatementText(first, self._between(first, last))
+            elif outline[-1] == ":" and outline.startswith(_DEFINITIONS):
+                header = self._between(first, last)
+                body = BodyText(self.file_lines, lines[block_start:index])
+                yield StatementText(first, f"{header}\n{indent_of(header)} pass", body)
             else:
-                yield first, "\n".join(lines[first - 1 : logical[index - 1][1]]), None
+                yield StatementText(first, self._between(first, lines[index - 1][1]))
 
-
-class _Confusing(Exception):
-    pass
+    def _between(self, first: int, last: int) -> str:
+        return "\n".join(self.file_lines[first - 1 : last])
 
 
 def split(text: str) -> BodyText | None:
-    """None if the text cannot be followed."""
-    if ("\r" in text or "\f" in text or "\t" in text) and _ODD_SPACE.search(text):
+    """Return a module's body, or None if the text cannot be followed."""
+    if ("\r" in text or "\f" in text or "\t" in text) and _ODD_WHITESPACE.search(text):
         return None
-    text = text.replace("\r\n", "\n")
-    kept: list[str] = []  # the text between comments
-    start = 0
-
-    def emptied(match: re.Match[str]) -> str:
-        nonlocal start
-        if match[0][0] != "#":
-            return _emptied(match)
-        kept.append(text[start : match.start()].rstrip(" \t"))
-        start = match.end()
-        return ""
-
     try:
-        logical = _logical_lines(_TOKEN.sub(emptied, text).translate(_ONE_KIND_OF_BRACKET).expandtabs())
-    except _Confusing:
+        code, outline = _code_and_outline(text.replace("\r\n", "\n"))
+        logical_lines = _logical_lines(outline)
+    except CannotFollow:
         return None
-    lines = "".join([*kept, text[start:]]).split("\n")
-    for index, (first, last, depth, code) in enumerate(logical):
-        if code == '"':  # a docstring
-            lines[first - 1 : last] = [indent_of(lines[first - 1]) + "pass", *[""] * (last - first)]
-            logical[index] = first, first, depth, "pass"
-    return BodyText(lines, logical)
+    file_lines = code.split("\n")
+    for index, (first, last, indent, line_outline) in enumerate(logical_lines):
+        if line_outline == _STRING_MARK:  # a docstring, which becomes `pass` and blank lines
+            file_lines[first - 1] = indent_of(file_lines[first - 1]) + "pass"
+            file_lines[first:last] = [""] * (last - first)
+            logical_lines[index] = first, first, indent, "pass"
+    return BodyText(file_lines, logical_lines)
 
 
-def indent_of(line: str) -> str:
-    return line[: -len(line.lstrip(" \t"))]
+def indent_of(text: str) -> str:
+    return text[: -len(text.lstrip(" \t"))]
 
 
-def _logical_lines(text: str) -> list[_Line]:
-    found = []
-    brackets, first, depth, head = 0, 0, 0, ""
-    depths, opens = [0], False
-    for number, line in enumerate(text.split("\n"), 1):
-        if not (code := line.strip(" ")):
+def _code_and_outline(text: str) -> tuple[str, str]:
+    """Return the text without its comments, and an outline of that in which only the structure is left.
+
+    In the outline each string is one mark, and all brackets are round. Both have the lines of the text.
+    """
+    code_parts: list[str] = []
+    outline_parts: list[str] = []
+    for code, token in lex(text):
+        if not token or token[0] == "#":
+            code_parts.append(code.rstrip(" \t") if token else code)
+            outline_parts.append(code)
+        else:
+            continuations = "\\\n" * token.count("\n")
+            code_parts += code, token
+            outline_parts += code, continuations, _STRING_MARK
+    outline = "".join(outline_parts).translate(_ROUND_BRACKETS).expandtabs()
+    return "".join(code_parts), outline
+
+
+def _logical_lines(outline: str) -> list[_LogicalLine]:
+    logical_lines = []
+    open_brackets = 0
+    first = 0  # the line on which the current logical line began, or 0 between two
+    indent = 0
+    first_text = ""
+    indents = [0]  # of the blocks that are open
+    opens_block = False
+    for number, line in enumerate(outline.split("\n"), 1):
+        text = line.strip(" ")
+        if not text:
             continue
         if not first:
-            first, depth, head = number, line.find(code), ""
-        brackets += code.count("(") - code.count(")")
-        if brackets == 0 and code[-1] != "\\":
-            if opens or depth != depths[-1]:
-                _check_depth(depths, depth, opens)
-            found.append((first, number, depth, head + code))
-            first, opens = 0, code[-1] == ":"
-        elif not head and code != "\\":
-            head = code
-    if first or opens:
-        raise _Confusing
-    return found
+            first = number
+            indent = line.find(text)
+            first_text = ""
+        open_brackets += text.count("(") - text.count(")")
+        if open_brackets == 0 and text[-1] != "\\":
+            if opens_block or indent != indents[-1]:
+                indents = _indents_after(indents, indent, opens_block)
+            logical_lines.append((first, number, indent, first_text + text))
+            first = 0
+            opens_block = text[-1] == ":"
+        elif not first_text and text != "\\":
+            first_text = text
+    if first or opens_block:
+        raise CannotFollow
+    return logical_lines
 
 
-def _check_depth(depths: list[int], depth: int, opens: bool) -> None:
-    """Statements are parsed apart, so the parser does not see whether their indentation agrees."""
-    if opens != (depth > depths[-1]) or not (opens or depth in depths):
-        raise _Confusing
-    depths[:] = [*(each for each in depths if each < depth), depth]
+def _indents_after(indents: list[int], indent: int, starts_block: bool) -> list[int]:
+    """Return the indents of the blocks that are open at a new line, or raise `CannotFollow` if it fits none.
 
-
-def _emptied(match: re.Match[str]) -> str:
-    token = match[0]
-    if len(token) < 2 or token[-1] != token[0]:
-        raise _Confusing  # unclosed
-    if token.count("{") != token.count("}"):
-        prefix = match.string[max(match.start() - 2, 0) : match.start()].lower()
-        if "f" in prefix or "t" in prefix:
-            raise _Confusing  # an f-string with its own quotes nested in it
-    return "\\\n" * token.count("\n") + '"' if "\n" in token else '"'
+    Statements are parsed apart, so the parser would not see that their indentation disagrees.
+    """
+    if starts_block and indent > indents[-1]:
+        return [*indents, indent]
+    if not starts_block and indent in indents:
+        return indents[: indents.index(indent) + 1]
+    raise CannotFollow

@@ -1,8 +1,7 @@
-"""Python source as bytes and as text."""
+"""Reads Python source as bytes, and decodes it."""
 
 from __future__ import annotations
 
-import codecs
 import io
 import os
 import re
@@ -13,20 +12,10 @@ from no_grad_lint.model.spans import Remark, Span
 
 MAX_PARSED_BYTES = 2_000_000  # libcst needs some 150 bytes of memory for each
 MAX_READ_BYTES = 64_000_000
-
-# A string literal, less its prefix: good enough for counting brackets and commas, not for reading values.
-# The closing quotes are optional, so that an unclosed string cannot make the search quadratic.
-STRING = (
-    rb"'''[^'\\]*(?:(?:\\[\s\S]|'(?!''))[^'\\]*)*(?:''')?"
-    rb'|"""[^"\\]*(?:(?:\\[\s\S]|"(?!""))[^"\\]*)*(?:""")?'
-    rb"|'[^'\\\r\n]*(?:\\(?:\r\n|[\s\S])[^'\\\r\n]*)*'?"
-    rb'|"[^"\\\r\n]*(?:\\(?:\r\n|[\s\S])[^"\\\r\n]*)*"?'
-)
-COMMENT_OR_STRING = rb"#[^\r\n]*|" + STRING
-_UP_TO_A_REMARK = re.compile(  # code and its plain strings; then a comment, another string or the end
-    rb"""((?:[^#'"]+|'(?!'')[^'\\\r\n{]*'|"(?!"")[^"\\\r\n{]*")*)(%s|\Z)""" % COMMENT_OR_STRING
-)
 NEWLINE = re.compile(r"\r\n|\r|\n")
+
+# Opening without blocking keeps a FIFO from hanging the run. Windows lacks the first flag, and only it has the second.
+_OPEN_FLAGS = os.O_RDONLY | getattr(os, "O_NONBLOCK", 0) | getattr(os, "O_BINARY", 0)
 
 
 class Unreadable(Exception):
@@ -38,10 +27,9 @@ class Unreadable(Exception):
 
 
 def read_bytes(path: str) -> bytes:
-    """Read a regular file. Opening without blocking keeps a FIFO from hanging the run."""
-    flags = os.O_RDONLY | getattr(os, "O_NONBLOCK", 0) | getattr(os, "O_BINARY", 0)
+    """Return the content of a regular file, or raise `Unreadable`."""
     try:
-        descriptor = os.open(path, flags)
+        descriptor = os.open(path, _OPEN_FLAGS)
         try:
             status = os.fstat(descriptor)
             if not stat.S_ISREG(status.st_mode):
@@ -56,23 +44,24 @@ def read_bytes(path: str) -> bytes:
 
 
 def too_large(size: int) -> str:
+    """Return the reason to give for a file of this size."""
     return f"it has {size:,} bytes, past the size limit of {MAX_PARSED_BYTES:,}"
 
 
 def encoding_of(path: str, data: bytes) -> str:
+    """Return the encoding that the BOM or the coding line names, or else UTF-8."""
     if b"\0" in data:
         raise Unreadable(path, "it holds NUL bytes, as UTF-16 does; Python needs an encoding such as UTF-8")
-    # A coding line may itself hold bytes of that encoding, which `tokenize` refuses.
-    bom = codecs.BOM_UTF8 if data.startswith(codecs.BOM_UTF8) else b""
-    head = bom + re.sub(rb"[\x80-\xff]", b"?", data[len(bom) : 4096])
     try:
-        return tokenize.detect_encoding(io.BytesIO(head).readline)[0]
+        encoding, _ = tokenize.detect_encoding(io.BytesIO(data).readline)
     except SyntaxError as error:
-        raise Unreadable(path, f"its coding line cannot be used: {error.msg}") from None
+        reason = f"its first two lines must be valid utf-8, and any coding line must name an encoding: {error.msg}"
+        raise Unreadable(path, reason) from None
+    return encoding
 
 
 def decode(path: str, data: bytes) -> str:
-    """Decode as Python does: by the BOM or the coding line, else as UTF-8."""
+    """Return a file's text with its line ends as they are, or raise `Unreadable`."""
     encoding = encoding_of(path, data)
     try:
         return data.decode(encoding)
@@ -83,28 +72,8 @@ def decode(path: str, data: bytes) -> str:
         raise Unreadable(path, f"its coding line names {encoding}, which is no text encoding") from None
 
 
-def code_of(data: bytes) -> bytes:
-    """Source less its docstrings and comments, the linter's own aside. In doubt about what is one, all of it."""
-    kept: list[bytes] = []
-    previous = b":"
-    for code, token in _UP_TO_A_REMARK.findall(data):
-        previous = code.rstrip()[-1:] or previous
-        if token[:1] in b"#":
-            token = token if b"no-grad-lint" in token else b""
-        elif len(token) < 2 or token[-1] != token[0] or _is_cut_short(code, token):
-            return data
-        else:
-            is_docstring = previous == b":" and token[:3] in (b'"""', b"'''") and not code.rpartition(b"\n")[2].strip()
-            token, previous = b'""' if is_docstring else token, b'"'
-        kept += code, token
-    return data if b"\0" in data else b"".join(kept)
-
-
-def _is_cut_short(before: bytes, string: bytes) -> bool:
-    """Whether it may be the start of an f-string that has its own quotes nested in it."""
-    return string.count(b"{") != string.count(b"}") and any(prefix in before[-2:].lower() for prefix in b"ft")
-
-
 def split_lines(text: str) -> list[str]:
-    """At Python's line ends alone, unlike `str.splitlines`."""
-    return NEWLINE.split(text) if "\r" in text else text.split("\n")
+    """Split text at the line ends that Python knows. `str.splitlines` would also split it at form feeds."""
+    if "\r" in text:
+        return NEWLINE.split(text)
+    return text.split("\n")

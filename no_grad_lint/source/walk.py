@@ -6,6 +6,7 @@ import codecs
 import os
 import re
 from collections.abc import Iterator
+from typing import NamedTuple
 
 from no_grad_lint.source.files import FileSystem, ancestors, is_within
 from no_grad_lint.source.index import tracked_files
@@ -14,54 +15,76 @@ from no_grad_lint.source.text import Unreadable
 
 _EXTENSION = re.compile(r"\.[A-Za-z]\w*$")
 _TOOL_FOLDERS = frozenset({".git", ".hg", ".nox", ".svn", ".tox", "__pycache__", "node_modules"})
+_VIRTUAL_ENVIRONMENT_MARK = "pyvenv.cfg"
+
+
+class Contents(NamedTuple):
+    """The paths of the Python files and of the subfolders in a folder."""
+
+    files: list[str]
+    folders: list[str]
 
 
 class Walker:
+    """Walks folders. It leaves out virtual environments, tools' folders, and what git ignores and does not track."""
+
     def __init__(self, files: FileSystem, root: str) -> None:
         self._files = files
         self._root = root
+        self._contents: dict[str, Contents] = {}
         self._gitignores: dict[str, list[Patterns]] = {}
-        self._tracked: dict[str, set[str]] = {}
+        self._tracked: dict[str, set[str]] = {}  # by repository
         self._ignored_folders: set[str] = set()  # those that are entered for the sake of tracked files
-        self.visited: dict[str, tuple[list[str], list[str]]] = {}
 
     def python_files(self, top: str) -> Iterator[str]:
-        return (path for _, files in self.folders(top) for path in files)
+        for _, files in self.folders(top):
+            yield from files
 
     def all_python_files(self, top: str) -> Iterator[str]:
-        """With those that a sparse checkout leaves out."""
+        """Yield the Python files below a folder, and also those that a sparse checkout leaves out."""
         yield from self.python_files(top)
-        yield from (path for path in self._files.left_out if path.endswith(".py") and is_within(path, top))
+        for path in self._files.left_out:
+            if path.endswith(".py") and is_within(path, top):
+                yield path
 
     def folders(self, top: str) -> Iterator[tuple[str, list[str]]]:
-        """Each with its Python files. Links to folders are not followed, so loops cannot arise."""
+        """Yield each folder from `top` down, with its Python files. Links are not followed, so loops cannot arise."""
         pending = [top]
         while pending:
-            files, folders = self.contents_of(folder := pending.pop())
-            yield folder, files
-            pending += reversed(folders)
+            folder = pending.pop()
+            contents = self.contents_of(folder)
+            yield folder, contents.files
+            pending += reversed(contents.folders)
 
-    def contents_of(self, folder: str) -> tuple[list[str], list[str]]:
-        """The Python files and the folders in it."""
-        if folder not in self.visited:
-            listing = self._files.listing(folder)
-            prefix = os.path.join(folder, "")
-            files = [prefix + name for name in sorted(listing.files) if name.endswith(".py")]
-            files = [path for path in files if path not in self._files.left_out]
-            below = () if "pyvenv.cfg" in listing.files else listing.folders - listing.special - _TOOL_FOLDERS
-            folders = [prefix + name for name in sorted(below)]
-            if ignored := self._ignored(folder, [*files, *(each + os.sep for each in folders)]):
-                tracked = self._tracked_in(folder)
-                files = [path for path in files if path not in ignored or path in tracked]
-                folders = [path for path in folders if path + os.sep not in ignored or path in tracked]
-                self._ignored_folders.update(path for path in folders if path + os.sep in ignored)
-            self.visited[folder] = files, folders
-        return self.visited[folder]
+    def contents_of(self, folder: str) -> Contents:
+        if folder not in self._contents:
+            self._contents[folder] = self._without_ignored(folder, self._list(folder))
+        return self._contents[folder]
+
+    def _list(self, folder: str) -> Contents:
+        listing = self._files.listing(folder)
+        prefix = os.path.join(folder, "")
+        files = [prefix + name for name in sorted(listing.files) if name.endswith(".py")]
+        files = [path for path in files if path not in self._files.left_out]
+        if _VIRTUAL_ENVIRONMENT_MARK in listing.files:
+            return Contents(files, [])
+        subfolders = listing.folders - listing.special - _TOOL_FOLDERS
+        return Contents(files, [prefix + name for name in sorted(subfolders)])
+
+    def _without_ignored(self, folder: str, contents: Contents) -> Contents:
+        ignored = self._ignored(folder, contents.files + [path + os.sep for path in contents.folders])
+        if not ignored:
+            return contents
+        tracked = self._tracked_in(folder)
+        files = [path for path in contents.files if path not in ignored or path in tracked]
+        folders = [path for path in contents.folders if path + os.sep not in ignored or path in tracked]
+        self._ignored_folders.update(path for path in folders if path + os.sep in ignored)
+        return Contents(files, folders)
 
     def links_in(self, folder: str) -> list[str]:
         """Return the links in a folder that lead to a folder, or that dangle and are named like one."""
         listing = self._files.listing(folder)
-        if not listing.special or "pyvenv.cfg" in listing.files:
+        if not listing.special or _VIRTUAL_ENVIRONMENT_MARK in listing.files:
             return []
         links = []
         for name in sorted(listing.special - _TOOL_FOLDERS):
@@ -75,34 +98,50 @@ class Walker:
         return path in tracked_files(self._repository_of(os.path.dirname(path)), self._files)
 
     def _repository_of(self, folder: str) -> str:
-        return next((each for each in ancestors(folder) if os.path.exists(os.path.join(each, ".git"))), self._root)
+        for candidate in ancestors(folder):
+            if os.path.exists(os.path.join(candidate, ".git")):
+                return candidate
+        return self._root
 
     def _ignored(self, folder: str, paths: list[str]) -> set[str]:
-        return set(paths) if folder in self._ignored_folders else _ignored_by(self._gitignores_at(folder), paths)
+        """Return those of the paths in a folder that git ignores."""
+        if folder in self._ignored_folders:
+            return set(paths)
+        return _ignored_by(self._gitignores_at(folder), paths)
 
     def _tracked_in(self, folder: str) -> set[str]:
-        """The Python files that the folder's repository tracks, and the folders above them."""
+        """Return the Python files that a folder's repository tracks, and the folders above them."""
         top = self._repository_of(folder)
         if top not in self._tracked:
-            files = {path for path in tracked_files(top, self._files) if path.endswith(".py")}
-            folders = {os.path.dirname(path) for path in files}
-            self._tracked[top] = files.union(*(ancestors(each, top) for each in folders))
+            tracked = {path for path in tracked_files(top, self._files) if path.endswith(".py")}
+            for parent in {os.path.dirname(path) for path in tracked}:
+                tracked.update(ancestors(parent, top))
+            self._tracked[top] = tracked
         return self._tracked[top]
 
     def _gitignores_at(self, folder: str) -> list[Patterns]:
-        """The patterns in force in a folder, outermost first."""
+        """Return the `.gitignore` files that are in force in a folder, outermost first."""
         if folder not in self._gitignores:
-            listing, above = self._files.listing(folder), os.path.dirname(folder)
-            is_top = folder in (self._root, above) or ".git" in listing.folders or ".git" in listing.files
-            found = [] if is_top else self._gitignores_at(above)
-            if above not in self.visited and _ignored_by(found, [folder + os.sep]):  # so it was asked for by name
-                found = []
+            listing = self._files.listing(folder)
+            gitignores = self._inherited_gitignores(folder)
             if ".gitignore" in listing.files and ".gitignore" not in listing.special:
-                found = [*found, Patterns(folder, self._lines(os.path.join(folder, ".gitignore")))]
-            self._gitignores[folder] = found
+                lines = self._read_lines(os.path.join(folder, ".gitignore"))
+                gitignores = [*gitignores, Patterns(folder, lines)]
+            self._gitignores[folder] = gitignores
         return self._gitignores[folder]
 
-    def _lines(self, path: str) -> list[str]:
+    def _inherited_gitignores(self, folder: str) -> list[Patterns]:
+        listing = self._files.listing(folder)
+        parent = os.path.dirname(folder)
+        if folder in (self._root, parent) or ".git" in listing.folders or ".git" in listing.files:
+            return []
+        gitignores = self._gitignores_at(parent)
+        was_asked_for_by_name = parent not in self._contents
+        if was_asked_for_by_name and _ignored_by(gitignores, [folder + os.sep]):
+            return []
+        return gitignores
+
+    def _read_lines(self, path: str) -> list[str]:
         try:
             text = os.fsdecode(self._files.read(path).removeprefix(codecs.BOM_UTF8))
         except Unreadable:  # then more files are checked, not fewer
@@ -111,5 +150,7 @@ class Walker:
 
 
 def _ignored_by(gitignores: list[Patterns], paths: list[str]) -> set[str]:
-    found = {path: match for patterns in gitignores for path, match in patterns.matches(paths).items()}
-    return {path for path, match in found.items() if match.ignores}
+    last_matches = {}
+    for patterns in gitignores:
+        last_matches.update(patterns.matches(paths))
+    return {path for path, match in last_matches.items() if match.ignores}

@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 import contextlib
-import itertools
 import os
 import shutil
 import tempfile
@@ -18,7 +17,7 @@ Changes = Mapping[str, tuple[bytes, bytes]]  # each file's content before and af
 
 
 def write_changes(changes: Changes) -> None:
-    """Nothing is written unless every file looks writable. An error says which files were."""
+    """Write each file's new content. Nothing is written unless every file is unchanged and looks writable."""
     written: list[str] = []
     try:
         for path, (before, _) in changes.items():
@@ -30,8 +29,10 @@ def write_changes(changes: Changes) -> None:
             _write(os.path.realpath(path), before, after)
             written.append(relative(path))
     except (OSError, Unreadable) as error:
-        done = f"Already fixed: {listing(written, most=len(written))}" if written else "No file was changed"
-        raise LintError(f"cannot fix {relative(path)}: {error}. {done}.") from None
+        progress = "No file was changed"
+        if written:
+            progress = f"Already fixed: {listing(written, most=len(written))}"
+        raise LintError(f"cannot fix {relative(path)}: {error}. {progress}.") from None
 
 
 def write_new_files(stem: str, texts: Mapping[str, str], taken: Container[str] = ()) -> str:
@@ -40,20 +41,20 @@ def write_new_files(stem: str, texts: Mapping[str, str], taken: Container[str] =
     If one of the names is that of a link, or of a file that says something else, the stem gets a number.
     """
     contents = {suffix: text.encode() for suffix, text in texts.items()}
-    stems = itertools.chain([stem], (f"{stem}-{number}" for number in itertools.count(2)))
-    free = next(
-        each
-        for each in stems
-        if each not in taken and all(_is_free_for(each + suffix, data) for suffix, data in contents.items())
-    )
+    free_stem = stem
+    number = 1
+    while free_stem in taken or not all(_is_free_for(free_stem + suffix, data) for suffix, data in contents.items()):
+        number += 1
+        free_stem = f"{stem}-{number}"
     for suffix, data in contents.items():
-        if not os.path.lexists(free + suffix):
-            with open(free + suffix, "xb") as file:
+        if not os.path.lexists(free_stem + suffix):
+            with open(free_stem + suffix, "xb") as file:
                 file.write(data)
-    return free
+    return free_stem
 
 
 def _is_free_for(path: str, data: bytes) -> bool:
+    """Tell whether a path is unused, or is a regular file that has this content already."""
     if not os.path.lexists(path):
         return True
     try:
@@ -63,7 +64,7 @@ def _is_free_for(path: str, data: bytes) -> bool:
 
 
 def _write(path: str, before: bytes, after: bytes) -> None:
-    """Atomically, unless a new file would lose the old one's hard links or owner."""
+    """Write a file atomically, unless a new file would lose the old one's hard links or owner."""
     if os.stat(path).st_nlink == 1:
         with contextlib.suppress(PermissionError):
             return _replace(path, after)
@@ -81,6 +82,7 @@ def _overwrite(path: str, data: bytes) -> None:
 
 
 def _replace(path: str, data: bytes) -> None:
+    """Put a new file with the same owner and mode in the place of the old one."""
     descriptor, temporary = tempfile.mkstemp(prefix=".no-grad-lint-", dir=os.path.dirname(path))
     try:
         with os.fdopen(descriptor, "wb") as file:

@@ -4,97 +4,116 @@ from __future__ import annotations
 
 import os
 from collections import Counter
-from collections.abc import Callable, Collection, Iterable, Sequence
+from collections.abc import Callable, Collection, Iterable, Iterator, Sequence
 from dataclasses import dataclass
-from typing import TYPE_CHECKING, Any
 
-from no_grad_lint.analysis.triage.files import Interest, Triage
+from no_grad_lint.analysis.triage.files import Triage
+from no_grad_lint.analysis.triage.scan import Interest, Scanner
 from no_grad_lint.model.facts import FileFacts, Remark, Span
 from no_grad_lint.model.naming import PytestNames
 from no_grad_lint.model.progress import Progress, no_progress
 from no_grad_lint.project.config import Config
-from no_grad_lint.project.policy import Choice, Options, Policies, Policy
+from no_grad_lint.project.policy import Options, Policies, Policy
 from no_grad_lint.project.whitelists import FILE_NAME, Whitelist
-from no_grad_lint.source.files import FileSystem, is_within, relative
-from no_grad_lint.source.journal import Journal
-from no_grad_lint.survey.cache import codec
-from no_grad_lint.survey.cache.store import Cache
+from no_grad_lint.source.files import FileSystem
+from no_grad_lint.survey.cache.journal import JournaledFileSystem
+from no_grad_lint.survey.cache.run import RunCache
 from no_grad_lint.survey.discovery import Discovered, discover
 from no_grad_lint.survey.harness_imports import HarnessImports, ImportedWhitelist
 from no_grad_lint.survey.job import Job, JobResult, Settings
+from no_grad_lint.survey.pool import Pool
 
-if TYPE_CHECKING:
-    from no_grad_lint.survey.pool import Pool
-
-
-_WORTH_STORING = 20  # new stamps; fewer files are hashed sooner than all the stamps are written
+_MAX_DEFAULT_JOBS = 8
 
 
 @dataclass(frozen=True)
 class Survey:
+    """The files that were found, and the facts of those that matter."""
+
     found: Discovered
-    facts: dict[str, FileFacts]  # of the files that matter, in the order of their paths
+    facts: dict[str, FileFacts]  # in the order of their paths
     files: FileSystem
 
     def policy(self, path: str) -> Policy:
-        return self.found.files.get(path) or self.found.unlistable[path][0]
+        """Return the policy of a file, or of a folder that could not be listed."""
+        return self.found.files.get(path) or self.found.unlistable[path].policy
 
     @property
     def whitelists(self) -> list[Whitelist]:
-        """The one that governs the most files comes first. A guess, or the bundled one, gives way to those in use."""
-        policies = [policy for policy, _ in Counter(self.found.files.values()).most_common()] or self.found.policies
+        """Return the whitelists in effect, starting with the one that governs the most files.
+
+        The bundled whitelist, or one that was only guessed, is left out unless it judged a file or is the only one.
+        """
+        by_use = Counter(self.found.files.values()).most_common()
+        policies = [policy for policy, _ in by_use] or self.found.policies
         in_use = set(map(self.policy, self.facts))
-        policies = [
-            each for each in policies if each in in_use or (each.choice.path and each.choice.is_tied)
-        ] or policies
-        return list({policy.whitelist.path: policy.whitelist for policy in policies}.values())
+        certain = [policy for policy in policies if policy in in_use or (policy.choice.path and policy.choice.is_tied)]
+        by_path = {policy.whitelist.path: policy.whitelist for policy in certain or policies}
+        return list(by_path.values())
 
 
 def survey(paths: Sequence[str], options: Options, interest: Interest, progress: Progress = no_progress) -> Survey:
+    """Find the files under some paths, and get the facts of those that are of interest."""
     surveyor = Surveyor(options)
     found = surveyor.discover(paths)
     return surveyor.gather(found, found.files, interest, progress)
 
 
 class Surveyor:
-    """One view of the file system. Facts that it has got once it keeps."""
+    """Surveys one view of the file system, which is the disk unless `files` is given. It keeps the facts it has got.
+
+    `adjust` may change the config that is found for a folder.
+    """
 
     def __init__(
         self, options: Options, adjust: Callable[[str, Config], Config] | None = None, files: FileSystem | None = None
     ) -> None:
         self._options = options
-        self.files = files or FileSystem(options.overlay)
-        self._cache = Cache(options.cache_dir) if options.use_cache else None
-        if self._cache and files is None:
-            self.files.journal = Journal()
-        self.policies = Policies(options, self.files, adjust, self._cache)
+        self._cache: RunCache | None = None
+        if options.use_cache:
+            self.files = files or JournaledFileSystem(options.overlay)
+            self._cache = RunCache(options.cache_dir, self.files)
+            self.policies = Policies(options, self.files, adjust, self._cache.store)
+        else:
+            self.files = files or FileSystem(options.overlay)
+            self.policies = Policies(options, self.files, adjust)
         self._triages: dict[Settings, Triage] = {}
         self._harness_imports: dict[Settings, HarnessImports] = {}
-        self._trusted: dict[str, dict[str, Any]] = {}  # by root, as the cache has them
         self._facts: dict[Job, FileFacts] = {}
 
     def discover(self, paths: Sequence[str], *, literally: bool = False) -> Discovered:
+        """Expand paths into files. Unless they are taken `literally`, a whitelist brings the tests that it judges."""
         if not literally:
-            paths = [governed for path in paths for governed in (path, *self._tests_importing(path))]
-        return discover(paths, self._options, self.files, self.policies, literally)
+            paths = [expanded for path in paths for expanded in (path, *self._tests_importing(path))]
+        return discover(paths, self._options, self.files, self.policies, literally=literally)
 
-    def _tests_importing(self, given: str) -> list[str]:
-        """If a path is that of a whitelist, return the tests that pass sets and whose harness imports it."""
+    def _tests_importing(self, given: str) -> Iterator[str]:
+        """If a path is that of a whitelist, yield the tests that pass sets and whose harness imports it."""
         path = os.path.abspath(given)
         if os.path.basename(path) != FILE_NAME or not self.files.is_file(path):
-            return []
+            return
         policy = self.policies.at(os.path.dirname(path))
         triage = self.triage(policy)
-        return [
-            test
-            for test in triage.resolver.walker.python_files(policy.project.root)
-            if self.files.is_file(test) and triage.matters(test, Interest.SETS)
-            if any(imported.path == path for imported in self.imported_whitelists(test, policy))
-        ]
+        for test in triage.resolver.walker.python_files(policy.project.root):
+            if not (self.files.is_file(test) and triage.matters(test, Interest.SETS)):
+                continue
+            if any(imported.path == path for imported in self.imported_whitelists(test, policy)):
+                yield test
 
     def imported_whitelists(self, test: str, policy: Policy) -> list[ImportedWhitelist]:
-        """Return those of a test's harnesses, given its folder's policy; none if a flag or the config names one."""
-        return [] if policy.config.whitelist else self._imports_of_harnesses(policy).whitelists(test)
+        """Return the whitelists that a test's harnesses import; none if a flag or the config names the whitelist."""
+        if policy.config.whitelist:
+            return []
+        return self._imports_of_harnesses(policy).whitelists(test)
+
+    def policy_of(self, test: str, folder_policy: Policy) -> Policy:
+        """Return a test's own policy, in which the whitelist that its harness imports goes before its folder's."""
+        project = folder_policy.project
+        folder = os.path.dirname(test)
+        choice = self.policies.policy(project, folder).choice
+        if not folder_policy.config.whitelist:
+            choice = self._imports_of_harnesses(folder_policy).choose_whitelist(test, choice)
+        return self.policies.with_choice(project, folder, choice)
 
     def _imports_of_harnesses(self, policy: Policy) -> HarnessImports:
         settings = _triage_settings(policy)
@@ -102,154 +121,91 @@ class Surveyor:
             self._harness_imports[settings] = HarnessImports(self.triage(policy), settings.harness_classes)
         return self._harness_imports[settings]
 
-    def policy_of(self, test: str, policy: Policy) -> Policy:
-        """Return the policy of a test, given its folder's. The whitelist that its harness imports comes first."""
-        imported = self.imported_whitelists(test, policy)
-        folder = os.path.dirname(test)
-        by_search = self.policies.policy(policy.project, folder).choice
-        rivals = {each.path for each in imported}
-        if by_search.path and by_search.is_tied:
-            rivals.add(by_search.path)
-        likely = [each.path for each in imported if each.odds == "likely"]
-        if likely:
-            choice = Choice(likely[0], True, frozenset(likely) - {likely[0]}, frozenset(rivals) - {likely[0]})
-        elif not policy.config.whitelist and self._imports_of_harnesses(policy).has_lists_in_its_harness(test):
-            choice = by_search._replace(is_tied=False)  # a whitelist is read only from a file of its own
-        else:
-            choice = by_search._replace(rivals=frozenset(rivals) - {by_search.path})
-        return self.policies.with_choice(policy.project, folder, choice)
-
     def triage(self, policy: Policy) -> Triage:
-        return self._triage(_triage_settings(policy))
+        return self._triage_for(_triage_settings(policy))
 
-    def _triage(self, settings: Settings) -> Triage:
+    def _triage_for(self, settings: Settings) -> Triage:
         if settings not in self._triages:
-            known = (self._cache.get(_scan_key(settings)) or {}) if self._cache else None
-            if self._cache and self.files.journal:
-                self._trusted[settings.root] = self._cache.get(("stamps", settings.root)) or {}
-                self.files.trusted |= self._trusted[settings.root]
-            self._triages[settings] = Triage(settings.resolver(self.files), settings.whitelist_modules, known)
+            scanner = self._cache.scanner(settings) if self._cache else Scanner(self.files, settings.whitelist_modules)
+            self._triages[settings] = Triage(settings.resolver(self.files), scanner)
         return self._triages[settings]
 
     def gather(
         self, found: Discovered, paths: Collection[str], interest: Interest, progress: Progress = no_progress
     ) -> Survey:
         """Get the facts of those of `paths` that are of interest, and settle their policies in `found`."""
-        wanted: list[Job] = []
+        jobs: list[Job] = []
         done = 0
-        pool: Pool | None = None
-        triages = {policy: self.triage(policy) for policy in set(found.files.values())}
 
-        def keep(outcomes: Iterable[tuple[Job, JobResult]]) -> None:
+        def keep(results: Iterable[tuple[Job, JobResult]]) -> None:
             nonlocal done
-            for job, outcome in outcomes:
-                self._keep(job, outcome)
+            for job, result in results:
+                self._keep(job, result)
                 done += 1
-                progress(done, len(wanted))
+                progress(done, len(jobs))
 
+        pool = Pool(self._options.jobs or default_jobs(), self.files)
         try:
-            for path in sorted(paths, key=self.files.is_trusted):  # a worker can start while the rest is recalled
-                policy = found.files[path]
-                if not triages[policy].matters(path, interest):
-                    continue
-                found.files[path] = policy = self.policy_of(path, policy)
-                job = Job(path, _settings(policy), interest is not Interest.SETS)
-                if (thorough := job._replace(is_thorough=True)) in self._facts:
-                    job = thorough
-                wanted.append(job)
+            for job in self._jobs(found, paths, interest):
+                jobs.append(job)
                 if job in self._facts or self._recall(job):
                     done += 1
                 else:
-                    pool = pool or self._new_pool()
-                    keep(pool.submit(job, self.files.size(path)))
-            keep(pool.drain() if pool else ())
+                    keep(pool.submit(job, self._triage_of(job).size_of(job.path)))
+            keep(pool.drain())
         finally:
-            if pool:
-                pool.close()
-        self._save_scans()
-        facts = {job.path: self._facts[job] for job in wanted}
-        for folder, (_, why) in found.unlistable.items():
-            facts[folder] = FileFacts(unreadable=(Remark(Span(folder), why),))
+            pool.close()
+        if self._cache:
+            self._cache.save()
+
+        facts = {job.path: self._facts[job] for job in jobs}
+        for folder, unlistable in found.unlistable.items():
+            facts[folder] = FileFacts(unreadable=(Remark(Span(folder), unlistable.reason),))
         return Survey(found, dict(sorted(facts.items())), self.files)
 
-    def _new_pool(self) -> Pool:
-        from no_grad_lint.survey.pool import Pool
+    def _jobs(self, found: Discovered, paths: Collection[str], interest: Interest) -> Iterator[Job]:
+        """Yield a job for each file of interest as soon as triage has chosen it, so that the workers start early."""
+        triages = {policy: self.triage(policy) for policy in set(found.files.values())}
+        if self._cache:
+            paths = self._cache.changed_first(paths)
+        for path in paths:
+            policy = found.files[path]
+            if not triages[policy].matters(path, interest):
+                continue
+            policy = found.files[path] = self.policy_of(path, policy)
+            settings = _triage_settings(policy)._replace(pytest_names=policy.pytest_names)
+            thorough_job = Job(path, settings, is_thorough=True)
+            if interest is not Interest.SETS or thorough_job in self._facts:
+                yield thorough_job
+            else:
+                yield Job(path, settings, is_thorough=False)
 
-        return Pool(self._options.jobs or default_jobs(), self.files)
+    def _triage_of(self, job: Job) -> Triage:
+        return self._triage_for(job.settings._replace(pytest_names=PytestNames()))
 
     def _recall(self, job: Job) -> bool:
-        """Take a file's facts from the cache, if they are current."""
-        entry = self._cache and self._cache.get(_facts_key(job, self.files.digest(job.path)))
-        if not entry:
+        """Take a file's facts from the cache, and tell whether it had current ones."""
+        if self._cache is None:
             return False
-        root = job.settings.root
-        facts = codec.decode(entry["facts"], root)
-        if not self._are_current(
-            job, facts, {os.path.normpath(os.path.join(root, path)): was for path, was in entry["read"]}
-        ):
+        facts = self._cache.recall_facts(job, self._triage_of(job).resolver)
+        if facts is None:
             return False
         self._facts[job] = facts
         return True
 
-    def _are_current(self, job: Job, facts: FileFacts, digests: dict[str, str]) -> bool:
-        """Whether all that was read for them is unchanged, and their imports lead where they did."""
-        find = self._triage(job.settings._replace(pytest_names=PytestNames())).resolver.find
-        return all(self.files.digest(path) == was for path, was in digests.items()) and all(
-            find(each.module, each.importer) == each.path for each in facts.imports
-        )
-
-    def _keep(self, job: Job, outcome: JobResult) -> None:
-        self._facts[job], digests = outcome
-        if self.files.journal and not (digests and self._are_current(job, outcome.facts, digests)):
-            self.files.journal.is_whole = False
-        if self._cache and digests and job.path in digests:
-            root = job.settings.root
-            read = [(relative(path, root), digest) for path, digest in digests.items()]
-            self._cache.put(
-                _facts_key(job, digests[job.path]), {"read": read, "facts": codec.encode(outcome.facts, root)}
-            )
-
-    def _save_scans(self) -> None:
-        if self._cache is None:
-            return
-        for settings, triage in self._triages.items():
-            if scans := triage.scans_to_keep():
-                self._cache.put(_scan_key(settings), scans)
-        for root, stored in self._trusted.items():
-            news = {path: each for path, each in self.files.trusted.items() if stored.get(path) is not each}
-            if len(news := {path: each for path, each in news.items() if is_within(path, root)}) >= _WORTH_STORING:
-                stored |= news
-                self._cache.put(("stamps", root), stored)
+    def _keep(self, job: Job, result: JobResult) -> None:
+        self._facts[job] = result.facts
+        if self._cache:
+            self._cache.keep_facts(job, result, self._triage_of(job).resolver)
 
 
 def default_jobs() -> int:
+    """Return how many workers to use if the user does not say."""
     cores = len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count()
-    return min(cores or 1, 8)
+    return min(cores or 1, _MAX_DEFAULT_JOBS)
 
 
 def _triage_settings(policy: Policy) -> Settings:
+    """Return a policy's settings without pytest's, which triage does not depend on."""
     config = policy.config
     return Settings(policy.project.root, config.import_roots, config.harness_classes, policy.whitelist_modules)
-
-
-def _settings(policy: Policy) -> Settings:
-    return _triage_settings(policy)._replace(pytest_names=policy.pytest_names)
-
-
-def _facts_key(job: Job, content: str) -> object:
-    settings = job.settings
-    roots = [relative(folder, settings.root) for folder in settings.import_roots]
-    return (
-        "facts",
-        relative(job.path, settings.root),
-        content,
-        job.is_thorough,
-        roots,
-        settings.harness_classes,
-        settings.whitelist_modules,
-        settings.pytest_names,
-    )
-
-
-def _scan_key(settings: Settings) -> object:
-    return "scans", settings.whitelist_modules

@@ -1,4 +1,4 @@
-"""What passes between the parent process and a worker."""
+"""The messages that pass between the parent process and a worker."""
 
 from __future__ import annotations
 
@@ -12,7 +12,7 @@ from no_grad_lint.source.imports import Resolver
 
 
 class Settings(NamedTuple):
-    """All that facts depend on besides files."""
+    """Everything that a file's facts depend on, besides the contents of files."""
 
     root: str
     import_roots: tuple[str, ...]
@@ -25,15 +25,20 @@ class Settings(NamedTuple):
 
 
 class Job(NamedTuple):
+    """A file for a worker to analyze."""
+
     path: str
     settings: Settings
     is_thorough: bool  # whether facts beyond those that the rules need are wanted
 
 
 class JobResult(NamedTuple):
+    """A file's facts, and the digests of the files that were read for them."""
+
     facts: FileFacts
-    digests: dict[str, str] | None  # of the files as they were read; None if the facts are not to be cached
+    digests: dict[str, str] | None  # None if the analysis broke off, so that the facts must not be cached
 
 
 def failure(path: str, reason: str) -> JobResult:
+    """Return the result of a job that broke off."""
     return JobResult(FileFacts(unreadable=(Remark(Span(path), reason),)), None)

@@ -1,6 +1,6 @@
-"""Hands files to worker processes, one at a time, so that a worker's death names its file.
+"""Hands files to worker processes, one at a time, so that a worker's death can be blamed on its file.
 
-The standard pools either hang then, or fail every job in flight.
+The standard library's pools either hang when a worker dies, or fail every job in flight.
 """
 
 from __future__ import annotations
@@ -8,7 +8,7 @@ from __future__ import annotations
 import multiprocessing
 import signal
 import sys
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterator
 from heapq import heappop, heappush
 from multiprocessing.connection import Connection, wait
 from multiprocessing.process import BaseProcess
@@ -19,81 +19,95 @@ from no_grad_lint.survey.job import Job, JobResult, failure
 from no_grad_lint.survey.worker import serve
 
 _CONTEXT = multiprocessing.get_context("fork") if sys.platform == "linux" else multiprocessing.get_context("spawn")
-_BACKLOG_PER_WORKER = 4  # a new worker has to import libcst, which takes as long as several files
+_BACKLOG_PER_WORKER = 4  # a new worker has to import libcst, which takes as long as several files do
 
 
 class Pool:
-    def __init__(self, size: int, files: FileSystem) -> None:
-        self._size, self._files = size, files
-        self._processes: dict[Connection, BaseProcess] = {}
-        self._busy: dict[Connection, Job] = {}
-        self._queue: list[tuple[int, Job]] = []  # a heap, so that a large file is not left for the end
+    """Up to `size` workers, which are started as the jobs pile up. Each is known by its end of a pipe."""
 
-    def submit(self, job: Job, size: int) -> Iterator[tuple[Job, JobResult]]:
-        """Queue a job, and give the outcomes that are ready."""
-        heappush(self._queue, (-size, job))
-        return self._exchange(timeout=0)
+    def __init__(self, size: int, files: FileSystem) -> None:
+        self._size = size
+        self._files = files
+        self._processes: dict[Connection, BaseProcess] = {}
+        self._running: dict[Connection, Job] = {}
+        self._queue: list[tuple[int, Job]] = []  # a heap with the largest file first, so that none is left for the end
+
+    def submit(self, job: Job, file_size: int) -> list[tuple[Job, JobResult]]:
+        """Queue a job, and return the results that are ready by now."""
+        heappush(self._queue, (-file_size, job))
+        return self._collect(timeout=0)
 
     def drain(self) -> Iterator[tuple[Job, JobResult]]:
-        while self._queue or self._busy:
-            yield from self._exchange(timeout=None)
+        """Yield the results of all the jobs that remain."""
+        while self._queue or self._running:
+            yield from self._collect(timeout=None)
 
     def close(self) -> None:
         for connection in list(self._processes):
-            self._bury(connection)
+            self._stop_worker(connection)
 
-    def _exchange(self, timeout: float | None) -> Iterator[tuple[Job, JobResult]]:
+    def _collect(self, timeout: float | None) -> list[tuple[Job, JobResult]]:
+        """Wait for results, and keep the workers busy before and after."""
         self._dispatch()
-        done = []
-        ready = wait(list(self._busy), timeout) if self._busy else []
-        for connection in [each for each in self._busy if each in ready]:
-            job = self._busy.pop(connection)
-            try:
-                answer = connection.recv()
-                if isinstance(answer, LintError):
-                    raise answer
-                done.append((job, answer))
-            except (EOFError, OSError):
-                done.append((job, failure(job.path, f"it kills the parser's process ({self._bury(connection)})")))
+        if not self._running:
+            return []
+        ready = wait(list(self._running), timeout)
+        results = [self._receive(connection) for connection in list(self._running) if connection in ready]
         self._dispatch()
-        return iter(done)
+        return results
+
+    def _receive(self, connection: Connection) -> tuple[Job, JobResult]:
+        job = self._running.pop(connection)
+        try:
+            result = connection.recv()
+        except (EOFError, OSError):
+            cause = self._stop_worker(connection)
+            return job, failure(job.path, f"it kills the parser's process ({cause})")
+        if isinstance(result, LintError):
+            raise result
+        return job, result
 
     def _dispatch(self) -> None:
+        """Hand queued jobs to workers until none is free."""
         while self._queue:
-            idle = next((each for each in self._processes if each not in self._busy), None)
-            if idle is None:
-                running = len(self._processes)
-                if running >= self._size or len(self._queue) <= running * _BACKLOG_PER_WORKER:
-                    return
-                idle = self._start()
+            connection = self._free_worker()
+            if connection is None:
+                return
+            _, job = self._queue[0]
             try:
-                idle.send(self._queue[0][1])
-            except OSError:  # killed between two jobs
-                self._bury(idle)
+                connection.send(job)
+            except OSError:  # it was killed between two jobs
+                self._stop_worker(connection)
             else:
-                self._busy[idle] = heappop(self._queue)[1]
+                heappop(self._queue)
+                self._running[connection] = job
 
-    def _start(self) -> Connection:
-        connection, process = _new_worker(self._processes, self._files)
-        self._processes[connection] = process
-        return connection
+    def _free_worker(self) -> Connection | None:
+        """Return an idle worker, or a new one if the backlog is worth it."""
+        for connection in self._processes:
+            if connection not in self._running:
+                return connection
+        workers = len(self._processes)
+        if workers < self._size and len(self._queue) > workers * _BACKLOG_PER_WORKER:
+            return self._start_worker()
+        return None
 
-    def _bury(self, connection: Connection) -> str:
-        """End a worker, and say how it ended."""
-        status = _end(connection, self._processes.pop(connection))
-        return f"exit status {status}" if status >= 0 else signal.strsignal(-status) or f"signal {-status}"
+    def _start_worker(self) -> Connection:
+        parent_end, worker_end = _CONTEXT.Pipe()
+        inherited = [parent_end, *self._processes]
+        process = _CONTEXT.Process(target=serve, args=(worker_end, inherited, self._files), daemon=True)
+        process.start()
+        worker_end.close()
+        self._processes[parent_end] = process
+        return parent_end
 
-
-def _new_worker(others: Iterable[Connection], files: FileSystem) -> tuple[Connection, BaseProcess]:
-    ours, theirs = _CONTEXT.Pipe()
-    process = _CONTEXT.Process(target=serve, args=(theirs, [ours, *others], files), daemon=True)
-    process.start()
-    theirs.close()
-    return ours, process
-
-
-def _end(connection: Connection, process: BaseProcess) -> int:
-    process.kill()
-    process.join()
-    connection.close()
-    return process.exitcode or 0
+    def _stop_worker(self, connection: Connection) -> str:
+        """End a worker, and return how it ended: its exit status, or the signal that killed it."""
+        process = self._processes.pop(connection)
+        process.kill()
+        process.join()
+        connection.close()
+        status = process.exitcode or 0
+        if status >= 0:
+            return f"exit status {status}"
+        return signal.strsignal(-status) or f"signal {-status}"

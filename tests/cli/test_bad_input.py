@@ -33,9 +33,12 @@ def capped(project):
         "tabs": ("test_a.py", VIOLATION.replace("    ", "\t").encode()),
         "gbk": (
             "test_a.py",
-            CHINESE.replace("import paddle", "# 编码 coding: gbk").replace("import numpy as np", "#").encode("gbk"),
+            CHINESE.replace("import paddle", "# coding: gbk").replace("import numpy as np", "#").encode("gbk"),
         ),
-        "latin-1": ("test_a.py", VIOLATION.replace("import numpy as np", "# coding: latin-1 é").encode("latin-1")),
+        "latin-1": (
+            "test_a.py",
+            (VIOLATION.replace("import numpy as np", "# coding: latin-1") + "# é").encode("latin-1"),
+        ),
         "chinese": ("算子 测试/test 一.py", CHINESE.encode()),
         "python 3.14": ("test_a.py", VIOLATION + "type A[T = int] = T\nx = t'{A!r}'\ntry: pass\nexcept A, B: pass\n"),
         "2,900 strings": ("test_a.py", VIOLATION + "x = (" + "'a' " * 2900 + ")"),
@@ -55,6 +58,7 @@ UNREADABLE = {
     "not valid utf-8": CHINESE.encode("gbk"),
     "UTF-16": VIOLATION.encode("utf-16"),
     "coding line": "# coding: klingon\n" + VIOLATION,
+    "first two lines must be valid utf-8": f"# 编码 coding: gbk\n{VIOLATION}".encode("gbk"),
     "size limit": VIOLATION + "#" * 2_100_000,
     "nested past the limit": VIOLATION + "x = " + "(" * 5000 + ")" * 5000,
     "adjacent string literals past libcst's limit of 3,000": VIOLATION + "x = (" + "'a' " * 3500 + ")",

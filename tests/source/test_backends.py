@@ -3,7 +3,7 @@
 import pytest
 
 from no_grad_lint.source.files import FileSystem
-from no_grad_lint.source.imports import path_edits
+from no_grad_lint.source.path_edits import path_edits
 from no_grad_lint.survey.job import Settings
 
 

@@ -12,10 +12,11 @@ from no_grad_lint.analysis.interpreter.assembly import HANDLERS
 from no_grad_lint.analysis.lowered import form
 from no_grad_lint.analysis.lowered.bodies import module_body
 from no_grad_lint.analysis.lowered.statements import Lowering
-from no_grad_lint.analysis.triage.calls import might_pass_a_set, outside_the_table
+from no_grad_lint.analysis.triage.calls import might_pass_a_set, without_modelled_checks
 from no_grad_lint.analysis.triage.imports import imported_modules
+from no_grad_lint.source.lexing import code_of
 from no_grad_lint.source.skeleton import skeleton_of
-from no_grad_lint.source.text import Unreadable, code_of
+from no_grad_lint.source.text import Unreadable
 
 SAMPLES = [*sorted(FIXTURES.glob("executable/*.py")), ROOT / "no_grad_lint/analysis/interpreter/statements.py"]
 
@@ -138,8 +139,8 @@ def test_paddles_own_package_is_not_evaluated_around_its_tests(project):
 def test_a_comment_does_not_end_a_method_of_the_table():
     method = "    def check_grad(self, a, b, c):\n# at the margin\n        self.check_grad_with_place(p, a, b, c)\n"
     helper = "    def check_half(self):\n        self.check_grad(['X'], 'Out', {'Y'})\n"
-    assert not might_pass_a_set(outside_the_table(f"import os\nclass OpTest:\n{method}".encode()).encode())
-    assert might_pass_a_set(outside_the_table(f"import os\nclass OpTest:\n{method}{helper}".encode()).encode())
+    assert not might_pass_a_set(without_modelled_checks(f"import os\nclass OpTest:\n{method}".encode()).encode())
+    assert might_pass_a_set(without_modelled_checks(f"import os\nclass OpTest:\n{method}{helper}".encode()).encode())
 
 
 def test_statements_that_differ_in_their_words_share_a_parse_and_keep_their_own():
@@ -176,8 +177,14 @@ def test_a_skeleton_with_its_words_is_the_statement(code):
 
 
 def test_a_number_may_touch_a_keyword(project):
-    project.write({"test_a.py": op_test('self.check_grad(["X"], "Out", {"Y"}if(1if 0else.5) == 0.5else None)')})
+    project.write({"test_a.py": op_test('self.check_grad(["X"], "Out", {"Y"}if(1if 0else 5) == 5else None)')})
     assert project.codes(".") == ["NG001"]
+
+
+def test_valid_python_that_libcst_rejects_is_reported_as_such(project):
+    (finding,) = project.write({"test_a.py": op_test("size = 1 if 0 else.5", EXCLUDES_Y)}).findings(".")
+    assert finding["code"] == "NG009"
+    assert "libcst rejects its syntax: Must have at least one space after 'else'" in finding["message"]
 
 
 @pytest.mark.parametrize(

@@ -8,7 +8,8 @@ import time
 import pytest
 from conftest import EXCLUDES_Y, HEADER, WHITELIST, op_test, whitelist
 
-from no_grad_lint.analysis.triage.files import Interest, Triage
+from no_grad_lint.analysis.triage.files import Triage
+from no_grad_lint.analysis.triage.scan import Interest, Scanner
 from no_grad_lint.source.files import FileSystem
 from no_grad_lint.survey.job import Settings
 
@@ -26,7 +27,7 @@ def ops(project):
 def test_an_unchanged_tree_is_not_parsed_again(project, monkeypatch):
     project.write({"tests/test_a.py": op_test(EXCLUDES_Y)})
     assert ops(project) == ["lerp"]
-    monkeypatch.setattr("no_grad_lint.survey.pool.Pool", None)
+    monkeypatch.setattr("no_grad_lint.survey.pool.Pool.submit", None)
     assert ops(project) == ["lerp"]
     assert ops(project.write({WHITELIST: whitelist(["lerp"])})) == []
     script = (
@@ -154,7 +155,9 @@ def test_triage_follows_what_runs_before_a_test(project, name):
 
     def matters():
         resolver = Settings(str(project.path), (), (), ()).resolver(FileSystem())
-        return Triage(resolver, ()).matters(str(project.path / "tests/test_a.py"), Interest.SETS)
+        return Triage(resolver, Scanner(resolver.files, ())).matters(
+            str(project.path / "tests/test_a.py"), Interest.SETS
+        )
 
     assert not matters()
     project.write({name: "import helper"})
@@ -165,6 +168,7 @@ def test_triage_follows_what_runs_before_a_test(project, name):
 def test_a_helper_that_loads_code_draws_in_only_the_importers_that_set_an_op(project, body, matters):
     helper = "import runpy\ndef load(path): return runpy.run_path(path)\nclass TestBase: pass\n"
     project.write({"helper.py": helper, "test_a.py": f"from helper import TestBase\nclass TestA(TestBase): {body}\n"})
-    triage = Triage(Settings(str(project.path), (), (), ()).resolver(FileSystem()), ())
+    resolver = Settings(str(project.path), (), (), ()).resolver(FileSystem())
+    triage = Triage(resolver, Scanner(resolver.files, ()))
     assert triage.matters(str(project.path / "helper.py"), Interest.SETS)
     assert triage.matters(str(project.path / "test_a.py"), Interest.SETS) is matters

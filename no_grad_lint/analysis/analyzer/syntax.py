@@ -12,7 +12,8 @@ from no_grad_lint.analysis.lowered.form import Body, Define, DefineClass, Placed
 from no_grad_lint.analysis.triage.calls import text_might_pass_a_set
 from no_grad_lint.model.facts import IgnoreComment, Span
 from no_grad_lint.paddle.harness import CHECKS
-from no_grad_lint.source.text import COMMENT_OR_STRING, decode, split_lines
+from no_grad_lint.source.lexing import COMMENT_OR_STRING
+from no_grad_lint.source.text import decode, split_lines
 
 _DIRECTIVE = re.compile(r"#\s*no-grad-lint\s*:\s*(?:ignore\s*\[([^\]]*)\]|[^#]*)")
 

@@ -1,4 +1,4 @@
-"""What a body may call, read and write, for when it is not evaluated. In doubt, it may."""
+"""Tells what a body may call, read and write, for when it is not evaluated. In doubt, it may."""
 
 from __future__ import annotations
 
@@ -9,29 +9,49 @@ from no_grad_lint.analysis.lowered import form
 from no_grad_lint.analysis.lowered.flows import Flows, assignments
 from no_grad_lint.analysis.lowered.form import Attribute, Block, Name, Node, descend
 
-_REFLECTIVE = frozenset(
+_REFLECTIVE_ATTRIBUTES = frozenset(
     {"__bases__", "__closure__", "__dict__", "__getattribute__", "__globals__", "__mro__", "__setattr__"}
     | {"__subclasses__"}
 )
-_ASSIGNING = frozenset({form.Assign, form.Update, form.Walrus, form.Loop, form.With, form.Handler})
+_ASSIGNING_NODES = frozenset({form.Assign, form.Update, form.Walrus, form.Loop, form.With, form.Handler})
 
 
 class Effects:
-    """Nested definitions count as part of the body."""
+    """A summary of a body. The definitions nested in it count as part of it."""
 
     def __init__(self, statements: Block) -> None:
-        self.nodes = nodes = list(_with_nested(statements))
-        self.kinds = set(map(type, nodes))
-        self.reads = {node.name for node in nodes if type(node) is Name}  # variables
-        self.attributes = {node.name for node in nodes if type(node) is Attribute}  # that it reads or calls
-        self.strings = {node.value for node in nodes if type(node) is form.String}
-        self.imports = [node for node in nodes if type(node) is form.Import]
-        self.rebinds = {node.name for node in nodes if type(node) is form.Declare and node.kind != "field"}
-        targets = [target for node in nodes if type(node) in _ASSIGNING for target, _ in assignments(node)]
-        self.stores = {each.name for each in targets if type(each) is Attribute}  # that it assigns or deletes
-        self.binds = {each.name for each in targets if type(each) is Name}
-        self.binds.update(each.alias or each.module.partition(".")[0] for each in self.imports)
-        self.binds.update(node.name for node in nodes if type(node) is form.Define or type(node) is form.DefineClass)
+        self.nodes = list(_all_nodes(statements))
+        self.kinds = set(map(type, self.nodes))
+        self.reads: set[str] = set()  # the variables that it mentions
+        self.binds: set[str] = set()  # the variables that it assigns, defines or imports
+        self.rebinds: set[str] = set()  # those that it declares `global` or `nonlocal`
+        self.attributes: set[str] = set()  # the attributes that it mentions
+        self.stores: set[str] = set()  # the attributes that it assigns or deletes
+        self.strings: set[str] = set()
+        self.imports: list[form.Import] = []
+        for node in self.nodes:
+            if type(node) is Name:
+                self.reads.add(node.name)
+            elif type(node) is Attribute:
+                self.attributes.add(node.name)
+            elif type(node) is form.String:
+                self.strings.add(node.value)
+            elif type(node) in _ASSIGNING_NODES:
+                self._note_targets(node)
+            elif type(node) is form.Import:
+                self.imports.append(node)
+                self.binds.add(node.alias or node.module.partition(".")[0])
+            elif type(node) is form.Declare and node.kind != "field":
+                self.rebinds.add(node.name)
+            elif type(node) is form.Define or type(node) is form.DefineClass:
+                self.binds.add(node.name)
+
+    def _note_targets(self, node: Node) -> None:
+        for target, _ in assignments(node):
+            if type(target) is Name:
+                self.binds.add(target.name)
+            elif type(target) is Attribute:
+                self.stores.add(target.name)
 
     @cached_property
     def flows(self) -> Flows:
@@ -39,21 +59,20 @@ class Effects:
 
     @cached_property
     def parameters(self) -> set[str]:
-        """Of the nested functions."""
+        """Return the parameters of the nested functions."""
         return {name for node in self.nodes if type(node) is form.Signature for name in node.names}
 
     @cached_property
     def is_reflective(self) -> bool:
-        """Whether it makes classes, or gets at attributes that it does not name."""
-        calls = (node for node in self.nodes if type(node) is form.Call)
-        has_type_call = "type" in self.reads | self.attributes and any(
-            each.name == "type" and (len(each.args) != 1 or each.spreads) for each in calls
-        )
-        return has_type_call or form.DefineClass in self.kinds or not _REFLECTIVE.isdisjoint(self.attributes)
+        """Tell whether the body makes classes, or gets at attributes that it does not name."""
+        if form.DefineClass in self.kinds or not _REFLECTIVE_ATTRIBUTES.isdisjoint(self.attributes):
+            return True
+        mentions_type = "type" in self.reads or "type" in self.attributes
+        return mentions_type and any(map(_may_make_a_class, self.nodes))
 
     @property
     def spells_names(self) -> bool:
-        """Whether it builds a dict, a set or a string, or returns a literal."""
+        """Tell whether the body may make up names: it builds a dict, a set or a string, or returns a literal."""
         for node in self.nodes:
             match node:
                 case form.Display("dict" | "set") | form.Comprehension("dict" | "set") | form.Format():
@@ -63,21 +82,36 @@ class Effects:
         return False
 
     def free(self, signature: form.Signature) -> set[str]:
-        """The variables that a function with this body may read from outside."""
-        is_flat = self.kinds.isdisjoint((form.Define, form.DefineClass, form.Comprehension))
-        return self.reads.difference(signature.names, self.binds - self.rebinds if is_flat else ())
+        """Return the variables that a function with this body and signature may read from outside."""
+        free = self.reads.difference(signature.names)
+        has_inner_scopes = not self.kinds.isdisjoint((form.Define, form.DefineClass, form.Comprehension))
+        if has_inner_scopes:  # a name that one of those binds may still be free in the function itself
+            return free
+        return free - (self.binds - self.rebinds)
 
 
-def _with_nested(statements: Iterable[Node]) -> Iterator[Node]:
+def _may_make_a_class(node: Node) -> bool:
+    """Tell whether a node calls `type` with what may be three arguments."""
+    return type(node) is form.Call and node.name == "type" and (len(node.args) != 1 or node.spreads)
+
+
+def _all_nodes(statements: Iterable[Node]) -> Iterator[Node]:
     for statement in statements:
-        yield from (nodes := descend(statement))
+        nodes = descend(statement)
+        yield from nodes
         for node in nodes:
             if type(node) is form.Define or type(node) is form.DefineClass:
-                yield from _with_nested(node.body.statements)
+                yield from _all_nodes(node.body.statements)
 
 
+@lru_cache(maxsize=4096)
 def effects_of(statements: Block) -> Effects:
-    return _effects_of(tuple([each.node if type(each) is form.Placed else each for each in statements]))
+    """Return the effects of a body. Equal bodies share their nodes, and so their effects, wherever they stand."""
+    return _effects_of_nodes(tuple(map(_without_place, statements)))
 
 
-_effects_of = lru_cache(maxsize=4096)(Effects)  # equal bodies share their nodes, and so their effects
+def _without_place(statement: form.Statement) -> form.Statement:
+    return statement.node if type(statement) is form.Placed else statement
+
+
+_effects_of_nodes = lru_cache(maxsize=4096)(Effects)

@@ -12,7 +12,7 @@ from no_grad_lint.analysis.lowered import form
 from no_grad_lint.analysis.lowered.form import Block, Body, Const, Display, Expression, Flow, Name, Opaque
 
 _MAX_DIGITS = 60
-_WORDS = {"None": None, "True": True, "False": False}
+_CONSTANTS = {"None": None, "True": True, "False": False}
 _SYMBOLS = {
     "Add": "+",
     "Subtract": "-",
@@ -53,15 +53,21 @@ def symbol_of(operator: cst.CSTNode) -> str:
 
 
 def inline(statements: Block, flow: Flow = "plain") -> Body:
+    """Return a body whose statements are lowered already."""
     return Body(lambda: (statements, flow))
 
 
 class ExpressionLowering:
-    """`owner` is the class whose private names are mangled. `words` are those taken out of a skeleton."""
+    """Lowers the expressions of one statement.
 
-    def __init__(self, owner: str, words: Mapping[str, str]) -> None:
-        self.owner, self.words = owner, words
-        self.flow: Flow = "plain"  # what the code lowered so far yields
+    `class_name` is that of the class around it, with which private names are mangled. `words` has what the
+    placeholders in the statement's skeleton stand for.
+    """
+
+    def __init__(self, class_name: str, words: Mapping[str, str]) -> None:
+        self.class_name = class_name
+        self.words = words
+        self.flow: Flow = "plain"  # whether the code lowered so far yields
 
     def expression(self, node: cst.CSTNode) -> Expression:
         if type(node) not in self.EXPRESSIONS:
@@ -72,36 +78,48 @@ class ExpressionLowering:
         return None if node is None else self.expression(node)
 
     def spelled(self, node: cst.Name | cst.SimpleString | cst.Integer | cst.Float | cst.Imaginary) -> str:
+        """Return a token as the source spells it."""
         return self.words.get(node.value) or node.value
 
     def mangled(self, node: cst.Name) -> str:
+        """Return a name as Python stores it: within the class `A`, `__x` is `_A__x`."""
         name = self.words.get(node.value) or node.value
-        is_private = self.owner and name[:2] == "__" and name[-2:] != "__" and self.owner.strip("_")
-        return f"_{self.owner.lstrip('_')}{name}" if is_private else name
+        if name[:2] == "__" and name[-2:] != "__" and self.class_name.strip("_"):
+            return f"_{self.class_name.lstrip('_')}{name}"
+        return name
 
     def _name(self, node: cst.Name) -> Expression:
-        return Const(_WORDS[node.value]) if node.value in _WORDS else Name(self.mangled(node), node)
+        if node.value in _CONSTANTS:
+            return Const(_CONSTANTS[node.value])
+        return Name(self.mangled(node), node)
 
     def _attribute(self, node: cst.Attribute) -> Expression:
         return form.Attribute(self.expression(node.value), self.mangled(node.attr), node)
 
     def _number(self, node: cst.Integer | cst.Float | cst.Imaginary) -> Expression:
-        if len(text := self.spelled(node)) > _MAX_DIGITS:
+        text = self.spelled(node)
+        if len(text) > _MAX_DIGITS:
             return Opaque("a number past the size limit")
-        return Const(int(text) if text.isdigit() else ast.literal_eval(text))
+        if text.isdigit():
+            return Const(int(text))
+        return Const(ast.literal_eval(text))
 
     def _string(self, node: cst.SimpleString) -> Expression:
         text = self.spelled(node)
-        if text[0] in "'\"" and "\\" not in text and text[1] != text[0]:
+        is_plain = text[0] in "'\"" and text[1] != text[0] and "\\" not in text  # no prefix, triple quote or escape
+        if is_plain:
             return form.String(text[1:-1], node)
         try:
             value = ast.literal_eval(text)
         except (SyntaxError, ValueError):
             return Opaque("a string with an escape that Python rejects")
-        return Const(value) if isinstance(value, bytes) else form.String(value, node)
+        if isinstance(value, bytes):
+            return Const(value)
+        return form.String(value, node)
 
     def _adjacent_strings(self, node: cst.ConcatenatedString) -> Expression:
-        parts, rest = [], node
+        parts = []
+        rest = node
         while type(rest.right) is cst.ConcatenatedString:
             parts.append(self.expression(rest.left))
             rest = rest.right
@@ -109,9 +127,9 @@ class ExpressionLowering:
         texts = [part.value for part in parts if type(part) is form.String]
         if any(type(part) is Const for part in parts):
             return Opaque("adjacent bytes")
-        return (
-            form.String("".join(texts), node) if len(texts) == len(parts) else form.Format("{}" * len(parts), (*parts,))
-        )
+        if len(texts) == len(parts):
+            return form.String("".join(texts), node)
+        return form.Format("{}" * len(parts), tuple(parts))
 
     def _formatted_string(self, node: cst.FormattedString | cst.TemplatedString) -> Expression:
         fields: list[Expression] = []
@@ -124,9 +142,8 @@ class ExpressionLowering:
                 if hasattr(part, "expression"):
                     fields.append(self.expression(part.expression))
                     is_plain = is_plain and not part.equal
-                    text += (
-                        f"{{{'!' * bool(part.conversion)}{part.conversion or ''}:{template(part.format_spec or ())}}}"
-                    )
+                    conversion = f"!{part.conversion}" if part.conversion else ""
+                    text += "{" + conversion + ":" + template(part.format_spec or ()) + "}"
                 else:
                     text += part.value
             return text
@@ -137,55 +154,63 @@ class ExpressionLowering:
                 text = ast.literal_eval(f"{node.end}{text}{node.end}")
             except (SyntaxError, ValueError):
                 is_plain = False
-        return form.Format(text, tuple(fields)) if is_plain else Opaque("a format that is not evaluated", tuple(fields))
+        if is_plain:
+            return form.Format(text, tuple(fields))
+        return Opaque("a format that is not evaluated", tuple(fields))
 
     def key(self, node: cst.CSTNode) -> Expression:
-        """Nobody asks where a key stands."""
+        """Lower a key or a comparand. A string there is a plain constant, as nobody asks for its place."""
         key = self.expression(node)
         return Const(key.value) if type(key) is form.String else key
 
     def _subscript(self, node: cst.Subscript) -> Expression:
         indices = [self._index(element.slice) for element in node.slice]
         is_single = len(indices) == 1 and node.slice[0].comma is cst.MaybeSentinel.DEFAULT
-        index = indices[0] if is_single and type(indices[0]) is not form.Starred else _display("tuple", indices)
+        index = indices[0]
+        if not is_single or type(index) is form.Starred:
+            index = _display("tuple", indices)
         return form.Subscript(self.expression(node.value), index, node)
 
     def _index(self, node: cst.BaseSlice) -> Expression:
         if isinstance(node, cst.Index):
             return form.Starred(self.expression(node.value)) if node.star else self.key(node.value)
         assert isinstance(node, cst.Slice)
-        return _display("slice", [self.optional(each) or Const(None) for each in (node.lower, node.upper, node.step)])
+        return _display("slice", [self.optional(bound) or Const(None) for bound in (node.lower, node.upper, node.step)])
 
     def call(self, callee: Expression, args: Sequence[cst.Arg], at: cst.CSTNode) -> form.Call:
-        positional, keywords, spreads = [], [], False
+        positional: list[Expression] = []
+        keywords = []
         for arg in args:
             value = self.expression(arg.value)
-            spreads = spreads or bool(arg.star)
-            if arg.keyword or arg.star == "**":
-                keywords.append(form.Keyword(self.spelled(arg.keyword) if arg.keyword else "", value, arg.keyword))
+            if arg.keyword:
+                keywords.append(form.Keyword(self.spelled(arg.keyword), value, arg.keyword))
+            elif arg.star == "**":
+                keywords.append(form.Keyword("", value, None))
+            elif arg.star:
+                positional.append(form.Starred(value))
             else:
-                positional.append(form.Starred(value) if arg.star else value)
+                positional.append(value)
+        spreads = any(arg.star for arg in args)
         return form.Call(callee, tuple(positional), tuple(keywords), spreads, at)
 
     def _sequence(self, node: cst.Tuple | cst.List | cst.Set) -> Expression:
-        items = [self.expression(each.value if type(each) is cst.Element else each) for each in node.elements]
-        return _display(
-            "tuple" if type(node) is cst.Tuple else "list" if type(node) is cst.List else "set", items, node
-        )
+        return _display(_SEQUENCES[type(node)], [self.expression(element) for element in node.elements], node)
 
     def _dict(self, node: cst.Dict) -> Expression:
-        entries = (
-            Display("tuple", (self.key(each.key), self.expression(each.value)))
-            if type(each) is cst.DictElement
-            else form.Starred(self.expression(each.value))
-            for each in node.elements
-        )
+        entries: list[Expression] = []
+        for element in node.elements:
+            if type(element) is cst.DictElement:
+                entries.append(Display("tuple", (self.key(element.key), self.expression(element.value))))
+            else:
+                entries.append(form.Starred(self.expression(element.value)))
         return Display("dict", tuple(entries), None, node)
 
     def _comprehension(self, node: cst.ListComp | cst.SetComp | cst.GeneratorExp | cst.DictComp) -> Expression:
         def loop(clause: cst.CompFor, source: Expression) -> form.Statement:
             inner = clause.inner_for_in
-            body = loop(inner, self.expression(inner.iter)) if inner else form.Leave("yield", item)
+            body: form.Statement = form.Leave("yield", item)
+            if inner:
+                body = loop(inner, self.expression(inner.iter))
             for condition in reversed(clause.ifs):
                 body = form.If(self.expression(condition.test), (body,))
             return form.Loop(self.expression(clause.target), source, (body,))
@@ -202,7 +227,8 @@ class ExpressionLowering:
         return Opaque("`**` in a comprehension", (mappings,))
 
     def _unary(self, node: cst.UnaryOperation) -> Expression:
-        symbol, operand = symbol_of(node.operator), self.expression(node.expression)
+        symbol = symbol_of(node.operator)
+        operand = self.expression(node.expression)
         if symbol == "-" and type(operand) is Const and isinstance(operand.value, (int, float)):
             return Const(-operand.value)
         return form.Unary(symbol, operand)
@@ -214,12 +240,15 @@ class ExpressionLowering:
         return form.Logical(type(node.operator) is cst.And, self.expression(node.left), self.expression(node.right))
 
     def _comparison(self, node: cst.Comparison) -> Expression:
+        """Lower `a < b < c` to `a < (middle := b) and middle < c`."""
+
         def chain(left: Expression, first: cst.ComparisonTarget, *rest: cst.ComparisonTarget) -> Expression:
-            symbol, right = symbol_of(first.operator), self.key(first.comparator)
+            symbol = symbol_of(first.operator)
+            right = self.key(first.comparator)
             if not rest:
                 return form.Operation(symbol, left, right)
-            kept = Name(".compared")
-            return form.Logical(True, form.Operation(symbol, left, form.Walrus(kept, right)), chain(kept, *rest))
+            middle = Name(".compared")
+            return form.Logical(True, form.Operation(symbol, left, form.Walrus(middle, right)), chain(middle, *rest))
 
         return chain(self.expression(node.left), *node.comparisons)
 
@@ -233,17 +262,21 @@ class ExpressionLowering:
 
         positional = (*node.posonly_params, *node.params)
         defaults = (
-            form.Keyword(name(each), self.expression(each.default), None)
-            for each in (*positional, *node.kwonly_params)
-            if each.default
+            form.Keyword(name(parameter), self.expression(parameter.default), None)
+            for parameter in (*positional, *node.kwonly_params)
+            if parameter.default
         )
-        names = tuple(map(name, positional)), tuple(map(name, node.kwonly_params))
         return form.Signature(
-            *names, name(node.star_arg), name(node.star_kwarg), tuple(defaults), len(node.posonly_params)
+            positional=tuple(map(name, positional)),
+            keyword_only=tuple(map(name, node.kwonly_params)),
+            star=name(node.star_arg),
+            double_star=name(node.star_kwarg),
+            defaults=tuple(defaults),
+            positional_only=len(node.posonly_params),
         )
 
     def _lambda(self, node: cst.Lambda) -> Expression:
-        inner = ExpressionLowering(self.owner, self.words)
+        inner = ExpressionLowering(self.class_name, self.words)
         body = inline((form.Leave("return", inner.expression(node.body)),), inner.flow)
         return form.Lambda(form.Define("<lambda>", (), self.signature(node.params), False, node, body))
 
@@ -261,6 +294,7 @@ class ExpressionLowering:
         cst.Comparison: _comparison,
         cst.ConcatenatedString: _adjacent_strings,
         cst.Dict: _dict,
+        cst.Element: lambda self, node: self.expression(node.value),
         cst.Ellipsis: lambda self, node: Opaque("`...`"),
         cst.IfExp: lambda self, node: form.Conditional(*map(self.expression, (node.test, node.body, node.orelse))),
         cst.Lambda: _lambda,
@@ -279,6 +313,7 @@ class ExpressionLowering:
     }
 
 
+_SEQUENCES: dict[type, Literal["tuple", "list", "set"]] = {cst.Tuple: "tuple", cst.List: "list", cst.Set: "set"}
 _COMPREHENSIONS: dict[type, Literal["list", "set", "dict", "generator"]] = {
     cst.DictComp: "dict",
     cst.GeneratorExp: "generator",
@@ -288,5 +323,7 @@ _COMPREHENSIONS: dict[type, Literal["list", "set", "dict", "generator"]] = {
 
 
 def _display(kind: Literal["tuple", "list", "set", "slice"], items: list[Expression], at: object = None) -> Display:
-    values = tuple([item.value for item in items if type(item) is Const])
-    return Display(kind, tuple(items), values if len(values) == len(items) else None, at)
+    constants = [item.value for item in items if type(item) is Const]
+    if len(constants) == len(items):
+        return Display(kind, tuple(items), tuple(constants), at)
+    return Display(kind, tuple(items), None, at)

@@ -1,4 +1,4 @@
-"""The lowered form. It has no comments, docstrings, annotations or layout, and private names are mangled.
+"""The nodes of lowered code. It has no comments, docstrings, annotations or layout, and private names are mangled.
 
 Equal statements share their nodes, across files too, so a node does not know its place: a `Site` does.
 """
@@ -41,7 +41,7 @@ class Const(Expression):
 @final
 @dataclass(slots=True, eq=False)
 class String(Expression):
-    """A string whose place may be asked for."""
+    """A string literal whose place may be asked for. Other strings are a `Const`."""
 
     value: str
     at: Anchor
@@ -95,13 +95,15 @@ class Call(Expression):
 
     @property
     def name(self) -> str:
-        """`f` for both `f()` and `a.b.f()`."""
+        """Return `f` for both `f()` and `a.b.f()`, and an empty string for any other callee."""
         return self.callee.name if isinstance(self.callee, (Name, Attribute)) else ""
 
 
 @final
 @dataclass(slots=True, eq=False)
 class Display(Expression):
+    """A tuple, list, set or dict that is written out, or a slice."""
+
     kind: Literal["tuple", "list", "set", "slice", "dict"]  # a dict's items are pairs, or starred
     items: tuple[Expression, ...]
     constant: tuple[Scalar, ...] | None = None  # the items, if they are all `Const`
@@ -111,7 +113,7 @@ class Display(Expression):
 @final
 @dataclass(slots=True, eq=False)
 class Comprehension(Expression):
-    """`body` loops over the variable `.0`, which holds `source`, and yields the items."""
+    """A comprehension as a generator: `body` loops over the variable `.0`, which holds `source`, and yields items."""
 
     kind: Literal["list", "set", "dict", "generator"]
     source: Expression
@@ -122,6 +124,8 @@ class Comprehension(Expression):
 @final
 @dataclass(slots=True, eq=False)
 class Operation(Expression):
+    """A binary operator or a comparison."""
+
     symbol: str
     left: Expression
     right: Expression
@@ -137,6 +141,8 @@ class Unary(Expression):
 @final
 @dataclass(slots=True, eq=False)
 class Logical(Expression):
+    """An `and` or an `or`."""
+
     is_and: bool
     left: Expression
     right: Expression
@@ -160,6 +166,8 @@ class Walrus(Expression):
 @final
 @dataclass(slots=True, eq=False)
 class Format(Expression):
+    """An f-string."""
+
     template: str  # for `str.format`
     fields: tuple[Expression, ...]
 
@@ -191,6 +199,8 @@ class Signature(Node):
 @final
 @dataclass(slots=True, eq=False)
 class Define(Statement):
+    """A `def`, or the function that a lambda makes."""
+
     name: str
     decorators: tuple[Expression, ...]
     signature: Signature
@@ -218,7 +228,7 @@ class DefineClass(Statement):
 @final
 @dataclass(slots=True, eq=False)
 class Assign(Statement):
-    """With no targets, an expression statement; with no value, a `del`."""
+    """An assignment. With no targets it is an expression statement, and with no value it is a `del`."""
 
     targets: tuple[Expression, ...]
     value: Expression | None
@@ -227,7 +237,7 @@ class Assign(Statement):
 @final
 @dataclass(slots=True, eq=False)
 class Update(Statement):
-    """`+=` and its kin."""
+    """An augmented assignment, such as `+=`."""
 
     target: Expression
     symbol: str
@@ -244,6 +254,8 @@ class Declare(Statement):
 @final
 @dataclass(slots=True, eq=False)
 class Import(Statement):
+    """The import of one module or of one name."""
+
     module: str  # with leading dots if it is relative
     name: str  # what `from` takes, or "*"; empty for a plain import
     alias: str
@@ -252,6 +264,8 @@ class Import(Statement):
 @final
 @dataclass(slots=True, eq=False)
 class Leave(Statement):
+    """A statement that hands control elsewhere."""
+
     kind: Literal["break", "continue", "return", "raise", "yield"]
     value: Expression | None = None
 
@@ -273,7 +287,7 @@ class If(Statement):
 @final
 @dataclass(slots=True, eq=False)
 class Loop(Statement):
-    """A `for`; with no target, a `while`, whose test is `source`."""
+    """A `for` loop. With no target it is a `while`, whose test is `source`."""
 
     target: Expression | None
     source: Expression
@@ -284,6 +298,8 @@ class Loop(Statement):
 @final
 @dataclass(slots=True, eq=False)
 class Handler(Node):
+    """An `except` clause."""
+
     kinds: Expression | None
     target: Expression | None
     body: Block
@@ -313,7 +329,7 @@ class Source(Protocol):
     def text(self) -> str: ...
 
     def extent(self, at: Anchor, is_name: bool) -> tuple[int, int, int, int]:
-        """Line, column, end line and end column within that text."""
+        """Return the line, column, end line and end column of a node, or of just its name, within that text."""
 
 
 @final
@@ -325,7 +341,7 @@ class Placed(Statement):
     path: str
     line: int
     source: Source
-    literals: dict[String, str] = field(default_factory=dict)  # for whoever evaluates them
+    literals: dict[String, str] = field(default_factory=dict)  # the values that the interpreter has made of them
     spans: dict[tuple[Node, bool], Span] = field(default_factory=dict)
 
 
@@ -336,7 +352,8 @@ class Body:
     __slots__ = ("_load", "_lowered", "_text")
 
     def __init__(self, load: Callable[[], tuple[Block, Flow]], text: Callable[[], str] | str | None = None) -> None:
-        self._load, self._text = load, text
+        self._load = load
+        self._text = text
         self._lowered: tuple[Block, Flow] | None = None
 
     @property
@@ -345,7 +362,7 @@ class Body:
 
     @property
     def lowered(self) -> tuple[Block, Flow]:
-        """Raises `Unreadable`."""
+        """Return the statements and whether they yield. The first call parses them, and may raise `Unreadable`."""
         if self._lowered is None:
             self._lowered = self._load()
         return self._lowered
@@ -356,7 +373,7 @@ class Body:
 
     @property
     def text(self) -> str | None:
-        """For triage alone. None for a body that was parsed with the statement around it."""
+        """Return the text, for triage. It is None for a body that was parsed with the statement around it."""
         if callable(self._text):
             self._text = self._text()
         return self._text
@@ -374,46 +391,48 @@ class Site(NamedTuple):
 
     @property
     def name_span(self) -> Span:
-        """Where the name of the called, defined or accessed thing stands."""
+        """Return where the name of the called, defined or accessed thing stands."""
         return self._span(is_name=True)
 
     def _span(self, is_name: bool) -> Span:
         origin, node = self
         if (node, is_name) not in origin.spans:
             line, column, end_line, end_column = origin.source.extent(getattr(node, "at", None), is_name)
-            above = origin.line - 1
-            origin.spans[node, is_name] = Span(origin.path, above + line, column, above + end_line, end_column)
+            offset = origin.line - 1
+            origin.spans[node, is_name] = Span(origin.path, offset + line, column, offset + end_line, end_column)
         return origin.spans[node, is_name]
 
 
 def children(node: Node) -> list[Node]:
-    """Without the bodies of definitions and comprehensions."""
-    found: list[Node] = []
+    """Return the nodes directly below one, without the bodies of definitions and comprehensions."""
+    nodes: list[Node] = []
     for name in node.__slots__:
         child = getattr(node, name)
         if isinstance(child, Node):
-            found.append(child)
+            nodes.append(child)
         elif type(child) is tuple and child and isinstance(child[0], Node):
-            found += child
-    return found
+            nodes += child
+    return nodes
 
 
 @lru_cache(maxsize=8192)
 def descend(root: Node) -> tuple[Node, ...]:
-    """A node and all below it in source order, comprehensions included, but not the bodies of definitions."""
-    found, pending = [], [root]
+    """Return a node and all below it in source order, with the bodies of comprehensions but not of definitions."""
+    nodes = []
+    pending = [root]
     while pending:
-        found.append(node := pending.pop())
+        node = pending.pop()
+        nodes.append(node)
         if type(node) is Comprehension:
             pending += node.body.statements
         if type(node) is not Name and type(node) is not Const:
             pending += reversed(children(node))
-    return tuple(found)
+    return tuple(nodes)
 
 
 def dotted_name(node: Node | None) -> str:
-    """`a.b.c` as text; empty for any other expression."""
+    """Return an expression such as `a.b.c` as text, or an empty string for any other kind."""
     if type(node) is Attribute:
         owner = dotted_name(node.owner)
-        return owner and f"{owner}.{node.name}"
+        return f"{owner}.{node.name}" if owner else ""
     return node.name if type(node) is Name else ""

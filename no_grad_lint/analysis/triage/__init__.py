@@ -1,1 +1,9 @@
-"""Triage."""
+"""Decides from text alone what is worth parsing and evaluating. In doubt, a thing is.
+
+Triage works at two levels. The parent process chooses files: `scan.py` searches one file's bytes, with the help of
+`calls.py` and `imports.py`, and `files.py` follows its imports. A worker then chooses among the tests of a module that
+it has evaluated: `suites.py` does that, with `reach.py` to follow the words in each test.
+
+Triage may change how long a run takes, but never a finding. So when the analyzer learns a new way in which a set can
+reach a check, `calls.py` has to learn to see a sign of it.
+"""

@@ -1,4 +1,4 @@
-"""Tells from words alone which tests are worth evaluating, so that the others need no parsing. In doubt, one is."""
+"""Follows the words in a test to the functions and objects that it may reach, without parsing any of them."""
 
 from __future__ import annotations
 
@@ -21,91 +21,116 @@ from no_grad_lint.analysis.interpreter.values import (
     parts_of,
 )
 
-# With these, code can get at functions, or change variables, that it does not name.
-_REFLECTION = frozenset(
+# With these words, code can get at functions, or change variables, that it does not name.
+_REFLECTIVE_WORDS = frozenset(
     {"__import__", "eval", "exec", "global", "globals", "import", "import_module", "modules", "nonlocal"}
     | {"__getattribute__", "attrgetter", "getattr", "methodcaller"}
 )
 
 
-def reflects(text: str) -> bool:
-    return not _REFLECTION.isdisjoint(_words(text))
+def uses_reflection(text: str) -> bool:
+    return not _REFLECTIVE_WORDS.isdisjoint(_words(text))
 
 
-class TestTriage:
-    """A test is wanted if its words may lead to wanted text; or, if `shared` is given, to state that tests share.
+class ReachSearch:
+    """Tells whether the tests of a class or a module may reach a target.
 
-    `checks` are the harness's, which a test may know under another name.
-    `shared` are the classes whose attributes matter.
+    A target is a function whose text `is_target` accepts, or one of the harness's `checks`, which a test may know under
+    another name. If `shared_classes` is given, then state that tests can share is a target too: those classes, any
+    container, instance or module, and the environment.
     """
 
     def __init__(
         self,
         collector: Collector,
-        is_wanted: Callable[[str], bool],
+        is_target: Callable[[str], bool],
         checks: Container[Value],
-        shared: Container[Class] | None = None,
+        shared_classes: Container[Class] | None = None,
     ) -> None:
-        self._is_wanted, self._checks, self._shared = is_wanted, checks, shared
         self._collector = collector
-        self._cleared: set[Value] = set()
-        self._verdicts: dict[Class, bool] = {}
+        self._is_target = is_target
+        self._checks = checks
+        self._shared_classes = shared_classes
+        self._dead_ends: set[Value] = set()  # the values that are known to lead to no target
+        self._answers: dict[Class, bool] = {}
 
-    def wants(self, holder: Class | Module) -> bool:
+    def reaches_target(self, holder: Class | Module) -> bool:
         if isinstance(holder, Module):
-            return self._leads_to_it([holder.data[name] for name in self._collector.test_names(holder)])
-        if holder not in self._verdicts:
-            self._verdicts[holder] = any(map(self.wants, holder.bases)) or self._leads_to_it([holder])
-        return self._verdicts[holder]
+            return self._search([holder.data[name] for name in self._collector.test_names(holder)])
+        if holder not in self._answers:
+            self._answers[holder] = any(map(self.reaches_target, holder.bases)) or self._search([holder])
+        return self._answers[holder]
 
-    def _leads_to_it(self, start: Iterable[Value]) -> bool:
-        pending = list(objects_in(start))
-        seen = set(pending)
-        for value in pending:  # breadth first, since the answer is mostly in the class's own methods
+    def _search(self, roots: Iterable[Value]) -> bool:
+        """Search breadth first, since the answer is mostly in a class's own methods."""
+        queue = list(objects_in(roots))
+        seen = set(queue)
+        for value in queue:
             if type(value) is Function:
                 text = value.code.body.text or value.origin.source.text
-                if self._is_wanted(text) or (self._shared is not None and "environ" in text):
+                if self._is_target(text) or (self._shared_classes is not None and "environ" in text):
                     return True
-                parts = (*_named_by(value, _words(text)), *objects_in(value.defaults.values()))
+                neighbours = (*_values_named_by(value, _words(text)), *objects_in(value.defaults.values()))
             elif value in self._checks:
                 return True
             else:
-                parts = objects_in(_parts(value))
-            is_inherited = type(value) is Class  # and so not named
-            if self._shared is not None and any(
-                self._is_shared(x) for x in parts if not is_inherited or type(x) is not Class
-            ):
+                neighbours = objects_in(_members(value))
+            if self._touches_shared_state(value, neighbours):
                 return True
-            pending += (new := [each for each in parts if each not in seen and each not in self._cleared])
-            seen.update(new)
-        self._cleared |= seen
+            for neighbour in neighbours:
+                if neighbour not in seen and neighbour not in self._dead_ends:
+                    seen.add(neighbour)
+                    queue.append(neighbour)
+        self._dead_ends |= seen
         return False
 
-    def _is_shared(self, value: Value) -> bool:
-        if type(value) is Function:
-            return len(value.data) > 1  # it has attributes besides its name
-        return isinstance(value, (Collection, Dict, Instance, Module)) or value in (self._shared or ())
+    def _touches_shared_state(self, value: Value, neighbours: Iterable[Value]) -> bool:
+        if self._shared_classes is None:
+            return False
+        for neighbour in neighbours:
+            if type(neighbour) is Function:
+                is_shared = len(neighbour.data) > 1  # it has attributes besides its name
+            elif type(neighbour) is Class:
+                is_shared = type(value) is not Class and neighbour in self._shared_classes  # inheriting is no touch
+            else:
+                is_shared = isinstance(neighbour, (Collection, Dict, Instance, Module))
+            if is_shared:
+                return True
+        return False
 
 
-def _parts(value: Value) -> Iterable[Value]:
+def _members(value: Value) -> Iterable[Value]:
+    """Return the values that can be got through an object or a container."""
     if type(value) is Class:
-        return value.bases if value.is_library else (*value.data.values(), *value.bases)
-    if isinstance(value, (Instance, Module)):
-        return (*value.data.values(), getattr(value, "cls", None))
+        if value.is_library:
+            return value.bases
+        return (*value.data.values(), *value.bases)
+    if type(value) is Instance:
+        return (*value.data.values(), value.cls)
+    if type(value) is Module:
+        return value.data.values()
     return parts_of(value)
 
 
-def _named_by(function: Function, words: frozenset[str]) -> Iterator[Value]:
-    """Where it takes only functions and classes from a module, those stand for the module."""
+def _values_named_by(function: Function, words: frozenset[str]) -> Iterator[Value]:
+    """Yield the objects in the variables around a function whose names are among its words."""
     scope: Scope | None = function.closure
     while scope is not None:
-        for value in objects_in([scope.data[word] for word in sorted(words & scope.data.keys())]):
-            members = (
-                [value.data[word] for word in sorted(words.intersection(value.data))] if type(value) is Module else []
-            )
-            is_code = members and all(isinstance(each, (Function, Native, Class)) for each in members)
-            yield from members if is_code else [value]
+        names = sorted(words & scope.data.keys())
+        for value in objects_in([scope.data[name] for name in names]):
+            if type(value) is Module:
+                yield from _used_of(value, words)
+            else:
+                yield value
         scope = scope.parent
+
+
+def _used_of(module: Module, words: frozenset[str]) -> list[Value]:
+    """Return the members of a module that the words name, if those are all code. Otherwise return the whole module."""
+    members = [module.data[name] for name in sorted(words.intersection(module.data))]
+    if members and all(isinstance(member, (Function, Native, Class)) for member in members):
+        return members
+    return [module]
 
 
 @lru_cache(maxsize=4096)

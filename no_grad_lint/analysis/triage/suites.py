@@ -1,4 +1,4 @@
-"""Chooses those of a module's tests that may bear on a fact."""
+"""Chooses those of a module's test suites that may bear on a fact, so that the others need not be run."""
 
 from __future__ import annotations
 
@@ -10,16 +10,21 @@ from no_grad_lint.analysis.frameworks.runner import MODULE_HOOKS
 from no_grad_lint.analysis.interpreter.machine import Machine
 from no_grad_lint.analysis.interpreter.values import Class, Module
 from no_grad_lint.analysis.models.library import PaddleLibrary, is_unrecognized
-from no_grad_lint.analysis.triage.calls import loads_code, outside_the_table, text_might_pass_a_set
-from no_grad_lint.analysis.triage.reach import TestTriage, reflects
+from no_grad_lint.analysis.triage.calls import loads_code, text_might_pass_a_set, without_modelled_checks
+from no_grad_lint.analysis.triage.reach import ReachSearch, uses_reflection
 from no_grad_lint.paddle.harness import HIGHER_ORDER_CHECKS, mentions_a_check
 from no_grad_lint.source.imports import is_library
 
-_LATE_IMPORT = re.compile(r"[\n:][ \t]*(?<!\n)(?:from|import) +([\w.]+)")
+_NESTED_IMPORT = re.compile(r"[\n:][ \t]*(?<!\n)(?:from|import) +([\w.]+)")
+_NAMES_AN_OP = re.compile(r"\bop_type\b|OpTest")
 
 
 class SuiteSelection:
-    """Unless `is_thorough`, nothing runs in a module from which no set can be passed."""
+    """The suites of a module that has been evaluated, and which of them are worth running.
+
+    `check` needs only the suites that might pass a set, and those that share state with them. A thorough analysis
+    also needs every op test, and every test that might make a check of any kind.
+    """
 
     def __init__(
         self,
@@ -31,32 +36,35 @@ class SuiteSelection:
         reaches_whitelist: bool,
         is_thorough: bool,
     ) -> None:
-        self._vm, self._library, self._is_thorough = vm, library, is_thorough
+        self._vm = vm
+        self._library = library
+        self._is_thorough = is_thorough
+        self._reaches_whitelist = reaches_whitelist
         self._checks = set(library.harness.checks.values())
-        self._is_watched = reaches_whitelist
         self._collector = library.frameworks.collector
-        self.suites = list(self._collector.suites(self._vm, module, self._is_test_case))
-        sources = [each for each in self._vm.modules.values() if self._is_a_source_of_sets(each)]
-        self.passers = self._find_passers(sources)  # the holders of the suites that might pass a set
+        self.suites = list(self._collector.suites(vm, module, self._is_test_case))
+
+        sources = [imported for imported in vm.modules.values() if self._might_supply_a_set(imported)]
+        self.passers = self._find_passers(sources)  # the classes and modules whose tests might pass a set
         fixtures = library.frameworks.fixtures
         has_hooks = has_conftests or fixtures.automatic or fixtures.on_request or module.data.keys() & MODULE_HOOKS
-        self._might_pass = bool(self.passers or (sources and has_hooks))
+        self._might_pass_a_set = bool(self.passers or (sources and has_hooks))
 
     def wanted(self) -> list[Suite] | None:
-        """None if not even the module's hooks need to run."""
-        if self._is_watched:
+        """Return the suites to run, or None if not even the module's hooks need to run."""
+        if self._reaches_whitelist:
             return self.suites
-        if not (self._is_thorough or self._might_pass):
+        if not (self._is_thorough or self._might_pass_a_set):
             return None
-        shared = self._shared_classes() if self._might_pass else None
-        triage = TestTriage(self._collector, self._is_wanted, self._checks, shared)
+        shared_classes = self._shared_classes() if self._might_pass_a_set else None
+        search = ReachSearch(self._collector, self._might_make_a_fact, self._checks, shared_classes)
         return [
-            each
-            for each in self.suites
-            if each.holder in self.passers
-            or each.holder in (shared or ())
-            or (self._is_thorough and self.is_op_test(each))
-            or triage.wants(each.holder)
+            suite
+            for suite in self.suites
+            if suite.holder in self.passers
+            or suite.holder in (shared_classes or ())
+            or (self._is_thorough and self.is_op_test(suite))
+            or search.reaches_target(suite.holder)
         ]
 
     def is_op_test(self, suite: Suite) -> bool:
@@ -66,45 +74,66 @@ class SuiteSelection:
         is_unittest = self._library.frameworks.test_case in cls.mro
         return is_unittest or self._library.harness.is_op_test(cls) or any(map(is_unrecognized, cls.mro))
 
-    def _is_a_source_of_sets(self, module: Module) -> bool:
+    def _might_supply_a_set(self, module: Module) -> bool:
+        """Tell whether a module has code that might pass a set, or might bring in some that does."""
         if self._library.is_harness(module.path):
-            return text_might_pass_a_set(outside_the_table(self._vm.resolver.files.read(module.path)))
+            return text_might_pass_a_set(without_modelled_checks(self._vm.resolver.files.read(module.path)))
         text = module.body.text or ""
-        return text_might_pass_a_set(text) or _imports_late(text) or _loads_code(module)
+        return text_might_pass_a_set(text) or _imports_late(text) or self._might_load_a_check(module)
+
+    def _might_load_a_check(self, module: Module) -> bool:
+        """Tell whether a module loads code by its path, where that code might meet an op test or become one."""
+        text = module.body.text or ""
+        return loads_code(text.encode(errors="replace")) and self._might_have_op_tests
 
     def _find_passers(self, sources: list[Module]) -> set[Class | Module]:
-        """Words do not lead to a helper of the harness, to what another module has patched in, or to loaded code."""
-        holders = [each.holder for each in self.suites] if sources else []
-        if self._vm.is_patched or any(self._library.is_harness(each.path) or _loads_code(each) for each in sources):
+        if not sources:
+            return set()
+        holders = [suite.holder for suite in self.suites]
+        # Words do not lead to a helper of the harness, to what another module has patched in, or to loaded code.
+        is_hidden = any(self._library.is_harness(source.path) or self._might_load_a_check(source) for source in sources)
+        if is_hidden or self._vm.is_patched:
             return set(holders)
-        return set(filter(TestTriage(self._collector, _leads_to_a_set, self._checks).wants, holders))
+        search = ReachSearch(self._collector, _might_lead_to_a_set, self._checks)
+        return set(filter(search.reaches_target, holders))
 
     def _shared_classes(self) -> set[Class]:
-        """Those through whose attributes another test may change what a passer passes."""
-        inherited = {cls for each in self.passers if type(each) is Class for cls in each.mro if not cls.is_library}
-        return inherited | {cls for cls in self._vm.classes if cls.site and not self._is_test_case(cls)}
+        """Return the classes through whose attributes one test may change the set that another passes."""
+        shared = {cls for cls in self._vm.classes if cls.site and not self._is_test_case(cls)}
+        for holder in self.passers:
+            if type(holder) is Class:
+                shared.update(cls for cls in holder.mro if not cls.is_library)
+        return shared
 
-    def _is_wanted(self, text: str) -> bool:
-        """Without an op test to drive, a plain test's `check_grad` is its own."""
-        if self._is_thorough and self._has_op_tests:
+    def _might_make_a_fact(self, text: str) -> bool:
+        """Tell whether a function's text has a call that this analysis records."""
+        if not self._is_thorough:
+            return text_might_pass_a_set(text)
+        if self._has_op_tests:
             return mentions_a_check(text)
-        return text_might_pass_a_set(text) or (self._is_thorough and any(word in text for word in HIGHER_ORDER_CHECKS))
+        # With no op test to drive, a plain test's `check_grad` is a method of its own.
+        return text_might_pass_a_set(text) or any(name in text for name in HIGHER_ORDER_CHECKS)
 
     @cached_property
     def _has_op_tests(self) -> bool:
         return any(map(self._library.harness.is_op_test, self._vm.classes))
 
+    @cached_property
+    def _might_have_op_tests(self) -> bool:
+        """Tell whether there is an op test, a class whose base is not known, or code that might make either."""
+        if self._has_op_tests or any(is_unrecognized(base) for cls in self._vm.classes for base in cls.bases):
+            return True
+        texts = [module.body.text for module in self._vm.modules.values()]
+        return any(text is None or _NAMES_AN_OP.search(text) for text in texts)
 
-def _loads_code(module: Module) -> bool:
-    return loads_code((module.body.text or "").encode(errors="replace"))
 
-
-def _leads_to_a_set(text: str) -> bool:
-    return text_might_pass_a_set(text) or reflects(text)
+def _might_lead_to_a_set(text: str) -> bool:
+    return text_might_pass_a_set(text) or uses_reflection(text)
 
 
 @lru_cache(maxsize=256)
 def _imports_late(text: str) -> bool:
-    """Whether a test may import a project module that has not been seen when triage is made."""
-    is_computed = "import_module(" in text or "__import__(" in text
-    return is_computed or any(not is_library(name) for name in _LATE_IMPORT.findall(text))
+    """Tell whether a module may import a project module only once its tests run, which is after they are chosen."""
+    if "import_module(" in text or "__import__(" in text:
+        return True
+    return any(not is_library(module) for module in _NESTED_IMPORT.findall(text))

@@ -1,9 +1,15 @@
-"""Facts as JSON. Paths are stored relative to the project's root, so that a copy of it finds them too."""
+"""Turns facts into JSON and back.
+
+The JSON is a table with one row for each distinct object: the name of its class, and then its fields. Within a row,
+`{"": 3}` refers to an earlier row, a list is a tuple, and `{"/": "a/b.py"}` is a path. Paths are relative to the
+project's root, so that a copy of the project can use the facts too.
+"""
 
 from __future__ import annotations
 
 import dataclasses
 import os
+from functools import cache
 from typing import Any
 
 from no_grad_lint.model import facts
@@ -11,46 +17,53 @@ from no_grad_lint.model.facts import FileFacts
 
 _CLASSES: dict[str, Any] = {name: cls for name, cls in vars(facts).items() if dataclasses.is_dataclass(cls)}
 _PATH_FIELDS = ("path", "importer")
+_ROW = ""
+_PATH = "/"
 
 
 def encode(file_facts: FileFacts, root: str) -> list[Any]:
-    """A table with a row for each distinct object, in which `{"": index}` is a row and `{"/": path}` a path."""
     rows: list[Any] = []
-    indices: dict[Any, int] = {}
+    row_numbers: dict[Any, int] = {}
     prefix = os.path.join(root, "")
 
-    def flatten_field(name: str, value: Any) -> Any:
-        return {"/": value.removeprefix(prefix)} if name in _PATH_FIELDS and value else flatten(value)
+    def encode_field(name: str, value: Any) -> Any:
+        if name in _PATH_FIELDS and value:
+            return {_PATH: value.removeprefix(prefix)}
+        return encode_value(value)
 
-    def flatten(value: Any) -> Any:
+    def encode_value(value: Any) -> Any:
         if isinstance(value, tuple):
-            return [flatten(item) for item in value]
-        if type(value).__name__ not in _CLASSES:
+            return [encode_value(item) for item in value]
+        class_name = type(value).__name__
+        if class_name not in _CLASSES:
             return value
-        if value not in indices:
-            fields = [flatten_field(name, getattr(value, name)) for name in value.__dataclass_fields__]
-            indices[value] = len(rows)
-            rows.append([type(value).__name__, *fields])
-        return {"": indices[value]}
+        if value not in row_numbers:
+            fields = [encode_field(name, getattr(value, name)) for name in value.__dataclass_fields__]
+            row_numbers[value] = len(rows)
+            rows.append([class_name, *fields])
+        return {_ROW: row_numbers[value]}
 
-    flatten(file_facts)
+    encode_value(file_facts)
     return rows
 
 
 def decode(rows: list[Any], root: str) -> FileFacts:
     objects: list[Any] = []
-    paths: dict[str, str] = {}
 
-    def build(value: Any) -> Any:
+    @cache
+    def absolute(name: str) -> str:
+        return os.path.join(root, name)
+
+    def decode_value(value: Any) -> Any:
         if type(value) is list:
-            return tuple([build(item) for item in value])
+            return tuple(map(decode_value, value))
         if type(value) is not dict:
             return value
-        if "" in value:
-            return objects[value[""]]
-        return paths.get(value["/"]) or paths.setdefault(value["/"], os.path.join(root, value["/"]))
+        if _ROW in value:
+            return objects[value[_ROW]]
+        return absolute(value[_PATH])
 
-    for name, *fields in rows:
-        objects.append(_CLASSES[name](*[build(each) if type(each) in (list, dict) else each for each in fields]))
-    result: FileFacts = objects[-1]
-    return result
+    for class_name, *fields in rows:
+        objects.append(_CLASSES[class_name](*map(decode_value, fields)))
+    file_facts: FileFacts = objects[-1]
+    return file_facts

@@ -6,15 +6,15 @@ import os
 from typing import Any
 
 from no_grad_lint.source.files import FileSystem
-from no_grad_lint.source.journal import still_holds
-from no_grad_lint.survey.cache.store import Cache
+from no_grad_lint.survey.cache.journal import JournaledFileSystem, still_holds
+from no_grad_lint.survey.cache.store import JsonStore
 
 
 class ReportCache:
     """The cached report of one command line in the working directory."""
 
     def __init__(self, folder: str | None, arguments: object) -> None:
-        self._store = Cache(folder)
+        self._store = JsonStore(folder)
         self._key = ("report", os.getcwd(), os.path.expanduser("~"), arguments)
 
     def recall(self) -> Any:
@@ -25,5 +25,8 @@ class ReportCache:
         return None
 
     def keep(self, report: Any, files: FileSystem) -> None:
-        if files.journal and not files.overlay and (journal := files.journal.record()):
+        """Keep a JSON value, if the files that the run used have a journal that can vouch for it."""
+        if not isinstance(files, JournaledFileSystem):
+            return
+        if journal := files.journal():
             self._store.put(self._key, {"journal": journal, "report": report})
