@@ -9,7 +9,7 @@ from no_grad_lint.analysis.interpreter.attributes import get_attribute, set_attr
 from no_grad_lint.analysis.interpreter.escape import escape
 from no_grad_lint.analysis.interpreter.handling import run_finally
 from no_grad_lint.analysis.interpreter.loops import iterate
-from no_grad_lint.analysis.interpreter.machine import Machine
+from no_grad_lint.analysis.interpreter.machine import Machine, Method
 from no_grad_lint.analysis.interpreter.methods import shallow_copy
 from no_grad_lint.analysis.interpreter.modules import import_module
 from no_grad_lint.analysis.interpreter.values import (
@@ -22,7 +22,6 @@ from no_grad_lint.analysis.interpreter.values import (
     External,
     Instance,
     Invocation,
-    Method,
     Native,
     Unknown,
     Value,

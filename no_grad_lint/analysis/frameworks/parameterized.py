@@ -8,7 +8,7 @@ from typing import Any
 from no_grad_lint.analysis.interpreter.containers import items_of, put, update
 from no_grad_lint.analysis.interpreter.definitions import make_class
 from no_grad_lint.analysis.interpreter.escape import escape, forget
-from no_grad_lint.analysis.interpreter.machine import Machine
+from no_grad_lint.analysis.interpreter.machine import Machine, Method
 from no_grad_lint.analysis.interpreter.operators import is_plain
 from no_grad_lint.analysis.interpreter.values import (
     ABSENT,
@@ -20,7 +20,6 @@ from no_grad_lint.analysis.interpreter.values import (
     Function,
     Instance,
     Invocation,
-    Method,
     Native,
     Unknown,
     Value,

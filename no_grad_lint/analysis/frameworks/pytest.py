@@ -10,7 +10,7 @@ from no_grad_lint.analysis.frameworks.unittest import end_of_script, expecting, 
 from no_grad_lint.analysis.interpreter.containers import items_of
 from no_grad_lint.analysis.interpreter.escape import escape
 from no_grad_lint.analysis.interpreter.loops import iterate
-from no_grad_lint.analysis.interpreter.machine import Machine
+from no_grad_lint.analysis.interpreter.machine import Machine, Method
 from no_grad_lint.analysis.interpreter.operators import truth
 from no_grad_lint.analysis.interpreter.values import (
     ABSENT,
@@ -18,7 +18,6 @@ from no_grad_lint.analysis.interpreter.values import (
     Function,
     Instance,
     Invocation,
-    Method,
     Native,
     Unknown,
     Value,

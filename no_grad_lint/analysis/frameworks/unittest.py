@@ -10,7 +10,7 @@ from no_grad_lint.analysis.interpreter.builtins import look_at
 from no_grad_lint.analysis.interpreter.escape import escape
 from no_grad_lint.analysis.interpreter.exceptions import EXCEPTIONS, is_a
 from no_grad_lint.analysis.interpreter.handling import matches, run_suppressing
-from no_grad_lint.analysis.interpreter.machine import Machine
+from no_grad_lint.analysis.interpreter.machine import Machine, Method
 from no_grad_lint.analysis.interpreter.operators import negate, truth
 from no_grad_lint.analysis.interpreter.state import throw
 from no_grad_lint.analysis.interpreter.values import (
@@ -21,7 +21,6 @@ from no_grad_lint.analysis.interpreter.values import (
     Instance,
     Invocation,
     Manager,
-    Method,
     Native,
     Turn,
     Unknown,

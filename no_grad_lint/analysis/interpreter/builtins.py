@@ -10,7 +10,7 @@ from no_grad_lint.analysis.interpreter.definitions import make_class
 from no_grad_lint.analysis.interpreter.escape import use
 from no_grad_lint.analysis.interpreter.exceptions import EXCEPTIONS
 from no_grad_lint.analysis.interpreter.iteration import ITERATION
-from no_grad_lint.analysis.interpreter.machine import Machine
+from no_grad_lint.analysis.interpreter.machine import Machine, Method
 from no_grad_lint.analysis.interpreter.methods import make_dict
 from no_grad_lint.analysis.interpreter.operators import any_of, equal, is_plain, truth
 from no_grad_lint.analysis.interpreter.reflection import REFLECTIVE_BUILTINS
@@ -30,7 +30,6 @@ from no_grad_lint.analysis.interpreter.values import (
     Instance,
     Invocation,
     List,
-    Method,
     Native,
     Set,
     Super,

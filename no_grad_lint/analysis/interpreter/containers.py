@@ -8,7 +8,7 @@ from typing import Any
 
 from no_grad_lint.analysis.interpreter.escape import escape, forget, is_code, use
 from no_grad_lint.analysis.interpreter.exceptions import EXCEPTIONS
-from no_grad_lint.analysis.interpreter.machine import Machine
+from no_grad_lint.analysis.interpreter.machine import Machine, Method
 from no_grad_lint.analysis.interpreter.values import (
     ABSENT,
     ITEMS,
@@ -29,7 +29,6 @@ from no_grad_lint.analysis.interpreter.values import (
     Items,
     List,
     Mark,
-    Method,
     Set,
     Turn,
     Unknown,

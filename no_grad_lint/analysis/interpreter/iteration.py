@@ -10,7 +10,7 @@ from typing import Any
 from no_grad_lint.analysis.interpreter.containers import NotConcrete, compute, items_of, pure, to_python, too_large
 from no_grad_lint.analysis.interpreter.escape import escape
 from no_grad_lint.analysis.interpreter.loops import iterate
-from no_grad_lint.analysis.interpreter.machine import Machine
+from no_grad_lint.analysis.interpreter.machine import Machine, Method
 from no_grad_lint.analysis.interpreter.operators import binary, get_item, negate, truth
 from no_grad_lint.analysis.interpreter.values import (
     ABSENT,
@@ -24,7 +24,6 @@ from no_grad_lint.analysis.interpreter.values import (
     Invocation,
     Jump,
     List,
-    Method,
     Set,
     Turn,
     Unknown,

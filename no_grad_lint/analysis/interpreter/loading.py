@@ -5,8 +5,8 @@ from __future__ import annotations
 from typing import final
 
 from no_grad_lint.analysis.interpreter.escape import escape
-from no_grad_lint.analysis.interpreter.machine import Machine
-from no_grad_lint.analysis.interpreter.values import Invocation, Method, Unknown, Value
+from no_grad_lint.analysis.interpreter.machine import Machine, Method
+from no_grad_lint.analysis.interpreter.values import Invocation, Unknown, Value
 
 _LOADERS = (
     "imp.load_source",

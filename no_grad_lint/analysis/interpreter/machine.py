@@ -71,6 +71,7 @@ class Library(Protocol):
 Worth = Literal["all", "some", "known data", "nothing"]
 Handler = Callable[["Machine", Any, Scope], Value]
 Caller = Callable[["Machine", Any, Invocation], Value]
+Method = Callable[["Machine", Invocation], Value]
 
 
 class Machine(State):

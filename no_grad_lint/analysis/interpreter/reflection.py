@@ -9,7 +9,7 @@ from no_grad_lint.analysis.interpreter.attributes import get_attribute, set_attr
 from no_grad_lint.analysis.interpreter.containers import items_of, put
 from no_grad_lint.analysis.interpreter.escape import escape, holders_of
 from no_grad_lint.analysis.interpreter.loading import Loaded
-from no_grad_lint.analysis.interpreter.machine import Machine
+from no_grad_lint.analysis.interpreter.machine import Machine, Method
 from no_grad_lint.analysis.interpreter.modules import import_module
 from no_grad_lint.analysis.interpreter.names import load
 from no_grad_lint.analysis.interpreter.operators import get_item
@@ -22,7 +22,6 @@ from no_grad_lint.analysis.interpreter.values import (
     Instance,
     Invocation,
     List,
-    Method,
     Module,
     Native,
     Unknown,

@@ -14,7 +14,7 @@ from no_grad_lint.analysis.interpreter.exceptions import EXCEPTIONS
 from no_grad_lint.analysis.interpreter.handling import matches, run_suppressing
 from no_grad_lint.analysis.interpreter.iteration import combining, reduce
 from no_grad_lint.analysis.interpreter.loading import LOADERS
-from no_grad_lint.analysis.interpreter.machine import Machine
+from no_grad_lint.analysis.interpreter.machine import Machine, Method
 from no_grad_lint.analysis.interpreter.methods import make_dict, shallow_copy
 from no_grad_lint.analysis.interpreter.operators import get_item, is_plain
 from no_grad_lint.analysis.interpreter.records import RECORDS
@@ -36,7 +36,6 @@ from no_grad_lint.analysis.interpreter.values import (
     Instance,
     Invocation,
     Manager,
-    Method,
     Native,
     Turn,
     Unknown,

@@ -10,13 +10,10 @@ import enum
 import itertools
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from dataclasses import dataclass
-from typing import TYPE_CHECKING, Any, NoReturn, TypeAlias, final
+from typing import Any, NoReturn, TypeAlias, final
 
 from no_grad_lint.analysis.lowered import form
 from no_grad_lint.analysis.lowered.form import Placed, Site
-
-if TYPE_CHECKING:
-    from no_grad_lint.analysis.interpreter.machine import Machine
 
 Value: TypeAlias = (
     "form.Scalar | tuple[Value, ...] | range | slice | Constant | Mark | Jump"
@@ -25,7 +22,6 @@ Value: TypeAlias = (
 Items: TypeAlias = "tuple[Value, ...] | Unknown"
 Action: TypeAlias = "Callable[[], Value]"
 Turn: TypeAlias = "Callable[[Value], Value]"  # takes an item; gives None, or the Jump that ends the loop
-Method: TypeAlias = "Callable[[Machine, Invocation], Value]"
 
 CLOCK = itertools.count(1)
 MAX_ITEMS = 1000
@@ -441,7 +437,7 @@ class Invocation:
 class Native:
     """A callable written in the analyzer's own Python."""
 
-    run: Method
+    run: Callable[[Any, Invocation], Value]  # a `machine.Method`; the machine is built on this module
     is_method: bool = False
     holds: tuple[Value, ...] = ()  # what it keeps of the program's
     is_reflective: bool = False  # it gets at things that its caller does not name
