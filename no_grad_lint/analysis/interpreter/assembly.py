@@ -14,4 +14,5 @@ HANDLERS = EXPRESSIONS | STATEMENTS
 
 
 def new_machine(resolver: Resolver, library: Library) -> Machine:
+    """Return a machine that knows Python and its standard library, and asks `library` about everything else."""
     return Machine(resolver, library, HANDLERS, CALLERS, BUILTINS, standard_model)

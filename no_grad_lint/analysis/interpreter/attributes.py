@@ -35,18 +35,20 @@ from no_grad_lint.analysis.interpreter.values import (
 )
 from no_grad_lint.analysis.lowered.flows import MUTATORS
 
-_MAX_DOTTED_NAME = 300
+_MAX_DOTTED_NAME = 300  # characters
 
 
 def get_attribute(vm: Machine, owner: Value, name: str) -> Value:
-    """An attribute's value, or ABSENT."""
+    """Return the value of an attribute, or ABSENT if `owner` does not have it."""
     if type(owner) is Instance:
-        if owner.cls.intercepts and name != "__dict__":
+        if owner.cls.intercepts_access and name != "__dict__":
             return escape(vm, Unknown(f"the special methods of `{owner.cls.name}`"), owner)
-        found = owner.data.get(name, ABSENT)
-        if found is ABSENT or (owner.cls.is_bypassed and _is_data_descriptor(inherited(vm, owner.cls.mro, name))):
-            return _of_instance(vm, owner, name)
-        return vm.or_else(found, partial(_of_instance, vm, owner, name)) if type(found) is Either else found
+        value = owner.data.get(name, ABSENT)
+        if value is ABSENT or (owner.cls.is_dict_exposed and _is_data_descriptor(inherited(vm, owner.cls.mro, name))):
+            return _attribute_through_class(vm, owner, name)
+        if type(value) is Either:
+            return vm.or_else(value, partial(_attribute_through_class, vm, owner, name))
+        return value
     if type(owner) is External and len(owner.path) < _MAX_DOTTED_NAME:
         if name not in owner.members:
             owner.members[name] = vm.external(f"{owner.path}.{name}")
@@ -56,123 +58,152 @@ def get_attribute(vm: Machine, owner: Value, name: str) -> Value:
     if type(owner) is Either:
         return vm.each(owner, partial(get_attribute, vm, name=name))
     if type(owner) is Super:
-        return _of_super(vm, owner, name)
+        return _super_attribute(vm, owner, name)
     if isinstance(owner, (Class, Module, Function)) and name == "__dict__":
         return Dict.view(owner)
     if type(owner) is Class:
-        return _of_class(vm, owner, name)
+        return _class_attribute(vm, owner, name)
     if type(owner) is Module:
-        found = vm.or_else(module_attribute(vm, owner, name), partial(other_key, vm, owner, name))
+        value = vm.or_else(module_attribute(vm, owner, name), partial(other_key, vm, owner, name))
         hook = owner.data.get("__getattr__")
-        return found if hook is None else vm.or_else(found, partial(vm.apply, hook, name))
+        if hook is None:
+            return value
+        return vm.or_else(value, partial(vm.apply, hook, name))
     if type(owner) is Function:
-        return vm.or_else(owner.data.get(name, ABSENT), partial(_unmodelled, owner, name))
+        return vm.or_else(owner.data.get(name, ABSENT), partial(_unmodelled_attribute, owner, name))
     if type(owner) is Bound and type(owner.function) is Function and name in owner.function.data:
         return owner.function.data[name]
     if type(owner) is Descriptor and name == "setter":
         return Native(lambda vm, call: Descriptor(owner.kind, owner.function, call.get(0)))
-    return vm.or_else(method_of(vm, owner, name), partial(_unmodelled, owner, name))
+    return vm.or_else(method_of(vm, owner, name), partial(_unmodelled_attribute, owner, name))
 
 
 def optional_attribute(vm: Machine, owner: Value, name: str) -> Value:
-    """As `get_attribute`, but ABSENT also where a property or a `__getattr__` raises."""
-    runs_code = type(owner) is Module
-    if type(owner) is Instance and (name not in owner.data or owner.cls.is_bypassed):
-        found = inherited(vm, owner.cls.mro, name)
-        runs_code = not is_plain(owner, "__getattr__") if found is ABSENT else type(found) in (Descriptor, Instance)
-    if not runs_code:
+    """Return what `get_attribute` does, but ABSENT also where a property or a `__getattr__` raises."""
+    may_run_code = type(owner) is Module
+    if type(owner) is Instance and (name not in owner.data or owner.cls.is_dict_exposed):
+        class_value = inherited(vm, owner.cls.mro, name)
+        if class_value is ABSENT:
+            may_run_code = not is_plain(owner, "__getattr__")
+        else:
+            may_run_code = type(class_value) in (Descriptor, Instance)
+    if not may_run_code:
         return get_attribute(vm, owner, name)
-    found = vm.catch(lambda: (get_attribute(vm, owner, name),), lambda result, _: result or (ABSENT,), is_handling=True)
-    return vm.each(found, lambda each: each[0] if isinstance(each, tuple) else each)
+    # The value is boxed in a tuple, because `catch` takes a result of ABSENT to mean that the body raised.
+    boxed = vm.catch(lambda: (get_attribute(vm, owner, name),), lambda box, _: box or (ABSENT,), is_handling=True)
+    return vm.each(boxed, lambda box: box[0] if isinstance(box, tuple) else box)
 
 
-def _unmodelled(owner: Value, name: str) -> Value:
-    """Python's own objects have more attributes than are modelled."""
+def _unmodelled_attribute(owner: Value, name: str) -> Value:
+    """Return an unknown if Python's own object may have an attribute that its model lacks, and ABSENT otherwise."""
     if isinstance(owner, (str, int, float, type(None))):
-        return Unknown(f"the attribute `{name}`", is_tame=True) if hasattr(owner, name) else ABSENT
-    is_of_a_subclass = type(owner) is Dict and (name in MUTATORS or name == "default_factory")
-    has_only_special_ones = (
-        isinstance(owner, (Function, Instance, Class, Collection, Dict, tuple)) and not is_of_a_subclass
-    )
-    return Unknown(f"the attribute `{name}`", owner) if name[:2] == "__" or not has_only_special_ones else ABSENT
-
-
-def _is_data_descriptor(value: Value) -> bool:
-    return value.kind == "property" if type(value) is Descriptor else special_method(value, "__set__") is not None
-
-
-def inherited(vm: Machine, order: Sequence[Class], name: object) -> Value:
-    """The first definition of `name` in a resolution order, not yet bound."""
-    for cls in order:
-        if name in cls.data:
-            found = cls.data[name]
-            if type(found) is Either:
-                return vm.or_else(found, partial(inherited, vm, order[order.index(cls) + 1 :], name))
-            return found
+        if hasattr(owner, name):
+            return Unknown(f"the attribute `{name}`", is_tame=True)
+        return ABSENT
+    # A Dict also stands for an OrderedDict or a defaultdict.
+    may_be_of_subclass = type(owner) is Dict and (name in MUTATORS or name == "default_factory")
+    are_public_names_modelled = isinstance(owner, (Function, Instance, Class, Collection, Dict, tuple))
+    if name[:2] == "__" or may_be_of_subclass or not are_public_names_modelled:
+        return Unknown(f"the attribute `{name}`", owner)
     return ABSENT
 
 
-def _undeclared(vm: Machine, owner: Instance | Class, name: str) -> Value:
-    """What `__getattr__`, or code that was not evaluated, may provide."""
+def _is_data_descriptor(value: Value) -> bool:
+    if type(value) is Descriptor:
+        return value.kind == "property"
+    return special_method(value, "__set__") is not None
+
+
+def inherited(vm: Machine, order: Sequence[Class], name: object) -> Value:
+    """Return the first definition of `name` in a resolution order, not yet bound, or ABSENT."""
+    for cls in order:
+        if name in cls.data:
+            value = cls.data[name]
+            if type(value) is Either:
+                later_classes = order[order.index(cls) + 1 :]
+                return vm.or_else(value, partial(inherited, vm, later_classes, name))
+            return value
+    return ABSENT
+
+
+def _fallback_attribute(vm: Machine, owner: Instance | Class, name: str) -> Value:
+    """Return what unknown code or a `__getattr__` may provide for an attribute that was not found, or ABSENT."""
     for holder in holders_of(owner):
         if OPEN in holder.data:
-            found = other_key(vm, holder, name)
-            return vm.each(found, lambda each: each.another(owner) if isinstance(each, Unknown) else each)
-    hook = special_method(owner, "__getattr__")
-    return (
-        vm.apply(hook, name)
-        if hook
-        else _unmodelled(owner, name)
-        if name[:2] == "__" and hasattr(Class, name)
-        else ABSENT
-    )
+            possible = other_key(vm, holder, name)
+            # It may be a method, which holds its owner.
+            return vm.each(possible, lambda value: value.another(owner) if isinstance(value, Unknown) else value)
+    if hook := special_method(owner, "__getattr__"):
+        return vm.apply(hook, name)
+    if name[:2] == "__" and hasattr(Class, name):  # a special attribute that any class has, such as `__doc__`
+        return _unmodelled_attribute(owner, name)
+    return ABSENT
 
 
-def _of_instance(vm: Machine, instance: Instance, name: str) -> Value:
-    found = inherited(vm, instance.cls.mro, name)
-    if type(found) is Function or (type(found) is Native and found.is_method):
-        return Bound(found, instance)
+def _attribute_through_class(vm: Machine, instance: Instance, name: str) -> Value:
+    """Return an attribute that an instance gets from its class, bound to the instance, or ABSENT."""
+    class_value = inherited(vm, instance.cls.mro, name)
+    if type(class_value) is Function or (type(class_value) is Native and class_value.is_method):
+        return Bound(class_value, instance)
     if name == "__getattribute__":
         return Bound(vm.builtins["getattr"], instance)
-    if name in ("__class__", "__dict__"):
-        instance.cls.is_bypassed |= name == "__dict__"
-        return instance.cls if name == "__class__" else Dict.view(instance)
-    if OPEN in instance.data and found is not ABSENT and not is_code(found):
-        return vm.or_else(other_key(vm, instance, name), partial(_bind, vm, found, instance, instance.cls))
-    if found is ABSENT:
-        return _undeclared(vm, instance, name)
-    if isinstance(found, SCALARS):
-        return found
-    return vm.or_else(_bind(vm, found, instance, instance.cls), partial(_undeclared, vm, instance, name))
+    if name == "__class__":
+        return instance.cls
+    if name == "__dict__":
+        instance.cls.is_dict_exposed = True
+        return Dict.view(instance)
+    if class_value is ABSENT:
+        return _fallback_attribute(vm, instance, name)
+    if OPEN in instance.data and not is_code(class_value):  # unknown code may have shadowed it
+        return vm.or_else(other_key(vm, instance, name), partial(_bind, vm, class_value, instance, instance.cls))
+    if isinstance(class_value, SCALARS):
+        return class_value
+    bound = _bind(vm, class_value, instance, instance.cls)
+    return vm.or_else(bound, partial(_fallback_attribute, vm, instance, name))
 
 
-def _of_class(vm: Machine, cls: Class, name: str) -> Value:
+def _class_attribute(vm: Machine, cls: Class, name: str) -> Value:
     if name == "__name__":
         return cls.data.get(name, cls.name)
-    if name in ("__mro__", "__bases__"):
-        return cls.mro if name == "__mro__" else cls.bases
+    if name == "__mro__":
+        return cls.mro
+    if name == "__bases__":
+        return cls.bases
     if name == "__subclasses__":
-        return Native(lambda vm, call: List(tuple(each for each in vm.classes if cls in each.bases)))
-    return vm.or_else(_bind(vm, inherited(vm, cls.mro, name), None, cls), partial(_undeclared, vm, cls, name))
+        return Native(lambda vm, call: List(tuple(subclass for subclass in vm.classes if cls in subclass.bases)))
+    bound = _bind(vm, inherited(vm, cls.mro, name), None, cls)
+    return vm.or_else(bound, partial(_fallback_attribute, vm, cls, name))
 
 
-def _of_super(vm: Machine, proxy: Super, name: str) -> Value:
-    instance = proxy.receiver if type(proxy.receiver) is Instance else None
-    cls = instance.cls if instance else proxy.receiver
+def _super_attribute(vm: Machine, proxy: Super, name: str) -> Value:
+    instance = None
+    cls = proxy.receiver
+    if type(cls) is Instance:
+        instance = cls
+        cls = instance.cls
     if type(cls) is not Class or proxy.after not in cls.mro:
         return Unknown("a `super()` whose object is not known", proxy.receiver)
-    rest = cls.mro[cls.mro.index(proxy.after) + 1 :]
-    order = rest[: next((index for index, each in enumerate(rest) if each.is_library and OPEN in each.data), None)]
 
-    def beyond() -> Value:
-        if len(order) < len(rest):  # a base that is not evaluated
-            return Unknown(f"`{name}` of `{rest[len(order)].name}`, which is not evaluated", proxy.receiver)
+    # The search stops at a base that is not evaluated, since that may define any name.
+    order = cls.mro[cls.mro.index(proxy.after) + 1 :]
+    unknown_base = None
+    for index, base in enumerate(order):
+        if base.is_library and OPEN in base.data:
+            unknown_base = base
+            order = order[:index]
+            break
+
+    def fallback() -> Value:
+        if unknown_base is not None:
+            return Unknown(f"`{name}` of `{unknown_base.name}`, which is not evaluated", proxy.receiver)
         return get_attribute(vm, vm.builtins["object"], name)
 
-    return vm.or_else(_bind(vm, inherited(vm, order, name), instance, cls), beyond)
+    bound = _bind(vm, inherited(vm, order, name), instance, cls)
+    return vm.or_else(bound, fallback)
 
 
 def _bind(vm: Machine, value: Value, instance: Instance | None, cls: Class) -> Value:
+    """Apply the descriptor protocol to a value found in a class. `instance` is None for an access on the class."""
     if type(value) is Function or (type(value) is Native and value.is_method):
         return Bound(value, instance) if instance else value
     if type(value) is Either:
@@ -180,31 +211,39 @@ def _bind(vm: Machine, value: Value, instance: Instance | None, cls: Class) -> V
     if type(value) is Descriptor:
         if value.kind.endswith("property"):
             return vm.apply(value.function, instance) if instance else value
-        return Bound(value.function, cls) if value.kind == "classmethod" else value.function
-    if isinstance(value, Unknown) and not value.is_tame:  # it may be a function, which gets the object
-        return vm.question(("bound", value, instance or cls), value, instance or cls)
-    return vm.apply(getter, instance, cls) if (getter := special_method(value, "__get__")) else value
+        if value.kind == "classmethod":
+            return Bound(value.function, cls)
+        return value.function
+    if isinstance(value, Unknown) and not value.is_tame:  # it may be a function, which gets the receiver
+        receiver = instance or cls
+        return vm.question(("bound", value, receiver), value, receiver)
+    if getter := special_method(value, "__get__"):
+        return vm.apply(getter, instance, cls)
+    return value
 
 
 def set_attribute(vm: Machine, owner: Value, name: str, value: Value) -> None:
-    """Assign to an attribute; ABSENT deletes it."""
-    if type(owner) is Instance and not owner.cls.intercepts:
-        found = None if name in owner.data and not owner.cls.is_bypassed else inherited(vm, owner.cls.mro, name)
-        if type(found) is Descriptor and found.setter is not None and value is not ABSENT:
-            vm.apply(found.setter, owner, value)
-        elif type(found) is Instance and (
-            hook := special_method(found, "__delete__" if value is ABSENT else "__set__")
-        ):
-            vm.apply(hook, *((owner,) if value is ABSENT else (owner, value)))
+    """Assign to an attribute. Assigning ABSENT deletes it."""
+    if type(owner) is Instance and not owner.cls.intercepts_access:
+        is_deletion = value is ABSENT
+        class_value = None
+        if name not in owner.data or owner.cls.is_dict_exposed:  # otherwise no data descriptor has this name
+            class_value = inherited(vm, owner.cls.mro, name)
+        hook = None
+        if type(class_value) is Instance:
+            hook = special_method(class_value, "__delete__" if is_deletion else "__set__")
+
+        if type(class_value) is Descriptor and class_value.setter is not None and not is_deletion:
+            vm.apply(class_value.setter, owner, value)
+        elif hook and is_deletion:
+            vm.apply(hook, owner)
+        elif hook:
+            vm.apply(hook, owner, value)
         elif name in ("__class__", "__dict__"):
             escape(vm, Unknown(f"an assignment to `{name}`"), owner, value)
-            owner.cls.intercepts = True  # what it holds can now change behind its back
+            owner.cls.intercepts_access = True  # from here on, its attributes can change unseen
         else:
-            if vm.is_handling and (
-                type(found) is Descriptor
-                or (value is ABSENT and type(owner.data.get(name, ABSENT)) in (Mark, Either))
-                or not (is_plain(owner, "__slots__") and is_plain(owner, "_fields"))
-            ):
+            if vm.is_handling and _may_refuse_change(owner, name, value, class_value):
                 vm.may_raise(Unknown(f"whether `{name}` can be changed"))
             vm.write(owner, name, value)
     elif type(owner) is Either:
@@ -215,3 +254,12 @@ def set_attribute(vm: Machine, owner: Value, name: str, value: Value) -> None:
         if isinstance(owner, Unknown):
             owner.keep(value)
         escape(vm, Unknown(f"an assignment to `{name}` of something that is not evaluated"), owner, value)
+
+
+def _may_refuse_change(instance: Instance, name: str, value: Value, class_value: Value) -> bool:
+    """Tell whether Python may raise AttributeError on assigning `value` to an attribute, or on deleting it."""
+    if type(class_value) is Descriptor:  # it may be a read-only property
+        return True
+    if value is ABSENT and type(instance.data.get(name, ABSENT)) in (Mark, Either):  # there may be nothing to delete
+        return True
+    return not (is_plain(instance, "__slots__") and is_plain(instance, "_fields"))

@@ -1,4 +1,4 @@
-"""`def` and `class` statements."""
+"""The `def` and `class` statements."""
 
 from __future__ import annotations
 
@@ -30,22 +30,30 @@ _MAX_ANCESTORS = 500
 
 
 def define_function(vm: Machine, node: form.Define, scope: Scope) -> None:
-    decorators = node.decorators and [vm.eval(each, scope) for each in node.decorators]
-    function = make_function(vm, node, scope)
-    store(vm, scope, node.name, _decorate(vm, node, decorators, function, scope) if decorators else function)
+    """Run a `def` statement."""
+    if node.decorators:
+        decorators = [vm.eval(decorator, scope) for decorator in node.decorators]
+        function = _decorate(vm, node, decorators, make_function(vm, node, scope), scope)
+    else:
+        function = make_function(vm, node, scope)
+    store(vm, scope, node.name, function)
 
 
 def define_class(vm: Machine, node: form.DefineClass, scope: Scope) -> None:
-    def build(call: Invocation) -> Class:
-        call.node = node
-        bases = [vm.pick(base) for base in call.args] + [call.more_args] * (call.more_args is not None)
-        cell = scope.child()
-        body = cell.child("class")
-        body.data["__module__"] = scope.module.name
-        vm.block(node.body.statements, body)
-        return make_class(vm, node.name, bases, body.data, call, cell)
+    """Run a `class` statement, once for each combination of the alternatives of its bases."""
 
-    decorators = [vm.eval(each, scope) for each in node.decorators]
+    def build(call: Invocation) -> Class:
+        call.node = node  # so that the class's site is the statement, and not its list of bases
+        bases = [vm.pick(base) for base in call.args]
+        if call.more_args is not None:
+            bases.append(call.more_args)
+        class_cell = scope.child()
+        body_scope = class_cell.child("class")
+        body_scope.data["__module__"] = scope.module.name
+        vm.block(node.body.statements, body_scope)
+        return make_class(vm, node.name, bases, body_scope.data, call, class_cell)
+
+    decorators = [vm.eval(decorator, scope) for decorator in node.decorators]
     cls = with_arguments(vm, node.bases, [], scope, lambda call: vm.cases(lambda: build(call)))
     store(vm, scope, node.name, _decorate(vm, node, decorators, cls, scope))
 
@@ -58,10 +66,18 @@ def make_class(
     call: Invocation,
     cell: Scope | None = None,
 ) -> Class:
-    known = [base if type(base) is Class else _stand_in(base) for base in bases if base is not vm.builtins["object"]]
-    if sum(len(base.mro) for base in known) > _MAX_ANCESTORS:
+    """Create a class as `type(name, bases, namespace)` does, and run its hooks. A metaclass is not evaluated.
+
+    `call` gives the site and the class keywords. `cell` is the scope in which the methods look for `__class__`.
+    """
+    base_classes = []
+    for base in bases:
+        if base is not vm.builtins["object"]:
+            base_classes.append(base if type(base) is Class else _stand_in_for(base))
+    if sum(len(base.mro) for base in base_classes) > _MAX_ANCESTORS:
         raise LimitReached(f"a class with more than {_MAX_ANCESTORS} ancestors")
-    cls = Class(name, known, namespace, call.site or next((base.site for base in known if base.site), None))
+    site = call.site or next((base.site for base in base_classes if base.site), None)
+    cls = Class(name, base_classes, namespace, site)
     cls.made_by = vm.running
     vm.classes.append(cls)
     keywords = dict(call.keywords)
@@ -69,33 +85,48 @@ def make_class(
     if cell is not None:
         cell.data["__class__"] = cls
     vm.library.defined(vm, cls)
+
     for key, value in list(namespace.items()):
-        if type(value) is Instance and (hook := special_method(value, "__set_name__")):
-            vm.apply(hook, cls, key)
-    if (subclassed := inherited(vm, cls.mro[1:], "__init_subclass__")) is not ABSENT:
-        vm.call(subclassed, call.with_args([cls], keywords))
+        if type(value) is Instance and (set_name := special_method(value, "__set_name__")):
+            vm.apply(set_name, cls, key)
+    init_subclass = inherited(vm, cls.mro[1:], "__init_subclass__")
+    if init_subclass is not ABSENT:
+        vm.call(init_subclass, call.with_args([cls], keywords))
     if cls.metaclass is not None and cls.metaclass is not vm.external("abc.ABCMeta"):
         escape(vm, Unknown(f"the metaclass of `{name}`"), cls, cls.metaclass, *keywords.values())
     return cls
 
 
-def _stand_in(base: Value) -> Class:
-    name = base.path if type(base) is External else "?" if isinstance(base, Unknown) else "builtins.?"
-    reason = f"the base class `{name}`, which is not evaluated" if "?" not in name else "a base that is not evaluated"
+def _stand_in_for(base: Value) -> Class:
+    """Return a class that may have any attribute, to take the place of a base that is not evaluated."""
+    if type(base) is External:
+        name = base.path
+    elif isinstance(base, Unknown):
+        name = "?"
+    else:
+        name = "builtins.?"
+    reason = "a base that is not evaluated"
+    if "?" not in name:
+        reason = f"the base class `{name}`, which is not evaluated"
     return Class(name, (), {OPEN: Unknown(reason, base)})
 
 
 def _decorate(
     vm: Machine, node: form.Define | form.DefineClass, decorators: list[Value], value: Value, scope: Scope
 ) -> Value:
+    """Apply decorators to a function or a class, innermost first, and return the result."""
     for decorator in reversed(decorators):
         vm.last_call = Invocation([value], {}, node, scope.origin, scope)
-        value = vm.each(vm.call(decorator, vm.last_call), partial(_still_a_class, value))
+        decorated = vm.call(decorator, vm.last_call)
+        value = vm.each(decorated, partial(_recover_class, value))
     return value
 
 
-def _still_a_class(original: Value, decorated: Value) -> Value:
-    """A class that escaped to its decorator is taken to come back, with whatever that did to it."""
-    return (
-        original if type(original) is Class and isinstance(decorated, Unknown) and OPEN in original.data else decorated
-    )
+def _recover_class(original: Value, decorated: Value) -> Value:
+    """Return the original in place of the result, if it is a class that escaped to an unknown decorator.
+
+    Such a decorator is assumed to return the class, with whatever it did to it.
+    """
+    if type(original) is Class and isinstance(decorated, Unknown) and OPEN in original.data:
+        return original
+    return decorated

@@ -1,4 +1,4 @@
-"""The default for all that is not evaluated: whatever it may touch becomes unknown.
+"""The default for all code that is not evaluated: whatever it may touch becomes unknown.
 
 Code outside the project may change all the data that it can reach, and call all the functions. The project's own
 code, where it is passed over, may do what its lowered effects say.
@@ -43,168 +43,229 @@ from no_grad_lint.analysis.lowered.effects import Effects, effects_of
 from no_grad_lint.analysis.lowered.flows import Handle
 from no_grad_lint.analysis.lowered.form import Define
 
-_EXPOSED = "*"  # the handle of what is in the hands of unknown code
-_HANDED = "()"  # that of all the arguments of calls
-_GLOBAL_REACH = frozenset({"globals", "eval", "exec", "modules", "f_globals", "f_locals", "__globals__"})
+# A handle names the way in which code gets at a value: a variable, or a dot and an attribute. These three are special.
+_EXPOSED = "*"  # unknown code has the value
+_ARGUMENT = "()"  # the value is passed in some call
+_UNNAMED = ""  # the code uses the value without naming it, as it does a special method
+
+_NAMES_THAT_REACH_GLOBALS = frozenset({"globals", "eval", "exec", "modules", "f_globals", "f_locals", "__globals__"})
 _CONSTRUCTORS = ("__init__", "__new__", "__init_subclass__")
 
 
 def escape(vm: Machine, why: Unknown, *values: Value) -> Unknown:
-    """Unknown code gets `values`. Gives its result."""
+    """Hand `values` to unknown code, which may change or call all that it can reach. Return that code's result."""
     vm.may_raise(why)
-    if not (objects := objects_in(values)):
+    objects = objects_in(values)
+    if not objects:
         return why.another(*values)
-    Footprint(vm, [(each, _EXPOSED) for each in objects]).apply(why)
+    Footprint(vm, [(value, _EXPOSED) for value in objects]).apply(why)
     return Unknown(why.reason, why, *objects)
 
 
 def lend(vm: Machine, why: Unknown, *values: Value) -> Unknown:
-    """Code that changes no container gets `values`. It may still use the functions and objects within them."""
-    pending, actors = list(objects_in(values)), []
+    """Hand `values` to unknown code that changes no container, and return its result.
+
+    The functions and objects within the containers still escape.
+    """
+    pending = list(objects_in(values))
     seen = set(pending)
-    for value in pending:
+    escaping = []
+    for value in pending:  # which grows as it is read
         if isinstance(value, (Collection, Dict, View)):
-            pending += (new := [each for each in objects_in(parts_of(value)) if each not in seen])
-            seen.update(new)
+            unseen = [part for part in objects_in(parts_of(value)) if part not in seen]
+            pending += unseen
+            seen.update(unseen)
         else:
-            actors.append(value)
-    return escape(vm, why, *actors) if actors else why.another()
+            escaping.append(value)
+    if escaping:
+        return escape(vm, why, *escaping)
+    return why.another()
 
 
 def use(vm: Machine, why: Unknown, *values: Value) -> Unknown:
-    """An operation of Python's own that is not modelled: it may call functions, and objects' special methods."""
-    if any(not isinstance(each, (Collection, Dict)) or objects_in(parts_of(each)) for each in objects_in(values)):
-        Footprint(vm, [(each, _HANDED) for each in values]).apply(why)
+    """Hand `values` to an operation of Python's own that is not modelled, and return its result.
+
+    It may call the functions among them and the special methods of the objects, but changes nothing by itself.
+    """
+    for value in objects_in(values):
+        holds_only_scalars = isinstance(value, (Collection, Dict)) and not objects_in(parts_of(value))
+        if not holds_only_scalars:
+            Footprint(vm, [(operand, _ARGUMENT) for operand in values]).apply(why)
+            break
     vm.may_raise(why)
     return why.another(*values)
 
 
 def is_code(value: Value) -> bool:
-    """Unknown code is taken to leave these under their names."""
+    """Tell whether a value is surely a function, a class or a module. Unknown code is assumed not to replace those."""
     return all(
-        isinstance(each, (Function, Native, Descriptor, Class, Module, External)) for each in alternatives(value)
+        isinstance(alternative, (Function, Native, Descriptor, Class, Module, External))
+        for alternative in alternatives(value)
     )
 
 
 def forget(vm: Machine, cells: Cells, why: Unknown) -> None:
-    """All that a container or an object has may have been replaced, or added to."""
+    """Make the contents of a container or an object unknown, as if any might have been replaced and more added.
+
+    Code and special attributes stay as they are.
+    """
     if type(cells) is FrozenSet:
         return
     if isinstance(cells, (Collection, Generator)):
         vm.write(cells, ITEMS, why.another(cells.data.get(ITEMS)))
         return
-    inherited = (each.data for each in reversed(cells.mro) if not each.is_library) if type(cells) is Class else ()
-    known = {key: value for data in (*inherited, cells.data) for key, value in data.items()}
-    for key, value in {**known, OPEN: known.get(OPEN)}.items():
+    contents: dict[object, Value] = {}
+    if type(cells) is Class:  # it may be given its own value for what it inherits
+        for ancestor in reversed(cells.mro):
+            if not ancestor.is_library:
+                contents |= ancestor.data
+    contents |= cells.data
+    contents.setdefault(OPEN, None)
+    for key, value in contents.items():
         if not (is_code(value) or is_special(key)):
             vm.write(cells, key, why.another(value))
 
 
 def is_special(name: object) -> bool:
+    """Tell whether a name begins and ends with two underscores."""
     return isinstance(name, str) and name[:2] == "__" == name[-2:]
 
 
 def holders_of(owner: Cells) -> tuple[Cells, ...]:
-    """Where an object's attributes are sought, in order."""
-    return (owner, *owner.cls.mro) if type(owner) is Instance else owner.mro if type(owner) is Class else (owner,)
+    """Return the objects in which the attributes of `owner` are looked up, in order."""
+    if type(owner) is Instance:
+        return (owner, *owner.cls.mro)
+    if type(owner) is Class:
+        return owner.mro
+    return (owner,)
 
 
 class Footprint:
-    """All that some code may reach, found by names alone. Each value is reached under one or more handles."""
+    """All that some code may reach, found from the names that it uses and without evaluating it.
+
+    The search starts from `roots`, which are pairs of a value and a handle. A value may be reached under several
+    handles. `apply` then makes unknown the values whose handles the code may write through.
+    """
 
     def __init__(self, vm: Machine, roots: Iterable[tuple[Value, str]], called: Function | None = None) -> None:
-        self._vm, self._called = vm, called  # the function whose parameters are among the roots
-        self.effects: dict[Function, Effects] = {}
-        self.is_wild = False  # it calls unknown code, or reflects, so all that it reaches is exposed
-        self._reached: dict[tuple[int, str], Value] = {}
-        self._objects: dict[Cells, bool] = {}  # with whether each is exposed
-        self._names: set[str] = set()  # of the attributes used
+        self._vm = vm
+        self._called = called  # the function whose arguments are among the roots
+        self.effects: dict[Function, Effects] = {}  # of each function reached
+        self._exposes_all = False  # the code calls unknown code, or reflects, so all that it reaches is exposed
+        self._reached: dict[tuple[int, str], Value] = {}  # by the value's `id` and the handle
+        self._owners: dict[Cells, bool] = {}  # the instances, classes and modules, with whether each is exposed
+        self._attribute_names: set[str] = set()  # that the code reads or writes
         self._natives: list[Native] = []
-        self._calls: list[tuple[str, Effects]] = []  # each function, under each of its handles
-        self._harmless: dict[str, bool] = {}  # by variable: whether calling it gives a value of its own
+        self._function_handles: list[tuple[str, Effects]] = []  # each function, under each of its handles
+        self._returns_fresh: dict[str, bool] = {}  # by variable: calling it returns no part of its arguments
+
         pending = list(roots)
         while pending:
             while pending:
                 value, handle = pending.pop()
                 if not isinstance(value, SCALARS):
                     pending += self._reach(value, handle)
-            pending = [each for each in self._members() if (id(each[0]), each[1]) not in self._reached]
-            if self.is_wild:
-                pending += [(each, _EXPOSED) for each in self._reached.values() if not self._is_exposed(each)]
+            # The functions just reached may use more attributes of the owners that were reached before.
+            pending = [
+                (value, handle)
+                for value, handle in self._usable_attributes()
+                if (id(value), handle) not in self._reached
+            ]
+            if self._exposes_all:
+                pending += [(value, _EXPOSED) for value in self._reached.values() if not self._is_exposed(value)]
 
     @classmethod
     def of_call(cls, vm: Machine, function: Function, call: Invocation) -> Footprint:
+        """Return the footprint of one call, in which each argument's handle is the parameter that receives it."""
         signature = function.code.signature
-        roots = [(function, ""), *zip(call.args, signature.positional, strict=False)]
-        roots += [
-            (value, name if name in signature.names else signature.double_star) for name, value in call.keywords.items()
-        ]
+        roots = [(function, _UNNAMED), *zip(call.args, signature.positional, strict=False)]
+        for name, value in call.keywords.items():
+            parameter = name if name in signature.names else signature.double_star
+            roots.append((value, parameter))
         roots += [(value, signature.star) for value in call.args[len(signature.positional) :]]
-        roots += [(each, name) for each in call.values[-2:] if each is not None for name in signature.names]
+        for undetermined in (call.more_args, call.more_keywords):
+            if undetermined is not None:
+                roots += [(undetermined, parameter) for parameter in signature.names]
         return cls(vm, roots, function)
 
     def _is_exposed(self, value: Value) -> bool:
         return (id(value), _EXPOSED) in self._reached
 
     def _reach(self, value: Value, handle: str) -> Iterable[tuple[Value, str]]:
+        """Record that a value is reached under a handle, and return what is reached through it."""
         if (id(value), handle) in self._reached:
             return ()
         self._reached[id(value), handle] = value
         if isinstance(value, Function):
             return self._reach_function(value, handle)
         if isinstance(value, (Instance, Class, Module)):
-            self._objects[value] = self._objects.get(value, False) or handle == _EXPOSED
+            self._owners[value] = self._owners.get(value, False) or handle == _EXPOSED
         elif isinstance(value, Unknown):
-            self.is_wild |= not value.is_tame and handle != _EXPOSED
+            if not value.is_tame and handle != _EXPOSED:
+                self._exposes_all = True
             return [(value.holds, handle)]
         elif type(value) is Native:
-            self.is_wild |= value.is_reflective
+            if value.is_reflective:
+                self._exposes_all = True
             self._natives.append(value)
         elif type(value) is Bound and type(value.function) is not Native:
-            return [(value.function, handle), (value.receiver, "")]
+            return [(value.function, handle), (value.receiver, _UNNAMED)]
         elif type(value) is Bound and isinstance(value.receiver, (Collection, Dict)):
-            handle = _EXPOSED  # such as `names.append`
+            handle = _EXPOSED  # a method such as `names.append` may change its container
         elif type(value) is Generator and handle != _EXPOSED:
-            return [(part, each) for part in value.holds for each in (handle, _HANDED)]
+            reached: list[tuple[Value, str]] = []
+            for part in value.holds:
+                reached += (part, handle), (part, _ARGUMENT)
+            return reached
         return [(part, handle) for part in parts_of(value) if not isinstance(part, SCALARS)]
 
     def _reach_function(self, function: Function, handle: str) -> Iterable[tuple[Value, str]]:
+        """Record that a function may be called, and return the values that its body may get from outside."""
         effects = effects_of(function.code.body.statements)
-        self._calls.append((handle, effects))
+        self._function_handles.append((handle, effects))
         if function in self.effects:
             return ()
         self.effects[function] = effects
-        self._names |= effects.attributes | effects.stores
-        self.is_wild |= effects.is_reflective
-        imported = function.closure.child()
-        imported.origin = function.origin
-        for statement in effects.imports:
-            self._vm.eval(statement, imported)
-        found = [(value, name) for name, value in (*function.defaults.items(), *imported.data.items())]
-        found += [(value, f".{name}") for name, value in function.data.items()]
-        for name in effects.free(function.code.signature):
-            holder = function.closure.holder_of(name)
-            late = function.closure.module.deferred.get(name)
-            value = holder.data[name] if holder else late() if late else self._vm.builtins.get(name)
-            is_harmless = type(value) is External and value.is_tame
-            self._harmless[name] = is_harmless and self._harmless.get(name, True) and name not in effects.binds
-            is_inert = type(value) is Native and not value.holds and not value.is_reflective
-            if not (is_harmless or is_inert or value is EXCEPTIONS.get(name)):
-                found.append((value, name))
-        if "environ" in effects.attributes:
-            found.append((self._vm.external("os.environ"), ".environ"))
-        if not _GLOBAL_REACH.isdisjoint(effects.reads | effects.attributes):
-            self.is_wild = True
-            found.append((function.closure.module, ""))
-        return found
+        self._attribute_names |= effects.attributes | effects.stores
+        if effects.is_reflective:
+            self._exposes_all = True
 
-    def _members(self) -> Iterable[tuple[Value, str]]:
-        for owner, is_exposed in self._objects.items():
+        import_scope = function.closure.child()
+        import_scope.origin = function.origin
+        for statement in effects.imports:
+            self._vm.eval(statement, import_scope)
+        reached = [(value, name) for name, value in (*function.defaults.items(), *import_scope.data.items())]
+        reached += [(value, f".{name}") for name, value in function.data.items()]
+
+        for name in effects.free(function.code.signature):
+            if holder := function.closure.holder_of(name):
+                value = holder.data[name]
+            elif deferred_import := function.closure.module.deferred.get(name):
+                value = deferred_import()
+            else:
+                value = self._vm.builtins.get(name)
+            is_tame_external = type(value) is External and value.is_tame
+            # A handle is only a name, so this has to be true in every function that uses the name.
+            self._returns_fresh[name] = (
+                is_tame_external and self._returns_fresh.get(name, True) and name not in effects.binds
+            )
+            is_inert_native = type(value) is Native and not value.holds and not value.is_reflective
+            if not (is_tame_external or is_inert_native or value is EXCEPTIONS.get(name)):
+                reached.append((value, name))
+
+        if "environ" in effects.attributes:
+            reached.append((self._vm.external("os.environ"), ".environ"))
+        if not _NAMES_THAT_REACH_GLOBALS.isdisjoint(effects.reads | effects.attributes):
+            self._exposes_all = True
+            reached.append((function.closure.module, _UNNAMED))
+        return reached
+
+    def _usable_attributes(self) -> Iterable[tuple[Value, str]]:
+        """Yield the attributes that the code may use of the owners reached so far, each with its handle."""
+        for owner, is_exposed in self._owners.items():
             self._vm.steps_left -= len(owner.data) // 4
-            if type(owner) is Instance and any(
-                each.stores and _names_own_class(each) for each in self.effects.values()
-            ):
-                yield owner.cls, ""
+            if type(owner) is Instance and any(map(_may_assign_to_class, self.effects.values())):
+                yield owner.cls, _UNNAMED
             for holder in holders_of(owner):
                 is_library = type(holder) is Class and holder.is_library
                 for name, value in holder.data.items():
@@ -212,90 +273,118 @@ class Footprint:
                         continue
                     if is_exposed and not is_library:
                         yield value, _EXPOSED
-                    elif name in self._names or name is OPEN:
+                    elif name in self._attribute_names or name is OPEN:
                         yield value, f".{name}"
                     elif is_special(name) and (type(owner) is Class or name not in _CONSTRUCTORS):
-                        yield value, ""
+                        yield value, _UNNAMED
 
     @cached_property
-    def _sources(self) -> dict[str, list[set[Handle]]]:
-        """For each handle, those that calls may assign to it."""
-        sources: dict[str, list[set[Handle]]] = {_HANDED: [each.flows.hands for each in self.effects.values()]}
-        for handle, effects in self._calls:
+    def _call_sources(self) -> dict[str, list[set[Handle]]]:
+        """For each handle, the handles whose values may flow into it through a call, as an argument or as a result."""
+        sources = {_ARGUMENT: [effects.flows.hands for effects in self.effects.values()]}
+        for handle, effects in self._function_handles:
             sources.setdefault(handle, []).append(effects.flows.returns)
         for function, effects in self.effects.items():
-            is_bound = function is self._called and function.code.name not in effects.reads
-            for name in (*effects.parameters, *(() if is_bound else function.code.signature.names)):
-                sources.setdefault(name, []).append({Handle(_HANDED)})
+            parameters = [*effects.parameters]
+            # The arguments of the outermost call are known, unless that function also calls itself.
+            if function is not self._called or function.code.name in effects.reads:
+                parameters += function.code.signature.names
+            for name in parameters:
+                sources.setdefault(name, []).append({Handle(_ARGUMENT)})
         return sources
 
-    def _behind(self, handles: Iterable[Handle]) -> list[Value]:
-        """What those handles, or unknown code, may lead to."""
-        tables = [each.flows.sources for each in self.effects.values()]
-        names, pending = set(), [Handle(_EXPOSED), *handles]
-        while pending and not self.is_wild:
-            name, through = pending.pop()
-            if name not in names and not (through and any(map(self._harmless.get, through))):
-                names.add(name)
-                for group in self._sources.get(name, ()):
-                    pending += group
-                for table in tables:
-                    pending += table.get(name, ())
+    def _values_behind(self, handles: Iterable[Handle]) -> list[Value]:
+        """Return the values that the handles may stand for, together with all that are exposed."""
+        assignment_sources = [effects.flows.sources for effects in self.effects.values()]
+        names = set()
+        pending = [Handle(_EXPOSED), *handles]
+        while pending and not self._exposes_all:
+            name, callees = pending.pop()
+            if name in names or (callees and any(map(self._returns_fresh.get, callees))):
+                continue
+            names.add(name)
+            for call_sources in self._call_sources.get(name, ()):
+                pending += call_sources
+            for sources in assignment_sources:
+                pending += sources.get(name, ())
         return [value for (_, handle), value in self._reached.items() if handle in names or handle == _EXPOSED]
 
     @property
     def is_self_contained(self) -> bool:
-        """Whether it assigns to nothing but its own variables, and reaches no object and no unknown code."""
-        is_pure = not any(each.rebinds for each in self.effects.values())
-        return is_pure and not self.is_wild and not any(type(each) is not Module for each in self._objects)
+        """Whether the code assigns no outer variable, and reaches no instance, no class and no unknown code."""
+        if self._exposes_all or any(effects.rebinds for effects in self.effects.values()):
+            return False
+        return all(type(owner) is Module for owner in self._owners)
 
     @cached_property
-    def _changed(self) -> list[Value]:
-        return self._behind(handle for each in self.effects.values() for handle in each.flows.changes)
+    def _mutated(self) -> list[Value]:
+        """The values that the code may change in place."""
+        handles: list[Handle] = []
+        for effects in self.effects.values():
+            handles += effects.flows.changes
+        return self._values_behind(handles)
 
     @property
     def changes_a_dict(self) -> bool:
-        return any(type(each) is Dict for each in self._changed)
+        return any(type(value) is Dict for value in self._mutated)
 
     def apply(self, why: Unknown) -> Unknown:
-        """Make unknown what the code may write. Gives what it may return."""
-        vm, every = self._vm, list(self.effects.values())
+        """Make unknown all that the code may write, and return an unknown for its result."""
+        vm = self._vm
         vm.steps_left -= len(self._reached) * 2
-        closures = [function for function, effects in self.effects.items() if Define in effects.kinds]
+        closure_makers = [function for function, effects in self.effects.items() if Define in effects.kinds]
 
-        def unknown(parts: list[Value]) -> Unknown:
-            is_data = not (self.is_wild or closures or any(isinstance(x, (Function, Instance, Class)) for x in parts))
-            return Unknown(why.reason, *parts, *closures, is_tame=is_data)
+        def unknown_of(parts: list[Value]) -> Unknown:
+            """Return an unknown for what the code may build from `parts`, or for a function that it defines."""
+            may_run_code = (
+                self._exposes_all
+                or closure_makers
+                or any(isinstance(part, (Function, Instance, Class)) for part in parts)
+            )
+            return Unknown(why.reason, *parts, *closure_makers, is_tame=not may_run_code)
 
-        changed = self._changed
-        stored = unknown(self._behind(Handle(f".{name}") for each in every for name in each.stores) + changed)
-        for cells in dict.fromkeys(each for each in changed if isinstance(each, (Collection, Dict, Generator))):
-            forget(vm, cells, stored)
-        stores = sorted({name for each in every for name in each.stores})
-        for owner, is_exposed in self._objects.items():
+        assigned_names = sorted({name for effects in self.effects.values() for name in effects.stores})
+        mutated = self._mutated
+        assigned_values = self._values_behind(Handle(f".{name}") for name in assigned_names)
+        stored = unknown_of(assigned_values + mutated)  # stands for anything that the code stores anywhere
+
+        containers = dict.fromkeys(value for value in mutated if isinstance(value, (Collection, Dict, Generator)))
+        for container in containers:
+            forget(vm, container, stored)
+
+        for owner, is_exposed in self._owners.items():
             if type(owner) is Class and owner.is_library:
                 continue
             if is_exposed:
                 forget(vm, owner, stored)
                 continue
-            for name in stores:
-                old = owner.data.get(name, ABSENT)
-                vm.write(
-                    owner,
-                    name,
-                    Either(Unknown(why.reason), stored.another(), old) if old is ABSENT else stored.another(old),
-                )
+            for name in assigned_names:
+                old_value = owner.data.get(name, ABSENT)
+                if old_value is ABSENT:
+                    vm.write(owner, name, Either(Unknown(why.reason), stored.another(), ABSENT))
+                else:
+                    vm.write(owner, name, stored.another(old_value))
+
         for function, effects in self.effects.items():
-            for name in sorted(function.data.keys() & stores):
+            for name in sorted(function.data.keys() & assigned_names):
                 vm.write(function, name, stored.another(function.data[name]))
             for name in sorted(effects.rebinds):
-                home: Scope | Module = function.closure.holder_of(name) or function.closure.module
-                vm.write(home, name, unknown([*self._behind([Handle(name)]), home.data.get(name)]))
-        for code in list[Function | Native]((*self.effects, *self._natives)):
+                holder: Scope | Module = function.closure.holder_of(name) or function.closure.module
+                possible_values = [*self._values_behind([Handle(name)]), holder.data.get(name)]
+                vm.write(holder, name, unknown_of(possible_values))
+
+        callables: list[Function | Native] = [*self.effects, *self._natives]
+        for code in callables:
             vm.library.passed_over(vm, code, why)
         vm.may_raise(why)
-        return unknown(self._behind(every[0].flows.returns if every else ()))
+
+        first_effects = next(iter(self.effects.values()), None)
+        returned = first_effects.flows.returns if first_effects else ()
+        return unknown_of(self._values_behind(returned))
 
 
-def _names_own_class(effects: Effects) -> bool:
+def _may_assign_to_class(effects: Effects) -> bool:
+    """Tell whether code may assign to an attribute of an object's class, as in `type(self).count = 1`."""
+    if not effects.stores:
+        return False
     return "type" in effects.reads or "__class__" in effects.attributes

@@ -6,15 +6,28 @@ import builtins
 
 from no_grad_lint.analysis.interpreter.values import OPEN, Class, Instance, Unknown, Value
 
-EXCEPTIONS = {"BaseException": Class("BaseException", (), {OPEN: Unknown("what an exception holds")})}
-_KINDS = {
-    name: each for name, each in vars(builtins).items() if isinstance(each, type) and issubclass(each, BaseException)
-}
-for _name, _kind in sorted(_KINDS.items(), key=lambda item: len(item[1].__mro__)):
-    if _kind.__name__ not in EXCEPTIONS:
-        EXCEPTIONS[_kind.__name__] = Class(_kind.__name__, [EXCEPTIONS[each.__name__] for each in _kind.__bases__], {})
-    EXCEPTIONS[_name] = EXCEPTIONS[_kind.__name__]
+
+def _model_exceptions() -> dict[str, Class]:
+    """Return a class for each built-in exception, by name. An alias such as `IOError` shares its target's class."""
+    real_types = {
+        name: value
+        for name, value in vars(builtins).items()
+        if isinstance(value, type) and issubclass(value, BaseException)
+    }
+    models = {"BaseException": Class("BaseException", (), {OPEN: Unknown("what an exception holds")})}
+    bases_first = sorted(real_types.items(), key=lambda item: len(item[1].__mro__))
+    for name, real_type in bases_first:
+        real_name = real_type.__name__
+        if real_name not in models:
+            bases = [models[base.__name__] for base in real_type.__bases__]
+            models[real_name] = Class(real_name, bases, {})
+        models[name] = models[real_name]
+    return models
+
+
+EXCEPTIONS = _model_exceptions()
 
 
 def is_a(exception: Value, kind: Class) -> bool:
+    """Tell whether `exception` is known to be an instance of `kind`."""
     return type(exception) is Instance and kind in exception.cls.mro

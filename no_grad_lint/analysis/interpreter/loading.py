@@ -1,4 +1,4 @@
-"""Code that is loaded by its path, or by a name that is computed. Imports do not lead there, so it is unknown."""
+"""Models of the functions that load code by its path or by a computed name. Such code is not evaluated."""
 
 from __future__ import annotations
 
@@ -8,7 +8,7 @@ from no_grad_lint.analysis.interpreter.escape import escape
 from no_grad_lint.analysis.interpreter.machine import Machine, Method
 from no_grad_lint.analysis.interpreter.values import Invocation, Unknown, Value
 
-_LOADERS = (
+_LOADER_NAMES = (
     "imp.load_source",
     "importlib.machinery.SourceFileLoader",
     "importlib.util.module_from_spec",
@@ -22,7 +22,10 @@ _LOADERS = (
 
 @final
 class Loaded(Unknown):
-    """A module that was loaded so, or anything that came out of one. Unlike a library, it may be the project's own."""
+    """A module that was loaded dynamically, or anything that came out of one.
+
+    It is kept apart from other unknowns because, unlike a library, it may be the project's own code.
+    """
 
     def attribute(self, name: str) -> Loaded:
         return Loaded(self.reason, self)
@@ -35,15 +38,17 @@ class Loaded(Unknown):
 
 
 def call_loaded(vm: Machine, callee: Loaded, call: Invocation) -> Loaded:
+    """Call dynamically loaded code. The arguments escape, and the result counts as loaded too."""
     callee.keep(*call.values)
-    return Loaded(callee.reason, escape(vm, callee, callee, *call.values))
+    result = escape(vm, callee, callee, *call.values)
+    return Loaded(callee.reason, result)
 
 
-def _loader(path: str) -> Method:
+def _model_loader(path: str) -> Method:
     def load(vm: Machine, call: Invocation) -> Value:
         return vm.call(Loaded(f"the code that `{path}` loads, which is not evaluated"), call)
 
     return load
 
 
-LOADERS: dict[str, Method] = {path: _loader(path) for path in _LOADERS}
+LOADERS: dict[str, Method] = {path: _model_loader(path) for path in _LOADER_NAMES}

@@ -1,4 +1,4 @@
-"""The core of the evaluator: dispatch on nodes, blocks of statements, and the calling of values."""
+"""The core of the interpreter, which dispatches on nodes, runs blocks of statements and calls values."""
 
 from __future__ import annotations
 
@@ -34,48 +34,51 @@ STEPS_PER_FILE = 3_000_000
 
 
 class Library(Protocol):
-    """What the evaluator asks and tells the code that knows the libraries and looks for facts."""
+    """The interpreter's interface to the code that models libraries and collects facts."""
 
     def is_opaque(self, path: str) -> bool:
-        """Whether a project module is to be known by its name alone."""
+        """Tell whether a module of the project is to be known by its name alone, and not evaluated."""
 
     def imports_lazily(self, path: str) -> bool:
-        """Whether what a module imports matters only once it is used."""
+        """Tell whether a module's imports can wait until their names are used."""
 
     def model(self, path: str) -> Value:
-        """The value of a dotted name, or ABSENT."""
+        """Return the model of a dotted name, or ABSENT if there is none."""
 
     def call(self, vm: Machine, callee: Unknown, call: Invocation) -> Value:
-        """The result of calling an unknown, or ABSENT if the callee might do anything."""
+        """Return the result of calling an unknown, or ABSENT to treat the callee as code that is not evaluated."""
 
     def is_of_interest(self, effects: Effects) -> bool:
-        """Whether code with these effects may bear on a fact, so that it is worth evaluating."""
+        """Tell whether code with these effects may bear on a fact, so that it is worth evaluating."""
 
     def defined(self, vm: Machine, made: Class | Module) -> None:
-        """A `class` statement, or a module, has run."""
+        """Record that a `class` statement or a module has run."""
 
     def passed_over(self, vm: Machine, code: Function | Native, why: Unknown) -> None:
-        """Code may run where the evaluator does not follow it."""
+        """Record that `code` may run where the interpreter does not follow it."""
 
     def raised(self, vm: Machine, exception: Value) -> None:
-        """The program raises an exception of its own accord."""
+        """Record that evaluated code raises an exception, as opposed to unknown code that only may."""
 
     def lifts(self, vm: Machine, exception: Value) -> bool:
-        """Whether the program is to go on as if it had not raised this, to show what it would have done."""
+        """Tell whether the program is to go on as if it had not raised this, to show what it would have done."""
 
     def caught(self, exception: Value) -> None:
-        """The program goes on after an exception."""
+        """Record that the program goes on after an exception."""
 
 
-# What of a function is worth evaluating: all, some steps of it, those only on data that is known, or nothing.
-Worth = Literal["all", "some", "known data", "nothing"]
-Handler = Callable[["Machine", Any, Scope], Value]
-Caller = Callable[["Machine", Any, Invocation], Value]
-Method = Callable[["Machine", Invocation], Value]
+# How calls to a function are treated. A "budgeted" call is evaluated until it has used a small number of steps.
+CallPolicy = Literal["evaluated", "budgeted", "budgeted on known data", "passed over"]
+Handler = Callable[["Machine", Any, Scope], Value]  # evaluates one type of node
+Caller = Callable[["Machine", Any, Invocation], Value]  # calls one type of value
+Method = Callable[["Machine", Invocation], Value]  # the body of a `Native`
 
 
 class Machine(State):
-    """One evaluation. The tables are handed in, so that the modules that fill them can depend on this one."""
+    """The interpreter for one file and all that it imports.
+
+    The tables of handlers and models are handed in, so that the modules that fill them can import this one.
+    """
 
     def __init__(
         self,
@@ -84,98 +87,128 @@ class Machine(State):
         handlers: Mapping[type, Handler],
         callers: Mapping[type, Caller],
         builtins: Mapping[str, Value],
-        model: Callable[[str], Value],
+        standard_model: Callable[[str], Value],
     ) -> None:
         super().__init__()
-        self.resolver, self.library, self.builtins = resolver, library, builtins
-        self.handlers, self._callers, self._model = handlers, callers, model
-        self._questions: dict[object, Unknown] = {}
-        # What has been found out so far.
+        self.resolver = resolver
+        self.library = library
+        self.builtins = builtins
+        self.handlers = handlers
+        self._callers = callers
+        self._standard_model = standard_model
+
+        # What has been found out so far. None of it is undone with a branch.
         self.modules: dict[str, Module] = {}  # by path
         self.externals: dict[str, Value] = {}  # by dotted name
-        self.imports: dict[tuple[str, str], str | None] = {}  # importer and module name to path
+        self.imports: dict[tuple[str, str], str | None] = {}  # from the importer and a module's name to its path
         self.classes: list[Class] = []
-        self.entered: set[Function] = set()
-        self.worth: dict[Define, Worth] = {}
+        self.entered: set[Function] = set()  # the functions whose bodies have been evaluated
+        self.call_policies: dict[Define, CallPolicy] = {}
         self.unreadable: list[Unreadable] = []
-        self.is_patched = False  # some module has changed what another made
+        self.is_patched = False  # some module has changed what another created
+        self._answers: dict[object, Unknown] = {}  # by the key given to `question`
+
         # Where the evaluation stands.
         self.total_steps_left = STEPS_PER_FILE
-        self.running: Module | None = None
+        self.running: Module | None = None  # the module whose top level is running; None while tests run
         self.stack: list[tuple[Function, Invocation]] = []  # the functions entered, outermost first
         self.last_call = Invocation([], {})
-        self.innermost_if: tuple[int, If | None] = 0, None  # with when it began, by the clock of `Cells.born`
+        self.innermost_if: tuple[int, If | None] = (0, None)  # when it began, by `CLOCK`, and its node
         self.loop_turns = 1  # the product of the lengths of the loops being unrolled
-        self.being_handled: Value = ABSENT  # for a bare `raise`
+        self.being_handled: Value = ABSENT  # the exception that a bare `raise` raises
 
     def eval(self, node: Node, scope: Scope) -> Value:
-        """An expression's value, or a statement's Jump."""
+        """Evaluate a node, and return an expression's value or a statement's Jump."""
         return self.handlers[type(node)](self, node, scope)
 
     def block(self, statements: Sequence[Statement], scope: Scope) -> Value:
+        """Run statements in order, and return the Jump that ends them, or None."""
         handlers = self.handlers
         self.steps_left -= len(statements)
         if self.steps_left < 0:
-            self.tick()
+            self.tick()  # raises LimitReached
         for statement in statements:
             node = statement
             if type(statement) is Placed:
-                scope.origin, node = statement, statement.node
-            if (jump := handlers[type(node)](self, node, scope)) is not None:
+                scope.origin = statement
+                node = statement.node
+            jump = handlers[type(node)](self, node, scope)
+            if jump is not None:
                 if type(jump) is Jump or statement is statements[-1]:
                     return jump
-                return self.proceed(jump, partial(self.block, statements[statements.index(statement) + 1 :], scope))
+                rest = statements[statements.index(statement) + 1 :]
+                return self.proceed(jump, partial(self.block, rest, scope))
         return None
 
     def proceed(self, jump: Value, rest: Action) -> Value:
-        """Run `rest` where the statement before it did not jump."""
+        """Run `rest` on the paths where the statement that returned `jump` did not jump."""
+        if jump is None:
+            return rest()
         if type(jump) is not Either:
-            return rest() if jump is None else jump
-        goes_on = self.each(jump, lambda each: each is None)
-        return self.branch(goes_on, rest, lambda: without(self.narrow(jump), None))
+            return jump
+        falls_through = self.each(jump, lambda alternative: alternative is None)
+        return self.branch(falls_through, rest, lambda: without(self.narrow(jump), None))
 
     def call(self, callee: Value, call: Invocation) -> Value:
+        """Call any value, and return its result."""
         self.steps_left -= 1
-        return (self._callers.get(type(callee)) or self._callers[object])(self, callee, call)
+        caller = self._callers.get(type(callee)) or self._callers[object]
+        return caller(self, callee, call)
 
     def apply(self, callee: Value, *args: Value) -> Value:
+        """Call a value with positional arguments, for a call that the source does not write."""
         return self.call(callee, Invocation([*args], {}))
 
     def external(self, path: str) -> Value:
-        """What a dotted name stands for: a model, a module imported under it, or just the name."""
+        """Return what a dotted name from outside the project stands for: its model, or else an `External`."""
         if path not in self.externals:
-            model = self.library.model(path)
-            model = self._model(path) if model is ABSENT else model
-            self.externals[path] = External(path) if model is ABSENT else model
+            value = self.library.model(path)
+            if value is ABSENT:
+                value = self._standard_model(path)
+            if value is ABSENT:
+                value = External(path)
+            self.externals[path] = value
         return self.externals[path]
 
     def question(self, key: tuple[Value, ...], about: Unknown, *parts: Value) -> Unknown:
-        """The same unknown for the same question, so that asking twice does not give two answers."""
-        if key not in self._questions:
-            self._questions[key] = about.another(*parts)
-            self._questions[key].question = key
-        return self._questions[key]
+        """Return an unknown derived from `about` and `parts`, which is the same one each time for the same key.
+
+        Asking a question twice, as with two `isinstance` tests, then cannot give two different answers.
+        """
+        if key not in self._answers:
+            self._answers[key] = about.another(*parts)
+        return self._answers[key]
 
     def or_else(self, value: Value, fallback: Action) -> Value:
-        """`value`, with `fallback` where it is ABSENT."""
+        """Return `value`, with the result of `fallback` wherever it is ABSENT."""
         if value is ABSENT:
             return fallback()
         if type(value) is Either and value.partial:
-            return self.each(value, lambda each: fallback() if each is ABSENT else each)
+            return self.each(value, lambda alternative: fallback() if alternative is ABSENT else alternative)
         return value
 
     def expect(self, value: Value, what: str, error: type[Exception]) -> Value:
-        """A value whose absence is an error. Unless the program is ready for that, the fault may be the analysis's."""
+        """Return a value whose absence would be an error in Python.
+
+        `error` is raised only where the program may catch it. Elsewhere the fault may be the analysis's, so the
+        absent alternatives are dropped, and a value that has no others is unknown.
+        """
         if self.is_handling:
             return self.or_else(value, partial(self.throw, Instance(EXCEPTIONS[error.__name__])))
-        if type(value) is Either and type(value := self.narrow(value)) is Either and value.partial:
-            value = without(value, ABSENT)
-        return Unknown(f"`{what}`, which nothing that was evaluated sets") if value is ABSENT else value
+        if type(value) is Either:
+            value = self.narrow(value)
+            if type(value) is Either and value.partial:
+                value = without(value, ABSENT)
+        if value is ABSENT:
+            return Unknown(f"`{what}`, which nothing that was evaluated sets")
+        return value
 
     def throw_unless_lifted(self, exception: Value) -> None:
+        """Raise an exception, unless the library wants to see what the program would have done without it."""
         if not self.library.lifts(self, exception):
             self.throw(exception)
 
     def throw(self, exception: Value) -> NoReturn:
+        """Raise an exception in the evaluated program, and tell the library."""
         self.library.raised(self, exception)
         raise Raised(exception)

@@ -1,4 +1,4 @@
-"""Imports and the running of modules."""
+"""Importing modules and running their top level."""
 
 from __future__ import annotations
 
@@ -11,7 +11,7 @@ from no_grad_lint.analysis.interpreter.containers import items_of
 from no_grad_lint.analysis.interpreter.escape import Footprint
 from no_grad_lint.analysis.interpreter.exceptions import EXCEPTIONS
 from no_grad_lint.analysis.interpreter.machine import Machine
-from no_grad_lint.analysis.interpreter.state import LimitReached, Raised
+from no_grad_lint.analysis.interpreter.state import LimitReached, Raised, Trail
 from no_grad_lint.analysis.interpreter.values import (
     ABSENT,
     CLOCK,
@@ -33,69 +33,102 @@ from no_grad_lint.analysis.lowered.effects import effects_of
 from no_grad_lint.source.imports import is_library
 from no_grad_lint.source.text import Unreadable
 
-STEPS_PER_RUN = 60_000  # for one top-level statement, one `setUp` or one test
+_STEPS_PER_RUN = 60_000  # for one top-level statement, one `setUp` or one test
 
 
 def run_limited(vm: Machine, action: Action, give_up: Callable[[Unknown], object]) -> None:
-    """Run something on a budget of its own. If a limit stops it, `give_up` must make unknown what it might do."""
-    outer = vm.steps_left, vm.stack, vm.innermost_if, vm.loop_turns
-    budget = min(STEPS_PER_RUN, vm.total_steps_left)
-    vm.steps_left, vm.stack, vm.innermost_if, vm.loop_turns = budget, [], (0, None), 1
+    """Run `action` on a budget of its own. If a limit stops it, `give_up` must make unknown what it might do."""
+    saved = (vm.steps_left, vm.stack, vm.innermost_if, vm.loop_turns)
+    budget = min(_STEPS_PER_RUN, vm.total_steps_left)
+    vm.steps_left = budget
+    vm.stack = []
+    vm.innermost_if = (0, None)
+    vm.loop_turns = 1
     try:
         action()
     except (LimitReached, RecursionError) as limit:
         vm.total_steps_left -= budget - vm.steps_left
-        budget = vm.steps_left = STEPS_PER_RUN
-        give_up(Unknown(str(limit) if type(limit) is LimitReached else "code that is nested too deeply"))
+        budget = vm.steps_left = _STEPS_PER_RUN  # giving up takes steps too
+        reason = str(limit) if type(limit) is LimitReached else "code that is nested too deeply"
+        give_up(Unknown(reason))
     finally:
         vm.total_steps_left -= budget - vm.steps_left
-        vm.steps_left, vm.stack, vm.innermost_if, vm.loop_turns = outer
+        vm.steps_left, vm.stack, vm.innermost_if, vm.loop_turns = saved
 
 
 def run_module(vm: Machine, path: str, *, as_script: bool = False) -> Module:
-    """Evaluate a file, once. A script may be run as such or imported. Raises `Unreadable`."""
+    """Evaluate a file, unless that has been done, and return its module. This may raise `Unreadable`.
+
+    With `as_script`, the evaluation covers both running the file and importing it.
+    """
     if path in vm.modules:
         return vm.modules[path]
     body = module_body(path, vm.resolver.files.read(path))
-    statements = [each for each in body.statements if type(each) is form.Placed]
-    name = os.path.basename(path.removesuffix(".py").removesuffix(os.sep + "__init__"))
+    statements = [statement for statement in body.statements if type(statement) is form.Placed]
     importer = vm.running
-    with vm.lastingly() as older:
-        module = vm.running = vm.modules[path] = Module(name, path, body)
-        if as_script:
-            module.data["__name__"] = Either(Unknown("how the file is run", is_free=True), "__main__", name)
-        if type(registry := vm.external("sys.modules")) is Dict:
-            registry.data.update(dict.fromkeys((name, "__main__") if as_script else (name,), module))
+    with vm.lastingly() as writes_to_older_cells:
+        module = _register_module(vm, path, body, as_script=as_script)
         try:
             if statements:
                 scope = Scope(module, statements[0], None, module.data)
                 scope.born = module.born
-                is_lazy = not as_script and vm.library.imports_lazily(path)
-                for each in statements:
-                    if is_lazy and type(node := each.node) is form.Import and node.name != "*":
-                        bound = node.alias or node.module.partition(".")[0]
-                        module.deferred[bound] = partial(_import_late, vm, node, scope)
-                        continue
-                    run_limited(vm, partial(_run_past_errors, vm, each, scope), partial(_pass_over, vm, each, scope))
+                defers_imports = not as_script and vm.library.imports_lazily(path)
+                for statement in statements:
+                    node = statement.node
+                    if defers_imports and type(node) is form.Import and node.name != "*":
+                        bound_name = node.alias or node.module.partition(".")[0]
+                        module.deferred[bound_name] = partial(_run_deferred_import, vm, node, scope)
+                    else:
+                        run = partial(_run_ignoring_exceptions, vm, statement, scope)
+                        run_limited(vm, run, give_up=partial(_pass_over, vm, statement, scope))
         finally:
             vm.running = importer
-    for cells in {cells for cells, _, _ in older if cells.data is not module.data}:
-        is_a_model = type(cells) is Class and cells.made_by is None
-        vm.is_patched |= is_a_model or any(each.born <= cells.born < each.finished for each in vm.modules.values())
-    module.finished = next(CLOCK)
+    if _patches_other_code(vm, module, writes_to_older_cells):
+        vm.is_patched = True
+    module.finished_at = next(CLOCK)
     vm.library.defined(vm, module)
     return module
 
 
-def _import_late(vm: Machine, node: form.Import, scope: Scope) -> Value:
+def _register_module(vm: Machine, path: str, body: form.Body, *, as_script: bool) -> Module:
+    """Create a file's module, make it the running one, and enter it in `sys.modules`."""
+    name = os.path.basename(path.removesuffix(".py").removesuffix(os.sep + "__init__"))
+    module = Module(name, path, body)
+    vm.modules[path] = module
+    vm.running = module
+    if as_script:
+        module.data["__name__"] = Either(Unknown("how the file is run", is_free=True), "__main__", name)
+    sys_modules = vm.external("sys.modules")
+    if type(sys_modules) is Dict:
+        sys_modules.data[name] = module
+        if as_script:
+            sys_modules.data["__main__"] = module
+    return module
+
+
+def _patches_other_code(vm: Machine, module: Module, writes: Trail) -> bool:
+    """Tell whether a module's writes change the model of a library's class, or what a finished module created."""
+    for cells in {cells for cells, _, _ in writes if cells.data is not module.data}:
+        if type(cells) is Class and cells.made_by is None:
+            return True
+        if any(other.born <= cells.born < other.finished_at for other in vm.modules.values()):
+            return True
+    return False
+
+
+def _run_deferred_import(vm: Machine, node: form.Import, scope: Scope) -> Value:
+    """Run an import that has waited until its name was used, and return the value, which is kept for later uses."""
     with vm.lastingly():
-        ((name, value),) = imported_names(vm, node, scope).items()
+        [(name, value)] = imported_names(vm, node, scope).items()
     scope.module.deferred[name] = lambda: value
     return value
 
 
-def _run_past_errors(vm: Machine, statement: form.Placed, scope: Scope) -> None:
-    """Tests run where a script ends, as in `unittest.main()`, and what follows that runs on import."""
+def _run_ignoring_exceptions(vm: Machine, statement: form.Placed, scope: Scope) -> None:
+    """Run a top-level statement, and go on even where it raises.
+
+    Tests run where a script ends, as in `unittest.main()`, and what follows that runs on import.
+    """
     assumed = vm.assumed
     if isinstance(statement.node, (form.Define, form.DefineClass, form.Import, form.Assign)):
         try:
@@ -107,17 +140,20 @@ def _run_past_errors(vm: Machine, statement: form.Placed, scope: Scope) -> None:
 
 
 def _pass_over(vm: Machine, statement: form.Placed, scope: Scope, why: Unknown) -> None:
-    rebinding = [form.Declare("global", name) for name in sorted(effects_of((statement,)).binds)]
-    body = form.Body(lambda: ((*rebinding, statement), "plain"))
-    code = form.Define("<module>", (), form.Signature(), False, None, body)
-    Footprint(vm, [(Function(code, statement, scope, {}), "")]).apply(why)
+    """Make unknown all that a top-level statement may do, by treating it as a function whose variables are global."""
+    declarations = [form.Declare("global", name) for name in sorted(effects_of((statement,)).binds)]
+    body = form.Body(lambda: ((*declarations, statement), "plain"))
+    code = form.Define("<module>", (), form.Signature(), is_async=False, at=None, body=body)
+    function = Function(code, statement, scope, {})
+    Footprint(vm, [(function, "")]).apply(why)
 
 
 def import_module(vm: Machine, name: str, importer: str) -> Value:
-    """A project module, or the external name."""
+    """Return the project's module of that name, evaluated, or else what the name stands for as an external one."""
     path = None
     if not is_library(name):
-        path = vm.imports[importer, name] = vm.resolver.find(name, importer)
+        path = vm.resolver.find(name, importer)
+        vm.imports[importer, name] = path
     if path is not None and not vm.library.is_opaque(path):
         try:
             return run_module(vm, path)
@@ -127,49 +163,68 @@ def import_module(vm: Machine, name: str, importer: str) -> Value:
 
 
 def module_attribute(vm: Machine, module: Module, name: str) -> Value:
-    """A global of a module, a submodule of a package, or ABSENT."""
+    """Return a global of a module, a submodule of a package, or ABSENT."""
     if name in module.data:
         return module.data[name]
     if module.path.endswith("__init__.py"):
         submodule = import_module(vm, f".{name}", module.path)
         if type(submodule) is not External or vm.imports[module.path, f".{name}"]:
             return submodule
-    return imported_late(vm, module, name)
+    return lazily_imported(vm, module, name)
 
 
-def imported_late(vm: Machine, module: Module, name: str) -> Value:
-    """What a module gets by an import that has waited, or may have by `import *` from one that is not evaluated."""
+def lazily_imported(vm: Machine, module: Module, name: str) -> Value:
+    """Return a global that comes from a deferred import or an `import *` of an external module, or ABSENT.
+
+    Any external module may have the name. One that has a model of it is preferred, and then the last one imported.
+    """
     if name in module.deferred:
         return module.deferred[name]()
-    candidates = [vm.external(f"{star}.{name}") for star in reversed(module.stars)]
-    return next((each for each in candidates if type(each) is not External), candidates[0] if candidates else ABSENT)
+    candidates = [vm.external(f"{source}.{name}") for source in reversed(module.star_imports)]
+    for candidate in candidates:
+        if type(candidate) is not External:
+            return candidate
+    return candidates[0] if candidates else ABSENT
 
 
 def imported_names(vm: Machine, node: form.Import, scope: Scope) -> dict[str, Value]:
-    """What an import binds."""
-    importer, source, name = scope.module.path, node.module, node.name
+    """Run an import, and return the variables that it binds."""
+    importer = scope.module.path
+    source = node.module
     module = import_module(vm, source, importer)
-    is_sure = source in sys.stdlib_module_names or (type(module) is Module and not source.startswith("."))
-    if vm.is_handling and not is_sure:
-        installed = Unknown(f"whether `{source}` can be imported", is_free=True)
-        vm.may_raise(installed, Instance(EXCEPTIONS["ModuleNotFoundError"]))
-    if not name:
-        top = source.partition(".")[0]
-        if top != source and type(module) is Module:
-            folder, _, last = source.rpartition(".")
-            if type(package := vm.external(folder)) is External:  # for `a.b` to find, where `a` is only a folder
-                package.members[last] = module
-        return {node.alias: module} if node.alias else {top: import_module(vm, top, importer)}
-    if name != "*" and type(module) is Module:
-        return {node.alias: vm.expect(module_attribute(vm, module, name), f"{source}.{name}", ImportError)}
-    if name != "*":
-        return {node.alias: import_module(vm, f"{source}{'' if source.endswith('.') else '.'}{name}", importer)}
+    cannot_fail = source in sys.stdlib_module_names or (type(module) is Module and not source.startswith("."))
+    if vm.is_handling and not cannot_fail:
+        why = Unknown(f"whether `{source}` can be imported", is_free=True)
+        vm.may_raise(why, Instance(EXCEPTIONS["ModuleNotFoundError"]))
+
+    if not node.name:  # `import a.b`
+        top_name = source.partition(".")[0]
+        if top_name != source and type(module) is Module:
+            package_name, _, module_name = source.rpartition(".")
+            package = vm.external(package_name)
+            if type(package) is External:  # so that `a.b` finds the module where `a` is only a folder
+                package.members[module_name] = module
+        if node.alias:
+            return {node.alias: module}
+        return {top_name: import_module(vm, top_name, importer)}
+    if node.name == "*":
+        return _import_star(vm, source, module, scope.module)
+    if type(module) is Module:
+        value = module_attribute(vm, module, node.name)
+        return {node.alias: vm.expect(value, f"{source}.{node.name}", ImportError)}
+    separator = "" if source.endswith(".") else "."
+    return {node.alias: import_module(vm, f"{source}{separator}{node.name}", importer)}
+
+
+def _import_star(vm: Machine, source: str, module: Value, importer: Module) -> dict[str, Value]:
+    """Return the variables that `from source import *` binds, and leave the rest for `lazily_imported` to find."""
     if type(module) is not Module:
-        scope.module.stars.append(source.lstrip("."))
+        importer.star_imports.append(source.lstrip("."))
         return {}
-    scope.module.stars += module.stars
-    listed = vm.cases(lambda: items_of(vm, module.data["__all__"])) if "__all__" in module.data else None
-    if isinstance(listed, tuple):
-        return {each: module_attribute(vm, module, each) for each in listed if isinstance(each, str)}
-    scope.module.deferred |= module.deferred
-    return {key: value for key, value in module.data.items() if isinstance(key, str) and not key.startswith("_")}
+    importer.star_imports += module.star_imports
+    if "__all__" in module.data:
+        exported = vm.cases(lambda: items_of(vm, module.data["__all__"]))
+        if isinstance(exported, tuple):
+            return {name: module_attribute(vm, module, name) for name in exported if isinstance(name, str)}
+    importer.deferred |= module.deferred
+    return {name: value for name, value in module.data.items() if isinstance(name, str) and not name.startswith("_")}

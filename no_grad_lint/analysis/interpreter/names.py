@@ -5,43 +5,51 @@ from __future__ import annotations
 from no_grad_lint.analysis.interpreter.attributes import set_attribute
 from no_grad_lint.analysis.interpreter.containers import items_of, other_key
 from no_grad_lint.analysis.interpreter.machine import Machine
-from no_grad_lint.analysis.interpreter.modules import imported_late
+from no_grad_lint.analysis.interpreter.modules import lazily_imported
 from no_grad_lint.analysis.interpreter.operators import set_item
 from no_grad_lint.analysis.interpreter.values import ABSENT, Either, List, Scope, Unknown, Value
 from no_grad_lint.analysis.lowered import form
 
 
 def load(vm: Machine, node: form.Name, scope: Scope) -> Value:
+    """Return the value of a variable."""
     name = node.name
     if scope.outer and name in scope.outer:
         return vm.expect(scope.outer[name].data.get(name, ABSENT), name, NameError)
     holder: Scope | None = scope
-    while holder is not None:
+    while holder is not None:  # as in `Scope.holder_of`, which would cost a call
         if name in holder.data:
             value = holder.data[name]
-            return vm.expect(value, name, NameError) if type(value) is Either else value
+            if type(value) is Either:
+                return vm.expect(value, name, NameError)
+            return value
         holder = holder.parent
     if name in vm.builtins:
         return vm.builtins[name]
-    found = vm.or_else(imported_late(vm, scope.module, name), lambda: other_key(vm, scope.module, name))
-    return vm.expect(found, name, NameError)
+    imported = lazily_imported(vm, scope.module, name)
+    value = vm.or_else(imported, lambda: other_key(vm, scope.module, name))
+    return vm.expect(value, name, NameError)
 
 
 def store(vm: Machine, scope: Scope, name: str, value: Value) -> None:
-    vm.write(scope.outer.get(name, scope) if scope.outer else scope, name, value)
+    """Assign to a variable, in the outer scope if it is declared `global` or `nonlocal`."""
+    holder = scope.outer.get(name, scope) if scope.outer else scope
+    vm.write(holder, name, value)
 
 
 def assign(vm: Machine, target: form.Expression, value: Value, scope: Scope) -> None:
-    """Bind a target; ABSENT deletes it."""
+    """Assign to any kind of target. Assigning ABSENT deletes it."""
     if type(target) is form.Attribute:
-        owner = target.owner
-        set_attribute(
-            vm, load(vm, owner, scope) if type(owner) is form.Name else vm.eval(owner, scope), target.name, value
-        )
+        owner_node = target.owner
+        # Going straight to `load` saves a call on the common `self.name = ...`.
+        owner = load(vm, owner_node, scope) if type(owner_node) is form.Name else vm.eval(owner_node, scope)
+        set_attribute(vm, owner, target.name, value)
     elif type(target) is form.Name:
         store(vm, scope, target.name, value)
     elif type(target) is form.Subscript:
-        set_item(vm, vm.eval(target.owner, scope), vm.eval(target.index, scope), value)
+        container = vm.eval(target.owner, scope)
+        index = vm.eval(target.index, scope)
+        set_item(vm, container, index, value)
     elif type(target) is form.Starred:
         assign(vm, target.value, value, scope)
     else:
@@ -50,17 +58,25 @@ def assign(vm: Machine, target: form.Expression, value: Value, scope: Scope) -> 
 
 
 def _unpack(vm: Machine, targets: tuple[form.Expression, ...], value: Value, scope: Scope) -> None:
+    """Assign the items of `value` to `targets`, as in `a, *b = value`. Assigning ABSENT deletes them all."""
     count = len(targets)
-    parts: list[Value] = [ABSENT] * count
-    if value is not ABSENT:
-        items = items_of(vm, value := vm.pick(value))
-        star = next((index for index, each in enumerate(targets) if type(each) is form.Starred), None)
+    parts: list[Value]
+    if value is ABSENT:
+        parts = [ABSENT] * count
+    else:
+        value = vm.pick(value)
+        items = items_of(vm, value)
+        star_index = next((index for index, target in enumerate(targets) if type(target) is form.Starred), None)
         if isinstance(items, Unknown):
-            parts = [(value if isinstance(value, Unknown) else items).item() for _ in parts]
-        elif star is not None and len(items) >= count - 1:
-            end = len(items) - (count - star - 1)
-            parts = [*items[:star], List(items[star:end]), *items[end:]]
+            source = value if isinstance(value, Unknown) else items
+            parts = [source.item() for _ in targets]
+        elif star_index is not None and len(items) >= count - 1:
+            targets_after_star = count - star_index - 1
+            star_end = len(items) - targets_after_star
+            parts = [*items[:star_index], List(items[star_index:star_end]), *items[star_end:]]
+        elif len(items) == count:
+            parts = list(items)
         else:
-            parts = list(items) if len(items) == count else [vm.expect(ABSENT, "an item", ValueError) for _ in parts]
+            parts = [vm.expect(ABSENT, "an item", ValueError) for _ in targets]
     for target, part in zip(targets, parts, strict=True):
         assign(vm, target, part, scope)

@@ -1,14 +1,14 @@
 """The machine's state, and how it branches."""
 
-# The state is the contents of all `Cells`, and `assumed`: the undecidable conditions decided on the way here.
+# The state is the contents of all `Cells`, and `assumed`: the outcomes of the undecidable conditions on this path.
 # To add a statement or a model, keep to these rules.
 #
 # - Change cells only through `write`, which logs the old value on a trail, so that it can be undone.
 # - A value may be an `Either`. `each` acts on its alternatives, and `branch` on a truth value. Both `fork`: each arm
 #   runs and is undone, and every cell that they wrote is left with the join of their values.
-# - `pick` gives the one alternative that holds, by restarting the enclosing `cases` on both sides of the condition.
-#   Every `Native` runs within `cases`.
-# - A statement gives None or a `Jump`, or an Either of those. `Machine.proceed` runs what follows where it is None.
+# - `pick` returns the one alternative that holds, by restarting the enclosing `cases` on both sides of the condition.
+#   A `Native` runs within `cases`, unless its `may_pick` is false.
+# - A statement returns None or a `Jump`, or an Either of those. `Machine.proceed` runs what follows where it is None.
 # - `Raised` ends an arm, and the other arm goes on. `catch` resumes the arms that ended within it.
 # - What you do not model, hand to `escape`: the default is unknown, never "no effect".
 
@@ -38,16 +38,21 @@ from no_grad_lint.analysis.interpreter.values import (
 )
 
 MAX_ALTERNATIVES = 48
-MAX_EXACT_DEPTH = 4  # of nested branches, past which `a and b` counts as one condition
+_MAX_EXACT_DEPTH = 4  # of nested branches, past which `a and b` counts as one condition
+_MAX_EXACT_SIZE = 4  # alternatives of a truth value, past which it counts as one condition
 
-Writes = dict[tuple[int, Any], tuple[Cells, Value]]  # by the identity of the data, and the key
-Trail = list[tuple[Cells, Any, Value]]
+# The new value of each cell that was written. A cell is named by `id(cells.data)` and its key, as objects share data.
+Writes = dict[tuple[int, Any], tuple[Cells, Value]]
+Trail = list[tuple[Cells, Any, Value]]  # the undo log, with the key and the old value of each write
 Answer = TypeVar("Answer")
-_NO_CHECKPOINT: Any = None, 0, 0, {}
+
+# A trail, its length, the time, and the answers that `State.recall` has cached since.
+_Checkpoint = tuple[Trail | None, int, int, dict[object, object]]
+_NO_CHECKPOINT: _Checkpoint = (None, 0, 0, {})
 
 
 class Raised(Exception):
-    """The evaluated code raises. `exception` is ABSENT once the arm's end has been noted."""
+    """The evaluated code raises. `exception` is ABSENT if every path that raised has been recorded already."""
 
     def __init__(self, exception: Value = ABSENT) -> None:
         self.exception = exception
@@ -58,26 +63,33 @@ class LimitReached(Exception):
 
 
 class _Undecided(Exception):
+    """`State.pick` needs the outcome of a condition, so the enclosing `State.cases` has to fork on it."""
+
     def __init__(self, condition: Condition) -> None:
         self.condition = condition
 
 
 @dataclass(slots=True)
 class Arm:
-    result: Value
+    """The record of a path that has been run and undone, from which it can be joined with another or replayed."""
+
+    result: Value  # or the exception, for a path that raised
     writes: Writes
     assumed: dict[Condition, bool]
 
 
 def join(condition: Condition, yes: Value, no: Value) -> Value:
+    """Return a value that is `yes` where the condition is true and `no` elsewhere, as simple as it can be made."""
     if type(yes) is Either and yes.condition is condition:
         yes = yes.yes
     if type(no) is Either and no.condition is condition:
         no = no.no
     if yes is no or (type(yes) is type(no) and are_alike(yes, no)):
         return yes
-    if isinstance(yes, Unknown) and isinstance(no, Unknown) and (merged := yes.merged(no)) is not None:
-        return merged
+    if isinstance(yes, Unknown) and isinstance(no, Unknown):
+        merged = yes.merged(no)
+        if merged is not None:
+            return merged
     if type(yes) is Unknown and type(no) in (int, float):
         return yes.another()
     if type(no) is Unknown and type(yes) in (int, float):
@@ -85,17 +97,20 @@ def join(condition: Condition, yes: Value, no: Value) -> Value:
     either = Either(condition, yes, no)
     if either.size <= MAX_ALTERNATIVES:
         return either
-    why = too_many_branches(either)
-    if any(type(each) is Jump for each in alternatives(either)):
-        raise LimitReached(why.reason)
-    return Either(why, why.another(), ABSENT) if either.partial else why
+    why = _too_many_alternatives(either)
+    if any(type(alternative) is Jump for alternative in alternatives(either)):
+        raise LimitReached(why.reason)  # an unknown cannot stand for control flow
+    if either.partial:
+        return Either(why, why.another(), ABSENT)
+    return why
 
 
-def too_many_branches(value: Value) -> Unknown:
+def _too_many_alternatives(value: Value) -> Unknown:
     return Unknown(f"conditions that give more than {MAX_ALTERNATIVES} alternatives", value)
 
 
 def are_alike(first: Value, second: Value) -> bool:
+    """Tell whether two values are equal scalars of one type, or tuples of the very same items."""
     if type(first) is not type(second):
         return False
     if isinstance(first, tuple) and isinstance(second, tuple):
@@ -104,33 +119,40 @@ def are_alike(first: Value, second: Value) -> bool:
 
 
 class State:
+    """The path that is being evaluated, with the means to fork it, to undo it and to join it with another."""
+
     def __init__(self) -> None:
         self.steps_left = 0
-        self.entries = 0  # into functions, so far
+        self.calls_entered = 0
         self.assumed: dict[Condition, bool] = {}  # never changed in place
-        self.settled: dict[Condition, bool] = {}  # the sides that any run which passes takes
-        self.is_handling = False  # whether something may catch what is raised here, so that it matters what might be
+        self.is_handling = False  # something may catch what is raised here, so it matters what might be
+        self._forced_outcomes: dict[Condition, bool] = {}  # of conditions, in any run that passes
         self._trail: Trail = []
-        self._floor = 0  # cells born since then need no undoing: no other arm can reach them
-        self._shared_before = 0
-        self._catcher: tuple[int, list[Arm]] | None = None  # where the innermost `catch` began, and what has raised
-        self._last_risk: tuple[object, int] = (None, 0)
-        self._checkpoint: tuple[Trail | None, int, int, dict[object, object]] = _NO_CHECKPOINT
-        self._depth = 0
-        self._may_split = True
+        # Times, by `CLOCK`. Writes are logged only for cells born before the first: no other arm can reach the rest.
+        self._log_before = 0
+        self._shared_before = 0  # older cells outlive the arm that created them, through a handler or an import
+        # The length of the trail when the innermost `catch` began, and the arms that have raised within it.
+        self._catcher: tuple[int, list[Arm]] | None = None
+        self._last_may_raise: tuple[object, int] = (None, 0)  # `assumed` and the length of the trail, just after it
+        self._checkpoint = _NO_CHECKPOINT
+        self._depth = 0  # of nested arms
+        self._may_split = True  # the innermost `cases` may fork once more
 
     def tick(self) -> None:
+        """Count one step, and raise LimitReached if there are none left."""
         self.steps_left -= 1
         if self.steps_left < 0:
             raise LimitReached("code that takes more steps than the limit")
 
     def write(self, cells: Cells, key: object, value: Value) -> None:
+        """Set a cell in a way that can be undone. Writing ABSENT deletes the key."""
         data = cells.data
-        if cells.born < self._floor:
-            if value is ABSENT and type(cells) is Dict and key in data:  # undoing it has to restore the order too
-                later = list(data)[list(data).index(key) + 1 :]
-                self._trail += [(cells, each, data[each]) for each in (*reversed(later), key)]
-                self._trail += [(cells, each, ABSENT) for each in later]
+        if cells.born < self._log_before:
+            if value is ABSENT and type(cells) is Dict and key in data:
+                # Undoing this has to restore the order too: it removes the later keys, and puts them back after `key`.
+                later_keys = list(data)[list(data).index(key) + 1 :]
+                self._trail += [(cells, moved, data[moved]) for moved in (*reversed(later_keys), key)]
+                self._trail += [(cells, moved, ABSENT) for moved in later_keys]
             else:
                 self._trail.append((cells, key, data.get(key, ABSENT)))
         if value is ABSENT:
@@ -138,242 +160,331 @@ class State:
         else:
             data[key] = value
 
-    def _undo(self, mark: int, floor: int) -> Writes:
-        """Gives what is undone. Cells born since `floor` are left as they are."""
-        trail, writes = self._trail, {}
-        for cells, key, old in reversed(trail[mark:]):
-            if cells.born < floor:
+    def _undo(self, trail_start: int, born_before: int) -> Writes:
+        """Undo the writes from `trail_start` on, and return them. Cells born since `born_before` stay as they are."""
+        trail = self._trail
+        writes: Writes = {}
+        for cells, key, old_value in reversed(trail[trail_start:]):
+            if cells.born < born_before:
                 data = cells.data
-                if (slot := (id(data), key)) not in writes:
-                    writes[slot] = cells, data.get(key, ABSENT)
-                if old is ABSENT:
+                slot = (id(data), key)
+                if slot not in writes:
+                    writes[slot] = (cells, data.get(key, ABSENT))
+                if old_value is ABSENT:
                     data.pop(key, None)
                 else:
-                    data[key] = old
-        del trail[mark:]
-        return dict(reversed(writes.items())) if len(writes) > 1 else writes
+                    data[key] = old_value
+        del trail[trail_start:]
+        if len(writes) > 1:
+            return dict(reversed(writes.items()))
+        return writes
 
     def attempt(self, action: Action, assumed: dict[Condition, bool]) -> Arm | None:
-        """Run one arm, and undo it. None if it raised."""
-        mark, outer_floor, outer_assumed = len(self._trail), self._floor, self.assumed
-        self._floor = floor = next(CLOCK)
+        """Run one arm under the given assumptions and undo it. Return its record, or None if it raised."""
+        trail_start = len(self._trail)
+        outer_log_before = self._log_before
+        outer_assumed = self.assumed
+        self._log_before = began = next(CLOCK)
         self.assumed = assumed
         self._depth += 1
         try:
-            result, assumed = action(), self.assumed
+            result = action()
+            assumed_at_end = self.assumed
         except Raised as raised:
-            self._note(raised)
+            self._record_raise(raised)
             return None
         finally:
-            shared = self._shared_before
-            writes = self._undo(mark, max(floor, shared)) if len(self._trail) > mark else {}
+            shared_before = self._shared_before
+            has_written = len(self._trail) > trail_start
+            writes = self._undo(trail_start, max(began, shared_before)) if has_written else {}
             self._depth -= 1
-            self._floor, self.assumed = outer_floor if outer_floor > shared else shared, outer_assumed
-        return Arm(result, writes, assumed)
+            if outer_log_before < shared_before:  # `max` would cost a call
+                outer_log_before = shared_before
+            self._log_before = outer_log_before
+            self.assumed = outer_assumed
+        return Arm(result, writes, assumed_at_end)
 
-    def _note(self, raised: Raised) -> None:
-        if self._catcher is not None and raised.exception is not ABSENT:
-            mark, ended = self._catcher
-            self._shared_before = next(CLOCK)  # the handler can reach all that exists now
-            writes = {(id(each.data), key): (each, each.data.get(key, ABSENT)) for each, key, _ in self._trail[mark:]}
-            ended.append(Arm(raised.exception, writes, self.assumed))
+    def _record_raise(self, raised: Raised) -> None:
+        """Save the state in which the present path raised, for the innermost `catch` to resume."""
+        if self._catcher is None or raised.exception is ABSENT:
+            return
+        trail_start, raising_arms = self._catcher
+        self._shared_before = next(CLOCK)  # the handler can reach all that exists at this point
+        writes: Writes = {}
+        for cells, key, _ in self._trail[trail_start:]:
+            writes[id(cells.data), key] = (cells, cells.data.get(key, ABSENT))
+        raising_arms.append(Arm(raised.exception, writes, self.assumed))
 
-    def replay(self, arm: Arm) -> Value:
+    def _replay(self, arm: Arm) -> Value:
+        """Make an arm's writes and assumptions again, and return its result."""
         for (_, key), (cells, value) in arm.writes.items():
             self.write(cells, key, value)
         self.assumed = self.assumed | arm.assumed
         return arm.result
 
     def fork(self, condition: Condition, yes: Action, no: Action) -> Value:
+        """Run both arms of a condition, and join their writes and their results. If one raises, the other goes on."""
         self.tick()
-        first = self.attempt(yes, {**self.assumed, condition: True})
-        second = self.attempt(no, {**self.assumed, condition: False})
-        if first is None or second is None:
-            if (survivor := first or second) is None:
+        yes_arm = self.attempt(yes, {**self.assumed, condition: True})
+        no_arm = self.attempt(no, {**self.assumed, condition: False})
+        if yes_arm is None or no_arm is None:
+            survivor = yes_arm or no_arm
+            if survivor is None:
                 raise Raised
             if not self.is_handling:
-                self.settled[condition] = second is None
-            return self.replay(survivor)
-        for slot, (cells, _) in (first.writes | second.writes).items():
-            old = (cells, cells.data.get(slot[1], ABSENT))
-            self.write(cells, slot[1], join(condition, first.writes.get(slot, old)[1], second.writes.get(slot, old)[1]))
-        return join(condition, first.result, second.result)
+                self._forced_outcomes[condition] = survivor is yes_arm
+            return self._replay(survivor)
+        for slot, (cells, _) in (yes_arm.writes | no_arm.writes).items():
+            _, key = slot
+            unwritten = (cells, cells.data.get(key, ABSENT))
+            _, yes_value = yes_arm.writes.get(slot, unwritten)
+            _, no_value = no_arm.writes.get(slot, unwritten)
+            self.write(cells, key, join(condition, yes_value, no_value))
+        return join(condition, yes_arm.result, no_arm.result)
 
     def catch(self, body: Action, after: Callable[[Value, Value], Value], *, is_handling: bool) -> Value:
-        """Run `body`, then `after(result, ABSENT)` where it ends, and `after(None, exception)` wherever it raises."""
-        outer = self._catcher, self._floor, self.is_handling
-        mark, assumed, arms = len(self._trail), self.assumed, list[Arm]()
-        self._catcher, self._floor, self.is_handling = (mark, arms), next(CLOCK), is_handling or self.is_handling
+        """Run `body`, then `after(result, ABSENT)` where it ends, and `after(None, exception)` wherever it raises.
+
+        `is_handling` says whether `after` may swallow an exception, as an `except` does and a `finally` does not.
+        """
+        outer_catcher = self._catcher
+        outer_log_before = self._log_before
+        was_handling = self.is_handling
+        outer_assumed = self.assumed
+        trail_start = len(self._trail)
+        raising_arms: list[Arm] = []
+        self._catcher = (trail_start, raising_arms)
+        self._log_before = next(CLOCK)
+        self.is_handling = is_handling or was_handling
         try:
             result: Value = body()
         except Raised as raised:
-            self._note(raised)
+            self._record_raise(raised)
             result = ABSENT
         finally:
-            self._catcher, floor, self.is_handling = outer
-            self._floor = max(floor, self._shared_before)
-        if not arms:
-            if result is ABSENT:
+            self._catcher = outer_catcher
+            self.is_handling = was_handling
+            self._log_before = max(outer_log_before, self._shared_before)
+        always_raises = result is ABSENT
+        if not raising_arms:
+            if always_raises:
                 raise Raised
             return after(result, ABSENT)
-        normal = Arm(result, self._undo(mark, self._shared_before), self.assumed)
-        self.assumed = assumed
+        normal_arm = Arm(result, self._undo(trail_start, self._shared_before), self.assumed)
+        self.assumed = outer_assumed
 
         def resume(index: int) -> Value:
-            if index == len(arms):
-                return after(self.replay(normal), ABSENT)
-            taken = self.narrow(conjunction(arms[index].assumed))
-            is_last = result is ABSENT and index == len(arms) - 1
-            rest = partial(resume, index + 1)
+            """Resume one arm where its assumptions hold, and the later arms elsewhere. The normal arm comes last."""
+            if index == len(raising_arms):
+                return after(self._replay(normal_arm), ABSENT)
+            arm = raising_arms[index]
+            is_taken = self.narrow(conjunction(arm.assumed))
+            if always_raises and arm is raising_arms[-1]:
+                is_taken = True
             return self.branch(
-                is_last or taken, lambda: after(None, self.replay(arms[index])), rest, at_once=len(arms) > 2
+                is_taken,
+                lambda: after(None, self._replay(arm)),
+                partial(resume, index + 1),
+                at_once=len(raising_arms) > 2,
             )
 
         return resume(0)
 
     def may_raise(self, why: Unknown, exception: Value = ABSENT) -> None:
-        """An operation that is not evaluated may fail. That matters only where something would catch it."""
-        is_new = self._last_risk != (self.assumed, len(self._trail)) or exception is not ABSENT
-        if self.is_handling and is_new:
-            condition = why.another()
-            self.attempt(
-                partial(throw, why.another() if exception is ABSENT else exception), {**self.assumed, condition: True}
-            )
-            if why.is_tame and exception is not ABSENT:  # a run that passes does not raise it
-                self.settled[condition] = False
-            self.assumed = {**self.assumed, condition: False}
-            self._last_risk = self.assumed, len(self._trail)
+        """Record that an operation which is not evaluated may raise `exception`, by default an unknown one.
+
+        That matters only where something would catch it.
+        """
+        if not self.is_handling:
+            return
+        if exception is ABSENT and self._last_may_raise == (self.assumed, len(self._trail)):
+            return  # the handler is resumed from this very state already
+        fails = why.another()
+        raised = why.another() if exception is ABSENT else exception
+        self.attempt(partial(throw, raised), {**self.assumed, fails: True})
+        if why.is_tame and exception is not ABSENT:  # a run that passes does not raise it
+            self._forced_outcomes[fails] = False
+        self.assumed = {**self.assumed, fails: False}
+        self._last_may_raise = (self.assumed, len(self._trail))
 
     def isolated(self, action: Action) -> Writes:
-        """Run something on a path of its own, undo it, and give what it wrote, also if it raised."""
-        outer = self._depth, self._catcher, self._checkpoint
-        self._depth, self._catcher = -1, None
+        """Run `action` on a path of its own and undo it. Return what it wrote, even if it raised."""
+        saved = (self._depth, self._catcher, self._checkpoint)
+        self._depth = -1  # so that it is 0 within the attempt
+        self._catcher = None
 
-        def to_its_end() -> None:
+        def run_until_it_raises() -> None:
             try:
                 action()
             except Raised:
                 return
 
         try:
-            arm = self.attempt(to_its_end, self.assumed)
+            arm = self.attempt(run_until_it_raises, self.assumed)
         finally:
-            self._depth, self._catcher, self._checkpoint = outer
+            self._depth, self._catcher, self._checkpoint = saved
         return arm.writes if arm else {}
 
     def checkpoint(self) -> None:
-        """Isolated runs are about to start from the present state, so they can share what they `recall`."""
-        self._checkpoint = self._trail, len(self._trail), next(CLOCK), {}
+        """Mark the present state as the start of several isolated runs, so that they can share what they `recall`."""
+        self._checkpoint = (self._trail, len(self._trail), next(CLOCK), {})
 
     def recall(self, owner: Cells, ask: Callable[[Any, Any], Answer]) -> Answer:
-        """What `ask` reads off an object. It is remembered while nothing has changed since the checkpoint."""
-        trail, mark, time, answers = self._checkpoint
-        if trail is not self._trail or len(trail) != mark or owner.born > time:
+        """Return `ask(self, owner)`, which is cached for as long as nothing has changed since the checkpoint."""
+        trail, trail_length, checkpoint_time, answers = self._checkpoint
+        if trail is not self._trail or len(trail) != trail_length or owner.born > checkpoint_time:
             return ask(self, owner)
-        if (key := (owner, ask, *self.assumed.items())) in answers:
+        key = (owner, ask, *self.assumed.items())
+        if key in answers:
             return cast(Answer, answers[key])
-        entries, answer = self.entries, ask(self, owner)
-        if self.entries == entries:  # else it took a property, which may know the running test
+        calls_before = self.calls_entered
+        answer = ask(self, owner)
+        if self.calls_entered == calls_before:  # otherwise it ran a property, which may know the running test
             answers[key] = answer
         return answer
 
     @contextmanager
     def lastingly(self) -> Iterator[Trail]:
-        """For a first import, which outlives the arm that asked for it. Gives the writes to what is older."""
-        outer = self._trail, self.assumed, self._depth, self._catcher, self.is_handling
-        self._trail, self.assumed, self._depth, self._catcher, self.is_handling = [], {}, 0, None, False
-        self._floor = next(CLOCK)
+        """Run a block outside all branches, so that it is never undone. Yield the log of its writes to older cells.
+
+        This is for the first import of a module, which outlives the arm that asked for it.
+        """
+        saved = (self._trail, self.assumed, self._depth, self._catcher, self.is_handling)
+        self._trail = []
+        self.assumed = {}
+        self._depth = 0
+        self._catcher = None
+        self.is_handling = False
+        self._log_before = next(CLOCK)
         try:
             yield self._trail
         finally:
-            self._trail, self.assumed, self._depth, self._catcher, self.is_handling = outer
-            self._floor = self._shared_before = next(CLOCK)
+            self._trail, self.assumed, self._depth, self._catcher, self.is_handling = saved
+            self._log_before = self._shared_before = next(CLOCK)
 
     def doubt(self) -> Unknown | None:
-        """Where the analysis lost track on the way here, if it did. Otherwise some run can take this path."""
-        unsettled = (each for each, holds in self.assumed.items() if self.settled.get(each) is not holds)
-        return next((why for each in unsettled for why in unknowns_behind(each) if not why.is_free), None)
+        """Return an unknown that may make this path impossible, or None if some real run can take it."""
+        for condition, outcome in self.assumed.items():
+            if self._forced_outcomes.get(condition) is outcome:
+                continue
+            for why in unknowns_behind(condition):
+                if not why.is_free:
+                    return why
+        return None
 
     def narrow(self, value: Value) -> Value:
-        """`value` without the alternatives that the way here rules out."""
+        """Return `value` without the alternatives that this path rules out."""
         while type(value) is Either:
-            holds = self.assumed.get(value.condition)
-            if holds is None:
-                yes, no = self.narrow(value.yes), self.narrow(value.no)
-                return value if yes is value.yes and no is value.no else join(value.condition, yes, no)
-            value = value.yes if holds else value.no
+            outcome = self.assumed.get(value.condition)
+            if outcome is None:
+                yes = self.narrow(value.yes)
+                no = self.narrow(value.no)
+                if yes is value.yes and no is value.no:
+                    return value
+                return join(value.condition, yes, no)
+            value = value.yes if outcome else value.no
         return value
 
     def each(self, value: Value, action: Callable[[Value], Value]) -> Value:
-        """Apply `action` to each alternative of `value`, in the state in which that one holds."""
+        """Apply `action` to each alternative of `value`, on the path where that one holds, and join the results."""
         while type(value) is Either:
-            holds = self.assumed.get(value.condition)
-            if holds is None:
-                again = partial(self.each, value, action)
-                return self.fork(value.condition, again, again)
-            value = value.yes if holds else value.no
+            outcome = self.assumed.get(value.condition)
+            if outcome is None:
+                retry = partial(self.each, value, action)
+                return self.fork(value.condition, retry, retry)
+            value = value.yes if outcome else value.no
         return action(value)
 
     def branch(self, truth: Value, yes: Action, no: Action, *, at_once: bool = False) -> Value:
-        """Act on a bool, or on an Either of them. `at_once` runs neither arm twice, at some cost in precision."""
+        """Run `yes` where `truth` is true and `no` where it is false. It is a bool, an unknown or an Either of them.
+
+        A small Either is taken apart, which may run an arm twice. `at_once` prevents that, at some cost in precision.
+        """
         if type(truth) is Either and type(truth.yes) is bool and truth.no is (not truth.yes):
-            first, second = (yes, no) if truth.yes else (no, yes)
-            if (holds := self.assumed.get(truth.condition)) is None:
-                return self.fork(truth.condition, first, second)
-            return first() if holds else second()
+            # The common case: a single condition, or its negation.
+            if truth.yes:
+                if_true, if_false = yes, no
+            else:
+                if_true, if_false = no, yes
+            outcome = self.assumed.get(truth.condition)
+            if outcome is None:
+                return self.fork(truth.condition, if_true, if_false)
+            return if_true() if outcome else if_false()
         truth = self.narrow(truth)
         if type(truth) is bool:
             return yes() if truth else no()
         assert isinstance(truth, (Either, Unknown))
-        if (holds := self.assumed.get(truth)) is not None:
-            return yes() if holds else no()
-        is_exact = not at_once and self._depth < MAX_EXACT_DEPTH
-        if type(truth) is Either and truth.size <= (4 if is_exact else 2):
-            return self.each(truth, lambda holds: self.branch(holds, yes, no))
+        outcome = self.assumed.get(truth)
+        if outcome is not None:
+            return yes() if outcome else no()
+        is_exact = not at_once and self._depth < _MAX_EXACT_DEPTH
+        max_size = _MAX_EXACT_SIZE if is_exact else 2
+        if type(truth) is Either and truth.size <= max_size:
+            return self.each(truth, lambda alternative: self.branch(alternative, yes, no))
         return self.fork(truth, yes, no)
 
     def pick(self, value: Value) -> Value:
+        """Return the alternative of `value` that holds on this path. It must be called within `cases`.
+
+        If the path does not decide it, the `cases` starts again on both sides of the condition. Once that has
+        happened too often, the result is unknown.
+        """
         while type(value) is Either:
-            holds = self.assumed.get(value.condition)
-            if holds is None:
+            outcome = self.assumed.get(value.condition)
+            if outcome is None:
                 if self._may_split:
                     raise _Undecided(value.condition)
-                return too_many_branches(value)
-            value = value.yes if holds else value.no
+                return _too_many_alternatives(value)
+            value = value.yes if outcome else value.no
         return value
 
-    def cases(self, action: Action, splits: list[int] | None = None) -> Value:
-        """Run `action`, over again on both sides of each condition that a `pick` in it runs into."""
-        may_split, outer_floor, mark, assumed = self._may_split, self._floor, len(self._trail), self.assumed
-        self._may_split, self._floor = not splits or splits[0] > 0, next(CLOCK)
+    def cases(self, action: Action, splits_left: list[int] | None = None) -> Value:
+        """Run `action`, starting it again on both sides of each undecided condition that a `pick` in it meets.
+
+        `splits_left` is for the recursion alone. It is a list of one number, so that all the restarts share it.
+        """
+        outer_may_split = self._may_split
+        outer_log_before = self._log_before
+        outer_assumed = self.assumed
+        trail_start = len(self._trail)
+        self._may_split = not splits_left or splits_left[0] > 0
+        self._log_before = next(CLOCK)
         try:
             return action()
         except _Undecided as undecided:
-            condition, self.assumed = undecided.condition, assumed
-            self._undo(mark, self._floor)
+            condition = undecided.condition
+            self.assumed = outer_assumed
+            self._undo(trail_start, self._log_before)
         finally:
-            self._may_split = may_split
-            self._floor = outer_floor if outer_floor > self._shared_before else self._shared_before
-        splits = splits or [MAX_ALTERNATIVES]
-        splits[0] -= 1
-        again = partial(self.cases, action, splits)
-        return self.fork(condition, again, again)
+            self._may_split = outer_may_split
+            shared_before = self._shared_before
+            if outer_log_before < shared_before:  # `max` would cost a call
+                outer_log_before = shared_before
+            self._log_before = outer_log_before
+        if not splits_left:
+            splits_left = [MAX_ALTERNATIVES]
+        splits_left[0] -= 1
+        retry = partial(self.cases, action, splits_left)
+        return self.fork(condition, retry, retry)
 
     def agreed(self, value: Value, describe: Callable[[Value], Answer]) -> Answer | None:
-        """What `describe` says of every alternative of `value` alike; None if they differ."""
+        """Return the answer that `describe` gives for every alternative of `value`, or None if they differ."""
         if type(value) is not Either:
             return describe(value)
-        answers = {describe(each) for each in alternatives(self.narrow(value))}
+        answers = {describe(alternative) for alternative in alternatives(self.narrow(value))}
         return answers.pop() if len(answers) == 1 else None
 
 
 def throw(exception: Value) -> Value:
+    """Raise an exception in the evaluated program. Unlike `Machine.throw`, this does not tell the library."""
     raise Raised(exception)
 
 
 def conjunction(assumed: dict[Condition, bool]) -> Value:
-    """Whether all of those conditions are as assumed."""
+    """Return a truth value that is true where all the conditions have the given outcomes."""
     truth: Value = True
-    for condition, holds in reversed(assumed.items()):
-        truth = Either(condition, truth, False) if holds else Either(condition, False, truth)
+    for condition, outcome in reversed(assumed.items()):
+        yes = truth if outcome else False
+        no = False if outcome else truth
+        truth = Either(condition, yes, no)
     return truth

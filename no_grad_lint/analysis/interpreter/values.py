@@ -1,7 +1,7 @@
 """The values of the evaluated program.
 
-Numbers, strings, None, tuples and ranges are Python's own. Everything that can change is `Cells`, so that a
-branch's writes can be undone.
+Numbers, strings, None, tuples and ranges are Python's own. Everything that can change is a subclass of `Cells`, so
+that a branch's writes can be undone.
 """
 
 from __future__ import annotations
@@ -12,6 +12,7 @@ from collections.abc import Callable, Iterable, Iterator, Sequence
 from dataclasses import dataclass
 from typing import Any, NoReturn, TypeAlias, final
 
+from no_grad_lint.analysis.interpreter.linearization import c3_merge
 from no_grad_lint.analysis.lowered import form
 from no_grad_lint.analysis.lowered.form import Placed, Site
 
@@ -19,29 +20,31 @@ Value: TypeAlias = (
     "form.Scalar | tuple[Value, ...] | range | slice | Constant | Mark | Jump"
     " | Unknown | Either | Cells | View | Native | Bound | Descriptor | Super | Manager"
 )
-Items: TypeAlias = "tuple[Value, ...] | Unknown"
+Items: TypeAlias = "tuple[Value, ...] | Unknown"  # the contents of an iterable
 Action: TypeAlias = "Callable[[], Value]"
-Turn: TypeAlias = "Callable[[Value], Value]"  # takes an item; gives None, or the Jump that ends the loop
+Turn: TypeAlias = "Callable[[Value], Value]"  # a loop's body: takes an item; returns None, or the Jump that ends it
 
-CLOCK = itertools.count(1)
-MAX_ITEMS = 1000
-MAX_TEXT = 2000
+CLOCK = itertools.count(1)  # logical time, which tells whether an object is older than a branch, a loop or a test
+MAX_ITEMS = 1000  # in a container
+MAX_TEXT = 2000  # characters in a string
 
 
 class Mark(enum.Enum):
+    """A sentinel, which cannot be confused with any value or key of the program's."""
+
     ABSENT = "no such name, attribute or key"
     OPEN = "the key under which cells note that they may have other keys"
     ITEMS = "the key of a list's or a set's contents"
     RESULT = "the key of a function's return value"
 
-    __hash__ = object.__hash__  # Enum's own is written in Python
+    __hash__ = object.__hash__  # Enum's own is written in Python, and so is slow
 
 
 ABSENT, OPEN, ITEMS, RESULT = Mark
 
 
 class Jump(enum.Enum):
-    """How a statement ends, when it does not lead on to the next; that is None."""
+    """The way in which a statement leaves its block. A statement that leads on to the next returns None."""
 
     BREAK = enum.auto()
     CONTINUE = enum.auto()
@@ -49,7 +52,7 @@ class Jump(enum.Enum):
 
 
 class Unknown:
-    """A value that source alone does not tell."""
+    """A value that the source alone does not determine. Library models subclass it to record what they do know."""
 
     reason = ""  # ends the sentence "It depends on ..."
     holds: tuple[Value, ...] = ()  # the program's objects that it may be, contain or call
@@ -57,11 +60,12 @@ class Unknown:
     is_tame = False  # calling it, or its methods, leaves the containers passed as they are
     is_telling = False  # the little that is known of it may decide a fact
     may_be_none = True
-    maker: Unknown | None = None  # the callable that gave it, which may share its state
-    question: tuple[Value, ...] = ()  # what it is the answer to, if that may be asked again
+    returned_by: Unknown | None = None  # the callable that it came from, which may share its state
 
     def __init__(self, reason: str, *parts: Value, is_free: bool = False, is_tame: bool = False) -> None:
-        self.reason, self.is_free, self.is_tame = reason, is_free, is_tame
+        self.reason = reason
+        self.is_free = is_free
+        self.is_tame = is_tame
         if parts:
             self.holds = objects_in(parts)
 
@@ -72,45 +76,62 @@ class Unknown:
         return f"Unknown({self.reason!r})"
 
     def another(self, *parts: Value) -> Unknown:
-        """One computed from this and `parts`. It must be a new object, as branches are told apart by identity."""
-        made = Unknown(self.reason, is_free=self.is_free, is_tame=self.is_tame)
-        has_objects = False
+        """Return an unknown that is computed from this one and `parts`.
+
+        It must be a new object, because the conditions of branches are told apart by identity.
+        """
+        derived = Unknown(self.reason, is_free=self.is_free, is_tame=self.is_tame)
+        may_have_objects = False
         for part in parts:
             if isinstance(part, Unknown):
-                made.is_free, made.is_tame = made.is_free and part.is_free, made.is_tame and part.is_tame
-            has_objects = has_objects or bool(part.holds if isinstance(part, Unknown) else type(part) not in _PLAIN)
-        made.holds = self.holds  # shared where it can be, so that it is searched once
-        if has_objects and (more := objects_in(parts)) and not set(self.holds).issuperset(more):
-            made.holds = objects_in((*self.holds, *more))
-        return made
+                derived.is_free = derived.is_free and part.is_free
+                derived.is_tame = derived.is_tame and part.is_tame
+                if part.holds:
+                    may_have_objects = True
+            elif not may_have_objects:
+                may_have_objects = type(part) not in _PLAIN_TYPES
+        derived.holds = self.holds  # shared where it can be, so that it is searched once
+        if may_have_objects:
+            objects = objects_in(parts)
+            if objects and not set(self.holds).issuperset(objects):
+                derived.holds = objects_in((*self.holds, *objects))
+        return derived
 
     def keep(self, *values: Value) -> None:
-        """It was handed these, and may give them back or use them later. That is never undone."""
+        """Record that it was handed `values`, and so may give them back or use them later. This is never undone."""
         self.holds = objects_in((self, *values))
-        if self.maker is not None:
-            self.maker.keep(*values)
+        if self.returned_by is not None:
+            self.returned_by.keep(*values)
 
     def attribute(self, name: str) -> Value:
         return Member(self, name)
 
     def item(self) -> Unknown:
+        """Return what indexing it or iterating over it gives."""
         return self.another()
 
     def operate(self, symbol: str, other: Value) -> Unknown:
+        """Return the result of a binary operator on it and `other`."""
         return self.another(other)
 
     def merged(self, other: Unknown) -> Unknown | None:
-        """One value that stands for both, or None if the difference is worth keeping."""
-        return self.another(other) if self.may_be_none and other.may_be_none else None
+        """Return one unknown that stands for both, or None if the difference is worth keeping."""
+        if self.may_be_none and other.may_be_none:
+            return self.another(other)
+        return None
 
 
 @final
 class Member(Unknown):
-    """An attribute of an unknown, which the library may know how to call."""
+    """An attribute of an unknown. It keeps its owner and name, as the library may know how to call it."""
 
     def __init__(self, owner: Unknown, name: str) -> None:
-        self.reason, self.holds, self.is_free, self.is_tame = owner.reason, owner.holds, owner.is_free, owner.is_tame
-        self.owner, self.name = owner, name
+        self.reason = owner.reason
+        self.holds = owner.holds
+        self.is_free = owner.is_free
+        self.is_tame = owner.is_tame
+        self.owner = owner
+        self.name = name
 
     def keep(self, *values: Value) -> None:
         self.owner.keep(*values)
@@ -123,10 +144,10 @@ class External(Unknown):
     def __init__(self, path: str, *, is_free: bool = False, is_tame: bool = False) -> None:
         super().__init__(f"`{path}`, which is not evaluated", is_free=is_free, is_tame=is_tame)
         self.path = path
-        self.members: dict[str, Value] = {}  # those asked for so far
+        self.members: dict[str, Value] = {}  # the attributes that have been asked for so far
 
     def keep(self, *values: Value) -> None:
-        """A library is taken to keep nothing."""
+        """Do nothing, as a library is assumed not to keep what it is handed."""
 
     def merged(self, other: Unknown) -> None:
         return None
@@ -134,22 +155,31 @@ class External(Unknown):
 
 @final
 class Either:
-    """`yes` where an undecidable condition holds, else `no`. Values that share a condition stay in step."""
+    """A value that is `yes` where an undecidable condition is true, and `no` elsewhere.
+
+    Values that share a condition stay in step. Eithers nest, and the leaves of the tree are its *alternatives*.
+    """
 
     __slots__ = ("condition", "no", "partial", "size", "yes")
 
     def __init__(self, condition: Unknown | Either, yes: Value, no: Value) -> None:
-        self.condition, self.yes, self.no = condition, yes, no
-        self.size: int = (yes.size if type(yes) is Either else 1) + (no.size if type(no) is Either else 1)
-        self.partial: bool = (
-            (may_be_absent(yes) or may_be_absent(no)) if self.size > 2 else yes is ABSENT or no is ABSENT
-        )
+        self.condition = condition
+        self.yes = yes
+        self.no = no
+        yes_size = yes.size if type(yes) is Either else 1
+        no_size = no.size if type(no) is Either else 1
+        self.size: int = yes_size + no_size  # the number of alternatives
+        self.partial: bool  # some alternative is ABSENT
+        if self.size > 2:
+            self.partial = may_be_absent(yes) or may_be_absent(no)
+        else:  # the common case, which needs no calls
+            self.partial = yes is ABSENT or no is ABSENT
 
     def __bool__(self) -> NoReturn:
         raise TypeError("an Either has no truth value")
 
 
-Condition: TypeAlias = Unknown | Either  # an Either of bools, where several count as one
+Condition: TypeAlias = Unknown | Either  # an Either of bools makes several conditions count as one
 
 
 def may_be_absent(value: Value) -> bool:
@@ -157,22 +187,32 @@ def may_be_absent(value: Value) -> bool:
 
 
 def alternatives(value: Value) -> list[Value]:
-    return [*alternatives(value.yes), *alternatives(value.no)] if type(value) is Either else [value]
+    """Return the leaves of an Either. Any other value is its own only alternative."""
+    if type(value) is Either:
+        return [*alternatives(value.yes), *alternatives(value.no)]
+    return [value]
 
 
 def without(value: Value, unwanted: Value) -> Value:
-    """`value` less those of its alternatives that are `unwanted`, unless that is all of them."""
+    """Return `value` without the alternatives that are `unwanted`, or `unwanted` itself if it has no others."""
     if type(value) is not Either:
         return value
-    yes, no = without(value.yes, unwanted), without(value.no, unwanted)
-    return no if yes is unwanted else yes if no is unwanted else Either(value.condition, yes, no)
+    yes = without(value.yes, unwanted)
+    no = without(value.no, unwanted)
+    if yes is unwanted:
+        return no
+    if no is unwanted:
+        return yes
+    return Either(value.condition, yes, no)
 
 
 def unknowns_behind(value: Value) -> Iterator[Unknown]:
-    """What a truth value, or a condition, hangs on."""
-    pending, seen = [value], set()  # conditions share their parts, and would unfold without end
+    """Yield the unknowns on which a truth value or a condition depends."""
+    pending = [value]
+    seen = set()  # conditions share their parts, so a plain walk would take exponential time
     while pending:
-        if isinstance(value := pending.pop(), Unknown):
+        value = pending.pop()
+        if isinstance(value, Unknown):
             yield value
         elif type(value) is Either and value not in seen:
             seen.add(value)
@@ -180,67 +220,77 @@ def unknowns_behind(value: Value) -> Iterator[Unknown]:
 
 
 def objects_in(values: Iterable[Value]) -> tuple[Value, ...]:
-    """What can change or act among `values`, and in their tuples, alternatives and unknowns."""
-    found: list[Value] = []
-    pending, seen = list(values), set()
-    for value in pending:
-        if type(value) in _PLAIN:
+    """Return what can change or run code among `values`, looking into tuples, Eithers and unknowns."""
+    objects: list[Value] = []
+    pending = list(values)
+    seen = set()
+    for value in pending:  # which grows as it is read
+        if type(value) in _PLAIN_TYPES:
             continue
         if isinstance(value, Unknown):
-            found += value.holds
+            objects += value.holds
         elif isinstance(value, (Cells, Native, Bound, View, Descriptor, Super, Manager)):
-            found.append(value)
+            objects.append(value)
         elif isinstance(value, (tuple, Either)) and id(value) not in seen:
             seen.add(id(value))
             pending += parts_of(value)
-    return tuple(dict.fromkeys(found)) if found else ()
+    if not objects:
+        return ()
+    return tuple(dict.fromkeys(objects))
 
 
 def parts_of(value: Value) -> Iterable[Value]:
-    """What a value has within it, short of the attributes of objects."""
+    """Return the values directly within a container or a wrapper. The attributes of objects do not count."""
     if isinstance(value, (Unknown, Native, Generator, Manager)):
         return value.holds
     if isinstance(value, (Collection, Dict)):
         return (*value.data.values(), *value.data, getattr(value, "default", None))
     if isinstance(value, (Either, View, Bound, Descriptor, Super)):
         return [getattr(value, name) for name in value.__slots__ if name != "condition"]
-    return value if isinstance(value, tuple) else ()
+    if isinstance(value, tuple):
+        return value
+    return ()
 
 
 class Constant:
-    """Base of a library's immutable values, which compare and hash as Python's do."""
+    """The base class of a library's immutable values, such as dtypes, which compare and hash as Python's do."""
 
     def attribute(self, name: str) -> Value:
         return Unknown(f"the attribute `{name}` of a library value", is_tame=True)
 
     def called(self) -> Value:
+        """Return the result of calling it."""
         return Unknown("a call to a library value", is_tame=True)
 
 
 @final
 class Text(str):
-    """A string that remembers its literal."""
+    """A string that remembers where its literal stands."""
 
     site: Site
 
     def __reduce__(self) -> tuple[type[str], tuple[str]]:
-        """As part of a fact it leaves the worker, which the syntax does not."""
+        """Pickle as a plain string, because facts leave the worker process and syntax does not."""
         return str, (str(self),)
 
 
 @final
 class Tuple(tuple[Value, ...]):
-    """A tuple that remembers its display."""
+    """A tuple that remembers where its display stands."""
 
     site: Site
 
 
-_PLAIN = frozenset({str, Text, int, float, bool, type(None)})
+_PLAIN_TYPES = frozenset({str, Text, int, float, bool, type(None)})  # the commonest scalars, for a quick test
 SCALARS = (str, int, float, complex, bytes, type(None), Constant)
 
 
 class Cells:
-    """Mutable storage. Only `State.write` may change `data` once the object is in use."""
+    """Mutable storage, in which each key of `data` is one cell.
+
+    Only `State.write` may change `data` once the object is in use. The subclasses that are created most often set
+    these two slots themselves, to save a call.
+    """
 
     __slots__ = ("born", "data")
 
@@ -250,134 +300,171 @@ class Cells:
 
 
 class Collection(Cells):
-    """Its contents are one cell: `Items`, or an Either of them."""
+    """A list or a set. Its contents are the one cell `ITEMS`, which has `Items` or an Either of them."""
 
     __slots__ = ("made_from", "node", "origin")
 
     def __init__(self, items: Value = (), at: Invocation | None = None, made_from: Value = None) -> None:
-        self.data, self.born, self.made_from = {ITEMS: items}, next(CLOCK), made_from
-        self.node: form.Node | None = at and at.node
-        self.origin: Placed | None = at and at.origin
+        self.data = {ITEMS: items}
+        self.born = next(CLOCK)
+        self.made_from = made_from  # what it is a copy of, as in `set(names)`
+        self.node: form.Node | None = at.node if at else None
+        self.origin: Placed | None = at.origin if at else None
 
     @property
     def site(self) -> Site | None:
-        return Site(self.origin, self.node) if self.origin and self.node else None
+        """The expression that created it, if the program has one."""
+        if self.origin and self.node:
+            return Site(self.origin, self.node)
+        return None
 
 
 @final
 class List(Collection):
+    """A list."""
+
     __slots__ = ()
 
 
 class Set(Collection):
+    """A set. Its items keep the order in which they were added, and duplicates are dropped when they are read."""
+
     __slots__ = ()
 
 
 @final
 class FrozenSet(Set):
+    """A frozenset."""
+
     __slots__ = ()
 
 
 @final
 class Dict(Cells):
+    """A dict, with one cell for each key."""
+
     __slots__ = ("conditional", "default")
 
     def __init__(self, data: dict[Any, Value] | None = None, born: int | None = None) -> None:
-        self.data, self.born = ({} if data is None else data), (born or next(CLOCK))
+        self.data = {} if data is None else data
+        self.born = born or next(CLOCK)
         self.conditional: frozenset[Any] = frozenset()  # the keys that were added under an `if`
         self.default: Value = None  # the factory of a defaultdict
 
     @classmethod
     def view(cls, cells: Cells) -> Dict:
-        """As `vars()` gives it: writing to one writes to the other."""
+        """Return a dict that shares the cells of an object, as `vars()` does."""
         return cls(cells.data, cells.born)
 
 
 @final
 class Generator(Cells):
-    """Items that are made as they are asked for. Once it has run, its `ITEMS` are what is left."""
+    """A lazy iterator. `produce` calls its consumer's `Turn` with each item.
+
+    Once it has started, the cell `ITEMS` has the items that are left.
+    """
 
     __slots__ = ("holds", "is_guarded", "produce")
 
     def __init__(self, produce: Callable[[Turn], Value], *holds: Value, is_guarded: bool = False) -> None:
         super().__init__()
-        self.produce, self.holds = produce, holds
+        self.produce = produce
+        self.holds = holds  # the program's values that `produce` uses
         self.is_guarded = is_guarded  # it has a `try` or a `with`, within which its consumer's turn must not run
 
 
 @final
 class Module(Cells):
-    __slots__ = ("body", "deferred", "finished", "name", "path", "stars")
+    """A module of the project. Its cells are its globals."""
+
+    __slots__ = ("body", "deferred", "finished_at", "name", "path", "star_imports")
 
     def __init__(self, name: str, path: str, body: form.Body) -> None:
         super().__init__({"__name__": name})
-        self.name, self.path, self.body = name, path, body
-        self.stars: list[str] = []  # the modules, not evaluated, from which it imports `*`
+        self.name = name
+        self.path = path
+        self.body = body
+        self.star_imports: list[str] = []  # the modules, not evaluated, from which it imports `*`
         self.deferred: dict[str, Action] = {}  # the imports that wait until their name is used
-        self.finished = 0  # when its last statement had run, by the clock of `born`
+        self.finished_at = 0  # when its last statement had run, by `CLOCK`
 
 
 @final
 class Scope(Cells):
-    """The variables of a running function, class body or comprehension; or of a module, sharing its cells."""
+    """The variables of a running function, class body or comprehension. A module's scope shares the module's cells."""
 
     __slots__ = ("kind", "module", "on_yield", "origin", "outer", "parent", "receiver")
 
     def __init__(self, module: Module, origin: Placed, parent: Scope | None, data: dict[Any, Value]) -> None:
-        self.data, self.born = data, next(CLOCK)
-        self.module, self.parent = module, parent
+        self.data = data
+        self.born = next(CLOCK)
+        self.module = module
+        self.parent = parent
         self.origin = origin  # the statement that is running
-        self.kind = ""  # "class" or "comprehension"
+        self.kind = ""  # "class" or "comprehension"; empty for a function or a module
         self.outer: dict[str, Cells] | None = None  # where `global` and `nonlocal` names live
         self.receiver: Value = ABSENT  # the first argument, for `super()`
         self.on_yield: Turn | None = None
 
     def child(self, kind: str = "") -> Scope:
-        """A class's variables are not seen from within."""
-        scope = Scope(self.module, self.origin, self.parent if self.kind == "class" else self, {})
-        scope.receiver, scope.kind = self.receiver, kind
+        """Return a scope nested in this one. As in Python, it does not see the variables of a class body."""
+        parent = self.parent if self.kind == "class" else self
+        scope = Scope(self.module, self.origin, parent, {})
+        scope.receiver = self.receiver
+        scope.kind = kind
         return scope
 
     def holder_of(self, name: str) -> Scope | None:
+        """Return the innermost scope that has the variable, starting from this one."""
         scope: Scope | None = self
         while scope is not None and name not in scope.data:
             scope = scope.parent
         return scope
 
 
-@final
-class Class(Cells):
-    __slots__ = ("bases", "intercepts", "is_bypassed", "is_library", "made_by", "metaclass", "mro", "name", "site")
-
-    def __init__(self, name: str, bases: Sequence[Class], data: dict[Any, Value], site: Site | None = None) -> None:
-        super().__init__(data)
-        self.name, self.bases, self.site = name, tuple(bases), site
-        self.mro: tuple[Class, ...] = (self, *_linearize(self.bases))
-        self.is_library = site is None  # so its methods run only when the program names them
-        self.is_bypassed = False  # an instance's `__dict__` has been taken, so it may have a descriptor's name
-        self.made_by: Module | None = None  # the module that was running when the class came to be
-        self.metaclass: Value = next((base.metaclass for base in bases if base.metaclass is not None), None)
-        self.intercepts: bool = any(base.intercepts for base in bases) or not _INTERCEPTORS.isdisjoint(data)
-
-
 _INTERCEPTORS = frozenset({"__getattribute__", "__setattr__", "__delattr__", "__del__"})
 
 
-def _linearize(bases: tuple[Class, ...]) -> Sequence[Class]:
-    """C3 order. Stand-ins for unknown bases can make it impossible; then the leftmost candidate goes first."""
-    if len(bases) == 1:
-        return bases[0].mro
-    pending = [list(order) for order in (*(base.mro for base in bases), bases) if order]
-    merged = []
-    while pending:
-        heads = (order[0] for order in pending if not any(order[0] in other[1:] for other in pending))
-        merged.append(head := next(heads, pending[0][0]))
-        pending = [rest for order in pending if (rest := [each for each in order if each is not head])]
-    return merged
+@final
+class Class(Cells):
+    """A class of the program, or the model of a library's class. Its cells are its own attributes."""
+
+    __slots__ = (
+        "bases",
+        "intercepts_access",
+        "is_dict_exposed",
+        "is_library",
+        "made_by",
+        "metaclass",
+        "mro",
+        "name",
+        "site",
+    )
+
+    def __init__(self, name: str, bases: Sequence[Class], data: dict[Any, Value], site: Site | None = None) -> None:
+        super().__init__(data)
+        self.name = name
+        self.bases = tuple(bases)
+        self.site = site
+        if len(bases) == 1:
+            ancestors: Sequence[Class] = bases[0].mro
+        else:
+            ancestors = c3_merge([*(base.mro for base in bases), bases])
+        self.mro: tuple[Class, ...] = (self, *ancestors)
+        self.is_library = site is None  # if so, its methods run only when the program names them
+        # The `__dict__` of an instance has been taken, so an instance may have a key with a data descriptor's name.
+        self.is_dict_exposed = False
+        self.made_by: Module | None = None  # the module that was running when the class was created
+        self.metaclass: Value = next((base.metaclass for base in bases if base.metaclass is not None), None)
+        # The attributes of its instances may change unseen, so an access to one makes the instance escape.
+        inherits_interceptor = any(base.intercepts_access for base in bases)
+        self.intercepts_access: bool = inherits_interceptor or not _INTERCEPTORS.isdisjoint(data)
 
 
 @final
 class Instance(Cells):
+    """An instance of a `Class`. Its cells are its own attributes."""
+
     __slots__ = ("cls",)
 
     def __init__(self, cls: Class, data: dict[Any, Value] | None = None) -> None:
@@ -387,19 +474,23 @@ class Instance(Cells):
 
 @final
 class Function(Cells):
-    """Its cells are its attributes."""
+    """A function of the program. Its cells are its attributes."""
 
     __slots__ = ("closure", "code", "defaults", "origin")
 
     def __init__(self, code: form.Define, origin: Placed, closure: Scope, defaults: dict[str, Value]) -> None:
-        self.data, self.born = {"__name__": code.name}, next(CLOCK)
-        self.code, self.origin, self.closure, self.defaults = code, origin, closure, defaults
+        self.data = {"__name__": code.name}
+        self.born = next(CLOCK)
+        self.code = code
+        self.origin = origin
+        self.closure = closure
+        self.defaults = defaults
 
 
 @final
 @dataclass(slots=True, eq=False)
 class Invocation:
-    """The arguments of one call, with `*` and `**` spread out. It has no node if the program does not spell it."""
+    """The arguments of one call, with `*` and `**` spread out. A call that the source does not write has no node."""
 
     args: list[Value]
     keywords: dict[str, Value]
@@ -407,55 +498,64 @@ class Invocation:
     origin: Placed | None = None
     scope: Scope | None = None
     more_args: Unknown | None = None  # an undetermined `*` argument, and all that follows it
-    more_keywords: Unknown | None = None
+    more_keywords: Unknown | None = None  # the undetermined part of a `**` argument
 
     @property
     def site(self) -> Site | None:
-        return Site(self.origin, self.node) if self.origin and self.node else None
+        if self.origin and self.node:
+            return Site(self.origin, self.node)
+        return None
 
     @property
     def values(self) -> tuple[Value, ...]:
+        """All the arguments. The last two are always `more_args` and `more_keywords`, even if they are None."""
         return (*self.args, *self.keywords.values(), self.more_args, self.more_keywords)
 
     def with_args(self, args: list[Value], keywords: dict[str, Value] | None = None) -> Invocation:
-        keywords = self.keywords if keywords is None else keywords
+        """Return a copy of the call with other arguments. It keeps its keywords unless others are given."""
+        if keywords is None:
+            keywords = self.keywords
         return Invocation(args, keywords, self.node, self.origin, self.scope, self.more_args, self.more_keywords)
 
     def get(self, position: int | None, keyword: str = "", default: Value = ABSENT) -> Value:
-        """An argument that may come by position or by keyword."""
+        """Return an argument that may come by position or by keyword. It is unknown if a `*` or `**` may supply it."""
         if position is not None and position < len(self.args):
             return self.args[position]
         if keyword in self.keywords:
             return self.keywords[keyword]
         if position is not None and self.more_args is not None:
             return self.more_args
-        return default if self.more_keywords is None else self.more_keywords
+        if self.more_keywords is not None:
+            return self.more_keywords
+        return default
 
 
 @final
 @dataclass(slots=True, eq=False)
 class Native:
-    """A callable written in the analyzer's own Python."""
+    """A callable that is modelled by a function of the analyzer's own."""
 
-    run: Callable[[Any, Invocation], Value]  # a `machine.Method`; the machine is built on this module
-    is_method: bool = False
-    holds: tuple[Value, ...] = ()  # what it keeps of the program's
+    run: Callable[[Any, Invocation], Value]  # a `machine.Method`, which cannot be named here without an import cycle
+    is_method: bool = False  # as an attribute of a class, it binds to the instance
+    holds: tuple[Value, ...] = ()  # the program's values that it keeps
     is_reflective: bool = False  # it gets at things that its caller does not name
-    may_pick: bool = True  # so that it has to run within `State.cases`
+    may_pick: bool = True  # it may call `State.pick`, and so has to run within `State.cases`
 
 
 @final
 @dataclass(slots=True, eq=False)
 class Manager:
-    """A context manager that is modelled. `around` runs a block, and gives the Jump that ended it."""
+    """The model of a context manager. `around` runs the body of a `with`, and returns the Jump that ended it."""
 
     around: Callable[[Turn], Value]
-    holds: tuple[Value, ...] = ()
+    holds: tuple[Value, ...] = ()  # the program's values that it keeps
 
 
 @final
 @dataclass(slots=True, eq=False)
 class Bound:
+    """A bound method."""
+
     function: Value
     receiver: Value
 
@@ -463,6 +563,8 @@ class Bound:
 @final
 @dataclass(slots=True, eq=False)
 class Descriptor:
+    """A function wrapped in one of Python's built-in descriptors."""
+
     kind: str  # "staticmethod", "classmethod", "property" or "cached_property"
     function: Value
     setter: Value = None
@@ -471,6 +573,8 @@ class Descriptor:
 @final
 @dataclass(slots=True, eq=False)
 class Super:
+    """The result of `super()`, which looks in the classes that follow `after` in the receiver's resolution order."""
+
     after: Class
     receiver: Value
 
@@ -478,5 +582,7 @@ class Super:
 @final
 @dataclass(slots=True, eq=False)
 class View:
+    """A live view of a dict."""
+
     mapping: Dict
     kind: str  # "keys", "values" or "items"

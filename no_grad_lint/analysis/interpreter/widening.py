@@ -1,4 +1,4 @@
-"""Loops whose turns are not known: what a turn changes becomes unknown, until a further turn changes nothing."""
+"""Loops whose turns are not known. What a turn changes becomes unknown, until a further turn changes nothing."""
 
 from __future__ import annotations
 
@@ -24,42 +24,58 @@ _MAX_ROUNDS = 8
 
 
 def any_number_of_turns(vm: Machine, why: Unknown, turn: Action) -> Value:
-    """Gives the Jump that may end the loop, or None."""
-    began = next(CLOCK)
+    """Widen the state until it covers zero or more runs of `turn`. Return the Jump that may end the loop, or None."""
+    loop_began = next(CLOCK)
 
-    def take(rounds_left: int) -> Value:
+    def run_round(rounds_left: int) -> Value:
         if not rounds_left:
             raise LimitReached("a loop whose effects do not settle")
-        happens = why.another()
-        if (arm := vm.attempt(turn, {**vm.assumed, happens: True})) is None:
+        turn_happens = why.another()
+        arm = vm.attempt(turn, {**vm.assumed, turn_happens: True})
+        if arm is None:
             return None
-        has_changed = False
+        needs_another_round = False
         vm.steps_left -= len(arm.writes)
         for (_, key), (cells, new) in arm.writes.items():
             old = vm.narrow(cells.data.get(key, ABSENT))
             if old is ABSENT or key is RESULT:
-                # A turn cannot depend on a variable that it is the first to set, nor on a key that it cannot name.
-                has_changed |= not (type(cells) is Scope or isinstance(key, Unknown) or key is RESULT)
-                vm.write(cells, key, join(happens, new, old))
-            elif old is not new and not are_alike(old, new):
-                wide, is_wider = _widen(why, without(old, ABSENT), without(new, ABSENT), began)
-                has_changed |= (is_wider or may_be_absent(new) > may_be_absent(old)) and not isinstance(key, Unknown)
-                is_partial = may_be_absent(old) or may_be_absent(new)
-                vm.write(cells, key, join(Unknown(wide.reason), wide, ABSENT) if is_partial else wide)
-        jump = join(happens, arm.result, None)
-        return vm.proceed(jump, partial(take, rounds_left - 1)) if has_changed else jump
+                # A turn cannot depend on a variable that it is the first to set, nor on the return value.
+                may_affect_next_turn = type(cells) is not Scope and key is not RESULT
+                vm.write(cells, key, join(turn_happens, new, old))
+            elif old is new or are_alike(old, new):
+                continue
+            else:
+                wide, is_wider = _widen(why, without(old, ABSENT), without(new, ABSENT), loop_began)
+                was_partial = may_be_absent(old)
+                is_partial = may_be_absent(new)
+                may_affect_next_turn = is_wider or (is_partial and not was_partial)
+                if was_partial or is_partial:
+                    vm.write(cells, key, join(Unknown(wide.reason), wide, ABSENT))
+                else:
+                    vm.write(cells, key, wide)
+            if may_affect_next_turn and not isinstance(key, Unknown):  # no turn can name an unknown key
+                needs_another_round = True
+        jump = join(turn_happens, arm.result, None)
+        if needs_another_round:
+            return vm.proceed(jump, partial(run_round, rounds_left - 1))
+        return jump
 
-    return take(_MAX_ROUNDS)
+    return run_round(_MAX_ROUNDS)
 
 
-def _widen(why: Unknown, old: Value, new: Value, began: int) -> tuple[Unknown, bool]:
-    """An unknown that stands for both, and whether `old` did not already."""
-    wide = old.merged(new) if isinstance(old, Unknown) and isinstance(new, Unknown) else None
+def _widen(why: Unknown, old: Value, new: Value, loop_began: int) -> tuple[Unknown, bool]:
+    """Return an unknown that covers both values, and whether it covers more than `old` did."""
+    wide = None
+    if isinstance(old, Unknown) and isinstance(new, Unknown):
+        wide = old.merged(new)
     if wide is None:
         parts = (*alternatives(old), *alternatives(new))
-        is_tame = all(each.is_tame for each in parts if isinstance(each, Unknown))
+        is_tame = all(part.is_tame for part in parts if isinstance(part, Unknown))
         wide = Unknown(f"a loop over {why.reason}", *parts, is_tame=is_tame)
-    if type(wide) is not type(old) or not isinstance(old, Unknown):
+    if type(wide) is not type(old) or not isinstance(old, Unknown) or wide.is_tame != old.is_tame:
         return wide, True
-    gained = () if wide.holds is old.holds else set(wide.holds).difference(old.holds)
-    return wide, wide.is_tame != old.is_tame or any(isinstance(each, Cells) and each.born < began for each in gained)
+    if wide.holds is old.holds:
+        return wide, False
+    # Objects that the loop creates do not count: every turn has new ones, so the rounds would never end.
+    gained = set(wide.holds).difference(old.holds)
+    return wide, any(isinstance(value, Cells) and value.born < loop_began for value in gained)
