@@ -1,4 +1,4 @@
-"""Python's built-in names, as far as tests use them to build classes, inputs and sets."""
+"""Models of Python's built-in names, as far as tests use them to build classes, inputs and sets."""
 
 from __future__ import annotations
 
@@ -41,8 +41,9 @@ from no_grad_lint.analysis.interpreter.values import (
 )
 
 _PURE = ("abs", "chr", "complex", "divmod", "float", "int", "ord", "range", "repr", "round", "str", "sum")
-_TYPES: dict[type, str] = {
-    **{kind: kind.__name__ for kind in (bool, int, float, complex, str, tuple, range)},
+# For each type of the evaluator's values, the name of the built-in type that the program sees.
+_TYPE_NAMES: dict[type, str] = {
+    **{python_type: python_type.__name__ for python_type in (bool, int, float, complex, str, tuple, range)},
     Text: "str",
     Tuple: "tuple",
     List: "list",
@@ -54,98 +55,132 @@ _TYPES: dict[type, str] = {
 
 
 def look_at(vm: Machine, values: list[Value]) -> None:
-    """Showing or comparing values runs generators, and the special methods of objects."""
-    if actors := [each for each in values if isinstance(each, (Generator, Instance))]:
-        use(vm, Unknown("how an object is shown or compared"), *actors)
+    """Apply the side effects of printing or comparing values, which may run generators and special methods."""
+    objects = [value for value in values if isinstance(value, (Generator, Instance))]
+    if objects:
+        use(vm, Unknown("how an object is shown or compared"), *objects)
+
+
+def builtin_type_name(value: Value) -> str | None:
+    """Return the name of the built-in type that `value` is, such as "int", or None if it is not a modelled one."""
+    return _NAMES_OF_TYPE_MODELS.get(value) if type(value) is Native else None
 
 
 def _hasattr(vm: Machine, call: Invocation) -> Value:
-    owner, name = vm.pick(call.get(0)), vm.pick(call.get(1))
+    owner = vm.pick(call.get(0))
+    name = vm.pick(call.get(1))
     if isinstance(owner, Unknown):
         return vm.question(("hasattr", owner, name), owner, name)
     if not isinstance(name, str):
         return Unknown("an attribute's name", is_tame=True)
-    return vm.each(optional_attribute(vm, owner, name), lambda found: found is not ABSENT)
+    return vm.each(optional_attribute(vm, owner, name), lambda attribute: attribute is not ABSENT)
 
 
 def _getattr(vm: Machine, call: Invocation) -> Value:
-    owner, name = vm.pick(call.get(0)), vm.pick(call.get(1))
+    owner = vm.pick(call.get(0))
+    name = vm.pick(call.get(1))
     if not isinstance(name, str):
         why = name if isinstance(name, Unknown) else Unknown("an attribute's name")
-        return owner.another(why) if isinstance(owner, Unknown) else Unknown(why.reason, *call.values)
-    found = optional_attribute(vm, owner, name) if call.args[2:] else get_attribute(vm, owner, name)
-    return vm.expect(vm.or_else(found, lambda: call.get(2)), name, AttributeError)
+        if isinstance(owner, Unknown):
+            return owner.another(why)
+        return Unknown(why.reason, *call.values)
+    has_default = len(call.args) > 2
+    get = optional_attribute if has_default else get_attribute
+    attribute = vm.or_else(get(vm, owner, name), lambda: call.get(2))
+    return vm.expect(attribute, name, AttributeError)
 
 
 def _type(vm: Machine, call: Invocation) -> Value:
+    """Model both `type(value)` and `type(name, bases, namespace)`."""
     first = vm.pick(call.get(0))
-    if len(call.args) != 3:
-        if isinstance(first, Unknown):
-            return first.another()
-        may_be_a_subclass = type(first) is Dict and any(path.startswith("collections.") for path in vm.externals)
-        if may_be_a_subclass or _may_be_a_tuple(vm, first):
-            return Unknown("a type", is_tame=True)
-        return first.cls if type(first) is Instance else BUILTINS.get(_TYPES.get(type(first), ""), Unknown("a type"))
+    if len(call.args) == 3:
+        return _new_class(vm, first, call)
+    if isinstance(first, Unknown):
+        return first.another()
+    # An `OrderedDict` or a `defaultdict` is kept as a plain dict.
+    may_be_a_subclass = type(first) is Dict and any(path.startswith("collections.") for path in vm.externals)
+    if may_be_a_subclass or _may_be_a_tuple(vm, first):
+        return Unknown("a type", is_tame=True)
+    if type(first) is Instance:
+        return first.cls
+    type_name = _TYPE_NAMES.get(type(first), "")
+    return BUILTINS.get(type_name, Unknown("a type"))
+
+
+def _new_class(vm: Machine, name: Value, call: Invocation) -> Class:
+    """Model `type(name, bases, namespace)`. A class whose name is unknown takes that of its first known base."""
     items = items_of(vm, call.args[1])
     bases = [items] if isinstance(items, Unknown) else [vm.pick(base) for base in items]
-    update(vm, namespace := Dict(), call.args[2])
+    namespace = Dict()
+    update(vm, namespace, call.args[2])
     namespace.data.pop("__name__", None)
-    fallback = next((base.name for base in bases if type(base) is Class), "?")
-    return make_class(vm, first if isinstance(first, str) else fallback, bases, namespace.data, call)
+    if not isinstance(name, str):
+        name = next((base.name for base in bases if type(base) is Class), "?")
+    return make_class(vm, name, bases, namespace.data, call)
 
 
 def _may_be_a_tuple(vm: Machine, value: Value) -> bool:
-    """A tuple of unknown items is kept as a list."""
+    """Tell whether a list may stand for a tuple, since a tuple of unknown items is kept as a list."""
     return type(value) is List and not isinstance(items_of(vm, value), tuple)
 
 
-def builtin_type_name(value: Value) -> str | None:
-    return _TYPE_NAMES.get(value) if type(value) is Native else None
-
-
 def _isinstance(vm: Machine, call: Invocation) -> Value:
-    value = vm.pick(call.get(0))
+    return _is_instance_of(vm, vm.pick(call.get(0)), call.get(1))
 
-    def is_a(kind: Value) -> Value:
-        if isinstance(kind := vm.pick(kind), tuple):
-            return any_of(vm, map(is_a, kind))
-        name = builtin_type_name(kind)
-        if isinstance(value, Unknown):
-            is_ruled_out = not value.may_be_none and name in ("str", "tuple", "list", "set", "dict")
-            return not is_ruled_out and vm.question(("isinstance", value, id(kind)), value)
-        if type(value) is Instance:
-            return (name == "tuple" and bool(special_method(value, "_asdict"))) or _is_subclass(value.cls, kind)
-        if name in ("list", "tuple") and _may_be_a_tuple(vm, value):
-            return Unknown("a type", is_tame=True)
-        if name:
-            return _TYPES.get(type(value)) == name or (name == "int" and type(value) is bool)
-        if type(kind) is Class and not isinstance(value, Constant):
-            return kind is BUILTINS["object"]
-        is_foreign = type(kind) is External and kind.is_tame and not kind.path.startswith("builtins.")
-        return False if is_foreign else Unknown("a type that is not evaluated")
 
-    return is_a(call.get(1))
+def _is_instance_of(vm: Machine, value: Value, classinfo: Value) -> Value:
+    """Tell whether `value` is an instance of a type, or of any in a tuple of types."""
+    classinfo = vm.pick(classinfo)
+    if isinstance(classinfo, tuple):
+        return any_of(vm, (_is_instance_of(vm, value, option) for option in classinfo))
+    type_name = builtin_type_name(classinfo)
+    if isinstance(value, Unknown):
+        is_library_object = not value.may_be_none
+        if is_library_object and type_name in ("str", "tuple", "list", "set", "dict"):
+            return False
+        return vm.question(("isinstance", value, id(classinfo)), value)
+    if type(value) is Instance:
+        if type_name == "tuple" and special_method(value, "_asdict"):  # a named tuple
+            return True
+        return _is_subclass_of(value.cls, classinfo)
+    if type_name in ("list", "tuple") and _may_be_a_tuple(vm, value):
+        return Unknown("a type", is_tame=True)
+    if type_name:
+        return _TYPE_NAMES.get(type(value)) == type_name or (type_name == "int" and type(value) is bool)
+    if type(classinfo) is Class and not isinstance(value, Constant):
+        return classinfo is BUILTINS["object"]
+    if type(classinfo) is External and classinfo.is_tame and not classinfo.path.startswith("builtins."):
+        return False  # the type is a library's
+    return Unknown("a type that is not evaluated")
 
 
 def _issubclass(vm: Machine, call: Invocation) -> Value:
-    cls, wanted = vm.pick(call.get(0)), vm.pick(call.get(1))
-    return any_of(vm, (_is_subclass(cls, kind) for kind in (wanted if isinstance(wanted, tuple) else [wanted])))
+    cls = vm.pick(call.get(0))
+    classinfo = vm.pick(call.get(1))
+    bases = classinfo if isinstance(classinfo, tuple) else [classinfo]
+    return any_of(vm, (_is_subclass_of(cls, base) for base in bases))
 
 
-def _is_subclass(cls: Value, kind: Value) -> Value:
-    if type(cls) is Class and (kind in cls.mro or kind is BUILTINS["object"]):
-        return True
-    is_closed = type(cls) is Class and not any(each.is_library and OPEN in each.data for each in cls.mro)
-    is_known = type(kind) is Class or builtin_type_name(kind) or (type(kind) is External and kind.is_tame)
-    return False if is_closed and is_known else Unknown("a type that is not evaluated")
+def _is_subclass_of(cls: Value, base: Value) -> Value:
+    """Tell whether `cls` derives from `base`. It takes a known base, and known ancestors, to say that it does not."""
+    if type(cls) is Class:
+        if base in cls.mro or base is BUILTINS["object"]:
+            return True
+        has_unknown_ancestor = any(ancestor.is_library and OPEN in ancestor.data for ancestor in cls.mro)
+        is_base_known = type(base) is Class or builtin_type_name(base) or (type(base) is External and base.is_tame)
+        if is_base_known and not has_unknown_ancestor:
+            return False
+    return Unknown("a type that is not evaluated")
 
 
 def _is_sequence_of(vm: Machine, call: Invocation) -> Value:
-    """For a sequence pattern: whether the subject is a sequence of that length."""
+    """Tell whether the subject of a `match` is a sequence of a given length. A sequence pattern is lowered to this."""
     subject = vm.pick(call.get(0))
     if isinstance(subject, (tuple, List, range)):
         return equal(vm, vm.apply(BUILTINS["len"], subject), call.get(1))
-    return not isinstance(subject, (*SCALARS, Set, Dict)) and use(vm, Unknown("a structural pattern"), subject)
+    if isinstance(subject, (*SCALARS, Set, Dict)):
+        return False
+    return use(vm, Unknown("a structural pattern"), subject)
 
 
 def _callable(vm: Machine, call: Invocation) -> Value:
@@ -156,25 +191,34 @@ def _callable(vm: Machine, call: Invocation) -> Value:
 
 
 def _super(vm: Machine, call: Invocation) -> Value:
-    cls, receiver = vm.pick(call.get(0)), vm.pick(call.get(1))
-    if not call.args and call.scope and (holder := call.scope.holder_of("__class__")):
-        cls, receiver = holder.data["__class__"], vm.pick(call.scope.receiver)
-    return Super(cls, receiver) if type(cls) is Class else Unknown("a `super()` whose class is not known", receiver)
+    cls = vm.pick(call.get(0))
+    receiver = vm.pick(call.get(1))
+    if not call.args and call.scope:
+        class_cell = call.scope.holder_of("__class__")
+        if class_cell:
+            cls = class_cell.data["__class__"]
+            receiver = vm.pick(call.scope.receiver)
+    if type(cls) is not Class:
+        return Unknown("a `super()` whose class is not known", receiver)
+    return Super(cls, receiver)
 
 
-def _descriptor(kind: str) -> Method:
+def _descriptor_model(kind: str) -> Method:
+    """Return the model of `classmethod`, `property` or `staticmethod`."""
     return lambda vm, call: Descriptor(kind, call.get(0, "fget"), call.get(1, "fset", None))
 
 
-def _new(vm: Machine, call: Invocation) -> Value:
+def _object_new(vm: Machine, call: Invocation) -> Value:
     cls = vm.pick(call.get(0))
-    return Instance(cls) if type(cls) is Class else Unknown("an object whose class is not known", cls)
+    if type(cls) is not Class:
+        return Unknown("an object whose class is not known", cls)
+    return Instance(cls)
 
 
 _FUNCTIONS: dict[str, Method] = {
     **ITERATION,
     **{name: pure(getattr(builtins, name)) for name in _PURE},
-    **{name: _descriptor(name) for name in ("classmethod", "property", "staticmethod")},
+    **{name: _descriptor_model(name) for name in ("classmethod", "property", "staticmethod")},
     ".is_sequence_of": _is_sequence_of,
     "bool": lambda vm, call: truth(vm, call.get(0, default=False)),
     "callable": _callable,
@@ -186,13 +230,15 @@ _FUNCTIONS: dict[str, Method] = {
     "super": _super,
     "type": _type,
 }
-_NOTHING = Native(lambda vm, call: None)
+_REFLECTIVE_FUNCTIONS: dict[str, Method] = {**REFLECTIVE_BUILTINS, "getattr": _getattr}
+_NO_OP = Native(lambda vm, call: None)
+# Every built-in name starts as unevaluated code, and the later entries replace those that have a model.
 BUILTINS: dict[str, Value] = {
     **{name: External(f"builtins.{name}", is_tame=True) for name in dir(builtins) if not name.startswith("_")},
     **{name: Native(function) for name, function in _FUNCTIONS.items()},
-    **{name: Native(each, is_reflective=True) for name, each in (REFLECTIVE_BUILTINS | {"getattr": _getattr}).items()},
+    **{name: Native(function, is_reflective=True) for name, function in _REFLECTIVE_FUNCTIONS.items()},
     **EXCEPTIONS,
-    "object": Class("object", (), {"__init__": _NOTHING, "__init_subclass__": _NOTHING, "__new__": Native(_new)}),
+    "object": Class("object", (), {"__init__": _NO_OP, "__init_subclass__": _NO_OP, "__new__": Native(_object_new)}),
     "__file__": Unknown("`__file__`", is_tame=True),
 }
-_TYPE_NAMES = {BUILTINS[name]: name for name in _TYPES.values()}
+_NAMES_OF_TYPE_MODELS = {BUILTINS[name]: name for name in _TYPE_NAMES.values()}

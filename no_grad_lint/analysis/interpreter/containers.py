@@ -1,4 +1,7 @@
-"""Reading and writing tuples, lists, sets and dicts. Whatever calls `vm.pick` must run within `vm.cases`."""
+"""Reading and writing tuples, lists, sets and dicts, and converting them to and from real Python values.
+
+Most of these functions call `vm.pick`, so they must run within `vm.cases`.
+"""
 
 from __future__ import annotations
 
@@ -42,25 +45,31 @@ from no_grad_lint.analysis.interpreter.widening import any_number_of_turns
 from no_grad_lint.analysis.lowered import form
 
 _MAX_INTEGER = 2**128
+_MAX_KEY_LENGTH = 15  # of a tuple
+_PYTHON_TYPES: dict[type, Callable[[Any], Any]] = {Set: set, FrozenSet: frozenset, Dict: dict}
 
 
 class NotConcrete(Exception):
+    """A value has no equal among real Python values. `unknown` says why."""
+
     def __init__(self, unknown: Unknown) -> None:
         self.unknown = unknown
 
 
 def too_large(*parts: Value) -> Unknown:
+    """Return the unknown that replaces a value, made of `parts`, which is past a size limit."""
     return Unknown("a value past the size limit", *parts, is_tame=True)
 
 
 def is_key(value: Value) -> bool:
-    """Whether Python's own hashing and equality give the program's answer."""
+    """Tell whether a value can be a key as it is, because Python hashes and compares it as the program would."""
     if isinstance(value, tuple):
-        return len(value) < 16 and all(isinstance(each, (*SCALARS, Class)) for each in value)
+        return len(value) <= _MAX_KEY_LENGTH and all(isinstance(item, (*SCALARS, Class)) for item in value)
     return isinstance(value, (*SCALARS, Class))
 
 
 def special_method(instance: Value, name: str) -> Bound | None:
+    """Return a method such as `__iter__`, bound to an instance, or None. As in Python, only classes are searched."""
     if type(instance) is Instance:
         for cls in instance.cls.mro:
             if name in cls.data:
@@ -69,178 +78,256 @@ def special_method(instance: Value, name: str) -> Bound | None:
 
 
 def items_of(vm: Machine, value: Value) -> Items:
-    """What iterating over `value` to its end gives."""
+    """Iterate over `value` to its end, and return the items as a tuple, or an unknown."""
     value = vm.pick(value)
-    if isinstance(value, Collection) or (type(value) is Class and ITEMS in value.data):  # or an enum
+    if isinstance(value, Collection) or (type(value) is Class and ITEMS in value.data):  # such a class is an enum
         items = vm.pick(value.data[ITEMS])
         assert isinstance(items, (tuple, Unknown))
-        return distinct(items) if isinstance(value, Set) else items
+        return _without_duplicates(items) if isinstance(value, Set) else items
     if isinstance(value, (tuple, str, range, bytes)):
-        return too_large(value) if value[MAX_ITEMS:] else tuple(value)
-    if isinstance(value, (Dict, View)):
-        mapping, kind = (value.mapping, value.kind) if type(value) is View else (value, "keys")
-        entries = entries_of(vm, mapping)
-        return entries if isinstance(entries, Unknown) else tuple(getattr(entries, kind)())
+        if value[MAX_ITEMS:]:  # `len` overflows on a huge range
+            return too_large(value)
+        return tuple(value)
+    if type(value) is Dict:
+        return _items_of_view(vm, value, "keys")
+    if type(value) is View:
+        return _items_of_view(vm, value.mapping, value.kind)
     if type(value) is Generator:
-        found = List()
-        run_generator(vm, value, lambda item: extend(vm, found, (item,)))
-        return items_of(vm, found)
+        yielded = List()
+        run_generator(vm, value, lambda item: extend(vm, yielded, (item,)))
+        return items_of(vm, yielded)
     if method := special_method(value, "__iter__"):
         return items_of(vm, vm.apply(method))
-    return value.another() if isinstance(value, Unknown) else use(vm, Unknown("the items of an object"), value)
+    if isinstance(value, Unknown):
+        return value.another()
+    return use(vm, Unknown("the items of an object"), value)
+
+
+def _items_of_view(vm: Machine, mapping: Dict, kind: str) -> Items:
+    """Return a dict's "keys", "values" or "items", or an unknown if it may have keys that were not seen."""
+    unseen = vm.pick(mapping.data.get(OPEN))
+    if isinstance(unseen, Unknown):
+        return unseen.another(*mapping.data.values())
+    entries = known_entries(vm, mapping)
+    return tuple(getattr(entries, kind)())
+
+
+def known_entries(vm: Machine, cells: Cells) -> dict[Any, Value]:
+    """Return the entries that are known to be present on this path. There may be others, which were not seen."""
+    entries = {}
+    for key, value in cells.data.items():
+        if type(key) is Mark:
+            continue
+        if type(value) is Either and value.partial:
+            value = vm.pick(value)
+        if value is not ABSENT:
+            entries[key] = value
+    return entries
+
+
+def _without_duplicates(items: Items) -> Items:
+    """Return a set's items, each once. Those that cannot be compared are told apart by identity."""
+    if isinstance(items, Unknown):
+        return items
+    unique: dict[object, Value] = {}
+    for item in items:
+        key = item if is_key(item) else (None, id(item))
+        unique[key] = item
+    return tuple(unique.values())
 
 
 def run_generator(vm: Machine, generator: Generator, turn: Turn, *, is_manager: bool = False) -> Value:
-    """Take a turn for each item. A generator that was left half way is not followed any further."""
+    """Call `turn` with each item of a generator, and return the Jump that stopped it, or None if it ran out.
 
-    def resume(left: Value) -> Value:
-        if left is ABSENT and generator.is_guarded and not is_manager:
-            left = Unknown("a generator that has a `try` or a `with`", generator)
-        if isinstance(left, Unknown):
-            return any_number_of_turns(vm, left, lambda: turn(use(vm, left, generator)))
-        if left is not ABSENT:
+    A generator that was left half way is not followed any further. `turn` runs at the `yield`, so a generator that has
+    a `try` or a `with` is followed only as a context manager, whose block does belong within them.
+    """
+
+    def resume(remaining: Value) -> Value:
+        if remaining is ABSENT and generator.is_guarded and not is_manager:
+            remaining = Unknown("a generator that has a `try` or a `with`", generator)
+        if isinstance(remaining, Unknown):
+            return any_number_of_turns(vm, remaining, lambda: turn(use(vm, remaining, generator)))
+        if remaining is not ABSENT:  # it is exhausted
             return None
         vm.write(generator, ITEMS, Unknown("a generator that has been partly used", *generator.holds))
-        return vm.each(generator.produce(turn), lambda jump: vm.write(generator, ITEMS, ()) if jump is None else jump)
+        return vm.each(generator.produce(turn), finish)
+
+    def finish(jump: Value) -> Value:
+        if jump is None:
+            vm.write(generator, ITEMS, ())
+        return jump
 
     return vm.each(generator.data.get(ITEMS, ABSENT), resume)
 
 
-def entries_of(vm: Machine, mapping: Cells) -> dict[Any, Value] | Unknown:
-    if isinstance(unknown := vm.pick(mapping.data.get(OPEN)), Unknown):
-        return unknown.another(*mapping.data.values())
-    return known_entries(vm, mapping)
-
-
-def known_entries(vm: Machine, cells: Cells) -> dict[Any, Value]:
-    entries = {
-        key: vm.pick(value) if type(value) is Either and value.partial else value
-        for key, value in cells.data.items()
-        if type(key) is not Mark
-    }
-    return {key: value for key, value in entries.items() if value is not ABSENT}
-
-
-def distinct(items: Items) -> Items:
-    if isinstance(items, Unknown):
-        return items
-    return tuple({item if is_key(item) else (None, id(item)): item for item in items}.values())
-
-
 def concatenate(first: Value, second: Value) -> Items:
+    """Join two sequences of items, each a tuple or an unknown."""
     if isinstance(first, tuple) and isinstance(second, tuple):
-        return first + second if len(first) + len(second) <= MAX_ITEMS else too_large(first, second)
-    return next(each for each in (first, second) if isinstance(each, Unknown)).another(first, second)
+        if len(first) + len(second) > MAX_ITEMS:
+            return too_large(first, second)
+        return first + second
+    unknown = first if isinstance(first, Unknown) else second
+    assert isinstance(unknown, Unknown)
+    return unknown.another(first, second)
 
 
 def extend(vm: Machine, collection: Collection, more: Items) -> None:
-    vm.write(collection, ITEMS, vm.each(collection.data[ITEMS], lambda items: concatenate(items, more)))
+    """Add items to the end of a list or a set."""
+    extended = vm.each(collection.data[ITEMS], lambda items: concatenate(items, more))
+    vm.write(collection, ITEMS, extended)
 
 
 def put(vm: Machine, mapping: Dict, key: Value, value: Value) -> None:
-    """ABSENT deletes."""
+    """Store a value in a dict, or delete the key if the value is ABSENT.
+
+    A new key is noted as conditional if the dict is older than the innermost `if`, and only one arm stores the key.
+    """
     if not is_key(key):
-        # The value keeps a key of its own: it may be a class or a test whose name is undetermined.
-        key = key.another() if isinstance(key, Unknown) else use(vm, Unknown("a key that is not evaluated"), key)
-        if is_code(value) and "__name__" in mapping.data:
-            vm.write(mapping, OPEN, key.another(value, mapping.data.get(OPEN)))
-        else:
-            forget(vm, mapping, Unknown(key.reason, value, is_tame=key.is_tame))
-    elif key not in mapping.data:
-        began, branch = vm.innermost_if
-        if branch and mapping.born < began and not (_stores(branch.body, key) and _stores(branch.orelse, key)):
+        _put_under_unknown_key(vm, mapping, key, value)
+        return
+    if key not in mapping.data:
+        began, if_node = vm.innermost_if
+        if if_node and mapping.born < began and not (_stores(if_node.body, key) and _stores(if_node.orelse, key)):
             mapping.conditional |= {key}
         elif key in mapping.conditional:  # from a run that has been undone
             mapping.conditional -= {key}
     vm.write(mapping, key, value)
 
 
-def _stores(arm: form.Block, key: Value) -> bool:
-    assignments = (node for statement in arm for node in form.descend(statement) if type(node) is form.Assign)
-    keys = (target.index for each in assignments for target in each.targets if type(target) is form.Subscript)
-    return any(type(each) is form.Const and each.value == key for each in keys)
+def _put_under_unknown_key(vm: Machine, mapping: Dict, key: Value, value: Value) -> None:
+    """Store a value under a key that may equal any other."""
+    unknown_key = key.another() if isinstance(key, Unknown) else _hash_object(vm, key)
+    if is_code(value) and "__name__" in mapping.data:  # a definition in a namespace is taken to replace nothing
+        vm.write(mapping, OPEN, unknown_key.another(value, mapping.data.get(OPEN)))
+    else:
+        forget(vm, mapping, Unknown(unknown_key.reason, value, is_tame=unknown_key.is_tame))
+    # The value keeps a key of its own: it may be a class or a test whose name is undetermined.
+    vm.write(mapping, unknown_key, value)
+
+
+def _hash_object(vm: Machine, key: Value) -> Unknown:
+    """Apply the side effects of using an object as a key, and return the unknown that stands for it."""
+    return use(vm, Unknown("a key that is not evaluated"), key)
+
+
+def _stores(block: form.Block, key: Value) -> bool:
+    """Tell whether a block has an assignment to `anything[key]`, with the key as a literal."""
+    for statement in block:
+        for node in form.descend(statement):
+            if type(node) is not form.Assign:
+                continue
+            for target in node.targets:
+                if type(target) is form.Subscript and type(target.index) is form.Const and target.index.value == key:
+                    return True
+    return False
 
 
 def look_up(vm: Machine, mapping: Cells, key: Value) -> Value:
-    """The value for a key, or ABSENT."""
-    if not is_key(key):
-        why = key if isinstance(key, Unknown) else use(vm, Unknown("a key that is not evaluated"), key)
-        return Either(why.another(), why.another(*mapping.data.values()), ABSENT) if mapping.data else ABSENT
-    return vm.or_else(mapping.data.get(key, ABSENT), lambda: other_key(vm, mapping, key))
+    """Return the value for a key, or ABSENT."""
+    if is_key(key):
+        return vm.or_else(mapping.data.get(key, ABSENT), lambda: other_key(vm, mapping, key))
+    why = key if isinstance(key, Unknown) else _hash_object(vm, key)
+    if not mapping.data:
+        return ABSENT
+    is_present = why.another()
+    return Either(is_present, why.another(*mapping.data.values()), ABSENT)
 
 
 def other_key(vm: Machine, cells: Cells, key: Value) -> Value:
-    """What may stand under a key that was never seen to be written."""
+    """Return what may stand under a key that was never seen to be written: ABSENT, unless the cells are open."""
 
-    def perhaps(why: Value) -> Value:
-        return Either(vm.question((why, key), why), why.another(), ABSENT) if isinstance(why, Unknown) else ABSENT
+    def possible_value(unseen: Value) -> Value:
+        if not isinstance(unseen, Unknown):
+            return ABSENT
+        is_present = vm.question((unseen, key), unseen)
+        return Either(is_present, unseen.another(), ABSENT)
 
-    return vm.each(cells.data.get(OPEN, ABSENT), perhaps)
+    return vm.each(cells.data.get(OPEN, ABSENT), possible_value)
 
 
 def update(vm: Machine, mapping: Dict, source: Value) -> None:
-    """As `dict.update` with one positional argument."""
+    """Copy entries from a dict, or from an iterable of pairs, as `dict.update` does with one positional argument."""
     source = vm.pick(source)
     if type(source) is Dict:
-        if isinstance(others := vm.pick(source.data.get(OPEN)), Unknown):
-            forget(vm, mapping, others)
+        unseen = vm.pick(source.data.get(OPEN))
+        if isinstance(unseen, Unknown):
+            forget(vm, mapping, unseen)
         for key, value in list(source.data.items()):
             if key is not OPEN:
-                put(vm, mapping, key, vm.or_else(value, partial(mapping.data.get, key, ABSENT)))
+                old_value = partial(mapping.data.get, key, ABSENT)  # it stays on the paths where the source lacks it
+                put(vm, mapping, key, vm.or_else(value, old_value))
         mapping.conditional |= source.conditional
         return
-    why = Unknown("a mapping that is not evaluated")
-    items = escape(vm, why, source) if type(source) is Instance else items_of(vm, source)
-    for pair in [items] if isinstance(items, Unknown) else [items_of(vm, pair) for pair in items]:
-        if isinstance(pair, tuple) and len(pair) == 2:
+    if type(source) is Instance:
+        items: Items = escape(vm, Unknown("a mapping that is not evaluated"), source)
+    else:
+        items = items_of(vm, source)
+    if isinstance(items, Unknown):
+        forget(vm, mapping, items)
+        return
+    pairs = [items_of(vm, item) for item in items]
+    for pair in pairs:
+        if isinstance(pair, Unknown):
+            forget(vm, mapping, pair)
+        elif len(pair) == 2:
             put(vm, mapping, vm.pick(pair[0]), pair[1])
         else:
-            forget(vm, mapping, pair if isinstance(pair, Unknown) else Unknown("an update that fails"))
+            forget(vm, mapping, Unknown("an update that fails"))
 
 
 def to_python(vm: Machine, value: Value) -> Any:
-    """A real Python value equal to `value`. Raises NotConcrete if there is none."""
-    if isinstance(value := vm.pick(value), (*SCALARS, slice)):
+    """Return a real Python value equal to `value`. Raise NotConcrete if there is none."""
+    value = vm.pick(value)
+    if isinstance(value, (*SCALARS, slice)):
         return value
     vm.tick()
     if not isinstance(value, (tuple, Collection, range, Generator, View, Dict)):
-        raise NotConcrete(value if isinstance(value, Unknown) else Unknown("an object whose value is not evaluated"))
-    if isinstance(items := items_of(vm, View(value, "items") if type(value) is Dict else value), Unknown):
+        why = value if isinstance(value, Unknown) else Unknown("an object whose value is not evaluated")
+        raise NotConcrete(why)
+    iterable = View(value, "items") if type(value) is Dict else value
+    items = items_of(vm, iterable)
+    if isinstance(items, Unknown):
         raise NotConcrete(items)
-    kind = tuple if isinstance(value, tuple) else _REAL_TYPES.get(type(value), list)
-    return kind([to_python(vm, item) for item in items])
-
-
-_REAL_TYPES: dict[type, Callable[[Any], Any]] = {Set: set, FrozenSet: frozenset, Dict: dict}
+    python_type = tuple if isinstance(value, tuple) else _PYTHON_TYPES.get(type(value), list)
+    return python_type([to_python(vm, item) for item in items])
 
 
 def from_python(value: Any) -> Value:
+    """Return the evaluator's form of a real Python value, or an unknown if it is too large or has none."""
     if isinstance(value, (str, bytes)):
         return value if len(value) <= MAX_TEXT else too_large()
     if isinstance(value, int):
         return value if abs(value) <= _MAX_INTEGER else too_large()
     if not isinstance(value, (tuple, list, set, frozenset, dict)):
-        return value if isinstance(value, (*SCALARS, range)) else Unknown("a value that is not modelled", is_tame=True)
+        if isinstance(value, (*SCALARS, range)):
+            return value
+        return Unknown("a value that is not modelled", is_tame=True)
     if len(value) > MAX_ITEMS:
         return too_large()
     if isinstance(value, dict):
         return Dict({key: from_python(item) for key, item in value.items()})
-    if isinstance(value, (set, frozenset)):  # sorted, for the same order in every run
-        return (Set if type(value) is set else FrozenSet)(tuple(map(from_python, sorted(value, key=repr))))
-    return tuple(map(from_python, value)) if isinstance(value, tuple) else List(tuple(map(from_python, value)))
+    if isinstance(value, (set, frozenset)):
+        items = tuple(map(from_python, sorted(value, key=repr)))  # sorted, for the same order in every run
+        return Set(items) if type(value) is set else FrozenSet(items)
+    items = tuple(map(from_python, value))
+    return items if isinstance(value, tuple) else List(items)
 
 
-def _nests(value: Value) -> bool:
+def _holds_objects(value: Value) -> bool:
+    """Tell whether a value is a container with something in it that can change or be called."""
     return isinstance(value, (tuple, Cells)) and bool(objects_in(parts_of(value)))
 
 
 def compute(vm: Machine, function: Callable[..., Any], args: Iterable[Value], **keywords: Value) -> Value:
-    """Apply one of Python's own pure functions, if the arguments are known."""
+    """Apply one of Python's own pure functions to the program's values. The result is unknown unless they are known."""
     try:
-        real = [to_python(vm, arg) for arg in args]
-        result = from_python(function(*real, **{name: to_python(vm, value) for name, value in keywords.items()}))
-        if _nests(result) and any(map(_nests, map(vm.pick, args))):
-            raise NotConcrete(Unknown("containers that are moved between others"))  # these would be copies
+        python_args = [to_python(vm, arg) for arg in args]
+        python_keywords = {name: to_python(vm, value) for name, value in keywords.items()}
+        result = from_python(function(*python_args, **python_keywords))
+        if _holds_objects(result) and any(map(_holds_objects, map(vm.pick, args))):
+            # The result would hold copies of the inner containers, where Python's shares them.
+            raise NotConcrete(Unknown("containers that are moved between others"))
         return result
     except NotConcrete as error:
         return use(vm, error.unknown, *args, *keywords.values())
@@ -251,8 +338,10 @@ def compute(vm: Machine, function: Callable[..., Any], args: Iterable[Value], **
 
 
 def pure(function: Callable[..., Any]) -> Method:
+    """Return a model that runs one of Python's own pure functions, through `compute`."""
+
     def run(vm: Machine, call: Invocation) -> Value:
-        spread = [each for each in call.values[-2:] if each is not None]
-        return compute(vm, function, [*call.args, *spread], **call.keywords)
+        undetermined = [spread for spread in (call.more_args, call.more_keywords) if spread is not None]
+        return compute(vm, function, [*call.args, *undetermined], **call.keywords)
 
     return run

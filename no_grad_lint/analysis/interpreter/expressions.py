@@ -1,4 +1,7 @@
-"""One handler for each kind of expression."""
+"""One handler for each kind of expression.
+
+The busiest handlers index `vm.handlers` themselves, and read a `Const` in place, to save the call to `vm.eval`.
+"""
 
 from __future__ import annotations
 
@@ -55,67 +58,67 @@ _NEGATIONS = {"!=": "==", "is not": "is", "not in": "in"}
 
 
 def _string(vm: Machine, node: form.String, scope: Scope) -> Value:
+    """Evaluate a string literal to a `Text`, which remembers its place. It is made once for each place."""
     literals = scope.origin.literals
     if node not in literals:
         if len(node.value) > MAX_TEXT:
             return too_large()
-        literals[node] = text = Text(node.value)
+        text = Text(node.value)
         text.site = form.Site(scope.origin, node)
+        literals[node] = text
     return literals[node]
 
 
 def _format(vm: Machine, node: form.Format, scope: Scope) -> Value:
-    fields = [vm.eval(each, scope) for each in node.fields]
+    fields = [vm.eval(field, scope) for field in node.fields]
     if operators.pads_widely(node.template):
         return too_large()
     return vm.cases(lambda: compute(vm, node.template.format, fields))
 
 
-def _risk(vm: Machine, *values: Value) -> None:
-    """An operation that involves an unknown may fail."""
-    unknowns = [each for value in values for each in alternatives(value) if isinstance(each, Unknown)]
+def _may_raise_if_unknown(vm: Machine, *values: Value) -> None:
+    """Note that an operation may fail if there is an unknown among the values that it involves."""
+    unknowns = []
+    for value in values:
+        for alternative in alternatives(value):
+            if isinstance(alternative, Unknown):
+                unknowns.append(alternative)
     if unknowns:
         vm.may_raise(unknowns[0].another(*unknowns))
 
 
 def _attribute(vm: Machine, node: form.Attribute, scope: Scope) -> Value:
-    inner, name = node.owner, node.name
-    owner = vm.handlers[type(inner)](vm, inner, scope)
-    value = owner.members[name] if type(owner) is External and name in owner.members else get_attribute(vm, owner, name)
+    owner_node = node.owner
+    name = node.name
+    owner = vm.handlers[type(owner_node)](vm, owner_node, scope)
+    if type(owner) is External and name in owner.members:
+        value: Value = owner.members[name]  # a shortcut for names such as `np.random`
+    else:
+        value = get_attribute(vm, owner, name)
     if value is ABSENT or type(value) is Either:
         return vm.expect(value, name, AttributeError)
     if vm.is_handling and isinstance(value, Unknown) and (type(value) is Member or not value.is_tame):
-        _risk(vm, value)
+        _may_raise_if_unknown(vm, value)
     return value
 
 
 def _subscript(vm: Machine, node: form.Subscript, scope: Scope) -> Value:
-    container, index = vm.eval(node.owner, scope), vm.eval(node.index, scope)
+    container = vm.eval(node.owner, scope)
+    index = vm.eval(node.index, scope)
     value = operators.get_item(vm, container, index)
     if vm.is_handling:
-        _risk(vm, value)
+        _may_raise_if_unknown(vm, value)
     return value
 
 
-def _items(vm: Machine, nodes: tuple[form.Expression, ...], scope: Scope) -> Value:
-    values = tuple([each.value if type(each) is form.Const else vm.eval(each, scope) for each in nodes])
-    if form.Starred not in map(type, nodes):
-        return values
-
-    def spread() -> Items:
-        items: Items = ()
-        for node, value in zip(nodes, values, strict=True):
-            items = concatenate(items, items_of(vm, value) if type(node) is form.Starred else (value,))
-        return items
-
-    return vm.cases(spread)
-
-
 def _display(vm: Machine, node: form.Display, scope: Scope) -> Value:
+    """Evaluate a tuple, list, set or dict that is written out, or a slice."""
     kind = node.kind
     if kind == "dict":
-        return _dict(vm, node, scope)
-    items = _items(vm, node.items, scope) if node.constant is None else node.constant
+        return _dict_display(vm, node, scope)
+    items: Value = node.constant
+    if items is None:
+        items = _display_items(vm, node.items, scope)
     if len(node.items) > MAX_ITEMS:
         items = too_large(items)
     if kind == "slice":
@@ -124,8 +127,9 @@ def _display(vm: Machine, node: form.Display, scope: Scope) -> Value:
             return slice(*bounds)
         return Unknown("a slice whose bounds are not known", is_tame=True)
     if kind != "tuple":
-        collection = (List if kind == "list" else Set)(items)
-        collection.node, collection.origin = node, scope.origin
+        collection = List(items) if kind == "list" else Set(items)
+        collection.node = node
+        collection.origin = scope.origin
         return collection
     if type(items) is tuple and node.constant is None:
         items = Tuple(items)
@@ -133,37 +137,61 @@ def _display(vm: Machine, node: form.Display, scope: Scope) -> Value:
     return items
 
 
-def _dict(vm: Machine, node: form.Display, scope: Scope) -> Dict:
+def _display_items(vm: Machine, nodes: tuple[form.Expression, ...], scope: Scope) -> Value:
+    """Evaluate the items of a display, with those after a `*` spread out."""
+    values = tuple([node.value if type(node) is form.Const else vm.eval(node, scope) for node in nodes])
+    if form.Starred not in map(type, nodes):
+        return values
+
+    def spread() -> Items:
+        items: Items = ()
+        for node, value in zip(nodes, values, strict=True):
+            more = items_of(vm, value) if type(node) is form.Starred else (value,)
+            items = concatenate(items, more)
+        return items
+
+    return vm.cases(spread)
+
+
+def _dict_display(vm: Machine, node: form.Display, scope: Scope) -> Dict:
     mapping = Dict()
     for entry in node.items:
-        if type(entry) is not form.Display:
+        if type(entry) is not form.Display:  # `**other`
             vm.cases(partial(update, vm, mapping, vm.eval(entry, scope)))
-        elif type(key := entry.items[0]) is form.Const:
-            mapping.data[key.value] = vm.eval(entry.items[1], scope)  # no other arm can have it yet
+            continue
+        key_node, value_node = entry.items
+        if type(key_node) is form.Const:
+            # No other arm can have the dict yet, so this write needs no undoing.
+            mapping.data[key_node.value] = vm.eval(value_node, scope)
         else:
-            operators.set_item(vm, mapping, vm.eval(key, scope), vm.eval(entry.items[1], scope))
+            operators.set_item(vm, mapping, vm.eval(key_node, scope), vm.eval(value_node, scope))
     return mapping
 
 
 def _comprehension(vm: Machine, node: form.Comprehension, scope: Scope) -> Value:
-    inner = scope.child("comprehension")
-    inner.data[".0"] = source = vm.eval(node.source, scope)
-    produce = partial(run_yielding, vm, node.body.statements, inner)
+    """Evaluate a comprehension, which is lowered to a generator's body that loops over the variable `.0`."""
+    inner_scope = scope.child("comprehension")
+    source = vm.eval(node.source, scope)
+    inner_scope.data[".0"] = source
+    produce = partial(run_yielding, vm, node.body.statements, inner_scope)
     if node.kind == "generator":
-        code = form.Define("<generator>", (), form.Signature(), False, node.at, node.body)
-        return Generator(produce, Function(code, scope.origin, inner, {}), source)
+        # The function tells what the generator may touch, should it escape before it has run.
+        code = form.Define("<generator>", (), form.Signature(), is_async=False, at=node.at, body=node.body)
+        return Generator(produce, Function(code, scope.origin, inner_scope, {}), source)
     if node.kind == "dict":
         mapping = Dict()
-        produce(lambda pair: vm.cases(lambda: update(vm, mapping, (pair,))))
+        produce(lambda pair: vm.cases(partial(update, vm, mapping, (pair,))))
         return mapping
-    collection = (List if node.kind == "list" else Set)()
-    collection.node, collection.origin = node, scope.origin
+    collection = List() if node.kind == "list" else Set()
+    collection.node = node
+    collection.origin = scope.origin
     produce(lambda item: extend(vm, collection, (item,)))
     return collection
 
 
 def _operation(vm: Machine, node: form.Operation, scope: Scope) -> Value:
-    left, right = vm.eval(node.left, scope), vm.eval(node.right, scope)
+    left = vm.eval(node.left, scope)
+    right = vm.eval(node.right, scope)
     symbol = _NEGATIONS.get(node.symbol, node.symbol)
     if symbol == "==":
         result = operators.equal(vm, left, right)
@@ -174,15 +202,17 @@ def _operation(vm: Machine, node: form.Operation, scope: Scope) -> Value:
     else:
         result = operators.binary(vm, symbol, left, right)
         if vm.is_handling:
-            _risk(vm, result)
-    return result if symbol == node.symbol else operators.negate(vm, result)
+            _may_raise_if_unknown(vm, result)
+    if symbol != node.symbol:
+        return operators.negate(vm, result)
+    return result
 
 
 def _unary(vm: Machine, node: form.Unary, scope: Scope) -> Value:
     if node.symbol == "not":
         return operators.negate(vm, condition(vm, node.operand, scope))
     value = vm.eval(node.operand, scope)
-    if node.symbol == "await":
+    if node.symbol == "await":  # a coroutine is modelled as a generator whose last item is its result
         return vm.cases(lambda: operators.get_item(vm, items_of(vm, value), -1))
     if isinstance(value, Unknown):
         return value.operate("-", 0)
@@ -190,25 +220,36 @@ def _unary(vm: Machine, node: form.Unary, scope: Scope) -> Value:
 
 
 def _logical(vm: Machine, node: form.Logical, scope: Scope) -> Value:
+    """Evaluate `and` or `or` for its value."""
     left = vm.eval(node.left, scope)
-    go_on, stop = partial(vm.eval, node.right, scope), partial(vm.narrow, left)
-    return vm.branch(operators.truth(vm, left), *((go_on, stop) if node.is_and else (stop, go_on)))
+    is_left_true = operators.truth(vm, left)
+    take_left = partial(vm.narrow, left)
+    take_right = partial(vm.eval, node.right, scope)
+    if node.is_and:
+        return vm.branch(is_left_true, take_right, take_left)
+    return vm.branch(is_left_true, take_left, take_right)
 
 
 def condition(vm: Machine, node: form.Expression, scope: Scope) -> Value:
-    """The truth of an expression. Unlike its value, that keeps what is known of `unknown and False`."""
+    """Evaluate an expression for its truth, as a bool or an Either of them.
+
+    That knows more than the truth of its value would: `unknown and False` has an unknown value, but is false.
+    """
     if type(node) is not form.Logical:
         return operators.truth(vm, vm.eval(node, scope))
-    left, right = condition(vm, node.left, scope), partial(condition, vm, node.right, scope)
+    left = condition(vm, node.left, scope)
+    test_right = partial(condition, vm, node.right, scope)
     if type(left) is bool:
-        return right() if left is node.is_and else left
-    return vm.branch(left, right, lambda: False) if node.is_and else vm.branch(left, lambda: True, right)
+        is_short_circuit = left is not node.is_and
+        return left if is_short_circuit else test_right()
+    if node.is_and:
+        return vm.branch(left, test_right, lambda: False)
+    return vm.branch(left, lambda: True, test_right)
 
 
 def _conditional(vm: Machine, node: form.Conditional, scope: Scope) -> Value:
-    return vm.branch(
-        condition(vm, node.test, scope), partial(vm.eval, node.yes, scope), partial(vm.eval, node.no, scope)
-    )
+    is_true = condition(vm, node.test, scope)
+    return vm.branch(is_true, partial(vm.eval, node.yes, scope), partial(vm.eval, node.no, scope))
 
 
 def _walrus(vm: Machine, node: form.Walrus, scope: Scope) -> Value:
@@ -220,75 +261,106 @@ def _walrus(vm: Machine, node: form.Walrus, scope: Scope) -> Value:
 
 
 def _opaque(vm: Machine, node: form.Opaque, scope: Scope) -> Value:
-    return escape(vm, Unknown(node.reason, is_tame=not node.parts), *[vm.eval(each, scope) for each in node.parts])
+    """Evaluate syntax that has no model, and so may do anything with its parts."""
+    parts = [vm.eval(part, scope) for part in node.parts]
+    return escape(vm, Unknown(node.reason, is_tame=not parts), *parts)
 
 
 def make_function(vm: Machine, node: form.Define, scope: Scope) -> Function:
-    defaults = node.signature.defaults
-    values = {each.name: vm.eval(each.value, scope) for each in defaults} if defaults else {}
-    return Function(node, scope.origin, scope.parent if scope.kind == "class" and scope.parent else scope, values)
+    """Make the function that a `def` or a `lambda` defines, with its defaults evaluated and no decorator applied."""
+    defaults = {}
+    for default in node.signature.defaults:
+        defaults[default.name] = vm.eval(default.value, scope)
+    closure = scope
+    if scope.kind == "class" and scope.parent:  # a method does not see the variables of its class
+        closure = scope.parent
+    return Function(node, scope.origin, closure, defaults)
 
 
 def _call(vm: Machine, node: form.Call, scope: Scope) -> Value:
-    handlers = vm.handlers  # as in `vm.eval`, which would cost a call for each part
+    handlers = vm.handlers
     callee = handlers[type(node.callee)](vm, node.callee, scope)
     args: list[Value] = []
     if type(callee) is Bound:
-        args, callee = [callee.receiver], callee.function
+        args = [callee.receiver]
+        callee = callee.function
     if node.spreads:
         return with_arguments(vm, node, args, scope, partial(_make_call, vm, callee))
-    for each in node.args:
-        args.append(each.value if type(each) is form.Const else handlers[type(each)](vm, each, scope))
-    keywords = {}
+    for arg in node.args:
+        if type(arg) is form.Const:
+            args.append(arg.value)
+        else:
+            args.append(handlers[type(arg)](vm, arg, scope))
+    keywords: dict[str, Value] = {}
     for keyword in node.keywords:
-        given = keyword.value
-        keywords[keyword.name] = given.value if type(given) is form.Const else handlers[type(given)](vm, given, scope)
-    vm.last_call = call = Invocation(args, keywords, node, scope.origin, scope)
-    return _make_call(vm, callee, call) if vm.is_handling else vm.call(callee, call)
+        arg = keyword.value
+        if type(arg) is form.Const:
+            keywords[keyword.name] = arg.value
+        else:
+            keywords[keyword.name] = handlers[type(arg)](vm, arg, scope)
+    call = Invocation(args, keywords, node, scope.origin, scope)
+    if vm.is_handling:
+        return _make_call(vm, callee, call)
+    vm.last_call = call  # the rest is `_make_call`, inlined for the common case
+    return vm.call(callee, call)
 
 
 def _make_call(vm: Machine, callee: Value, call: Invocation) -> Value:
+    """Make a call that the program spells. Unless the callee is the program's own, an unknown may make it fail."""
     vm.last_call = call
     result = vm.call(callee, call)
     if vm.is_handling and not isinstance(callee, (Function, Class)):
-        _risk(vm, result, *call.values)
+        _may_raise_if_unknown(vm, result, *call.values)
     return result
 
 
 def with_arguments(
     vm: Machine, node: form.Call, leading: list[Value], scope: Scope, use: Callable[[Invocation], Value]
 ) -> Value:
-    """Evaluate a call's arguments, with `*` and `**` spread out, and hand the call to `use`."""
-    args = [_as_it_is_now(vm.eval(each, scope), each) for each in node.args]
-    named = [(each.name, vm.eval(each.value, scope)) for each in node.keywords]
+    """Evaluate a call's arguments, with `*` and `**` spread out, and hand the call to `use`.
+
+    `leading` comes before the arguments that are spelled, as a method's receiver does.
+    """
+    args = [_copy_if_starred(vm.eval(arg, scope), arg) for arg in node.args]
+    keywords = [(keyword.name, vm.eval(keyword.value, scope)) for keyword in node.keywords]
 
     def spread() -> Value:
         call = Invocation([*leading], {}, node, scope.origin, scope)
-        for each, value in zip(node.args, args, strict=True):
-            items = items_of(vm, value) if type(each) is form.Starred else (value,)
+        for arg, value in zip(node.args, args, strict=True):
+            items = items_of(vm, value) if type(arg) is form.Starred else (value,)
             if call.more_args is not None:
                 call.more_args = call.more_args.another(items)
             elif isinstance(items, Unknown):
                 call.more_args = items
             else:
                 call.args += items
-        for name, value in named:
-            call.keywords |= {name: value} if name else _spread_keywords(vm, call, value)
+        for name, value in keywords:
+            if name:
+                call.keywords[name] = value
+            else:
+                _spread_keywords(vm, call, value)
         return use(call)
 
     return vm.cases(spread)
 
 
-def _as_it_is_now(value: Value, node: form.Expression) -> Value:
-    """What follows a `*` may change the list before it is spread."""
-    return shallow_copy(value) if type(node) is form.Starred and isinstance(value, (Collection, Dict)) else value
+def _copy_if_starred(value: Value, node: form.Expression) -> Value:
+    """Copy the container after a `*`, since a later argument may change it before it is spread."""
+    if type(node) is form.Starred and isinstance(value, (Collection, Dict)):
+        return shallow_copy(value)
+    return value
 
 
-def _spread_keywords(vm: Machine, call: Invocation, source: Value) -> dict[str, Value]:
-    update(vm, mapping := Dict(), source)
-    if isinstance(others := vm.pick(mapping.data.get(OPEN)), Unknown):
-        call.more_keywords = others
-    return {name: value for name, value in known_entries(vm, mapping).items() if isinstance(name, str)}
+def _spread_keywords(vm: Machine, call: Invocation, source: Value) -> None:
+    """Add the keywords of `**source` to a call."""
+    mapping = Dict()
+    update(vm, mapping, source)
+    unseen = vm.pick(mapping.data.get(OPEN))
+    if isinstance(unseen, Unknown):
+        call.more_keywords = unseen
+    for name, value in known_entries(vm, mapping).items():
+        if isinstance(name, str):
+            call.keywords[name] = value
 
 
 EXPRESSIONS: dict[type, Handler] = {

@@ -1,4 +1,7 @@
-"""`try` and `with`. A handler starts from the state in which the exception was raised, or may have been."""
+"""Running `try` and `with` statements.
+
+A handler starts from the state in which the exception was raised, or may have been.
+"""
 
 from __future__ import annotations
 
@@ -27,127 +30,179 @@ from no_grad_lint.analysis.interpreter.values import (
 from no_grad_lint.analysis.lowered import form
 from no_grad_lint.analysis.lowered.effects import effects_of
 
-# Python raises these in more places than the evaluator does, so where one is expected, any statement may.
-_NOT_ALL_MODELLED = frozenset(
+# Python raises these in more places than the evaluator does, so where a handler expects one, any statement may.
+_PARTLY_MODELLED_ERRORS = frozenset(
     {"MemoryError", "NameError", "OverflowError", "RecursionError", "TypeError", "UnboundLocalError"}
 )
 
 
 def matches(vm: Machine, exception: Value, kinds: Value) -> Value:
-    """Whether `except kinds` catches it."""
+    """Tell whether `except kinds` catches an exception, as a bool or an Either of them."""
 
-    def one(kind: Value) -> Value:
+    def is_caught_by(kind: Value) -> Value:
         if isinstance(kind, tuple):
-            return any_of(vm, [matches(vm, exception, each) for each in kind])
+            return any_of(vm, [matches(vm, exception, option) for option in kind])
         if type(exception) is Instance and type(kind) is Class:
-            mro = exception.cls.mro
-            if kind in mro or EXCEPTIONS["BaseException"] in mro:  # else it has a base that is not evaluated
-                return kind in mro
+            if kind in exception.cls.mro:
+                return True
+            if EXCEPTIONS["BaseException"] in exception.cls.mro:  # else it has a base that is not evaluated
+                return False
         if kind is EXCEPTIONS["Exception"] or kind is EXCEPTIONS["BaseException"]:
             return True
         why = exception if isinstance(exception, Unknown) else Unknown("the type of an exception")
         return truth(vm, vm.question(("is a", exception, id(kind)), why))
 
-    return vm.each(kinds, one)
+    return vm.each(kinds, is_caught_by)
 
 
 def run_finally(vm: Machine, body: Action, last: Action) -> Value:
-    def after(jump: Value, exception: Value) -> Value:
-        def end(own: Value) -> Value:
-            if own is None:
-                return jump if exception is ABSENT else throw(exception)
-            vm.library.caught(exception)
-            return own
+    """Run `body`, and then `last` however it ends. A jump out of `last` overrides the body's jump or exception."""
 
-        return vm.each(last(), end)
+    def after(jump: Value, exception: Value) -> Value:
+        def leave(final_jump: Value) -> Value:
+            if final_jump is not None:
+                vm.library.caught(exception)
+                return final_jump
+            if exception is not ABSENT:
+                throw(exception)
+            return jump
+
+        return vm.each(last(), leave)
 
     return vm.catch(body, after, is_handling=False)
 
 
 def run_suppressing(vm: Machine, body: Action, suppresses: Callable[[Value], Value], normally: Action) -> Value:
-    """`suppresses` is asked where `body` raises, and `normally` runs where it does not."""
+    """Run `body`. Where it raises, ask `suppresses` whether to go on; where it does not, run `normally`."""
 
     def after(jump: Value, exception: Value) -> Value:
         if exception is ABSENT:
             normally()
             return jump
-        is_sure = (holds := truth(vm, suppresses(exception))) is True
-        return vm.branch(holds, lambda: vm.library.caught(exception) if is_sure else None, partial(throw, exception))
+        is_suppressed = truth(vm, suppresses(exception))
+
+        def go_on() -> None:
+            if is_suppressed is True:  # and not just on some paths
+                vm.library.caught(exception)
+
+        return vm.branch(is_suppressed, go_on, partial(throw, exception))
 
     return vm.catch(body, after, is_handling=True)
 
 
 def run_try(vm: Machine, node: form.Try, scope: Scope) -> Value:
+    """Run a `try` statement, and return the Jump that ends it, or None."""
+
     def after(jump: Value, exception: Value) -> Value:
         if exception is ABSENT:
             return vm.proceed(jump, partial(vm.block, node.orelse, scope))
-        return _handle(vm, node.handlers, exception, scope)
+        return _run_handlers(vm, node.handlers, exception, scope)
 
-    def step_by_step(statements: form.Block) -> Value:
-        for name in expected if statements else ():
-            vm.may_raise(Unknown(f"whether a `{name}` is raised"), Instance(EXCEPTIONS[name]))
-        rest = partial(step_by_step, statements[1:])
-        return vm.proceed(vm.block(statements[:1], scope), rest) if statements else None
-
-    named = (part for each in node.handlers if each.kinds for part in form.descend(each.kinds))
-    expected = [each.name for each in named if type(each) is form.Name and each.name in _NOT_ALL_MODELLED]
-    guarded = partial(step_by_step, node.body) if expected else partial(vm.block, node.body, scope)
+    error_names = _partly_modelled_errors_in(node.handlers)
+    if error_names:
+        body = partial(_run_raising_anywhere, vm, node.body, error_names, scope)
+    else:
+        body = partial(vm.block, node.body, scope)
     if node.handlers:
-        guarded = partial(vm.catch, guarded, after, is_handling=True)
-    return run_finally(vm, guarded, partial(vm.block, node.final, scope)) if node.final else guarded()
+        body = partial(vm.catch, body, after, is_handling=True)
+    if node.final:
+        return run_finally(vm, body, partial(vm.block, node.final, scope))
+    return body()
 
 
-def _handle(vm: Machine, handlers: Sequence[form.Handler], exception: Value, scope: Scope) -> Value:
+def _partly_modelled_errors_in(handlers: Sequence[form.Handler]) -> list[str]:
+    """Return the names of the errors that the handlers expect, and that the evaluator does not always raise."""
+    names = []
+    for handler in handlers:
+        if handler.kinds is None:
+            continue
+        for node in form.descend(handler.kinds):
+            if type(node) is form.Name and node.name in _PARTLY_MODELLED_ERRORS:
+                names.append(node.name)
+    return names
+
+
+def _run_raising_anywhere(vm: Machine, statements: form.Block, error_names: list[str], scope: Scope) -> Value:
+    """Run a block as if any of the named errors might be raised before each of its statements."""
+    if not statements:
+        return None
+    for name in error_names:
+        vm.may_raise(Unknown(f"whether a `{name}` is raised"), Instance(EXCEPTIONS[name]))
+    jump = vm.block(statements[:1], scope)
+    return vm.proceed(jump, partial(_run_raising_anywhere, vm, statements[1:], error_names, scope))
+
+
+def _run_handlers(vm: Machine, handlers: Sequence[form.Handler], exception: Value, scope: Scope) -> Value:
+    """Run the first `except` clause that matches an exception, or raise it again if none does."""
     if not handlers:
         return throw(exception)
     handler = handlers[0]
 
-    def run() -> Value:
+    def run_handler() -> Value:
         if handler.target is not None:
             assign(vm, handler.target, exception, scope)
-        outer, vm.being_handled = vm.being_handled, exception
+        outer_exception = vm.being_handled
+        vm.being_handled = exception
         try:
             jump = vm.block(handler.body, scope)
         finally:
-            vm.being_handled = outer
+            vm.being_handled = outer_exception
         if handler.target is not None:
             assign(vm, handler.target, ABSENT, scope)
         vm.library.caught(exception)
         return jump
 
-    holds = handler.kinds is None or matches(vm, exception, vm.eval(handler.kinds, scope))
-    return vm.branch(holds, run, partial(_handle, vm, handlers[1:], exception, scope))
+    if handler.kinds is None:
+        is_caught: Value = True
+    else:
+        is_caught = matches(vm, exception, vm.eval(handler.kinds, scope))
+    return vm.branch(is_caught, run_handler, partial(_run_handlers, vm, handlers[1:], exception, scope))
 
 
 def run_with(vm: Machine, node: form.With, scope: Scope) -> Value:
-    def inside(value: Value) -> Value:
+    """Run a `with` statement, and return the Jump that ends it, or None."""
+
+    def block(value: Value) -> Value:
         if node.target is not None:
             assign(vm, node.target, value, scope)
         return vm.block(node.body, scope)
 
-    return vm.each(vm.eval(node.manager, scope), lambda manager: run_within(vm, manager, inside))
+    return vm.each(vm.eval(node.manager, scope), lambda manager: _run_within(vm, manager, block))
 
 
-def run_within(vm: Machine, manager: Value, inside: Turn) -> Value:
+def _run_within(vm: Machine, manager: Value, block: Turn) -> Value:
+    """Enter a context manager, run `block` with the value that `as` would bind, and exit the manager."""
     if type(manager) is Manager:
-        return manager.around(inside)
+        return manager.around(block)
     if isinstance(manager, Unknown) and manager.is_tame and not manager.holds:
-        return inside(manager.another())
-    enter, leave = special_method(manager, "__enter__"), special_method(manager, "__exit__")
-    if not (enter and leave):
-        why = manager if isinstance(manager, Unknown) else Unknown("a context manager that is not evaluated")
-        act = partial(escape, vm, Unknown(why.reason), manager)
-        return run_suppressing(vm, partial(inside, act()), lambda exception: act(), act)
-    body = partial(inside, vm.apply(enter))
+        return block(manager.another())
+    enter_method = special_method(manager, "__enter__")
+    exit_method = special_method(manager, "__exit__")
+    if enter_method is None or exit_method is None:
+        return _run_within_unknown(vm, manager, block)
+    body = partial(block, vm.apply(enter_method))
+    exit_normally = partial(vm.apply, exit_method, None, None, None)
 
-    def on_exception(exception: Value) -> Value:
+    def exit_with(exception: Value) -> Value:
         kind = exception.cls if type(exception) is Instance else Unknown("the type of an exception")
-        return vm.apply(leave, kind, exception, Unknown("a traceback", is_tame=True))
+        return vm.apply(exit_method, kind, exception, Unknown("a traceback", is_tame=True))
 
     def after(jump: Value, exception: Value) -> Value:
-        vm.apply(leave, None, None, None) if exception is ABSENT else on_exception(exception)
-        return jump if exception is ABSENT else throw(exception)
+        if exception is ABSENT:
+            exit_normally()
+            return jump
+        exit_with(exception)
+        return throw(exception)
 
-    if type(leave.function) is Function and form.Leave not in effects_of(leave.function.code.body.statements).kinds:
-        return vm.catch(body, after, is_handling=False)  # it returns None, so it suppresses nothing
-    return run_suppressing(vm, body, on_exception, partial(vm.apply, leave, None, None, None))
+    function = exit_method.function
+    if type(function) is Function and form.Leave not in effects_of(function.code.body.statements).kinds:
+        return vm.catch(body, after, is_handling=False)  # `__exit__` returns None, so it suppresses nothing
+    return run_suppressing(vm, body, exit_with, exit_normally)
+
+
+def _run_within_unknown(vm: Machine, manager: Value, block: Turn) -> Value:
+    """Run `block` within a manager that may do anything on entry and on exit, and may suppress any exception."""
+    reason = manager.reason if isinstance(manager, Unknown) else "a context manager that is not evaluated"
+    call_manager = partial(escape, vm, Unknown(reason), manager)
+    body = partial(block, call_manager())
+    return run_suppressing(vm, body, lambda exception: call_manager(), call_manager)

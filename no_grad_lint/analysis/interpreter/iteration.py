@@ -1,4 +1,7 @@
-"""The built-in functions of iterables. Those that are lazy in Python are lazy here, as the order of effects matters."""
+"""Models of the built-in functions that take iterables.
+
+Those that are lazy in Python are lazy here, because the order of their side effects matters.
+"""
 
 from __future__ import annotations
 
@@ -22,6 +25,7 @@ from no_grad_lint.analysis.interpreter.values import (
     Generator,
     Instance,
     Invocation,
+    Items,
     Jump,
     List,
     Method,
@@ -31,145 +35,210 @@ from no_grad_lint.analysis.interpreter.values import (
     Value,
 )
 
+_MAX_COUNT = 16  # in an argument such as the `repeat` of `itertools.product`
+
 
 def _lazily(vm: Machine, call: Invocation, source: Value, step: Callable[[Turn, Value], Value]) -> Generator:
+    """Return a generator that calls `step(turn, item)` for each item of `source`. A step yields by calling `turn`."""
     return Generator(lambda turn: iterate(vm, source, partial(step, turn)), *call.values)
 
 
+def _iter(vm: Machine, call: Invocation) -> Generator:
+    return _lazily(vm, call, call.get(0), lambda turn, item: turn(item))
+
+
 def _map(vm: Machine, call: Invocation) -> Value:
-    if len(call.args) == 2:
-        return _lazily(vm, call, call.args[1], lambda turn, item: turn(vm.apply(call.args[0], item)))
-    return escape(vm, Unknown("`map` over several iterables"), *call.values)
+    if len(call.args) != 2:
+        return escape(vm, Unknown("`map` over several iterables"), *call.values)
+    function, source = call.args
+    return _lazily(vm, call, source, lambda turn, item: turn(vm.apply(function, item)))
 
 
 def _filter(vm: Machine, call: Invocation) -> Generator:
+    predicate = call.get(0)
+
     def step(turn: Turn, item: Value) -> Value:
-        holds = truth(vm, item if call.get(0) is None else vm.apply(call.get(0), item))
-        return vm.branch(holds, partial(turn, item), lambda: None)
+        verdict = item if predicate is None else vm.apply(predicate, item)
+        return vm.branch(truth(vm, verdict), partial(turn, item), lambda: None)
 
     return _lazily(vm, call, call.get(1), step)
 
 
 def _enumerate(vm: Machine, call: Invocation) -> Generator:
+    counter = Cells({"next": call.get(1, "start", 0)})
+
     def step(turn: Turn, item: Value) -> Value:
         number = counter.data["next"]
         vm.write(counter, "next", binary(vm, "+", number, 1))
         return turn((number, item))
 
-    counter = Cells({"next": call.get(1, "start", 0)})
     return _lazily(vm, call, call.get(0, "iterable"), step)
 
 
 def combining(function: Callable[..., Any], iterables: int | None = None, *, is_lazy: bool = False) -> Method:
-    """A function such as `zip`, which does not look into the items. Its first arguments are the iterables."""
+    """Return the model of a function such as `zip`, which rearranges items without looking into them.
+
+    `iterables` is how many of its first arguments are iterables, and None means all. The model reads them at once, so
+    it does not follow a function that `is_lazy` over a generator or an object, whose items may have side effects.
+    """
 
     def run(vm: Machine, call: Invocation) -> Value:
-        sources = [vm.pick(each) for each in call.args[:iterables]]
-        if call.more_args is not None or (is_lazy and any(isinstance(x, (Generator, Instance)) for x in sources)):
+        sources = [vm.pick(arg) for arg in call.args[:iterables]]
+        must_be_lazy = is_lazy and any(isinstance(source, (Generator, Instance)) for source in sources)
+        if call.more_args is not None or must_be_lazy:
             return escape(vm, Unknown(f"`{function.__name__}` over items that are not evaluated"), *call.values)
-        sequences = [items_of(vm, each) for each in sources]
-        items: Value = next((each.another(*sequences) for each in sequences if isinstance(each, Unknown)), None)
+        sequences = [items_of(vm, source) for source in sources]
         try:
-            sizes = [to_python(vm, each) for each in (*call.args[len(sources) :], *call.keywords.values())]
-            if items is None and all(isinstance(size, int) and 0 <= size <= 16 for size in sizes):
-                keywords = {name: to_python(vm, each) for name, each in call.keywords.items()}
-                combined = function(*sequences, *sizes[: len(sizes) - len(keywords)], **keywords)
-                items = tuple(itertools.islice(combined, MAX_ITEMS + 1))
+            items = _combine(vm, function, sequences, call)
         except (NotConcrete, TypeError, ValueError):
             items = Unknown(f"the arguments of `{function.__name__}`", *sequences)
-        source = too_large(*sequences) if items is None else items
-        return Generator(lambda turn: iterate(vm, source, turn), source)
+        return Generator(lambda turn: iterate(vm, items, turn), items)
 
     return run
 
 
-def _first(vm: Machine, source: Value, test: Callable[[Value], Value]) -> Value:
-    """The first item that passes, or ABSENT. No later one is asked for."""
-    found = Cells()
+def _combine(vm: Machine, function: Callable[..., Any], sequences: list[Items], call: Invocation) -> Items:
+    """Apply the real `function` to `sequences`, and to the call's other arguments if those are small counts."""
+    unknowns = [sequence for sequence in sequences if isinstance(sequence, Unknown)]
+    unknown_result = unknowns[0].another(*sequences) if unknowns else None
+    counts = [to_python(vm, arg) for arg in call.args[len(sequences) :]]
+    named_counts = {name: to_python(vm, value) for name, value in call.keywords.items()}
+    if unknown_result is not None:
+        return unknown_result
+    for count in (*counts, *named_counts.values()):
+        if not (isinstance(count, int) and 0 <= count <= _MAX_COUNT):
+            return too_large(*sequences)
+    combined = function(*sequences, *counts, **named_counts)
+    return tuple(itertools.islice(combined, MAX_ITEMS + 1))  # one past the limit shows that it is too long
 
-    def keep(item: Value) -> Jump:
-        vm.write(found, RESULT, item)
+
+def _find(vm: Machine, source: Value, test: Callable[[Value], Value]) -> Value:
+    """Return the first item that passes `test`, or ABSENT. No later item is asked for."""
+    match = Cells()
+
+    def stop_at(item: Value) -> Jump:
+        vm.write(match, RESULT, item)
         return Jump.BREAK
 
-    iterate(vm, source, lambda item: vm.branch(test(item), partial(keep, item), lambda: None))
-    return found.data.get(RESULT, ABSENT)
+    iterate(vm, source, lambda item: vm.branch(test(item), partial(stop_at, item), lambda: None))
+    return match.data.get(RESULT, ABSENT)
+
+
+def _all(vm: Machine, call: Invocation) -> Value:
+    first_false = _find(vm, call.get(0), partial(negate, vm))
+    return vm.each(first_false, lambda item: item is ABSENT)
+
+
+def _any(vm: Machine, call: Invocation) -> Value:
+    first_true = _find(vm, call.get(0), partial(truth, vm))
+    return vm.each(first_true, lambda item: item is not ABSENT)
 
 
 def _next(vm: Machine, call: Invocation) -> Value:
-    found = _first(vm, call.get(0), lambda item: True)
-    return vm.expect(vm.or_else(found, lambda: call.get(1)), "the next item", StopIteration)
+    first = _find(vm, call.get(0), lambda item: True)
+    first_or_default = vm.or_else(first, lambda: call.get(1))
+    return vm.expect(first_or_default, "the next item", StopIteration)
 
 
-def _collection(kind: type[Collection]) -> Method:
+def _constructor_model(collection_type: type[Collection]) -> Method:
+    """Return the model of `list`, `set` or `frozenset`."""
+
     def run(vm: Machine, call: Invocation) -> Collection:
         source = vm.pick(call.get(0, default=()))
-        return kind(items_of(vm, source), call, made_from=source)
+        return collection_type(items_of(vm, source), call, made_from=source)
 
     return run
 
 
 def _tuple(vm: Machine, call: Invocation) -> Value:
     items = items_of(vm, call.get(0, default=()))
-    return List(items, call) if isinstance(items, Unknown) else items  # at least it is not None
+    if isinstance(items, Unknown):
+        return List(items, call)  # unlike an unknown, a list of unknown items is sure not to be None
+    return items
 
 
 def _len(vm: Machine, call: Invocation) -> Value:
-    if type(source := vm.pick(call.get(0))) is Instance:
+    source = vm.pick(call.get(0))
+    if type(source) is Instance:
         return compute(vm, len, [source])
     items = items_of(vm, source)
     if isinstance(items, Unknown):
         return Unknown(items.reason, is_free=items.is_free, is_tame=True)
-    return compute(vm, len, [source]) if isinstance(source, Set) else len(items)  # unknown items may be equal
+    if isinstance(source, Set):  # its unknown items may be equal, so they cannot just be counted
+        return compute(vm, len, [source])
+    return len(items)
 
 
 def _sorted(vm: Machine, call: Invocation) -> List:
-    items, key = items_of(vm, call.get(0)), vm.pick(call.get(None, "key", None))
+    """Model `sorted`. It sorts indices, so that the result holds the very items and not copies."""
+    source = call.get(0)
+    items = items_of(vm, source)
+    key = vm.pick(call.get(None, "key", None))
     if isinstance(items, Unknown):
-        return List(items if key is None else escape(vm, items, items, key), call, made_from=call.get(0))
-    ranks = items if key is None else tuple(vm.apply(key, item) for item in items)
-    order = compute(vm, _order_of, (ranks, call.get(None, "reverse", False)))
-    ordered = tuple(get_item(vm, items, index) for index in order) if isinstance(order, tuple) else None
-    return List(ordered or (order.another(items) if isinstance(order, Unknown) else ()), call, made_from=call.get(0))
+        if key is not None:
+            items = escape(vm, items, items, key)
+        return List(items, call, made_from=source)
+    sort_keys = items
+    if key is not None:
+        sort_keys = tuple(vm.apply(key, item) for item in items)
+    order = compute(vm, _argsort, (sort_keys, call.get(None, "reverse", False)))
+    if isinstance(order, Unknown):
+        return List(order.another(items), call, made_from=source)
+    assert isinstance(order, tuple)
+    ordered = tuple(get_item(vm, items, index) for index in order)
+    return List(ordered, call, made_from=source)
 
 
-def _extreme(function: Callable[..., Any]) -> Method:
+def _argsort(sort_keys: tuple[Any, ...], reverse: bool) -> tuple[int, ...]:
+    return tuple(sorted(range(len(sort_keys)), key=sort_keys.__getitem__, reverse=reverse))
+
+
+def _extremum_model(function: Callable[..., Any]) -> Method:
+    """Return the model of `min` or `max`. A `key` is the program's own code, so then it goes through `sorted`."""
+
     def run(vm: Machine, call: Invocation) -> Value:
         if call.keywords.keys() != {"key"} or len(call.args) != 1:
             return pure(function)(vm, call)
-        return get_item(vm, _sorted(vm, call.with_args(call.args, {**call.keywords, "reverse": function is max})), 0)
+        keywords = {**call.keywords, "reverse": function is max}
+        ordered = _sorted(vm, call.with_args(call.args, keywords))
+        return get_item(vm, ordered, 0)
 
     return run
 
 
 def reduce(vm: Machine, call: Invocation) -> Value:
+    """Model `functools.reduce`."""
+    function = call.get(0)
+    accumulator = Cells()
+    if len(call.args) > 2:
+        accumulator.data[RESULT] = call.args[2]
+
+    def combine(item: Value, total: Value) -> Value:
+        return item if total is ABSENT else vm.apply(function, total, item)
+
     def step(item: Value) -> None:
-        combine = partial(vm.each, total.data.get(RESULT, ABSENT))
-        vm.write(total, RESULT, combine(lambda old: item if old is ABSENT else vm.apply(call.get(0), old, item)))
+        total = vm.each(accumulator.data.get(RESULT, ABSENT), partial(combine, item))
+        vm.write(accumulator, RESULT, total)
 
-    total = Cells({RESULT: call.args[2]} if call.args[2:] else {})
     iterate(vm, call.get(1), step)
-    return vm.expect(total.data.get(RESULT, ABSENT), "an item", TypeError)
-
-
-def _order_of(ranks: tuple[Any, ...], reverse: bool) -> tuple[int, ...]:
-    return tuple(sorted(range(len(ranks)), key=ranks.__getitem__, reverse=reverse))
+    return vm.expect(accumulator.data.get(RESULT, ABSENT), "an item", TypeError)
 
 
 ITERATION: dict[str, Method] = {
-    "all": lambda vm, call: vm.each(_first(vm, call.get(0), partial(negate, vm)), lambda found: found is ABSENT),
-    "any": lambda vm, call: vm.each(_first(vm, call.get(0), partial(truth, vm)), lambda found: found is not ABSENT),
+    "all": _all,
+    "any": _any,
     "enumerate": _enumerate,
     "filter": _filter,
-    "frozenset": _collection(FrozenSet),
-    "iter": lambda vm, call: _lazily(vm, call, call.get(0), lambda turn, item: turn(item)),
+    "frozenset": _constructor_model(FrozenSet),
+    "iter": _iter,
     "len": _len,
-    "list": _collection(List),
+    "list": _constructor_model(List),
     "map": _map,
-    "max": _extreme(max),
-    "min": _extreme(min),
+    "max": _extremum_model(max),
+    "min": _extremum_model(min),
     "next": _next,
     "reversed": combining(reversed),
-    "set": _collection(Set),
+    "set": _constructor_model(Set),
     "sorted": _sorted,
     "tuple": _tuple,
     "zip": combining(zip, is_lazy=True),

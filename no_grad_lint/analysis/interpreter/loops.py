@@ -1,4 +1,4 @@
-"""Loops are unrolled where their items are known and few."""
+"""Running loops. A loop is unrolled if its items are known and few; otherwise what it changes becomes unknown."""
 
 from __future__ import annotations
 
@@ -24,92 +24,111 @@ from no_grad_lint.analysis.lowered import form
 from no_grad_lint.analysis.lowered.effects import effects_of
 
 MAX_TURNS = 1000  # of nested loops together
-_MAX_WHILE_TURNS = 32
-_MAX_PLAIN_TURNS = 16  # of a loop over numbers that spells no name
+_MAX_WHILE_TURNS = 32  # also of a loop over a list that it changes
+_MAX_NUMERIC_TURNS = 16  # of a loop over a range, past which it may be taken for a reference computation
 
 
 def iterate(vm: Machine, iterable: Value, turn: Turn, body: form.Block = ()) -> Value:
-    """Call `turn` for each item. Gives the Jump that ended the loop, or None if it ran out."""
+    """Call `turn` for each item, and return the Jump that ended the loop, or None if the items ran out.
 
-    def over(source: Value) -> Value:
+    `body` is that of the `for` statement, if there is one. It serves only to judge whether the loop is worth unrolling.
+    """
+
+    def loop_over(source: Value) -> Value:
         if method := special_method(source, "__iter__"):
-            iterator = vm.apply(method)
-            source = source if iterator is source else iterator
+            source = vm.apply(method)
         if type(source) is Generator:
             return run_generator(vm, source, turn)
         if isinstance(source, Unknown):
             return any_number_of_turns(vm, source, lambda: turn(source.item()))
         if type(source) is View and source.kind != "keys" and OPEN not in source.mapping.data:
-            return iterate(vm, source.mapping, partial(_take_entry, vm, source, turn))
-        if type(source) is range and _crunches_numbers(vm, len(source[: MAX_TURNS + 1]), body):
-            return over(Unknown("a loop that is too long to follow", is_tame=True))
-        return vm.each(vm.cases(lambda: items_of(vm, source)), partial(through, source))
+            return iterate(vm, source.mapping, partial(_turn_with_entry, vm, source, turn))
+        if type(source) is range and _is_reference_computation(vm, len(source[: MAX_TURNS + 1]), body):
+            return loop_over(Unknown("a loop that is too long to follow", is_tame=True))
+        items = vm.cases(lambda: items_of(vm, source))
+        return vm.each(items, partial(loop_over_items, source))
 
-    def through(source: Value, items: Value) -> Value:
+    def loop_over_items(source: Value, items: Value) -> Value:
         if not isinstance(items, tuple):
-            return over(items)
+            return loop_over(items)
         if len(items) * vm.loop_turns > MAX_TURNS:
-            return over(Unknown("a loop that is too long to follow", items, is_tame=True))
-        outer, vm.loop_turns = vm.loop_turns, vm.loop_turns * (len(items) or 1)
+            return loop_over(Unknown("a loop that is too long to follow", items, is_tame=True))
+        outer_turns = vm.loop_turns
+        if items:
+            vm.loop_turns = outer_turns * len(items)
         try:
             return _unroll(vm, source, items, turn)
         finally:
-            vm.loop_turns = outer
+            vm.loop_turns = outer_turns
 
-    return vm.each(iterable, over)
+    return vm.each(iterable, loop_over)
 
 
-def _crunches_numbers(vm: Machine, turns: int, body: form.Block) -> bool:
-    """Whether a counting loop looks like a reference computation. A wrong guess costs only precision."""
+def _is_reference_computation(vm: Machine, turns: int, body: form.Block) -> bool:
+    """Tell whether a counting loop seems only to compute expected numbers. A wrong guess costs only precision."""
     if turns < 2 or not body:
         return False
     effects = effects_of(body)
     if form.Format in effects.kinds or vm.library.is_of_interest(effects):
         return False
-    computes = form.Subscript in effects.kinds and not effects.kinds.isdisjoint((form.Operation, form.Update))
-    is_long = turns * vm.loop_turns > _MAX_PLAIN_TURNS
-    if effects.strings or effects.stores:
-        return is_long and computes
-    return is_long or computes
+    computes_on_items = form.Subscript in effects.kinds and not effects.kinds.isdisjoint((form.Operation, form.Update))
+    is_long = turns * vm.loop_turns > _MAX_NUMERIC_TURNS
+    if effects.strings or effects.stores:  # it may name inputs, or set up the test
+        return is_long and computes_on_items
+    return is_long or computes_on_items
 
 
-def _take_entry(vm: Machine, view: View, turn: Turn, key: Value) -> Value:
+def _turn_with_entry(vm: Machine, view: View, turn: Turn, key: Value) -> Value:
+    """Call `turn` with a dict's value or item for a key. It is read only now, since an earlier turn may change it."""
     value = get_item(vm, view.mapping, key)
-    return turn(value if view.kind == "values" else (key, value))
+    if view.kind == "values":
+        return turn(value)
+    return turn((key, value))
 
 
 def _unroll(vm: Machine, source: Value, items: tuple[Value, ...], turn: Turn, index: int = 0) -> Value:
-    """A list is read by index, so a turn may change what the later ones get."""
+    """Call `turn` for each item from `index` on. A list is read by index, so a turn may change what later ones get."""
     contents = source.data[ITEMS] if type(source) is List else None
     while index < len(items):
         vm.tick()
-        jump, index = turn(items[index]), index + 1
+        jump = turn(items[index])
+        index += 1
         if type(source) is List and source.data[ITEMS] is not contents:
-            return vm.proceed(jump, partial(vm.each, source.data[ITEMS], partial(_go_on, vm, source, turn, index)))
+            resume = partial(_resume_changed_list, vm, source, turn, index)
+            return vm.proceed(jump, partial(vm.each, source.data[ITEMS], resume))
         if jump is not None:
             return vm.proceed(jump, partial(_unroll, vm, source, items, turn, index))
     return None
 
 
-def _go_on(vm: Machine, source: List, turn: Turn, index: int, items: Value) -> Value:
-    if isinstance(items, tuple) and index < _MAX_WHILE_TURNS:
-        return _unroll(vm, source, items, turn, index)
-    if isinstance(items, tuple) and index >= len(items):
-        return None
+def _resume_changed_list(vm: Machine, source: List, turn: Turn, index: int, items: Value) -> Value:
+    """Go on with a loop whose list has changed to `items`. It may grow for ever, so it is limited as a `while` is."""
+    if isinstance(items, tuple):
+        if index < _MAX_WHILE_TURNS:
+            return _unroll(vm, source, items, turn, index)
+        if index >= len(items):
+            return None
     return iterate(vm, Unknown("a list that changes in its own loop", items), turn)
 
 
 def repeat_while(vm: Machine, test: Action, body: Action) -> Value:
-    """As `iterate`. Within, CONTINUE stands for a test that has failed."""
+    """Run `body` while `test` holds, and return the Jump that ended the loop, or None if the test failed.
 
-    def turn() -> Value:
-        return vm.branch(test(), body, lambda: Jump.CONTINUE)
+    `body` never returns CONTINUE, so within this function that Jump stands for a test that has failed.
+    """
 
     def unroll(turns_left: int) -> Value:
         for _ in range(turns_left):
-            if (jump := turn()) is not None:
+            jump = vm.branch(test(), body, lambda: Jump.CONTINUE)
+            if jump is not None:
+                # If the loop ends only on some paths, the others are not unrolled any further.
                 return vm.proceed(jump, partial(unroll, 0))
         why = Unknown("a `while` loop that cannot be followed", is_tame=True)
         return any_number_of_turns(vm, why, lambda: vm.branch(test(), body, lambda: None))
 
-    return vm.each(unroll(_MAX_WHILE_TURNS // vm.loop_turns), lambda jump: None if jump is Jump.CONTINUE else jump)
+    return vm.each(unroll(_MAX_WHILE_TURNS // vm.loop_turns), ignore_continue)
+
+
+def ignore_continue(jump: Value) -> Value:
+    """Return the Jump unless it is CONTINUE, which goes no further than its loop."""
+    return None if jump is Jump.CONTINUE else jump

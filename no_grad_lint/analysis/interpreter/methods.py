@@ -1,4 +1,4 @@
-"""The methods of strings, lists, sets and dicts. Each gets its receiver as the first argument."""
+"""Models of the methods of strings, tuples, lists, sets and dicts. Each gets its receiver as the first argument."""
 
 from __future__ import annotations
 
@@ -28,7 +28,8 @@ from no_grad_lint.analysis.interpreter.values import (
 )
 from no_grad_lint.analysis.lowered.flows import MUTATORS
 
-_KINDS: list[tuple[type, type]] = [
+# The type of a receiver, and the real type whose methods it has. A subclass comes before its base.
+_RECEIVER_TYPES: list[tuple[type, type]] = [
     (str, str),
     (List, list),
     (Dict, dict),
@@ -39,119 +40,165 @@ _KINDS: list[tuple[type, type]] = [
 
 
 def method_of(vm: Machine, receiver: Value, name: str) -> Value:
-    """A bound method, or ABSENT."""
+    """Return a public method of a string or a container, bound to it, or ABSENT."""
     if receiver is vm.builtins["dict"] and name == "fromkeys":
         return Native(_from_keys)
-    kind = next((real for own, real in _KINDS if isinstance(receiver, own)), None)
-    return Bound(_method(kind, name), receiver) if kind and name[0] != "_" and hasattr(kind, name) else ABSENT
+    for receiver_type, python_type in _RECEIVER_TYPES:
+        if isinstance(receiver, receiver_type):
+            if name[0] == "_" or not hasattr(python_type, name):
+                return ABSENT
+            return Bound(_method_model(python_type, name), receiver)
+    return ABSENT
 
 
 @cache
-def _method(kind: type, name: str) -> Native:
-    function = getattr(kind, name)
+def _method_model(python_type: type, name: str) -> Native:
+    """Return the model of a method: its entry in `_METHODS`, or else the real method, run on a copy of the receiver."""
+    real_method = getattr(python_type, name)
 
-    def changed(receiver: Any, *args: Any, **keywords: Any) -> Any:
-        function(receiver, *args, **keywords)
+    def mutate(receiver: Any, *args: Any, **keywords: Any) -> Any:
+        real_method(receiver, *args, **keywords)
         return receiver
 
     def run(vm: Machine, call: Invocation) -> Value:
         receiver = call.args[0]
-        is_spread = call.more_args is not None or call.more_keywords is not None
-        if is_spread and name != "update":
+        has_unknown_arguments = call.more_args is not None or call.more_keywords is not None
+        if has_unknown_arguments and name != "update":
             return escape(vm, Unknown(f"the arguments of `{name}`", is_tame=True), *call.values)
-        if method := _METHODS.get((kind, name)):
-            return method(vm, receiver, call)
-        if kind is str and _pads_widely(vm, name, call):
+        if model := _METHODS.get((python_type, name)):
+            return model(vm, receiver, call)
+        if python_type is str and _may_make_huge_string(vm, name, call):
             return too_large()
-        result = compute(vm, changed if name in MUTATORS else function, call.args, **call.keywords)
         if name not in MUTATORS:
-            is_set = isinstance(receiver, Set) and not name.startswith("is")
-            return Set(result) if is_set and isinstance(result, Unknown) else result
-        if isinstance(result, Collection) and isinstance(receiver, Collection) and name not in ("pop", "popitem"):
-            vm.write(receiver, ITEMS, result.data[ITEMS])
+            result = compute(vm, real_method, call.args, **call.keywords)
+            returns_a_set = isinstance(receiver, Set) and not name.startswith("is")
+            if returns_a_set and isinstance(result, Unknown):
+                return Set(result)
+            return result
+        mutated = compute(vm, mutate, call.args, **call.keywords)
+        if isinstance(mutated, Collection) and isinstance(receiver, Collection) and name not in ("pop", "popitem"):
+            vm.write(receiver, ITEMS, mutated.data[ITEMS])
             return None
-        return escape(vm, Unknown(f"`{kind.__name__}.{name}`", is_tame=True), *call.values)
+        return escape(vm, Unknown(f"`{python_type.__name__}.{name}`", is_tame=True), *call.values)
 
     return Native(run)
 
 
-def _pads_widely(vm: Machine, name: str, call: Invocation) -> bool:
+def _may_make_huge_string(vm: Machine, name: str, call: Invocation) -> bool:
+    """Tell whether a call to a string's method, such as `format` or `ljust`, may ask for a huge width."""
     if name.startswith("format"):
         return pads_widely(call.args[0])
-    return any(isinstance(size, int) and size > MAX_ITEMS for size in map(vm.pick, call.values))
+    return any(isinstance(width, int) and width > MAX_ITEMS for width in map(vm.pick, call.values))
+
+
+def shallow_copy(value: Collection | Dict) -> Collection | Dict:
+    """Copy a container, along with what is known of where it came from."""
+    if isinstance(value, Collection):
+        collection = type(value)(value.data[ITEMS], made_from=value)
+        collection.node = value.node
+        collection.origin = value.origin
+        return collection
+    mapping = Dict(dict(value.data))
+    mapping.conditional = value.conditional
+    mapping.default = value.default
+    return mapping
+
+
+def _append(vm: Machine, receiver: Collection, call: Invocation) -> None:
+    extend(vm, receiver, (call.get(1, default=None),))
 
 
 def _extend(vm: Machine, receiver: Collection, call: Invocation) -> None:
-    for source in (*call.args[1:], *[call.more_args] * (call.more_args is not None)):
+    for source in call.args[1:]:
         extend(vm, receiver, items_of(vm, source))
+    if call.more_args is not None:
+        extend(vm, receiver, items_of(vm, call.more_args))
 
 
 def _insert(vm: Machine, receiver: List, call: Invocation) -> None:
+    """Model `receiver.insert(index, item)` as `receiver[index:index] = (item,)`."""
     index = vm.pick(call.get(1, default=0))
-    set_item(vm, receiver, slice(index, index) if isinstance(index, int) else index, (call.get(2, default=None),))
-
-
-def _pop(vm: Machine, receiver: List | Dict, call: Invocation) -> Value:
-    key = vm.pick(call.get(1, default=-1))
-    found = _get(vm, receiver, call) if type(receiver) is Dict and call.args[2:] else get_item(vm, receiver, key)
-    put(vm, receiver, key, ABSENT) if type(receiver) is Dict else set_item(vm, receiver, key, ABSENT)
-    return found
-
-
-def _pop_item(vm: Machine, receiver: Dict, call: Invocation) -> Value:
-    keys = items_of(vm, receiver)
-    key = get_item(vm, keys, -1) if len(call.args) == 1 and not call.keywords else Unknown("an end of a dict", keys)
-    return key, _pop(vm, receiver, call.with_args([receiver, key]))
+    if isinstance(index, int):
+        index = slice(index, index)
+    set_item(vm, receiver, index, (call.get(2, default=None),))
 
 
 def _remove(vm: Machine, receiver: Collection, call: Invocation, error: type[Exception] | None = None) -> None:
+    """Model `remove`, which raises `error` if the item is missing, or `discard`, which has no error."""
     items = items_of(vm, receiver)
     if isinstance(items, Unknown):
-        return vm.write(receiver, ITEMS, items.another())
+        vm.write(receiver, ITEMS, items.another())
+        return
+    unwanted = call.get(1, default=None)
     for index, item in enumerate(items):
-        same = vm.pick(equal(vm, item, call.get(1, default=None)))
-        if isinstance(same, Unknown):
-            return forget(vm, receiver, same)
-        if same:
-            return vm.write(receiver, ITEMS, items[:index] + items[index + 1 :])
+        is_equal = vm.pick(equal(vm, item, unwanted))
+        if isinstance(is_equal, Unknown):
+            forget(vm, receiver, is_equal)
+            return
+        if is_equal:
+            vm.write(receiver, ITEMS, items[:index] + items[index + 1 :])
+            return
     if error:
         vm.expect(ABSENT, "an item", error)
-    return None
 
 
 def _clear(vm: Machine, receiver: Collection | Dict, call: Invocation) -> None:
     for key in list(receiver.data):
-        vm.write(receiver, key, () if key is ITEMS else ABSENT)
+        emptied = () if key is ITEMS else ABSENT
+        vm.write(receiver, key, emptied)
 
 
-def shallow_copy(value: Collection | Dict) -> Collection | Dict:
-    if isinstance(value, Collection):
-        items = type(value)(value.data[ITEMS], made_from=value)
-        items.node, items.origin = value.node, value.origin
-        return items
-    mapping = Dict(dict(value.data))
-    mapping.conditional, mapping.default = value.conditional, value.default
-    return mapping
+def _list_pop(vm: Machine, receiver: List, call: Invocation) -> Value:
+    index = vm.pick(call.get(1, default=-1))
+    item = get_item(vm, receiver, index)
+    set_item(vm, receiver, index, ABSENT)
+    return item
+
+
+def _dict_pop(vm: Machine, receiver: Dict, call: Invocation) -> Value:
+    key = vm.pick(call.get(1, default=-1))
+    has_default = len(call.args) > 2
+    value = _get(vm, receiver, call) if has_default else get_item(vm, receiver, key)
+    put(vm, receiver, key, ABSENT)
+    return value
+
+
+def _pop_item(vm: Machine, receiver: Dict, call: Invocation) -> Value:
+    keys = items_of(vm, receiver)
+    if len(call.args) == 1 and not call.keywords:
+        key: Value = get_item(vm, keys, -1)
+    else:
+        key = Unknown("an end of a dict", keys)  # the argument is the `last` of an `OrderedDict`
+    return key, _dict_pop(vm, receiver, call.with_args([receiver, key]))
 
 
 def make_dict(vm: Machine, call: Invocation) -> Dict:
-    _update(vm, mapping := Dict(), call.with_args([mapping, *call.args]))
+    """Model a call to `dict`."""
+    mapping = Dict()
+    _update(vm, mapping, call.with_args([mapping, *call.args]))
     return mapping
 
 
 def _from_keys(vm: Machine, call: Invocation) -> Dict:
-    keys, value = items_of(vm, call.get(0)), call.get(1, default=None)
-    update(vm, mapping := Dict(), keys.another(value) if isinstance(keys, Unknown) else tuple((x, value) for x in keys))
+    keys = items_of(vm, call.get(0))
+    value = call.get(1, default=None)
+    mapping = Dict()
+    if isinstance(keys, Unknown):
+        update(vm, mapping, keys.another(value))
+    else:
+        update(vm, mapping, tuple((key, value) for key in keys))
     return mapping
 
 
 def _get(vm: Machine, receiver: Dict, call: Invocation) -> Value:
-    return vm.or_else(look_up(vm, receiver, vm.pick(call.get(1, default=None))), lambda: call.get(2, default=None))
+    key = vm.pick(call.get(1, default=None))
+    return vm.or_else(look_up(vm, receiver, key), lambda: call.get(2, default=None))
 
 
 def _set_default(vm: Machine, receiver: Dict, call: Invocation) -> Value:
-    set_item(vm, receiver, call.get(1, default=None), found := _get(vm, receiver, call))
-    return found
+    value = _get(vm, receiver, call)
+    set_item(vm, receiver, call.get(1, default=None), value)
+    return value
 
 
 def _update(vm: Machine, receiver: Dict, call: Invocation) -> None:
@@ -162,15 +209,12 @@ def _update(vm: Machine, receiver: Dict, call: Invocation) -> None:
         put(vm, receiver, name, value)
 
 
-def _append(vm: Machine, receiver: Collection, call: Invocation) -> None:
-    extend(vm, receiver, (call.get(1, default=None),))
-
-
+# These methods work on containers that hold unknowns or objects, which the real ones cannot be given.
 _METHODS: dict[tuple[type, str], Callable[[Machine, Any, Invocation], Value]] = {
     (list, "append"): _append,
     (list, "extend"): _extend,
     (list, "insert"): _insert,
-    (list, "pop"): _pop,
+    (list, "pop"): _list_pop,
     (list, "remove"): partial(_remove, error=ValueError),
     (set, "add"): _append,
     (set, "discard"): _remove,
@@ -179,11 +223,11 @@ _METHODS: dict[tuple[type, str], Callable[[Machine, Any, Invocation], Value]] = 
     (dict, "get"): _get,
     (dict, "items"): lambda vm, receiver, call: View(receiver, "items"),
     (dict, "keys"): lambda vm, receiver, call: View(receiver, "keys"),
-    (dict, "pop"): _pop,
+    (dict, "pop"): _dict_pop,
     (dict, "popitem"): _pop_item,
     (dict, "setdefault"): _set_default,
     (dict, "update"): _update,
     (dict, "values"): lambda vm, receiver, call: View(receiver, "values"),
-    **{(kind, "clear"): _clear for kind in (list, set, dict)},
-    **{(kind, "copy"): lambda vm, receiver, call: shallow_copy(receiver) for kind in (list, set, dict)},
+    **{(python_type, "clear"): _clear for python_type in (list, set, dict)},
+    **{(python_type, "copy"): lambda vm, receiver, call: shallow_copy(receiver) for python_type in (list, set, dict)},
 }

@@ -1,4 +1,4 @@
-"""Truth, comparison, arithmetic and subscripts."""
+"""Python's operators on the evaluator's values: truth, comparison, arithmetic and subscripts."""
 
 from __future__ import annotations
 
@@ -64,260 +64,333 @@ _FUNCTIONS: dict[str, Callable[[Any, Any], Any]] = {
     ">": operator.gt,
     ">=": operator.ge,
 }
-_CHEAP = frozenset({"+", "-", "*", "<", "<=", ">", ">="})  # and they cannot fail on integers
+_SAFE_ON_INTEGERS = frozenset({"+", "-", "*", "<", "<=", ">", ">="})  # they are cheap, and cannot fail
 _CONTAINERS = (tuple, Collection, Dict, View, range)
-_WIDE_FIELD = re.compile(r"[:%][^a-zA-Z}]*(\d{4}|\*|\{)")
+_MAX_EXPONENT = 256
+_WIDE_FIELD = re.compile(r"[:%][^a-zA-Z}]*(\d{4}|\*|\{)")  # a width of four digits, or one that an argument gives
 
 
 def truth(vm: Machine, value: Value) -> Value:
-    """A bool, or an Either of them."""
+    """Return the truth of a value, as a bool or an Either of them."""
     if type(value) is bool:
         return value
     if isinstance(value, Unknown):
         return Either(value, True, False)
     if type(value) is Either:
-        return value if type(value.yes) is type(value.no) is bool else vm.each(value, partial(truth, vm))
+        if type(value.yes) is bool and type(value.no) is bool:
+            return value
+        return vm.each(value, partial(truth, vm))
     if isinstance(value, (Collection, Dict, View)):
-        contents = vm.cases(lambda: items if isinstance(items := items_of(vm, value), Unknown) else bool(items))
-        return truth(vm, contents)
+        return truth(vm, vm.cases(partial(_has_items, vm, value)))
     if method := special_method(value, "__bool__") or special_method(value, "__len__"):
         return truth(vm, vm.apply(method))
     if type(value) is Instance and not is_plain(value, "__bool__"):
         return truth(vm, Unknown("whether an object is true"))
-    return bool(value) if isinstance(value, (*SCALARS, tuple, range)) else True
+    if isinstance(value, (*SCALARS, tuple, range)):
+        return bool(value)
+    return True
+
+
+def _has_items(vm: Machine, container: Value) -> bool | Unknown:
+    items = items_of(vm, container)
+    return items if isinstance(items, Unknown) else bool(items)
 
 
 def is_plain(value: Value, method: str) -> bool:
-    """Whether a value is sure to lack a special method."""
-    return type(value) is not Instance or not any(OPEN in cls.data or method in cls.data for cls in value.cls.mro)
+    """Tell whether a value is sure to get no special method of that name from a class of the program's."""
+    if type(value) is not Instance:
+        return True
+    return not any(OPEN in cls.data or method in cls.data for cls in value.cls.mro)
 
 
 def negate(vm: Machine, value: Value) -> Value:
-    if type(holds := truth(vm, value)) is Either:
-        return Either(holds.condition, negate(vm, holds.yes), negate(vm, holds.no))
-    return not holds
+    """Evaluate `not value`, to a bool or an Either of them."""
+    is_true = truth(vm, value)
+    if type(is_true) is Either:
+        return Either(is_true.condition, negate(vm, is_true.yes), negate(vm, is_true.no))
+    return not is_true
 
 
 def any_of(vm: Machine, values: Iterable[Value]) -> Value:
+    """Tell whether any value is true, as a bool or an Either of them. Stop at the first that is sure to be."""
     undecided = []
     for value in values:
-        if (holds := vm.narrow(truth(vm, value))) is True:
+        is_true = vm.narrow(truth(vm, value))
+        if is_true is True:
             return True
-        if holds is not False:
-            undecided.append(holds)
+        if is_true is not False:
+            undecided.append(is_true)
     result: Value = False
-    for holds in reversed(undecided):
-        result = vm.branch(holds, lambda: True, partial(vm.narrow, result))
+    for is_true in reversed(undecided):
+        result = vm.branch(is_true, lambda: True, partial(vm.narrow, result))
     return result
 
 
 def identical(vm: Machine, left: Value, right: Value) -> Value:
+    """Evaluate `left is right`. Equal scalars of one type are taken to be one object."""
     if type(left) is Either or type(right) is Either:
         return vm.cases(lambda: identical(vm, vm.pick(left), vm.pick(right)))
     if isinstance(left, Unknown) or isinstance(right, Unknown):
-        return _ask(vm, "is", left, right)
-    if isinstance(left, tuple) and isinstance(right, tuple) and left is not right and len(left) == len(right):
+        return _compare_unknown(vm, "is", left, right)
+    if left is right:
+        return True
+    if isinstance(left, tuple) and isinstance(right, tuple) and len(left) == len(right):
         return Unknown("whether two tuples are one object")
-    are_like = type(left) is type(right) or (isinstance(left, str) and isinstance(right, str))
-    return left is right or (are_like and is_key(left) and left == right)
+    have_same_type = type(left) is type(right) or (isinstance(left, str) and isinstance(right, str))
+    return have_same_type and is_key(left) and left == right
 
 
 def equal(vm: Machine, left: Value, right: Value) -> Value:
+    """Evaluate `left == right`."""
     if isinstance(left, SCALARS) and isinstance(right, SCALARS):
         return left == right
     if type(left) is Either or type(right) is Either:
         return vm.cases(lambda: equal(vm, vm.pick(left), vm.pick(right)))
-    if not (is_plain(left, "__eq__") and is_plain(right, "__eq__")) or type(left) is type(right) is Bound:
+    may_override_eq = not is_plain(left, "__eq__") or not is_plain(right, "__eq__")
+    if may_override_eq or (type(left) is Bound and type(right) is Bound):
         return use(vm, Unknown("how two objects compare"), left, right)
     if isinstance(left, Unknown) or isinstance(right, Unknown):
-        return _ask(vm, "==", left, right)
+        return _compare_unknown(vm, "==", left, right)
     if (type(left) is range) != (type(right) is range):
         return False
     if isinstance(left, _CONTAINERS) and isinstance(right, _CONTAINERS):
-        return vm.cases(lambda: compute(vm, operator.eq, (_as_set(vm, left), _as_set(vm, right))))
+        return vm.cases(lambda: compute(vm, operator.eq, (_view_to_set(vm, left), _view_to_set(vm, right))))
     return left is right
 
 
-def _ask(vm: Machine, symbol: str, left: Value, right: Value) -> Value:
-    unknown, other = (left, right) if isinstance(left, Unknown) else (right, left)
-    assert isinstance(unknown, Unknown)
-    if other is unknown:
+def _compare_unknown(vm: Machine, symbol: str, left: Value, right: Value) -> Value:
+    """Evaluate `is` or `==` where one side is unknown. Unless the other can change, asking again gives one answer."""
+    if not isinstance(left, Unknown):
+        left, right = right, left
+    assert isinstance(left, Unknown)
+    if right is left:
         return True
-    if other is None and not unknown.may_be_none:
+    if right is None and not left.may_be_none:
         return False
-    if is_key(other) or isinstance(other, Unknown):
-        return vm.question((symbol, unknown, other), unknown, other)
-    return unknown.another()
+    if is_key(right) or isinstance(right, Unknown):
+        return vm.question((symbol, left, right), left, right)
+    return left.another()
 
 
 def contains(vm: Machine, container: Value, item: Value) -> Value:
-    def decide() -> Value:
-        holder = vm.pick(container)
-        holder = holder.mapping if type(holder) is View and holder.kind == "keys" else holder
-        if type(holder) is Dict:
-            if isinstance(why := vm.pick(holder.data.get(OPEN)), Unknown) and is_key(key := vm.pick(item)):
-                return vm.question((why, key), why)
-            return vm.each(look_up(vm, holder, vm.pick(item)), lambda found: found is not ABSENT)
-        if isinstance(holder, str):
-            return compute(vm, operator.contains, (holder, item))
-        if method := special_method(holder, "__contains__"):
-            return truth(vm, vm.apply(method, item))
-        if isinstance(holder, Unknown) and is_key(item):
-            return vm.question(("in", holder, item), holder)
-        items = use(vm, Unknown("a search"), holder) if type(holder) is Generator else items_of(vm, holder)
-        if type(holder) is Generator:
-            forget(vm, holder, Unknown("a generator that has been partly used", holder))
-        return items.another(item) if isinstance(items, Unknown) else any_of(vm, (equal(vm, item, x) for x in items))
+    """Evaluate `item in container`."""
+    return vm.cases(partial(_contains, vm, container, item))
 
-    return vm.cases(decide)
+
+def _contains(vm: Machine, container: Value, item: Value) -> Value:
+    container = vm.pick(container)
+    if type(container) is View and container.kind == "keys":
+        container = container.mapping
+    if type(container) is Dict:
+        unseen = vm.pick(container.data.get(OPEN))
+        key = vm.pick(item)
+        if isinstance(unseen, Unknown) and is_key(key):
+            return vm.question((unseen, key), unseen)  # the same question as in `other_key`
+        return vm.each(look_up(vm, container, key), lambda value: value is not ABSENT)
+    if isinstance(container, str):
+        return compute(vm, operator.contains, (container, item))
+    if method := special_method(container, "__contains__"):
+        return truth(vm, vm.apply(method, item))
+    if isinstance(container, Unknown) and is_key(item):
+        return vm.question(("in", container, item), container)
+    if type(container) is Generator:
+        searched = use(vm, Unknown("a search"), container)
+        forget(vm, container, Unknown("a generator that has been partly used", container))
+        return searched.another(item)
+    members = items_of(vm, container)
+    if isinstance(members, Unknown):
+        return members.another(item)
+    return any_of(vm, (equal(vm, item, member) for member in members))
+
+
+def _view_to_set(vm: Machine, value: Value) -> Value:
+    """Return a dict's keys or items as the set that they act as, and any other value as it is."""
+    if type(value) is View and value.kind != "values":
+        return Set(items_of(vm, value))
+    return value
 
 
 def binary(vm: Machine, symbol: str, left: Value, right: Value) -> Value:
-    if type(left) is type(right) is int and symbol in _CHEAP:
+    """Evaluate an arithmetic, bitwise or ordering operator."""
+    if type(left) is int and type(right) is int and symbol in _SAFE_ON_INTEGERS:
         return from_python(_FUNCTIONS[symbol](left, right))
     if isinstance(left, Unknown) and type(right) is not Instance:
         return left.operate(symbol, right)
-    return vm.cases(lambda: _binary(vm, symbol, _as_set(vm, vm.pick(left)), _as_set(vm, vm.pick(right)), left))
+    return vm.cases(partial(_binary, vm, symbol, left, right))
 
 
-def _as_set(vm: Machine, value: Value) -> Value:
-    return Set(items_of(vm, value)) if type(value) is View and value.kind != "values" else value
-
-
-def _binary(vm: Machine, symbol: str, left: Value, right: Value, original: Value = None) -> Value:
-    if Instance in (type(left), type(right)):
+def _binary(vm: Machine, symbol: str, left: Value, right: Value) -> Value:
+    left_is_view = type(left) is View
+    left = _view_to_set(vm, vm.pick(left))
+    right = _view_to_set(vm, vm.pick(right))
+    if type(left) is Instance or type(right) is Instance:
         return use(vm, Unknown(f"`{symbol}` on an object"), left, right)
     if symbol == "*" and type(left) is int and not isinstance(right, (int, float, complex)):
         left, right = right, left
     if symbol in ("+", "*") and isinstance(left, (tuple, List)):
-        return _join_sequences(vm, symbol, left, right)
+        return _concatenate_or_repeat(vm, symbol, left, right)
     if isinstance(left, Set) and symbol in ("|", "&", "-", "^"):
-        right = Set(items_of(vm, right)) if type(original) is View else right  # a view takes any iterable
+        if left_is_view:  # unlike a set, a view takes any iterable
+            right = Set(items_of(vm, right))
         result = compute(vm, _FUNCTIONS[symbol], (left, right))
-        return type(left)(result) if isinstance(result, Unknown) else result
+        if isinstance(result, Unknown):
+            return type(left)(result)  # it is a set all the same
+        return result
     if isinstance(left, Unknown):
         return left.operate(symbol, right)
     if isinstance(right, Unknown):
         return right.operate(symbol, left)
     if symbol == "|" and type(left) is Dict:
-        update(vm, merged := Dict(), left)
+        merged = Dict()
+        update(vm, merged, left)
         update(vm, merged, right)
         return merged
-    return too_large() if _would_explode(symbol, left, right) else compute(vm, _FUNCTIONS[symbol], (left, right))
+    if _may_be_huge(symbol, left, right):
+        return too_large()
+    return compute(vm, _FUNCTIONS[symbol], (left, right))
 
 
-def _join_sequences(vm: Machine, symbol: str, left: Value, right: Value) -> Value:
+def _concatenate_or_repeat(vm: Machine, symbol: str, left: Value, right: Value) -> Value:
+    """Evaluate `+` or `*` with a tuple or a list on the left."""
     if isinstance(right, Unknown) and not right.may_be_none:
-        return right.operate(symbol, left)  # a library's object takes the list for its operand
+        return right.operate(symbol, left)  # a library's object, such as an array, takes the list for its operand
     items = items_of(vm, left)
     if symbol == "+":
         items = concatenate(items, items_of(vm, right))
     elif isinstance(items, tuple) and isinstance(right, int) and max(len(items), 1) * abs(right) <= MAX_ITEMS:
         items *= right
+    elif isinstance(right, Unknown):
+        items = right.another(items)
     else:
-        items = right.another(items) if isinstance(right, Unknown) else too_large(items)
+        items = too_large(items)
     return List(items) if type(left) is List else items
 
 
-def _would_explode(symbol: str, left: Value, right: Value) -> bool:
+def _may_be_huge(symbol: str, left: Value, right: Value) -> bool:
+    """Tell whether an operation's result may be so large that it must not be computed."""
     if symbol in ("**", "<<"):
-        return isinstance(left, int) and isinstance(right, int) and right > 256
+        return isinstance(left, int) and isinstance(right, int) and right > _MAX_EXPONENT
     if symbol == "*":
         return not isinstance(left, (int, float, complex)) and isinstance(right, int) and right > MAX_ITEMS
     return symbol == "%" and isinstance(left, (str, bytes)) and pads_widely(left)
 
 
 def pads_widely(template: object) -> bool:
-    """Whether a format string might ask for a huge field."""
+    """Tell whether a format string might ask for a huge field."""
     return bool(_WIDE_FIELD.search(str(template)))
 
 
 def in_place(vm: Machine, symbol: str, left: Value, right: Value) -> Value:
-    """As `+=` and its kin: containers change, other values are replaced."""
+    """Evaluate an augmented assignment such as `+=`, and return the value to assign.
+
+    A mutable container is changed and returned. Any other value is replaced by a new one.
+    """
 
     def apply(target: Value) -> Value:
         if type(target) is List and symbol == "+":
             vm.cases(lambda: extend(vm, target, items_of(vm, right)))
-        elif type(target) is Dict:
+            return target
+        if type(target) is Dict:
             vm.cases(lambda: update(vm, target, right))
-        elif isinstance(target, Collection) and type(target) is not FrozenSet:
-            changed = partial(vm.write, target, ITEMS)
-            vm.each(
-                binary(vm, symbol, target, right), lambda x: changed(x.data[ITEMS] if isinstance(x, Collection) else x)
-            )
-        else:
-            if isinstance(target, Unknown) and target.holds and not isinstance(right, (int, float)):
-                escape(vm, target, target, right)
-            return binary(vm, symbol, target, right)
-        return target
+            return target
+        if isinstance(target, Collection) and type(target) is not FrozenSet:
+            vm.each(binary(vm, symbol, target, right), partial(_replace_contents, vm, target))
+            return target
+        if isinstance(target, Unknown) and target.holds and not isinstance(right, (int, float)):
+            escape(vm, target, target, right)  # it may be one of the program's containers
+        return binary(vm, symbol, target, right)
 
     return vm.each(left, apply)
 
 
+def _replace_contents(vm: Machine, target: Collection, source: Value) -> None:
+    """Give `target` the items of `source`, which is a collection or an unknown."""
+    items = source.data[ITEMS] if isinstance(source, Collection) else source
+    vm.write(target, ITEMS, items)
+
+
 def get_item(vm: Machine, container: Value, index: Value) -> Value:
+    """Evaluate `container[index]`."""
     if type(container) is Either or type(index) is Either:
         return vm.cases(lambda: get_item(vm, vm.pick(container), vm.pick(index)))
     if isinstance(container, Unknown):
         return container.item()
     if type(container) is Dict:
-        found = look_up(vm, container, index)
+        value = look_up(vm, container, index)
         if container.default is not None:
-            found = vm.or_else(found, lambda: _insert_default(vm, container, index))
-        return vm.expect(found, f"[{index!r}]" if is_key(index) else "a key", KeyError)
+            value = vm.or_else(value, lambda: _insert_default(vm, container, index))
+        description = f"[{index!r}]" if is_key(index) else "a key"
+        return vm.expect(value, description, KeyError)
     if type(container) is List:
-        found = vm.each(container.data[ITEMS], lambda items: get_item(vm, items, index))
-        return List(found) if type(index) is slice else found
+        value = vm.each(container.data[ITEMS], lambda items: get_item(vm, items, index))
+        return List(value) if type(index) is slice else value
     if isinstance(container, (tuple, str, bytes, range)):
         if not isinstance(index, (int, slice)):
-            return (index if isinstance(index, Unknown) else Unknown("an index")).another(container)
+            why = index if isinstance(index, Unknown) else Unknown("an index")
+            return why.another(container)
         try:
             return container[index]
         except (IndexError, ValueError):
             return vm.expect(ABSENT, "an item", IndexError)
     if method := special_method(container, "__getitem__"):
         return vm.apply(method, index)
-    if type(container) is Class and not any(
-        ITEMS in cls.data or "__class_getitem__" in cls.data for cls in container.mro
-    ):
-        return container  # a generic one
+    if type(container) is Class:
+        defines_subscript = any(ITEMS in cls.data or "__class_getitem__" in cls.data for cls in container.mro)
+        if not defines_subscript:
+            return container  # a generic class, as in `Base[T]`
     return use(vm, Unknown("an item of an object"), container, index)
 
 
 def _insert_default(vm: Machine, mapping: Dict, key: Value) -> Value:
-    put(vm, mapping, key, value := vm.apply(mapping.default))
+    """Make, store and return the value for a key that a `defaultdict` lacks."""
+    value = vm.apply(mapping.default)
+    put(vm, mapping, key, value)
     return value
 
 
 def set_item(vm: Machine, container: Value, index: Value, value: Value) -> None:
-    """Assign to a subscript; ABSENT deletes it."""
+    """Assign to `container[index]`, or delete it if the value is ABSENT."""
     if type(container) is Either or type(index) is Either:
         vm.cases(lambda: set_item(vm, vm.pick(container), vm.pick(index), value))
     elif type(container) is Dict:
         if value is ABSENT and vm.is_handling:
-            get_item(vm, container, index)
+            get_item(vm, container, index)  # for its KeyError
         put(vm, container, index, value)
     elif type(container) is List:
         vm.cases(lambda: _set_list_item(vm, container, index, value))
-    elif method := special_method(container, "__delitem__" if value is ABSENT else "__setitem__"):
-        vm.apply(method, *((index,) if value is ABSENT else (index, value)))
-    elif not (isinstance(container, Unknown) and not container.may_be_none):  # such a one copies what it is given
-        why = container if type(container) is External else Unknown("a store into something that is not evaluated")
+    elif value is ABSENT and (method := special_method(container, "__delitem__")):
+        vm.apply(method, index)
+    elif value is not ABSENT and (method := special_method(container, "__setitem__")):
+        vm.apply(method, index, value)
+    else:
         if isinstance(container, Unknown):
+            if not container.may_be_none:
+                return  # a library's object, such as an array, copies what it is given
             container.keep(value)
+        why = container if type(container) is External else Unknown("a store into something that is not evaluated")
         escape(vm, why, container, value)
 
 
 def _set_list_item(vm: Machine, target: List, index: Value, value: Value) -> None:
+    """Assign to an item or a slice of a list, or delete it if the value is ABSENT."""
     items = items_of(vm, target)
-    if value is not ABSENT and type(index) is slice and isinstance(value := items_of(vm, value), Unknown):
-        index = value
-    if isinstance(items, Unknown) or not isinstance(index, (int, slice)):
-        why = next((each for each in (items, index) if isinstance(each, Unknown)), Unknown("an index"))
+    if value is not ABSENT and type(index) is slice:
+        value = items_of(vm, value)
+        if isinstance(value, Unknown):
+            index = value  # with unknown items put in, no later item's place is known
+    if isinstance(items, Unknown):
+        forget(vm, target, items.another(value))
+        return
+    if not isinstance(index, (int, slice)):
+        why = index if isinstance(index, Unknown) else Unknown("an index")
         forget(vm, target, why.another(value))
         return
-    changed: Any = list(items)
+    new_items: Any = list(items)
     try:
-        changed.__delitem__(index) if value is ABSENT else changed.__setitem__(index, value)
+        if value is ABSENT:
+            del new_items[index]
+        else:
+            new_items[index] = value
     except (IndexError, ValueError):
         vm.expect(ABSENT, "an item", IndexError)
-    vm.write(target, ITEMS, concatenate((), tuple(changed)))
+    vm.write(target, ITEMS, concatenate((), tuple(new_items)))  # `concatenate` enforces the size limit

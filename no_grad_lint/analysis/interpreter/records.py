@@ -1,4 +1,7 @@
-"""The classes in which tests keep their cases: named tuples, dataclasses, namespaces and enums."""
+"""Models of the classes in which tests keep their cases: named tuples, dataclasses, namespaces and enums.
+
+A record is an instance of a named tuple or of a dataclass. The class of either lists its fields in `_fields`.
+"""
 
 from __future__ import annotations
 
@@ -20,156 +23,241 @@ from no_grad_lint.analysis.interpreter.values import (
     Function,
     Instance,
     Invocation,
-    Method,
+    Items,
     Native,
     Unknown,
     Value,
 )
 
-_FIELD = Class("Field", (), {})
-_COMPARE = Native(lambda vm, call: Unknown("how two records compare", is_tame=True), is_method=True)
+_FIELD = Class("Field", (), {})  # of what `dataclasses.field` returns
+_UNKNOWN_EQ = Native(lambda vm, call: Unknown("how two records compare", is_tame=True), is_method=True)
 
 
-def _fill(vm: Machine, instance: Instance, fields: Sequence[str], call: Invocation) -> None:
+def _set_fields(vm: Machine, instance: Instance, fields: Sequence[str], call: Invocation) -> None:
     """Set a record's attributes from the arguments after the first. Defaults stay attributes of the class."""
     if call.more_args is not None or call.more_keywords is not None:
         forget(vm, instance, Unknown("the arguments of a record", *call.values[1:]))
-    for name, value in (*zip(fields, call.args[1:], strict=False), *call.keywords.items()):
+    positional = zip(fields, call.args[1:], strict=False)
+    for name, value in (*positional, *call.keywords.items()):
         set_attribute(vm, instance, name, value)
 
 
+def _field_value(vm: Machine, record: Value, name: str) -> Value:
+    return vm.expect(get_attribute(vm, record, name), name, AttributeError)
+
+
 def _annotated_names(cls: Class) -> tuple[str, ...]:
-    return tuple(fields.data) if type(fields := cls.data.get("__annotations__")) is Dict else ()
+    annotations = cls.data.get("__annotations__")
+    return tuple(annotations.data) if type(annotations) is Dict else ()
 
 
 def _as_dict(vm: Machine, call: Invocation) -> Dict | Unknown:
+    """Return the fields of the record that is the first argument, by name."""
     record = vm.pick(call.get(0))
-    fields = inherited(vm, record.cls.mro, "_fields") if type(record) is Instance else None
-    if not isinstance(fields, tuple):
-        return Unknown("a record that is not evaluated", record)
-    return Dict({name: vm.expect(get_attribute(vm, record, str(name)), str(name), AttributeError) for name in fields})
+    if type(record) is Instance:
+        fields = inherited(vm, record.cls.mro, "_fields")
+        if isinstance(fields, tuple):
+            return Dict({name: _field_value(vm, record, str(name)) for name in fields})
+    return Unknown("a record that is not evaluated", record)
+
+
+def _as_copied_dict(vm: Machine, call: Invocation) -> Value:
+    """Model `dataclasses.asdict`, which copies the values."""
+    deepcopy = vm.external("copy.deepcopy")
+    return vm.apply(deepcopy, _as_dict(vm, call))
 
 
 def _replace(vm: Machine, call: Invocation) -> Value:
-    record, values = vm.pick(call.get(0)), _as_dict(vm, call)
+    """Model `dataclasses.replace`, and a named tuple's `_replace`."""
+    record = vm.pick(call.get(0))
+    values = _as_dict(vm, call)
     if type(record) is not Instance or isinstance(values, Unknown):
         return Unknown("a record that is not evaluated", *call.values)
     return vm.call(record.cls, call.with_args([], values.data | call.keywords))
 
 
-def _tuple_members(fields: tuple[str, ...]) -> dict[str, Value]:
+def _named_tuple_members(fields: tuple[str, ...]) -> dict[str, Value]:
+    """Return the class attributes that make a class a named tuple with those fields."""
+
     def new(vm: Machine, call: Invocation) -> Value:
-        if type(cls := vm.pick(call.get(0))) is not Class:
+        cls = vm.pick(call.get(0))
+        if type(cls) is not Class:
             return Unknown("a named tuple whose class is not known", *call.values)
-        _fill(vm, instance := Instance(cls), fields, call)
+        instance = Instance(cls)
+        _set_fields(vm, instance, fields, call)
         return instance
 
     def items(vm: Machine, call: Invocation) -> tuple[Value, ...]:
-        return tuple(vm.expect(get_attribute(vm, call.get(0), name), name, AttributeError) for name in fields)
+        record = call.get(0)
+        return tuple(_field_value(vm, record, name) for name in fields)
 
-    methods: dict[str, Method] = {
-        "__iter__": items,
-        "__getitem__": lambda vm, call: get_item(vm, items(vm, call), call.get(1)),
-        "_asdict": _as_dict,
-        "_replace": _replace,
+    def item(vm: Machine, call: Invocation) -> Value:
+        return get_item(vm, items(vm, call), call.get(1))
+
+    return {
+        "__new__": Native(new),
+        "__eq__": _UNKNOWN_EQ,
+        "_fields": fields,
+        "__iter__": Native(items, is_method=True),
+        "__getitem__": Native(item, is_method=True),
+        "_asdict": Native(_as_dict, is_method=True),
+        "_replace": Native(_replace, is_method=True),
     }
-    natives = {name: Native(method, is_method=True) for name, method in methods.items()}
-    return {"__new__": Native(new), "__eq__": _COMPARE, "_fields": fields, **natives}
 
 
 def _named_tuple(vm: Machine, call: Invocation) -> Value:
-    names, given = vm.pick(call.get(1, "field_names")), vm.pick(call.get(None, "defaults", None))
-    fields = tuple(names.replace(",", " ").split()) if isinstance(names, str) else items_of(vm, names)
-    defaults = () if given is None else items_of(vm, given)
-    if isinstance(fields, Unknown) or isinstance(defaults, Unknown) or not all(isinstance(n, str) for n in fields):
+    """Model `collections.namedtuple`."""
+    field_names = vm.pick(call.get(1, "field_names"))
+    default_values = vm.pick(call.get(None, "defaults", None))
+    if isinstance(field_names, str):
+        fields: Items = tuple(field_names.replace(",", " ").split())
+    else:
+        fields = items_of(vm, field_names)
+    defaults = () if default_values is None else items_of(vm, default_values)
+    if (
+        isinstance(fields, Unknown)
+        or isinstance(defaults, Unknown)
+        or not all(isinstance(field, str) for field in fields)
+    ):
         return Unknown("the fields of a named tuple", defaults)
-    members = dict(zip(fields[::-1], defaults[::-1], strict=False)) | _tuple_members(tuple(map(str, fields)))
-    return Class("namedtuple", (), members)
+    defaults_by_field = dict(zip(reversed(fields), reversed(defaults), strict=False))  # they are the last fields'
+    members = _named_tuple_members(tuple(map(str, fields)))
+    return Class("namedtuple", (), defaults_by_field | members)
 
 
-def _become_named_tuple(vm: Machine, cls: Class) -> None:
+def _convert_to_named_tuple(vm: Machine, cls: Class) -> None:
+    """Make a named tuple of a subclass of `typing.NamedTuple`, unless it already derives from one."""
     if inherited(vm, cls.mro, "_fields") is ABSENT:
-        cls.data.update(_tuple_members(_annotated_names(cls)))
+        cls.data.update(_named_tuple_members(_annotated_names(cls)))
 
 
 def _dataclass(vm: Machine, call: Invocation) -> Value:
+    """Model `dataclasses.dataclass`, called on a class or with options."""
     if not call.args:
-        is_usual = call.keywords.keys().isdisjoint(("init", "kw_only"))
-        return Native(_dataclass) if is_usual else Unknown("the arguments of a dataclass")
+        if "init" in call.keywords or "kw_only" in call.keywords:
+            return Unknown("the arguments of a dataclass")
+        return Native(_dataclass)
     cls = vm.pick(call.args[0])
     if type(cls) is not Class:
         return cls
-    holders = [each for each in reversed(cls.mro) if each is cls or "_fields" in each.data]
-    fields = tuple(dict.fromkeys(name for holder in holders for name in _annotated_names(holder)))
+    names: list[str] = []
+    for ancestor in reversed(cls.mro):
+        if ancestor is cls or "_fields" in ancestor.data:
+            names += _annotated_names(ancestor)
+    fields = tuple(dict.fromkeys(names))
+    generated_init = Native(partial(_initialize, fields), is_method=True)
     vm.write(cls, "_fields", fields)
-    vm.write(cls, "__eq__", cls.data.get("__eq__", _COMPARE))
-    vm.write(cls, "__init__", cls.data.get("__init__", Native(partial(_initialize, fields), is_method=True)))
+    vm.write(cls, "__eq__", cls.data.get("__eq__", _UNKNOWN_EQ))
+    vm.write(cls, "__init__", cls.data.get("__init__", generated_init))
     return cls
 
 
 def _initialize(fields: tuple[str, ...], vm: Machine, call: Invocation) -> None:
-    if type(instance := vm.pick(call.get(0))) is not Instance:
+    """Model the `__init__` of a dataclass with those fields, or of a `SimpleNamespace`, which has none."""
+    instance = vm.pick(call.get(0))
+    if type(instance) is not Instance:
         return
-    _fill(vm, instance, fields, call)
-    for name in fields:
-        declared, field = inherited(vm, instance.cls.mro, name), get_attribute(vm, instance, name)
-        if type(field) is Instance and field.cls is _FIELD:
-            factory = field.data.get("default_factory", ABSENT)
-            default = field.data.get("default", ABSENT) if factory is ABSENT else vm.apply(factory)
-            field = vm.expect(default, name, TypeError)
-        vm.write(instance, name, field)
-        is_passed_over = fields.index(name) < len(call.args) - 1  # by a positional argument that was taken for it
-        if type(declared) is Instance and is_passed_over and not declared.data.keys().isdisjoint(("init", "kw_only")):
+    _set_fields(vm, instance, fields, call)
+    positional_count = len(call.args) - 1
+    for index, name in enumerate(fields):
+        declaration = inherited(vm, instance.cls.mro, name)
+        value = get_attribute(vm, instance, name)
+        if type(value) is Instance and value.cls is _FIELD:
+            value = vm.expect(_default_of(vm, value), name, TypeError)
+        vm.write(instance, name, value)
+        # Such a field may take no positional argument, so the one that it was given may be a later field's.
+        has_options = type(declaration) is Instance and ("init" in declaration.data or "kw_only" in declaration.data)
+        if has_options and index < positional_count:
             escape(vm, Unknown("the order of a dataclass's arguments"), instance)
-    if hook := special_method(instance, "__post_init__"):
-        vm.apply(hook)
+    if post_init := special_method(instance, "__post_init__"):
+        vm.apply(post_init)
+
+
+def _default_of(vm: Machine, field: Instance) -> Value:
+    """Return the default that a `dataclasses.field` declares, or ABSENT."""
+    factory = field.data.get("default_factory", ABSENT)
+    if factory is ABSENT:
+        return field.data.get("default", ABSENT)
+    return vm.apply(factory)
 
 
 class _EnumMember(Constant):
+    """A member of an enum. It equals only itself, and only its `name` and `value` are known."""
+
     def __init__(self, cls: Class, name: str, value: Value) -> None:
-        self._cls, self.name, self.value = cls, name, value
+        self._cls = cls
+        self.name = name
+        self.value = value
 
     def __repr__(self) -> str:
         return f"{self._cls.name}.{self.name}"
 
     def attribute(self, name: str) -> Value:
-        if name in ("name", "value"):
-            return self.name if name == "name" else self.value
+        if name == "name":
+            return self.name
+        if name == "value":
+            return self.value
         return Unknown(f"`{name}` of an enum's member", self._cls, self.value)
 
 
-def _become_enum(vm: Machine, cls: Class) -> None:
-    """With a mixin such as `str`, a member acts as its value, so the value stays in its place."""
-    members: dict[object, Value] = {}
-    is_odd = any(is_special(name) and type(value) is Function for name, value in cls.data.items())
-    for name, value in list(cls.data.items()) if len(cls.mro) == 2 else ():
-        if isinstance(name, str) and not name.startswith("_") and not is_code(value):
-            member = Unknown("an enum with special methods", cls, value) if is_odd else _EnumMember(cls, name, value)
-            cls.data[name] = members.setdefault(value if is_key(value) else object(), member)
-    cls.data[ITEMS] = tuple(members.values()) or Unknown("the members of an enum", is_tame=True)
+def _convert_to_enum(vm: Machine, cls: Class) -> None:
+    """Replace the values in a subclass of `enum.Enum` by members, and let the class be iterated over.
+
+    With a mixin such as `str`, a member acts as its value, so the value stays in its place.
+    """
+    members: dict[object, Value] = {}  # by value, so that an alias gets the first member that has it
+    has_special_methods = any(is_special(name) and type(value) is Function for name, value in cls.data.items())
+    has_no_mixin = len(cls.mro) == 2
+    if has_no_mixin:
+        for name, value in list(cls.data.items()):
+            if not isinstance(name, str) or name.startswith("_") or is_code(value):
+                continue
+            if has_special_methods:
+                member: Value = Unknown("an enum with special methods", cls, value)
+            else:
+                member = _EnumMember(cls, name, value)
+            key = value if is_key(value) else object()
+            cls.data[name] = members.setdefault(key, member)
+    if members:
+        cls.data[ITEMS] = tuple(members.values())
+    else:
+        cls.data[ITEMS] = Unknown("the members of an enum", is_tame=True)
 
 
-def _typed_dict(vm: Machine, call: Invocation) -> Value:
-    is_subclass = type(cls := call.get(0)) is Class and cls.site is not None
-    return make_dict(vm, call.with_args(call.args[1:])) if is_subclass else Unknown("a `TypedDict` made by a call")
+def _new_typed_dict(vm: Machine, call: Invocation) -> Value:
+    """Model `TypedDict.__new__`. A call to one of the program's subclasses makes a plain dict."""
+    cls = call.get(0)
+    if type(cls) is Class and cls.site is not None:
+        return make_dict(vm, call.with_args(call.args[1:]))
+    return Unknown("a `TypedDict` made by a call")
 
 
-def _base(name: str, rebuild: Callable[[Machine, Class], None], direct_call: str) -> Class:
-    """A base that rebuilds its subclasses. `direct_call` says what an unmodelled call to it stands for."""
-    hook = Native(lambda vm, call: rebuild(vm, cls) if type(cls := call.get(0)) is Class else None)
-    return Class(
-        name, (), {"__init_subclass__": hook, "__new__": Native(lambda vm, call: Unknown(direct_call, *call.values))}
-    )
+def _converting_base(name: str, convert: Callable[[Machine, Class], None], call_reason: str) -> Class:
+    """Return a base class that applies `convert` to each of its subclasses.
+
+    Unless `convert` adds a `__new__`, a call to such a class gives an unknown, whose reason is `call_reason`.
+    """
+
+    def init_subclass(vm: Machine, call: Invocation) -> None:
+        cls = call.get(0)
+        if type(cls) is Class:
+            convert(vm, cls)
+
+    def new(vm: Machine, call: Invocation) -> Unknown:
+        return Unknown(call_reason, *call.values)
+
+    return Class(name, (), {"__init_subclass__": Native(init_subclass), "__new__": Native(new)})
 
 
+_NAMESPACE_INIT = Native(partial(_initialize, ()), is_method=True)
 RECORDS: dict[str, Value] = {
     "collections.namedtuple": Native(_named_tuple),
-    "dataclasses.asdict": Native(lambda vm, call: vm.apply(vm.external("copy.deepcopy"), _as_dict(vm, call))),
+    "dataclasses.asdict": Native(_as_copied_dict),
     "dataclasses.dataclass": Native(_dataclass),
     "dataclasses.field": Native(lambda vm, call: Instance(_FIELD, dict(call.keywords))),
     "dataclasses.replace": Native(_replace),
-    "enum.Enum": _base("Enum", _become_enum, direct_call="a look-up in an enum"),
-    "types.SimpleNamespace": Class("SimpleNamespace", (), {"__init__": Native(partial(_initialize, ()), True)}),
-    "typing.NamedTuple": _base("NamedTuple", _become_named_tuple, direct_call="the fields of a named tuple"),
-    "typing.TypedDict": Class("TypedDict", (), {"__new__": Native(_typed_dict)}),
+    "enum.Enum": _converting_base("Enum", _convert_to_enum, "a look-up in an enum"),
+    "types.SimpleNamespace": Class("SimpleNamespace", (), {"__init__": _NAMESPACE_INIT}),
+    "typing.NamedTuple": _converting_base("NamedTuple", _convert_to_named_tuple, "the fields of a named tuple"),
+    "typing.TypedDict": Class("TypedDict", (), {"__new__": Native(_new_typed_dict)}),
 }

@@ -1,4 +1,4 @@
-"""The functions through which code gets at what it does not name: attributes, variables, frames and modules."""
+"""Models of the functions through which code reaches attributes, variables, frames and modules without naming them."""
 
 from __future__ import annotations
 
@@ -25,6 +25,7 @@ from no_grad_lint.analysis.interpreter.values import (
     Method,
     Module,
     Native,
+    Scope,
     Unknown,
     Value,
 )
@@ -34,7 +35,9 @@ _FRAME = Class("frame", (), {OPEN: Unknown("a frame", is_tame=True)})
 
 
 def _setattr(vm: Machine, call: Invocation) -> None:
-    owner, name, value = vm.pick(call.get(0)), vm.pick(call.get(1)), call.get(2)
+    owner = vm.pick(call.get(0))
+    name = vm.pick(call.get(1))
+    value = call.get(2)
     if isinstance(name, str):
         set_attribute(vm, owner, name, value)
     elif isinstance(owner, (Instance, Class, Module)):
@@ -43,118 +46,184 @@ def _setattr(vm: Machine, call: Invocation) -> None:
         escape(vm, Unknown("a `setattr` whose name is not known"), owner, value)
 
 
+def _delattr(vm: Machine, call: Invocation) -> None:
+    _setattr(vm, call.with_args(call.args[:2]))  # the missing value is ABSENT, which deletes
+
+
+def _globals(vm: Machine, call: Invocation) -> Value:
+    if call.scope is None:
+        return Unknown("`globals()`")
+    return Dict.view(call.scope.module)
+
+
 def _vars(vm: Machine, call: Invocation) -> Value:
-    if not call.args:
-        if call.scope and call.scope.parent and call.scope.kind != "class":
-            return Dict(dict(call.scope.data))  # a function's variables do not change with it
-        return Dict.view(call.scope) if call.scope else Unknown("`locals()`")
-    return get_attribute(vm, call.args[0], "__dict__")
+    """Model `vars(owner)`, and `vars()`, which is `locals()`."""
+    if call.args:
+        return get_attribute(vm, call.args[0], "__dict__")
+    scope = call.scope
+    if scope is None:
+        return Unknown("`locals()`")
+    if scope.parent and scope.kind != "class":
+        return Dict(dict(scope.data))  # a copy, since writing to it does not change a function's variables
+    return Dict.view(scope)
 
 
 def _dir(vm: Machine, call: Invocation) -> List:
     owner = vm.pick(call.get(0))
-    if not isinstance(owner, (Instance, Class, Module)) or any(OPEN in each.data for each in holders_of(owner)):
+    if not isinstance(owner, (Instance, Class, Module)):
         return List(Unknown("`dir()`", is_tame=True))
-    return List(tuple(sorted({name for holder in holders_of(owner) for name in holder.data if isinstance(name, str)})))
+    names: set[str] = set()
+    for holder in holders_of(owner):
+        if OPEN in holder.data:
+            return List(Unknown("`dir()`", is_tame=True))
+        names.update(name for name in holder.data if isinstance(name, str))
+    return List(tuple(sorted(names)))
 
 
-def _run_text(vm: Machine, call: Invocation) -> Value:
-    """`exec` and `eval`. A dotted name is looked up; other code may do anything with the variables that it names."""
-    text, scope = vm.pick(call.get(0)), call.scope
+def _exec_or_eval(vm: Machine, call: Invocation) -> Value:
+    """Model `exec` and `eval`. A dotted name is looked up; other code may do anything with the variables it names."""
+    text = vm.pick(call.get(0))
     words = re.findall(r"\w+", text) if isinstance(text, str) else None
-    if scope and words and len(call.args) == 1 and text == ".".join(words):
-        value = load(vm, Name(words[0]), scope)
-        for word in words[1:]:
-            value = vm.expect(get_attribute(vm, value, word), word, AttributeError)
+    if call.scope and words and len(call.args) == 1 and text == ".".join(words):
+        value = load(vm, Name(words[0]), call.scope)
+        for name in words[1:]:
+            value = vm.expect(get_attribute(vm, value, name), name, AttributeError)
         return value
-    visible: list[Value] = []
-    while scope:
-        visible += [value for name, value in scope.data.items() if words is None or name in words]
-        visible += [scope.module] if scope.parent is None and call.scope is scope else []
-        scope = scope.parent
+    reachable = _reachable_from(call.scope, words)
     why = External("builtins.exec")
     why.reason = "`exec` or `eval`, which is not evaluated"
-    vm.library.call(vm, why, call)
-    return escape(vm, why, *visible, *call.values)
+    vm.library.call(vm, why, call)  # so that the library learns of it
+    return escape(vm, why, *reachable, *call.values)
+
+
+def _reachable_from(scope: Scope | None, names: list[str] | None) -> list[Value]:
+    """Return what code that runs in a scope can reach by those names, or by any name if they are None."""
+    if scope is None:
+        return []
+    values: list[Value] = []
+    holder: Scope | None = scope
+    while holder is not None:
+        values += [value for name, value in holder.data.items() if names is None or name in names]
+        holder = holder.parent
+    if scope.parent is None:  # at the top level it can also assign to the module's variables
+        values.append(scope.module)
+    return values
 
 
 def _import(vm: Machine, call: Invocation) -> Value:
+    """Model `__import__` and `importlib.import_module`."""
     name = vm.pick(call.get(0, "name"))
     if isinstance(name, str) and call.scope and all(map(str.isidentifier, name.split("."))):
         return import_module(vm, name, call.scope.module.path)
-    loaded = Loaded("a module whose name is computed", *vm.modules.values())
-    vm.library.call(vm, Loaded(loaded.reason), call.with_args([], {}))  # so that it learns of the loading
-    return loaded
+    module = Loaded("a module whose name is computed", *vm.modules.values())
+    vm.library.call(vm, Loaded(module.reason), call.with_args([], {}))  # so that the library learns of the loading
+    return module
 
 
 def _frames(vm: Machine, call: Invocation) -> tuple[Value, ...]:
-    """The innermost first. What lies beyond a call that the program does not make itself is unknown."""
+    """Return the frames of the call stack, innermost first.
+
+    What lies beyond a call that the program does not make itself is unknown.
+    """
     frames: list[Value] = [Unknown("a frame that is not evaluated")]
-    for scope in (*(outer.scope for _, outer in vm.stack), call.scope):
+    calling_scopes = [outer_call.scope for _, outer_call in vm.stack]
+    for scope in (*calling_scopes, call.scope):
         if scope is None:
             del frames[1:]
             continue
-        names = {"f_locals": Dict.view(scope), "f_globals": Dict.view(scope.module)}
-        frames.append(Instance(_FRAME, {"f_back": frames[-1], **names}))
+        attributes = {"f_back": frames[-1], "f_locals": Dict.view(scope), "f_globals": Dict.view(scope.module)}
+        frames.append(Instance(_FRAME, attributes))
     return tuple(reversed(frames))
 
 
 def _stack(vm: Machine, call: Invocation) -> List:
-    """Of a frame's record, only the frame is known: as its first item, and as `frame`."""
-
-    def record(frame: Value) -> Instance:
-        item = Native(lambda vm, call: get_item(vm, (frame, *[Unknown("a frame")] * 5), call.get(1)), is_method=True)
-        return Instance(Class("FrameInfo", (_FRAME,), {"__getitem__": item}), {"frame": frame})
-
-    return List(tuple(map(record, _frames(vm, call))))
+    """Model `inspect.stack`."""
+    return List(tuple(map(_frame_info, _frames(vm, call))))
 
 
-def _members(vm: Machine, call: Invocation) -> Value:
-    owner, test = vm.pick(call.get(0)), vm.pick(call.get(1, "predicate", None))
+def _frame_info(frame: Value) -> Instance:
+    """Return an `inspect.FrameInfo`. Of its six items only the first is known, which is also its `frame`."""
+
+    def item(vm: Machine, call: Invocation) -> Value:
+        other_items = (Unknown("a frame"),) * 5
+        return get_item(vm, (frame, *other_items), call.get(1))
+
+    cls = Class("FrameInfo", (_FRAME,), {"__getitem__": Native(item, is_method=True)})
+    return Instance(cls, {"frame": frame})
+
+
+def _get_members(vm: Machine, call: Invocation) -> Value:
+    """Model `inspect.getmembers`."""
+    owner = vm.pick(call.get(0))
+    predicate = vm.pick(call.get(1, "predicate", None))
     names = items_of(vm, _dir(vm, call))
     if isinstance(names, Unknown):
         return List(Unknown(names.reason, owner))
-    pairs = tuple((name, vm.expect(get_attribute(vm, owner, str(name)), str(name), AttributeError)) for name in names)
-    keeps = Native(lambda vm, call: test is None or vm.apply(test, get_item(vm, call.args[0], 1)))
-    return List(items_of(vm, vm.apply(vm.builtins["filter"], keeps, pairs)))
+    pairs = []
+    for name in names:
+        value = vm.expect(get_attribute(vm, owner, str(name)), str(name), AttributeError)
+        pairs.append((name, value))
+
+    def is_wanted(vm: Machine, call: Invocation) -> Value:
+        if predicate is None:
+            return True
+        return vm.apply(predicate, get_item(vm, call.args[0], 1))
+
+    wanted = vm.apply(vm.builtins["filter"], Native(is_wanted), tuple(pairs))
+    return List(items_of(vm, wanted))
 
 
-def _method_caller(vm: Machine, made: Invocation) -> Native:
+def _method_caller(vm: Machine, creation: Invocation) -> Native:
+    """Model `operator.methodcaller`."""
+
     def run(vm: Machine, call: Invocation) -> Value:
-        return vm.call(vm.apply(vm.builtins["getattr"], call.get(0), made.get(0)), made.with_args(made.args[1:]))
+        method = vm.apply(vm.builtins["getattr"], call.get(0), creation.get(0))
+        return vm.call(method, creation.with_args(creation.args[1:]))
 
-    return Native(run, holds=made.values, is_reflective=True)
+    return Native(run, holds=creation.values, is_reflective=True)
 
 
-def _getter(get: Callable[[Machine, Value, Value], Value]) -> Method:
-    def make(vm: Machine, made: Invocation) -> Value:
+def _getter_model(get: Callable[[Machine, Value, Value], Value]) -> Method:
+    """Return the model of `operator.attrgetter` or `operator.itemgetter`, given how it gets one key."""
+
+    def make_getter(vm: Machine, creation: Invocation) -> Value:
+        if creation.more_args is not None:
+            return Unknown("a getter's keys")
+
         def run(vm: Machine, call: Invocation) -> Value:
-            found = tuple(get(vm, call.get(0), vm.pick(key)) for key in made.args)
-            return found[0] if len(found) == 1 else found
+            values = tuple(get(vm, call.get(0), vm.pick(key)) for key in creation.args)
+            return values[0] if len(values) == 1 else values
 
-        is_known = made.more_args is None
-        return Native(run, holds=made.values, is_reflective=get is _dotted) if is_known else Unknown("a getter's keys")
+        return Native(run, holds=creation.values, is_reflective=get is _get_dotted_attribute)
 
-    return make
+    return make_getter
 
 
-def _dotted(vm: Machine, owner: Value, path: Value) -> Value:
-    for name in path.split(".") if isinstance(path, str) else [path]:
+def _get_dotted_attribute(vm: Machine, owner: Value, path: Value) -> Value:
+    names = path.split(".") if isinstance(path, str) else [path]
+    for name in names:
         owner = vm.apply(vm.builtins["getattr"], owner, name)
     return owner
 
 
-def _is_a(kind: type) -> Method:
-    return lambda vm, call: vm.each(call.get(0), lambda x: x.another() if isinstance(x, Unknown) else type(x) is kind)
+def _type_test_model(value_type: type) -> Method:
+    """Return the model of a function such as `inspect.isclass`, which tells whether a value has that type."""
+
+    def has_type(value: Value) -> Value:
+        if isinstance(value, Unknown):
+            return value.another()
+        return type(value) is value_type
+
+    return lambda vm, call: vm.each(call.get(0), has_type)
 
 
 REFLECTIVE_BUILTINS: dict[str, Method] = {
     "__import__": _import,
-    "delattr": lambda vm, call: _setattr(vm, call.with_args(call.args[:2])),
+    "delattr": _delattr,
     "dir": _dir,
-    "eval": _run_text,
-    "exec": _run_text,
-    "globals": lambda vm, call: Dict.view(call.scope.module) if call.scope else Unknown("`globals()`"),
+    "eval": _exec_or_eval,
+    "exec": _exec_or_eval,
+    "globals": _globals,
     "locals": _vars,
     "setattr": _setattr,
     "vars": _vars,
@@ -162,12 +231,12 @@ REFLECTIVE_BUILTINS: dict[str, Method] = {
 REFLECTION: dict[str, Method] = {
     "importlib.import_module": _import,
     "inspect.currentframe": lambda vm, call: _frames(vm, call)[0],
-    "inspect.getmembers": _members,
-    "inspect.isclass": _is_a(Class),
-    "inspect.isfunction": _is_a(Function),
+    "inspect.getmembers": _get_members,
+    "inspect.isclass": _type_test_model(Class),
+    "inspect.isfunction": _type_test_model(Function),
     "inspect.stack": _stack,
-    "operator.attrgetter": _getter(_dotted),
-    "operator.itemgetter": _getter(get_item),
+    "operator.attrgetter": _getter_model(_get_dotted_attribute),
+    "operator.itemgetter": _getter_model(get_item),
     "operator.methodcaller": _method_caller,
     "sys._getframe": lambda vm, call: get_item(vm, _frames(vm, call), call.get(0, default=0)),
 }

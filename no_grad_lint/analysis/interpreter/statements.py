@@ -1,4 +1,4 @@
-"""One handler for each kind of statement. Each gives a Jump, None, or an Either of those."""
+"""One handler for each kind of statement. Each returns a Jump, None, or an Either of those."""
 
 from __future__ import annotations
 
@@ -11,7 +11,7 @@ from no_grad_lint.analysis.interpreter.definitions import define_class, define_f
 from no_grad_lint.analysis.interpreter.exceptions import EXCEPTIONS
 from no_grad_lint.analysis.interpreter.expressions import condition
 from no_grad_lint.analysis.interpreter.handling import run_try, run_with
-from no_grad_lint.analysis.interpreter.loops import iterate, repeat_while
+from no_grad_lint.analysis.interpreter.loops import ignore_continue, iterate, repeat_while
 from no_grad_lint.analysis.interpreter.machine import Handler, Machine
 from no_grad_lint.analysis.interpreter.modules import imported_names
 from no_grad_lint.analysis.interpreter.names import assign, store
@@ -19,6 +19,7 @@ from no_grad_lint.analysis.interpreter.values import (
     ABSENT,
     CLOCK,
     RESULT,
+    Cells,
     Class,
     Dict,
     Instance,
@@ -31,36 +32,51 @@ from no_grad_lint.analysis.lowered import form
 
 
 def _assign(vm: Machine, node: form.Assign, scope: Scope) -> None:
-    value = ABSENT if node.value is None else vm.handlers[type(node.value)](vm, node.value, scope)
+    """Run an assignment; an expression statement, which has no targets; or a `del`, which has no value."""
+    value_node = node.value
+    if value_node is None:
+        value: Value = ABSENT
+    else:
+        value = vm.handlers[type(value_node)](vm, value_node, scope)  # `vm.eval`, inlined for speed
     for target in node.targets:
-        if type(target) is form.Name and not scope.outer:
+        if type(target) is form.Name and not scope.outer:  # a shortcut for a local variable
             vm.write(scope, target.name, value)
         else:
             assign(vm, target, value, scope)
 
 
 def _update(vm: Machine, node: form.Update, scope: Scope) -> None:
-    def combined(old: Value) -> Value:
-        return operators.in_place(vm, node.symbol, old, vm.eval(node.value, scope))
+    """Run an augmented assignment such as `+=`, evaluating the parts of its target only once."""
+
+    def updated(old_value: Value) -> Value:
+        return operators.in_place(vm, node.symbol, old_value, vm.eval(node.value, scope))
 
     target = node.target
     if type(target) is form.Attribute:
-        owner, name = vm.eval(target.owner, scope), target.name
-        set_attribute(vm, owner, name, combined(vm.expect(get_attribute(vm, owner, name), name, AttributeError)))
+        owner = vm.eval(target.owner, scope)
+        name = target.name
+        old_value = vm.expect(get_attribute(vm, owner, name), name, AttributeError)
+        set_attribute(vm, owner, name, updated(old_value))
     elif type(target) is form.Subscript:
-        owner, index = vm.eval(target.owner, scope), vm.eval(target.index, scope)
-        operators.set_item(vm, owner, index, combined(operators.get_item(vm, owner, index)))
+        owner = vm.eval(target.owner, scope)
+        index = vm.eval(target.index, scope)
+        old_value = operators.get_item(vm, owner, index)
+        operators.set_item(vm, owner, index, updated(old_value))
     else:
-        assign(vm, target, combined(vm.eval(target, scope)), scope)
+        old_value = vm.eval(target, scope)
+        assign(vm, target, updated(old_value), scope)
 
 
 def _assert(vm: Machine, node: form.Assert, scope: Scope) -> None:
-    holds = condition(vm, node.test, scope)
-    if vm.is_handling or holds is False:
-        vm.branch(holds, lambda: None, partial(vm.throw, Instance(EXCEPTIONS["AssertionError"])))
+    """Run an `assert`. One that cannot be decided is taken to pass, unless something may catch its failure."""
+    is_true = condition(vm, node.test, scope)
+    if vm.is_handling or is_true is False:
+        fail = partial(vm.throw, Instance(EXCEPTIONS["AssertionError"]))
+        vm.branch(is_true, lambda: None, fail)
 
 
 def _leave(vm: Machine, node: form.Leave, scope: Scope) -> Value:
+    """Run a `return`, `yield`, `raise`, `break` or `continue`."""
     value = None if node.value is None else vm.eval(node.value, scope)
     if node.kind == "return":
         vm.write(scope, RESULT, value)
@@ -68,17 +84,32 @@ def _leave(vm: Machine, node: form.Leave, scope: Scope) -> Value:
     if node.kind == "yield":
         return scope.on_yield(value) if scope.on_yield else None
     if node.kind == "raise":
-        value = vm.or_else(vm.being_handled, lambda: Unknown("an exception")) if node.value is None else value
-        return vm.each(value, lambda each: vm.throw_unless_lifted(vm.apply(each) if type(each) is Class else each))
-    return Jump.BREAK if node.kind == "break" else Jump.CONTINUE
+        if node.value is None:
+            value = vm.or_else(vm.being_handled, lambda: Unknown("an exception"))
+        return vm.each(value, partial(_raise, vm))
+    if node.kind == "break":
+        return Jump.BREAK
+    return Jump.CONTINUE
+
+
+def _raise(vm: Machine, exception: Value) -> None:
+    if type(exception) is Class:
+        exception = vm.apply(exception)
+    vm.throw_unless_lifted(exception)
 
 
 def _declare(vm: Machine, node: form.Declare, scope: Scope) -> None:
-    if node.kind != "field":
-        holder = scope.parent.holder_of(node.name) if scope.parent and node.kind == "nonlocal" else scope.module
-        scope.outer = {**(scope.outer or {}), node.name: holder or scope.parent or scope}
-    elif scope.kind == "class" and type(fields := scope.data.setdefault("__annotations__", Dict())) is Dict:
-        put(vm, fields, node.name, Unknown("an annotation", is_tame=True))
+    """Run a `global` or a `nonlocal`, or record an annotated name in a class body."""
+    if node.kind == "field":
+        if scope.kind == "class":
+            annotations = scope.data.setdefault("__annotations__", Dict())
+            if type(annotations) is Dict:
+                put(vm, annotations, node.name, Unknown("an annotation", is_tame=True))
+        return
+    holder: Cells = scope.module
+    if node.kind == "nonlocal" and scope.parent:
+        holder = scope.parent.holder_of(node.name) or scope.parent
+    scope.outer = {**(scope.outer or {}), node.name: holder}
 
 
 def _import(vm: Machine, node: form.Import, scope: Scope) -> None:
@@ -87,28 +118,39 @@ def _import(vm: Machine, node: form.Import, scope: Scope) -> None:
 
 
 def _if(vm: Machine, node: form.If, scope: Scope) -> Value:
-    holds = condition(vm, node.test, scope)
-    outer, vm.innermost_if = vm.innermost_if, (next(CLOCK), node)
+    is_true = condition(vm, node.test, scope)
+    outer_if = vm.innermost_if
+    vm.innermost_if = (next(CLOCK), node)
     try:
-        if type(holds) is bool:
-            return vm.block(node.body if holds else node.orelse, scope)
-        return vm.branch(holds, partial(vm.block, node.body, scope), partial(vm.block, node.orelse, scope))
+        if is_true is True:
+            return vm.block(node.body, scope)
+        if is_true is False:
+            return vm.block(node.orelse, scope)
+        return vm.branch(is_true, partial(vm.block, node.body, scope), partial(vm.block, node.orelse, scope))
     finally:
-        vm.innermost_if = outer
+        vm.innermost_if = outer_if
 
 
 def _loop(vm: Machine, node: form.Loop, scope: Scope) -> Value:
+    """Run a `for`, or a `while`, which has no target."""
+
     def turn(item: Value = None) -> Value:
         if node.target is not None:
             assign(vm, node.target, item, scope)
-        return vm.each(vm.block(node.body, scope), lambda jump: None if jump is Jump.CONTINUE else jump)
+        return vm.each(vm.block(node.body, scope), ignore_continue)
 
-    def leave(jump: Value) -> Value:
-        return vm.block(node.orelse, scope) if jump is None else None if jump is Jump.BREAK else jump
+    def after_loop(jump: Value) -> Value:
+        if jump is None:
+            return vm.block(node.orelse, scope)
+        if jump is Jump.BREAK:
+            return None
+        return jump
 
     if node.target is None:
-        return vm.each(repeat_while(vm, partial(condition, vm, node.source, scope), turn), leave)
-    return vm.each(iterate(vm, vm.eval(node.source, scope), turn, node.body), leave)
+        jump = repeat_while(vm, partial(condition, vm, node.source, scope), turn)
+    else:
+        jump = iterate(vm, vm.eval(node.source, scope), turn, node.body)
+    return vm.each(jump, after_loop)
 
 
 STATEMENTS: dict[type, Handler] = {

@@ -1,4 +1,4 @@
-"""The few parts of the standard library that tests use to build their cases. The rest is unknown code."""
+"""Models of the few parts of the standard library that tests use to build their cases. The rest is unknown code."""
 
 from __future__ import annotations
 
@@ -49,61 +49,77 @@ _TAME = frozenset(
     {"builtins", "enum", "json", "logging", "math", "os", "pathlib", "pickle", "platform", "re", "string", "struct"}
     | {"sys", "tempfile", "time", "warnings", "typing.TypeVar", "random"}
 )
+# The exceptions in those modules, which change, return or keep what they are given.
 _NOT_TAME = ("random.choice", "random.choices", "random.sample", "random.shuffle", "sys.settrace", "sys.setprofile")
+# The beginnings of the names whose values differ between runs, so that a test on one can really go either way.
 _FREE = ("os.name", "platform.", "sys.argv", "sys.platform")
+_COPY_HOOKS = ("__copy__", "__deepcopy__", "__getstate__", "__reduce__")
 
 
 def first_argument(vm: Machine, call: Invocation) -> Value:
+    """Model a function that returns its first argument, such as a decorator that changes nothing."""
     return call.get(0, default=None)
 
 
-def _partial(is_method: bool) -> Method:
-    def make(vm: Machine, fixed: Invocation) -> Value:
-        def run(vm: Machine, call: Invocation) -> Value:
-            receiver, rest = call.args[:is_method], call.args[is_method:]
-            merged = call.with_args([*receiver, *fixed.args[1:], *rest], fixed.keywords | call.keywords)
-            if call.node is None:  # a test runner may be the caller
-                merged.node, merged.origin = fixed.node, fixed.origin
-            return vm.call(fixed.get(0), merged)
+def _partial_model(*, is_method: bool) -> Method:
+    """Return the model of `functools.partial`, or of `partialmethod`, whose receiver comes before what it fixes."""
+    receiver_count = 1 if is_method else 0
 
+    def make_partial(vm: Machine, fixed: Invocation) -> Value:
         if fixed.more_args is not None or fixed.more_keywords is not None:
             return Unknown("the arguments of `partial`", *fixed.values)
-        return Native(run, is_method, holds=fixed.values)
 
-    return make
+        def run(vm: Machine, call: Invocation) -> Value:
+            args = [*call.args[:receiver_count], *fixed.args[1:], *call.args[receiver_count:]]
+            merged = call.with_args(args, fixed.keywords | call.keywords)
+            if call.node is None:  # a test runner may be the caller, so the call is placed where `partial` is
+                merged.node = fixed.node
+                merged.origin = fixed.origin
+            return vm.call(fixed.get(0), merged)
+
+        return Native(run, is_method=is_method, holds=fixed.values)
+
+    return make_partial
 
 
-def _wraps(vm: Machine, wrapped: Invocation) -> Native:
+def _wraps(vm: Machine, creation: Invocation) -> Native:
+    wrapped = creation.get(0)
+
     def decorate(vm: Machine, call: Invocation) -> Value:
-        original, wrapper = wrapped.get(0), call.get(0, default=None)
-        if type(original) is Function and type(wrapper) is Function:
-            for name, value in {**original.data, "__wrapped__": original}.items():
+        wrapper = call.get(0, default=None)
+        if type(wrapped) is Function and type(wrapper) is Function:
+            attributes = {**wrapped.data, "__wrapped__": wrapped}
+            for name, value in attributes.items():
                 vm.write(wrapper, name, value)
         return wrapper
 
-    return Native(decorate, holds=wrapped.values)
+    return Native(decorate, holds=creation.values)
 
 
-def _copy(vm: Machine, value: Value, copies: dict[int, Value] | None) -> Value:
-    """Deep if `copies` is given, which keeps those made so far."""
+def _copy(vm: Machine, value: Value, memo: dict[int, Value] | None) -> Value:
+    """Copy a value, deeply if there is a `memo`, which holds the copies made so far by their originals' ids."""
 
-    def one(value: Value) -> Value:
+    def copy_alternative(original: Value) -> Value:
         vm.tick()
-        if copies is not None and id(value) in copies:
-            return copies[id(value)]
-        if isinstance(value, tuple) and copies is not None:
-            return tuple(_copy(vm, item, copies) for item in value)
-        if not all(is_plain(value, name) for name in ("__copy__", "__deepcopy__", "__getstate__", "__reduce__")):
-            return escape(vm, Unknown("how an object is copied"), value)
-        if not isinstance(value, (Collection, Dict, Instance)):
-            return value
-        made = Instance(value.cls, dict(value.data)) if isinstance(value, Instance) else shallow_copy(value)
-        if copies is not None:
-            copies[id(value)] = made
-            made.data.update({key: _copy(vm, item, copies) for key, item in made.data.items()})
-        return made
+        if memo is not None:
+            if id(original) in memo:
+                return memo[id(original)]
+            if isinstance(original, tuple):
+                return tuple(_copy(vm, item, memo) for item in original)
+        if not all(is_plain(original, name) for name in _COPY_HOOKS):
+            return escape(vm, Unknown("how an object is copied"), original)
+        if isinstance(original, Instance):
+            copy: Cells = Instance(original.cls, dict(original.data))
+        elif isinstance(original, (Collection, Dict)):
+            copy = shallow_copy(original)
+        else:
+            return original
+        if memo is not None:
+            memo[id(original)] = copy
+            copy.data.update({key: _copy(vm, item, memo) for key, item in copy.data.items()})
+        return copy
 
-    return vm.each(value, one)
+    return vm.each(value, copy_alternative)
 
 
 def _default_dict(vm: Machine, call: Invocation) -> Dict:
@@ -113,84 +129,109 @@ def _default_dict(vm: Machine, call: Invocation) -> Dict:
 
 
 def _context_manager(vm: Machine, decoration: Invocation) -> Native:
+    """Model `contextlib.contextmanager`. The block of the `with` runs at the generator's `yield`."""
     function = decoration.get(0)
 
-    def make(vm: Machine, call: Invocation) -> Manager:
-        def around(inside: Turn) -> Value:
-            outcome = Cells({RESULT: None})  # a jump out of the block lets the generator go on
-            if type(generator := vm.call(function, call)) is not Generator:
-                return inside(escape(vm, Unknown("a context manager that is not evaluated"), generator))
-            run_generator(vm, generator, lambda value: vm.write(outcome, RESULT, inside(value)), is_manager=True)
-            return vm.narrow(outcome.data[RESULT])
+    def make_manager(vm: Machine, call: Invocation) -> Manager:
+        def around(block: Turn) -> Value:
+            jump = Cells({RESULT: None})  # it is held back, since a jump out of the block lets the generator go on
+            generator = vm.call(function, call)
+            if type(generator) is not Generator:
+                return block(escape(vm, Unknown("a context manager that is not evaluated"), generator))
+            run_generator(vm, generator, lambda value: vm.write(jump, RESULT, block(value)), is_manager=True)
+            return vm.narrow(jump.data[RESULT])
 
         return Manager(around, (function, *call.values))
 
-    return Native(make, is_method=True, holds=(function,))
+    return Native(make_manager, is_method=True, holds=(function,))
+
+
+def _null_context(vm: Machine, call: Invocation) -> Manager:
+    return Manager(lambda block: block(first_argument(vm, call)), call.values)
 
 
 def _suppress(vm: Machine, call: Invocation) -> Manager:
     kinds = tuple(call.args) if call.more_args is None else call.more_args
-    return Manager(
-        lambda inside: run_suppressing(vm, partial(inside, None), lambda x: matches(vm, x, kinds), lambda: None)
-    )
+
+    def is_suppressed(exception: Value) -> Value:
+        return matches(vm, exception, kinds)
+
+    def around(block: Turn) -> Value:
+        return run_suppressing(vm, partial(block, None), is_suppressed, lambda: None)
+
+    return Manager(around)
 
 
 def _cache(vm: Machine, call: Invocation) -> Value:
-    """A cached function runs less often, and gives its first result again, which matters if a result can change."""
+    """Model `functools.cache` and `lru_cache`, with a function that runs at every call.
+
+    The real one returns its first result again. That matters if results can differ or change, so then they escape.
+    """
     function = vm.pick(call.get(0, default=None))
     if type(function) is not Function:
-        return Native(_cache) if not objects_in([function]) else escape(vm, Unknown("a cached function"), function)
+        if objects_in([function]):
+            return escape(vm, Unknown("a cached function"), function)
+        return Native(_cache)  # the arguments were options, as in `lru_cache(maxsize=None)`
 
-    results: dict[tuple[object, ...], Value] = {}
+    first_results: dict[tuple[object, ...], Value] = {}
 
     def run(vm: Machine, call: Invocation) -> Value:
         result = vm.call(function, call)
-        first = results.setdefault(tuple(x if is_key(x) else id(x) for x in call.values), result)
-        is_stable = (first is result or are_alike(first, result)) and not objects_in([result])
-        return result if is_stable else escape(vm, Unknown("a cached result"), first, result)
+        key = tuple(arg if is_key(arg) else id(arg) for arg in call.values)
+        first_result = first_results.setdefault(key, result)
+        is_same = first_result is result or are_alike(first_result, result)
+        if is_same and not objects_in([result]):
+            return result
+        return escape(vm, Unknown("a cached result"), first_result, result)
 
     return Native(run, is_method=True, holds=(function,))
 
 
-def _cached_property(vm: Machine, made: Invocation) -> Value:
-    getter = vm.pick(made.get(0))
+def _cached_property(vm: Machine, decoration: Invocation) -> Value:
+    getter = vm.pick(decoration.get(0))
     if type(getter) is not Function:
         return Unknown("a cached property", getter)
 
-    def get(vm: Machine, call: Invocation) -> Value:
-        set_attribute(vm, call.get(0), getter.code.name, result := vm.call(getter, call))
+    def get_and_store(vm: Machine, call: Invocation) -> Value:
+        result = vm.call(getter, call)
+        set_attribute(vm, call.get(0), getter.code.name, result)
         return result
 
-    return Descriptor("cached_property", Native(get, holds=(getter,)))
+    return Descriptor("cached_property", Native(get_and_store, holds=(getter,)))
 
 
 def _getenv(vm: Machine, call: Invocation) -> Value:
-    return vm.apply(
-        get_attribute(vm, vm.external("os.environ"), "get"), call.get(0, "key"), call.get(1, "default", None)
-    )
+    environ_get = get_attribute(vm, vm.external("os.environ"), "get")
+    return vm.apply(environ_get, call.get(0, "key"), call.get(1, "default", None))
 
 
 def _abstract_method(vm: Machine, call: Invocation) -> Value:
-    if type(function := call.get(0, default=None)) is Function:
+    function = call.get(0, default=None)
+    if type(function) is Function:
         set_attribute(vm, function, "__isabstractmethod__", True)
     return function
 
 
+def _asyncio_run(vm: Machine, call: Invocation) -> Value:
+    """Model `asyncio.run`. A coroutine is modelled as a generator whose last item is its result."""
+    return get_item(vm, items_of(vm, call.get(0)), -1)
+
+
 _FUNCTIONS: dict[str, Method] = {
     "abc.abstractmethod": _abstract_method,
-    "asyncio.run": lambda vm, call: get_item(vm, items_of(vm, call.get(0)), -1),
+    "asyncio.run": _asyncio_run,
     "collections.OrderedDict": make_dict,
     "collections.defaultdict": _default_dict,
     "contextlib.contextmanager": _context_manager,
-    "contextlib.nullcontext": lambda vm, call: Manager(lambda inside: inside(first_argument(vm, call)), call.values),
+    "contextlib.nullcontext": _null_context,
     "contextlib.suppress": _suppress,
-    "copy.copy": lambda vm, call: _copy(vm, call.get(0, default=None), None),
-    "copy.deepcopy": lambda vm, call: _copy(vm, call.get(0, default=None), {}),
+    "copy.copy": lambda vm, call: _copy(vm, call.get(0, default=None), memo=None),
+    "copy.deepcopy": lambda vm, call: _copy(vm, call.get(0, default=None), memo={}),
     "functools.cache": _cache,
     "functools.cached_property": _cached_property,
     "functools.lru_cache": _cache,
-    "functools.partial": _partial(is_method=False),
-    "functools.partialmethod": _partial(is_method=True),
+    "functools.partial": _partial_model(is_method=False),
+    "functools.partialmethod": _partial_model(is_method=True),
     "functools.reduce": reduce,
     "functools.wraps": _wraps,
     "itertools.chain": combining(itertools.chain, is_lazy=True),
@@ -218,12 +259,15 @@ _MODELS: dict[str, Value] = {
 
 
 def standard_model(path: str) -> Value:
+    """Return the value of a dotted name in the standard library, or ABSENT if nothing is known of it."""
+    # These two can be written to, so each machine gets its own.
     if path == "sys.modules":
         return Dict({OPEN: Unknown("a module that is not evaluated")})
     if path == "os.environ":
         return Dict({OPEN: Unknown("`os.environ`, which is not evaluated", is_free=True, is_tame=True)})
     if path in _MODELS:
         return _MODELS[path]
-    if path.partition(".")[0] in _TAME or path in _TAME:
+    module = path.partition(".")[0]
+    if module in _TAME or path in _TAME:
         return External(path, is_free=path.startswith(_FREE), is_tame=path not in _NOT_TAME)
     return ABSENT
