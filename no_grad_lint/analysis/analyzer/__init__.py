@@ -1,1 +1,12 @@
-"""Turns a test file into facts."""
+"""Turns a test file into facts.
+
+`file.analyze` evaluates the module, and `suites` runs its tests. Meanwhile the `Observer` hands each event of the
+evaluation to a log: `checks` records the calls that reach the harness, `doubts` those that could not be followed, and
+`higher_order` those to `gradient_checker`. Facts that hold whether or not the code runs, such as `dodges` and
+`whitelist_edits`, are read off the lowered code with `syntax.nodes_of`.
+
+Every call that might pass a `no_grad_set` must end up as a check, as a doubt, or as dead code (see `claims`).
+
+To collect a new fact, add a field to `FileFacts`, write a module that finds it, and call that from `file`. If it needs
+the values of the running program, have the `Observer` feed it.
+"""

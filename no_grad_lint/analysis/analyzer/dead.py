@@ -4,13 +4,13 @@ from __future__ import annotations
 
 from collections.abc import Collection, Iterator, Mapping
 
-from no_grad_lint.analysis.analyzer.syntax import Found, is_check_call, nodes_of
+from no_grad_lint.analysis.analyzer.syntax import Enclosing, arguments_for, is_check_call, nodes_of, unplaced
 from no_grad_lint.analysis.interpreter.machine import Machine
 from no_grad_lint.analysis.interpreter.values import Class, Function, Module
 from no_grad_lint.analysis.lowered import form
-from no_grad_lint.analysis.lowered.form import Define, DefineClass, Site
+from no_grad_lint.analysis.lowered.form import Define, DefineClass, Placed, Site
 from no_grad_lint.model.facts import DeadCheck, GradCheck, OpClass, Remark
-from no_grad_lint.paddle.harness import CHECKS, mentions_a_check
+from no_grad_lint.paddle.harness import mentions_a_check
 
 
 def dead_checks(
@@ -20,70 +20,36 @@ def dead_checks(
     tested: Mapping[Class, OpClass],
     reached: Collection[Site],
 ) -> Iterator[DeadCheck]:
-    """`op_classes` are all that were made, and `tested` those that were run. A mixin is left to its subclasses."""
-    made = {cls.site: cls for cls in op_classes}
-    in_use = {holder.site for cls in tested for holder in cls.mro}
-    entered = {each.code for each in vm.entered}
-    for found in nodes_of(module.body, mentions_a_check):
-        call = found.site.node
-        if type(call) is form.Call and is_check_call(call) and found.site not in reached and len(found.within) > 1:
-            *_, holder, method = found.within
-            if holder in made and type(method.node) is Define and type(holder.node) is DefineClass:
-                is_run, is_entered = holder in in_use, method.node in entered
-                text = _why(holder.node, method.node, is_entered) if is_run else _if_replaced(module, found)
-                if text:
-                    others = list(_checks_made_by(method, tested)) if is_entered else []
-                    yield DeadCheck(Remark(found.site.name_span, text), _is_redundant(call, method.node, others))
+    """Yield the calls to a check, in the methods of a module's op tests, that are not among those `reached`.
+
+    `op_classes` are all that were defined, and `tested` those that were run. A mixin is left to its subclasses.
+    """
+    op_class_sites = {cls.site for cls in op_classes}
+    tested_class_sites = {base.site for cls in tested for base in cls.mro}
+    entered = {function.code for function in vm.entered}
+    for site, enclosing in nodes_of(module.body, mentions_a_check):
+        call = site.node
+        if type(call) is not form.Call or not is_check_call(call) or site in reached or len(enclosing) < 2:
+            continue
+        class_site, method_site = enclosing[-2:]
+        cls, method = class_site.node, method_site.node
+        if class_site not in op_class_sites or type(cls) is not DefineClass or type(method) is not Define:
+            continue
+        is_entered = method in entered
+        if class_site in tested_class_sites:
+            reason = _why_unreached(cls, method, is_entered=is_entered)
+        elif _is_redefined(cls, _body_around(module, enclosing[:-2])):
+            reason = f"`{cls.name}` is replaced by a later class of the same name"
+        else:
+            continue
+        live_checks = []
+        if is_entered:
+            live_checks = list(_checks_made_by(method, method_site.origin, tested))
+        yield DeadCheck(Remark(site.name_span, reason), _is_redundant(call, method, live_checks))
 
 
-def _checks_made_by(method: Site, tested: Mapping[Class, OpClass]) -> Iterator[GradCheck]:
-    """Yield the checks that a method does get to, in its own body or, if it is a test, through helpers."""
-    assert type(method.node) is Define
-    calls = {
-        site.name_span
-        for site, _ in nodes_of(method.node.body, mentions_a_check, method.origin)
-        if is_check_call(site.node)
-    }
-    for cls, facts in tested.items():
-        member = next((each.data[method.node.name] for each in cls.mro if method.node.name in each.data), None)
-        is_own_test = type(member) is Function and member.code is method.node
-        for check in facts.checks:
-            if check.span in calls or (is_own_test and check.test == method.node.name):
-                yield check
-
-
-def _is_redundant(call: form.Call, method: Define, others: list[GradCheck]) -> bool:
-    """Whether other checks cover the inputs that a dead call names. In an `if`, it need not spell them out."""
-    position = len(CHECKS[call.name]) - 3
-    given = [each.value for each in call.keywords if each.name == "inputs_to_check"] or call.args[
-        position : position + 1
-    ]
-    names = {node.value for argument in given for node in form.descend(argument) if type(node) is form.String}
-    if not names and not _has_another_arm(call, method):
-        return False
-    if any(check.checked is None for check in others):
-        return True
-    return bool(others) and names <= {name for check in others for name in check.checked or ()}
-
-
-def _has_another_arm(call: form.Call, method: Define) -> bool:
-    nodes = (node for statement in method.body.statements for node in form.descend(statement))
-    return any(type(node) is form.If and node.orelse and call in form.descend(node) for node in nodes)
-
-
-def _is_redefined(node: Define | DefineClass, body: form.Body) -> bool:
-    siblings = [each.node if type(each) is form.Placed else each for each in body.statements]
-    later = siblings[siblings.index(node) + 1 :] if node in siblings else []
-    return any(isinstance(each, (Define, DefineClass)) and each.name == node.name for each in later)
-
-
-def _if_replaced(module: Module, found: Found) -> str | None:
-    *outer, cls = [node for _, node in found.within[:-1] if isinstance(node, (Define, DefineClass))]
-    is_replaced = _is_redefined(cls, outer[-1].body if outer else module.body)
-    return f"`{cls.name}` is replaced by a later class of the same name" if is_replaced else None
-
-
-def _why(cls: DefineClass, method: Define, is_entered: bool) -> str:
+def _why_unreached(cls: DefineClass, method: Define, *, is_entered: bool) -> str:
+    """Say why the tests of a class that did run never got to a check in one of its methods."""
     name = f"`{method.name}`"
     if is_entered:
         return f"{name} never gets to its check"
@@ -92,3 +58,69 @@ def _why(cls: DefineClass, method: Define, is_entered: bool) -> str:
     if method.name.startswith("test"):
         return f"{name} of `{cls.name}` is overridden, or its `setUp` never ends"
     return f"{name} is not named like a test, and no test calls it"
+
+
+def _body_around(module: Module, enclosing: Enclosing) -> form.Body:
+    """Return the body of the innermost enclosing definition, or the module's if there is none."""
+    if not enclosing:
+        return module.body
+    definition = enclosing[-1].node
+    assert isinstance(definition, (Define, DefineClass))
+    return definition.body
+
+
+def _is_redefined(definition: Define | DefineClass, body: form.Body) -> bool:
+    """Tell whether a definition at the top level of a body is followed there by another of the same name."""
+    statements = [unplaced(statement) for statement in body.statements]
+    if definition not in statements:
+        return False
+    later = statements[statements.index(definition) + 1 :]
+    return any(isinstance(node, (Define, DefineClass)) and node.name == definition.name for node in later)
+
+
+def _checks_made_by(method: Define, origin: Placed, tested: Mapping[Class, OpClass]) -> Iterator[GradCheck]:
+    """Yield the checks that a method does get to, in its own body or, if it is a test, through helpers."""
+    nodes = nodes_of(method.body, mentions_a_check, origin)
+    spans_in_body = {site.name_span for site, _ in nodes if is_check_call(site.node)}
+    for cls, op_class in tested.items():
+        has_method = _has_method(cls, method)
+        for check in op_class.checks:
+            if check.span in spans_in_body or (has_method and check.test == method.name):
+                yield check
+
+
+def _has_method(cls: Class, method: Define) -> bool:
+    """Tell whether a class defines or inherits this very method, and not an override of it."""
+    for base in cls.mro:
+        if method.name in base.data:
+            member = base.data[method.name]
+            return type(member) is Function and member.code is method
+    return False
+
+
+def _is_redundant(call: form.Call, method: Define, live_checks: list[GradCheck]) -> bool:
+    """Tell whether a method's live checks cover the inputs that a dead call in it names.
+
+    A call that spells out no names can be redundant only in an `if` that has an `else`.
+    """
+    names: set[str] = set()
+    for argument in arguments_for("inputs_to_check", call):
+        names.update(node.value for node in form.descend(argument) if type(node) is form.String)
+    if not names and not _is_in_if_else(call, method):
+        return False
+    if not live_checks:
+        return False
+    checked_names: set[str] = set()
+    for check in live_checks:
+        if check.checked is None:  # it may check any input
+            return True
+        checked_names.update(check.checked)
+    return names <= checked_names
+
+
+def _is_in_if_else(call: form.Call, method: Define) -> bool:
+    for statement in method.body.statements:
+        for node in form.descend(statement):
+            if type(node) is form.If and node.orelse and call in form.descend(node):
+                return True
+    return False

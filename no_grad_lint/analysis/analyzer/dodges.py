@@ -1,4 +1,4 @@
-"""Finds the ways in which a file's tests get out of a gradient check."""
+"""Finds the ways in which a file's tests opt out of a gradient check."""
 
 from __future__ import annotations
 
@@ -6,7 +6,7 @@ import re
 from collections import defaultdict
 from collections.abc import Iterator, Mapping
 
-from no_grad_lint.analysis.analyzer.syntax import is_check_call, nodes_of
+from no_grad_lint.analysis.analyzer.syntax import Enclosing, innermost, is_check_call, nodes_of, unplaced
 from no_grad_lint.analysis.interpreter.values import Class, Function, Module, Native, Value
 from no_grad_lint.analysis.lowered import form
 from no_grad_lint.analysis.lowered.form import Site
@@ -16,28 +16,40 @@ from no_grad_lint.paddle.harness import DODGE_WORDS, mentions_a_check
 _DODGE_WORD = re.compile("|".join(DODGE_WORDS))
 
 
-def find_dodges(module: Module, classes: Mapping[Class, OpClass]) -> tuple[Dodge, ...]:
-    """`classes` are the file's op tests. A base that is no test itself has the ops of those that inherit it."""
-    ops_under: defaultdict[Site | None, set[str]] = defaultdict(set)  # by class statement
-    holders: dict[Class, None] = {}
-    for cls, facts in classes.items():
-        for holder in cls.mro:
-            if holder.site and holder.site.origin.path == module.path and (holder is cls or holder not in classes):
-                ops_under[holder.site].update(facts.op_types)
-                holders[holder] = None
-    emptied = {site: (cls, name) for cls in holders for name, site in _emptied_tests(cls)}
-    dodges = [
-        Dodge("emptied-test", site.name_span, f"{cls.name}.{name}", tuple(sorted(ops_under[cls.site])))
-        for site, (cls, name) in emptied.items()
-    ]
-    for found in nodes_of(module.body, _DODGE_WORD.search):
-        if dodge := _dodge_in(found.site):
-            owner = next((site for site in reversed(found.within) if type(site.node) is form.DefineClass), None)
-            dodges.append(Dodge(*dodge, found.owner, tuple(sorted(ops_under[owner]))))
+def find_dodges(module: Module, op_tests: Mapping[Class, OpClass]) -> tuple[Dodge, ...]:
+    """Return a module's opt-outs in source order, each with the ops of the class that holds it.
+
+    A base that is not among `op_tests` itself has the ops of the tests that inherit from it.
+    """
+    ops_by_class_site: defaultdict[Site | None, set[str]] = defaultdict(set)
+    local_classes: dict[Class, None] = {}
+    for cls, op_class in op_tests.items():
+        for base in cls.mro:
+            if base.site is None or base.site.origin.path != module.path:
+                continue
+            if base is cls or base not in op_tests:
+                ops_by_class_site[base.site].update(op_class.op_types)
+                local_classes[base] = None
+
+    emptied_tests = {}  # by site, since a factory makes many classes from one statement
+    for cls in local_classes:
+        for name, site in _emptied_tests(cls):
+            emptied_tests[site] = cls, name
+
+    dodges = []
+    for site, (cls, name) in emptied_tests.items():
+        op_types = tuple(sorted(ops_by_class_site[cls.site]))
+        dodges.append(Dodge("emptied-test", site.name_span, f"{cls.name}.{name}", op_types))
+    for site, enclosing in nodes_of(module.body, _DODGE_WORD.search):
+        if marker := _opt_out_marker(site):
+            kind, span = marker
+            op_types = tuple(sorted(ops_by_class_site[innermost(form.DefineClass, enclosing)]))
+            dodges.append(Dodge(kind, span, _qualified_name(enclosing), op_types))
     return tuple(sorted(dodges, key=lambda dodge: dodge.span))
 
 
-def _dodge_in(site: Site) -> tuple[DodgeKind, Span] | None:
+def _opt_out_marker(site: Site) -> tuple[DodgeKind, Span] | None:
+    """Return the kind and the span of the decorator, keyword or attribute at a site, if it turns a check off."""
     match site.node:
         case form.Call(name="skip_check_grad_ci"):
             return "skip_check_grad_ci", site.name_span
@@ -50,33 +62,45 @@ def _dodge_in(site: Site) -> tuple[DodgeKind, Span] | None:
     return None
 
 
-def _undecorated(value: Value) -> Function | None:
-    while type(value) is Native and value.holds:
-        value = value.holds[0]
-    return value if type(value) is Function else None
+def _qualified_name(enclosing: Enclosing) -> str:
+    return ".".join(node.name for _, node in enclosing if isinstance(node, (form.Define, form.DefineClass)))
 
 
 def _emptied_tests(cls: Class) -> Iterator[tuple[str, Site]]:
-    for name, value in cls.data.items():
-        method = _undecorated(value) if isinstance(name, str) and name.startswith("test") else None
-        if (
-            method
-            and _is_empty(method.code)
-            and ("grad" in name or any(_checks(x.data.get(name)) for x in cls.mro[1:]))
-        ):
+    """Yield the name and site of each empty test that is named for a gradient, or overrides one that checks it."""
+    for name, member in cls.data.items():
+        if not isinstance(name, str) or not name.startswith("test"):
+            continue
+        method = _undecorated(member)
+        if method is None or not _is_empty(method.code):
+            continue
+        if "grad" in name or any(_calls_a_check(base.data.get(name)) for base in cls.mro[1:]):
             yield name, Site(method.origin, method.code)
 
 
+def _undecorated(member: Value) -> Function | None:
+    """Return the function under any modelled decorators, or None if the member is not a function."""
+    while type(member) is Native and member.holds:
+        member = member.holds[0]
+    return member if type(member) is Function else None
+
+
 def _is_empty(function: form.Define) -> bool:
-    """Whether it does nothing, or returns before it does anything."""
-    match [each.node if type(each) is form.Placed else each for each in function.body.statements[:1]]:
-        case [] | [form.Leave("return", None | form.Name() | form.Const())]:
-            return function.name != "<lambda>"
+    """Tell whether a `def` does nothing, or returns before it does anything."""
+    statements = function.body.statements
+    if function.name == "<lambda>":
+        return False
+    if not statements:
+        return True
+    match unplaced(statements[0]):
+        case form.Leave("return", None | form.Name() | form.Const()):
+            return True
     return False
 
 
-def _checks(value: Value) -> bool:
-    method = _undecorated(value)
-    return method is not None and any(
-        is_check_call(x.site.node) for x in nodes_of(method.code.body, mentions_a_check, method.origin)
-    )
+def _calls_a_check(member: Value) -> bool:
+    method = _undecorated(member)
+    if method is None:
+        return False
+    nodes = nodes_of(method.code.body, mentions_a_check, method.origin)
+    return any(is_check_call(site.node) for site, _ in nodes)

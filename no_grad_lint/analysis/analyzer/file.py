@@ -1,21 +1,22 @@
-"""The analysis of one file, from its bytes to its facts."""
+"""Analyzes one file, from its bytes to its facts."""
 
 from __future__ import annotations
 
 from collections.abc import Collection
 from dataclasses import replace
 
-from no_grad_lint.analysis.analyzer.accounts import plain_calls
+from no_grad_lint.analysis.analyzer.claims import calls_to_claim, claimed_calls
+from no_grad_lint.analysis.analyzer.comments import ignore_comments
 from no_grad_lint.analysis.analyzer.dead import dead_checks
 from no_grad_lint.analysis.analyzer.dodges import find_dodges
 from no_grad_lint.analysis.analyzer.observer import Observer
-from no_grad_lint.analysis.analyzer.suites import Suites, run_preludes
-from no_grad_lint.analysis.analyzer.syntax import ignore_comments
+from no_grad_lint.analysis.analyzer.suites import ModuleTests, import_packages_and_conftests
+from no_grad_lint.analysis.interpreter.machine import Machine
 from no_grad_lint.analysis.interpreter.modules import run_module
-from no_grad_lint.analysis.interpreter.values import Class
+from no_grad_lint.analysis.interpreter.values import Class, Module
 from no_grad_lint.analysis.lowered.bodies import require_valid_syntax
 from no_grad_lint.analysis.triage.calls import text_might_pass_a_set
-from no_grad_lint.model.facts import FileFacts, Remark, ResolvedImport, Span
+from no_grad_lint.model.facts import FileFacts, IgnoreComment, Remark, ResolvedImport, Span
 from no_grad_lint.model.naming import PytestNames
 from no_grad_lint.source.imports import Resolver
 from no_grad_lint.source.text import Unreadable
@@ -29,47 +30,71 @@ def analyze(
     pytest_names: PytestNames,
     is_thorough: bool,
 ) -> FileFacts:
-    """Unless `is_thorough`, only the facts that the rules need."""
-    observer = Observer(resolver, harness_classes, whitelist_modules, pytest_names, is_thorough)
+    """Evaluate a file, run its tests and return its facts: unless `is_thorough`, only those that the rules need."""
+    observer = Observer(resolver, harness_classes, whitelist_modules, pytest_names, is_thorough=is_thorough)
     try:
-        facts = _facts_of(path, observer, is_thorough)
+        facts = _collect_facts(path, observer, is_thorough=is_thorough)
     except Unreadable as error:
         facts = FileFacts(unreadable=(error.remark,))
     except RecursionError:
         facts = FileFacts(unreadable=(Remark(Span(path), "it is nested too deeply"),))
-    return replace(facts, imports=tuple(ResolvedImport(*key, found) for key, found in observer.vm.imports.items()))
+    imports = []
+    for (importer, module_name), module_path in observer.vm.imports.items():
+        imports.append(ResolvedImport(importer, module_name, module_path))
+    return replace(facts, imports=tuple(imports))
 
 
-def _facts_of(path: str, observer: Observer, is_thorough: bool) -> FileFacts:
-    vm, accounts = observer.vm, observer.accounts
+def _collect_facts(path: str, observer: Observer, *, is_thorough: bool) -> FileFacts:
+    vm = observer.vm
     data = vm.resolver.files.read(path)
-    conftests = run_preludes(vm, path)
+    conftests = import_packages_and_conftests(vm, path)
     module = run_module(vm, path, as_script=True)
-    suites = Suites(observer, module, conftests, is_thorough)
-    suites.run()
+    tests = ModuleTests(observer, module, conftests, is_thorough=is_thorough)
+    tests.run()
     facts = FileFacts(
-        classes=tuple(suites.classes.values()),
-        whitelist_edits=observer.watch.edits_in(module),
-        limits=tuple(doubt for span in sorted(accounts.doubts) for doubt in accounts.doubts[span]),
-        skipped_sets=tuple(accounts.skipped_sets),
+        classes=tuple(tests.op_classes.values()),
+        whitelist_edits=observer.whitelist_edits.edits_in(module),
+        limits=observer.doubt_log.in_source_order(),
+        skipped_sets=tuple(observer.doubt_log.skipped_sets),
         unreadable=tuple(dict.fromkeys(error.remark for error in vm.unreadable)),
-        ignores=tuple(x for each in vm.modules for x in ignore_comments(each, vm.resolver.files.read(each))),
-        plain_calls=plain_calls(module),
-        claimed=accounts.claimed([*suites.tested, *observer.library.harness.classes]),
+        ignores=_all_ignore_comments(vm),
+        plain_calls=calls_to_claim(module),
+        claimed=claimed_calls(vm, [*tests.test_classes, *observer.library.harness.classes]),
     )
     if not is_thorough or text_might_pass_a_set(module.body.text or ""):
         require_valid_syntax(path, data)
-    if not is_thorough:
-        return facts
-    tested = {cls: each for cls, each in suites.classes.items() if type(cls) is Class}
-    op_classes = list(filter(observer.library.harness.is_op_test, vm.classes))
-    reached = {site.name_span for site in observer.log.reached} if accounts.lost_checks else set()
-    dead = dead_checks(vm, module, op_classes, tested, observer.log.reached)
-    unfollowed = accounts.lost_checks.keys() | accounts.doubts.keys()
+    if is_thorough:
+        return _with_thorough_facts(facts, observer, module, tests)
+    return facts
+
+
+def _all_ignore_comments(vm: Machine) -> tuple[IgnoreComment, ...]:
+    """Return the ignore comments of every module that was evaluated."""
+    comments: list[IgnoreComment] = []
+    for path in vm.modules:
+        comments += ignore_comments(path, vm.resolver.files.read(path))
+    return tuple(comments)
+
+
+def _with_thorough_facts(facts: FileFacts, observer: Observer, module: Module, tests: ModuleTests) -> FileFacts:
+    """Add the facts that no rule needs: lost checks, dead checks, opt-outs and higher-order checks."""
+    vm = observer.vm
+    doubt_log = observer.doubt_log
+    reached = observer.check_log.reached
+    tested = {holder: op_class for holder, op_class in tests.op_classes.items() if type(holder) is Class}
+    op_classes = [cls for cls in vm.classes if observer.library.harness.is_op_test(cls)]
+
+    lost_checks = []
+    if doubt_log.lost_checks:  # spans are worked out on demand, so ask for none needlessly
+        reached_spans = {site.name_span for site in reached}
+        lost_checks = [remark for span, remark in doubt_log.lost_checks.items() if span not in reached_spans]
+
+    unreached = dead_checks(vm, module, op_classes, tested, reached)
+    unfollowed_spans = doubt_log.lost_checks.keys() | doubt_log.doubts.keys()
     return replace(
         facts,
-        lost_checks=tuple(each for span, each in accounts.lost_checks.items() if span not in reached),
-        dead_checks=tuple(check for check in dead if check.cause.span not in unfollowed),
+        lost_checks=tuple(lost_checks),
+        dead_checks=tuple(check for check in unreached if check.cause.span not in unfollowed_spans),
         dodges=find_dodges(module, tested),
-        higher_order=observer.higher_order.checks(module),
+        higher_order=observer.higher_order_log.checks_in(module),
     )

@@ -25,41 +25,54 @@ from no_grad_lint.paddle.harness import GRADIENT_CHECKER_MODULE, HIGHER_ORDER_CH
 
 
 class HigherOrderLog:
+    """The distinct calls to `gradient_checker` that the evaluation has reached."""
+
     def __init__(self, vm: Machine, guards: Guards) -> None:
-        self._vm, self._guards = vm, guards
+        self._vm = vm
+        self._guards = guards
         self._reached: dict[HigherOrderCheck, None] = {}
 
     def observe(self, callee: External, call: Invocation) -> None:
-        module, _, name = callee.path.rpartition(".")
-        if name in HIGHER_ORDER_CHECKS and module.endswith(GRADIENT_CHECKER_MODULE) and call.site:
-            is_guarded = any(guard.applies(self._vm) is True for guard in self._guards.in_force)
-            can_fail = not self._vm.is_handling and call.keywords.get("raise_exception") is not False
-            runs = can_fail and not is_guarded
-            self._reached[_describe(self._vm, name, call, call.site.name_span, runs)] = None
+        """Record a call if it is to one of the checks of `gradient_checker`."""
+        module, _, function = callee.path.rpartition(".")
+        if function not in HIGHER_ORDER_CHECKS or not module.endswith(GRADIENT_CHECKER_MODULE) or call.site is None:
+            return
+        is_guarded = any(guard.applies(self._vm) is True for guard in self._guards.in_force)
+        can_fail = not self._vm.is_handling and call.keywords.get("raise_exception") is not False
+        check = _describe_check(self._vm, function, call, call.site.name_span, runs=can_fail and not is_guarded)
+        self._reached[check] = None
 
-    def checks(self, module: Module) -> tuple[HigherOrderCheck, ...]:
-        """Those observed, and with no API those in the file that no test reached."""
-        spans = {check.span for check in self._reached}
-        is_imported = any(GRADIENT_CHECKER_MODULE in name for path, name in self._vm.imports if path == module.path)
-        unreached = [
-            HigherOrderCheck(site.name_span, node.name, HIGHER_ORDER_CHECKS[node.name][0], None, None)
-            for site, _ in (nodes_of(module.body, mentions_a_check) if is_imported else ())
-            if type(node := site.node) is form.Call and node.name in HIGHER_ORDER_CHECKS and site.name_span not in spans
-        ]
-        return (*self._reached, *unreached)
+    def checks_in(self, module: Module) -> tuple[HigherOrderCheck, ...]:
+        """Return the checks that were reached, and then those in a module that no test reached, which have no API."""
+        checks = list(self._reached)
+        if not self._imports_gradient_checker(module):
+            return tuple(checks)
+        reached_spans = {check.span for check in self._reached}
+        for site, _ in nodes_of(module.body, mentions_a_check):
+            call = site.node
+            if type(call) is form.Call and call.name in HIGHER_ORDER_CHECKS and site.name_span not in reached_spans:
+                order, _position = HIGHER_ORDER_CHECKS[call.name]
+                checks.append(HigherOrderCheck(site.name_span, call.name, order, api=None, inputs=None))
+        return tuple(checks)
+
+    def _imports_gradient_checker(self, module: Module) -> bool:
+        return any(importer == module.path and GRADIENT_CHECKER_MODULE in name for importer, name in self._vm.imports)
 
 
-def _describe(vm: Machine, function: str, call: Invocation, span: Span, runs: bool) -> HigherOrderCheck:
+def _describe_check(vm: Machine, function: str, call: Invocation, span: Span, *, runs: bool) -> HigherOrderCheck:
+    """Describe a call by the API that computed its `y`, and the names of the tensors in its `x`."""
     order, position = HIGHER_ORDER_CHECKS[function]
-    apis = {each.api if type(each) is Tensor else None for each in _tensors(vm, call.get(position + 1, "y"))}
-    names = [_variable_name(each) for each in _tensors(vm, call.get(position, "x"))]
-    known = tuple(dict.fromkeys(name for name in names if name is not None))
+    apis = {_api_of(tensor) for tensor in _tensors_in(vm, call.get(position + 1, "y"))}
+    names = [_variable_name(tensor) for tensor in _tensors_in(vm, call.get(position, "x"))]
+    inputs = None
+    if None not in names:
+        inputs = tuple(dict.fromkeys(name for name in names if name is not None))
     return HigherOrderCheck(
         span,
         function,
         order,
         api=apis.pop() if len(apis) == 1 else None,
-        inputs=None if None in names else known,
+        inputs=inputs,
         input_count=len(names),
         runs=runs,
         op_type=_op_under_test(vm),
@@ -67,22 +80,39 @@ def _describe(vm: Machine, function: str, call: Invocation, span: Span, runs: bo
 
 
 def _op_under_test(vm: Machine) -> str | None:
-    test = vm.stack[0][1].get(0) if vm.stack else None
+    """Return the `op_type` of the running test, if it has one that is known."""
+    if not vm.stack:
+        return None
+    _, outermost_call = vm.stack[0]
+    test = outermost_call.get(0)
     if type(test) is not Instance:
         return None
-    return vm.agreed(optional_attribute(vm, test, "op_type"), lambda op: str(op) if isinstance(op, str) else None)
+    return vm.agreed(optional_attribute(vm, test, "op_type"), _plain_string)
 
 
-def _tensors(vm: Machine, value: Value) -> Iterator[Value]:
-    """One tensor, or those of a list."""
-    for each in alternatives(vm.narrow(value)):
-        for items in alternatives(vm.narrow(each.data[ITEMS]) if isinstance(each, Collection) else each):
-            yield from items if isinstance(items, tuple) else (items,)
+def _tensors_in(vm: Machine, argument: Value) -> Iterator[Value]:
+    """Yield every value that an argument may be or hold, given that it is a tensor or a sequence of them."""
+    for value in alternatives(vm.narrow(argument)):
+        if isinstance(value, Collection):
+            value = vm.narrow(value.data[ITEMS])
+        for contents in alternatives(value):
+            if isinstance(contents, tuple):
+                yield from contents
+            else:
+                yield contents
+
+
+def _api_of(value: Value) -> str | None:
+    return value.api if type(value) is Tensor else None
 
 
 def _variable_name(value: Value) -> str | None:
-    """The name given to `paddle.static.data` or `create_parameter`."""
+    """Return the name that a tensor was given by `paddle.static.data` or `create_parameter`."""
     if type(value) is not Tensor:
         return None
-    name = value.call.get(0 if value.api.endswith(".data") else None, "name")
-    return str(name) if isinstance(name, str) else None
+    position = 0 if value.api.endswith(".data") else None
+    return _plain_string(value.call.get(position, "name"))
+
+
+def _plain_string(value: Value) -> str | None:
+    return str(value) if isinstance(value, str) else None

@@ -11,70 +11,109 @@ from no_grad_lint.analysis.interpreter.values import ABSENT, OPEN, Dict, Either,
 from no_grad_lint.analysis.models.arrays import Array
 from no_grad_lint.model.facts import Input, Names
 
-Answer = TypeVar("Answer")
+Item = TypeVar("Item")
 
 
 def describe_inputs(vm: Machine, test: Value) -> tuple[Input, ...] | None:
-    assigned = optional_attribute(vm, test, "inputs")
-    inputs, extra = vm.pick(assigned), _added_by_rebinding(assigned)
+    """Describe each key of `test.inputs`, or return None if the keys are not all known.
+
+    It picks among alternatives, so it must run within `vm.cases`.
+    """
+    possible_inputs = optional_attribute(vm, test, "inputs")
+    inputs = vm.pick(possible_inputs)
     if type(inputs) is not Dict or vm.narrow(inputs.data.get(OPEN, ABSENT)) is not ABSENT:
         return None
+    added_names = _names_added_by_rebinding(possible_inputs)
     described = []
     for name, value in inputs.data.items():
         if not isinstance(name, str):
             continue
-        may_be_absent = type(value) is Either and value.partial
-        optional = may_be_absent or name in inputs.conditional or name in extra
-        present = vm.pick(vm.each(value, lambda each: each is not ABSENT)) if may_be_absent else True
-        if not isinstance(present, bool):
+        is_optional = name in inputs.conditional or name in added_names
+        is_present: Value = True
+        if type(value) is Either and value.partial:
+            is_optional = True
+            is_present = vm.pick(vm.each(value, lambda alternative: alternative is not ABSENT))
+        if not isinstance(is_present, bool):
             return None
-        shapes = {_shape(vm, each) for each in alternatives(vm.narrow(value)) if each is not ABSENT}
-        parts, dtypes = {shape[0] for shape in shapes} or {()}, {shape[1] for shape in shapes}
-        described.append(Input(str(name), _only(parts), _only(dtypes), optional, present))
-    return (*described, *(Input(name, optional=True, present=False) for name in extra if name not in inputs.data))
-
-
-def _added_by_rebinding(assigned: Value) -> list[str]:
-    """Where an undecidable `if` chooses among dicts, the keys that the others have beyond those of the smallest."""
-    choices = [
-        {str(key) for key in each.data if isinstance(key, str)} for each in alternatives(assigned) if type(each) is Dict
-    ]
-    if len(choices) < 2 or (common := set.intersection(*choices)) not in choices:
-        return []
-    return sorted(set.union(*choices) - common)
-
-
-def _only(values: set[Answer]) -> Answer | None:
-    return next(iter(values)) if len(values) == 1 else None
-
-
-def _shape(vm: Machine, value: Value) -> tuple[Names | None, str | None]:
-    """The sub-names and the dtype of an array, of `(array, lod)`, or of a list of `(name, array)`."""
-    if type(value) is not List:
-        return (), _dtype(vm, value)
-    rows = items_of(vm, value)
-    pairs = [] if isinstance(rows, Unknown) else [items_of(vm, row) for row in rows]
-    named = [pair for pair in pairs if isinstance(pair, tuple) and len(pair) > 1 and isinstance(pair[0], str)]
-    if isinstance(rows, Unknown) or len(named) < len(pairs):
-        return None, None
-    return tuple(str(pair[0]) for pair in named), _only({_dtype(vm, pair[1]) for pair in named})
-
-
-def _dtype(vm: Machine, value: Value) -> str | None:
-    def of(each: Value) -> str | None:
-        each = each[0] if isinstance(each, tuple) and each else each
-        return each.dtype if type(each) is Array else None
-
-    return vm.agreed(value, of)
+        parts, dtype = _agreed_parts_and_dtype(vm, value)
+        described.append(Input(str(name), parts, dtype, optional=is_optional, present=is_present))
+    for name in added_names:
+        if name not in inputs.data:
+            described.append(Input(name, optional=True, present=False))
+    return tuple(described)
 
 
 def output_names(vm: Machine, test: Value) -> Names:
-    """Every name that is an output on some path."""
+    """Return every name that is an output of the test on some path, with the sub-names of list outputs."""
     names = set()
     for outputs in alternatives(vm.narrow(optional_attribute(vm, test, "outputs"))):
-        for name, value in outputs.data.items() if type(outputs) is Dict else ():
-            if isinstance(name, str):
-                names.add(str(name))
-                if type(value) is List:
-                    names.update(_shape(vm, value)[0] or ())
+        if type(outputs) is not Dict:
+            continue
+        for name, value in outputs.data.items():
+            if not isinstance(name, str):
+                continue
+            names.add(str(name))
+            if type(value) is List:
+                parts, _ = _parts_and_dtype(vm, value)
+                names.update(parts or ())
     return tuple(sorted(names))
+
+
+def _names_added_by_rebinding(possible_inputs: Value) -> list[str]:
+    """Return the keys that only some of the dicts have among which an undecidable `if` chooses.
+
+    They count as added only if one of the dicts has just the keys that all share.
+    """
+    key_sets = []
+    for inputs in alternatives(possible_inputs):
+        if type(inputs) is Dict:
+            key_sets.append({str(key) for key in inputs.data if isinstance(key, str)})
+    if len(key_sets) < 2:
+        return []
+    shared_keys = set.intersection(*key_sets)
+    if shared_keys not in key_sets:
+        return []
+    return sorted(set.union(*key_sets) - shared_keys)
+
+
+def _agreed_parts_and_dtype(vm: Machine, value: Value) -> tuple[Names | None, str | None]:
+    """Return the sub-names and the dtype of an input. Each is None where the input's alternatives differ in it."""
+    possible_parts = set()
+    possible_dtypes = set()
+    for alternative in alternatives(vm.narrow(value)):
+        if alternative is not ABSENT:
+            parts, dtype = _parts_and_dtype(vm, alternative)
+            possible_parts.add(parts)
+            possible_dtypes.add(dtype)
+    if not possible_parts:
+        return (), None
+    return _sole_item(possible_parts), _sole_item(possible_dtypes)
+
+
+def _parts_and_dtype(vm: Machine, value: Value) -> tuple[Names | None, str | None]:
+    """Return the sub-names and the dtype of an array, of `(array, lod)`, or of a list of `(name, array)`."""
+    if type(value) is not List:
+        return (), vm.agreed(value, _array_dtype)
+    items = items_of(vm, value)
+    if isinstance(items, Unknown):
+        return None, None
+    pairs = [items_of(vm, item) for item in items]
+    names = []
+    dtypes = set()
+    for pair in pairs:
+        if isinstance(pair, Unknown) or len(pair) < 2 or not isinstance(pair[0], str):
+            return None, None
+        names.append(str(pair[0]))
+        dtypes.add(vm.agreed(pair[1], _array_dtype))
+    return tuple(names), _sole_item(dtypes)
+
+
+def _array_dtype(value: Value) -> str | None:
+    """Return the dtype of an array or of `(array, lod)`, if it is known."""
+    if isinstance(value, tuple) and value:
+        value = value[0]
+    return value.dtype if type(value) is Array else None
+
+
+def _sole_item(items: set[Item]) -> Item | None:
+    return next(iter(items)) if len(items) == 1 else None

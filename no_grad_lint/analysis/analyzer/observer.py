@@ -4,11 +4,11 @@ from __future__ import annotations
 
 from collections.abc import Collection
 
-from no_grad_lint.analysis.analyzer.accounts import Accounts
-from no_grad_lint.analysis.analyzer.checks import UNRECOGNIZED, CheckLog
+from no_grad_lint.analysis.analyzer.checks import UNRECOGNIZED_HARNESS, CheckLog
+from no_grad_lint.analysis.analyzer.doubts import DoubtLog
 from no_grad_lint.analysis.analyzer.higher_order import HigherOrderLog
-from no_grad_lint.analysis.analyzer.loading import LoadingWatch
-from no_grad_lint.analysis.analyzer.tampering import WhitelistWatch
+from no_grad_lint.analysis.analyzer.loaded_code import LoadedCodeMonitor
+from no_grad_lint.analysis.analyzer.whitelist_edits import WhitelistEditFinder
 from no_grad_lint.analysis.frameworks.runner import Runner
 from no_grad_lint.analysis.interpreter.assembly import new_machine
 from no_grad_lint.analysis.interpreter.attributes import optional_attribute
@@ -34,7 +34,7 @@ from no_grad_lint.source.imports import Resolver
 
 
 class Observer:
-    """A machine that knows Paddle, with the logs of one evaluation."""
+    """The machine and the logs of one file's evaluation. Its public methods implement the library's `Listener`."""
 
     def __init__(
         self,
@@ -42,56 +42,81 @@ class Observer:
         harness_classes: Collection[str],
         whitelist_modules: Collection[str],
         pytest_names: PytestNames,
+        *,
         is_thorough: bool,
     ) -> None:
         self.library = PaddleLibrary(resolver.files, harness_classes, whitelist_modules, pytest_names, self)
-        self.vm = vm = new_machine(resolver, self.library)
-        self.runner = Runner(vm, self.library.frameworks)
-        self.log = CheckLog(vm, self.library.frameworks.guards, lambda: self.runner.test_name)
-        self.accounts = Accounts(vm, self.library.frameworks.guards, is_thorough)
-        self.loading = LoadingWatch(vm, self.library.harness, self.accounts)
-        self.higher_order = HigherOrderLog(vm, self.library.frameworks.guards)
-        self.watch = WhitelistWatch(vm, whitelist_modules)
+        self.vm = new_machine(resolver, self.library)
+        self.runner = Runner(self.vm, self.library.frameworks)
+        guards = self.library.frameworks.guards
+        self.check_log = CheckLog(self.vm, guards, lambda: self.runner.test_name)
+        self.doubt_log = DoubtLog(self.vm, guards, is_thorough=is_thorough)
+        self.higher_order_log = HigherOrderLog(self.vm, guards)
+        self.whitelist_edits = WhitelistEditFinder(whitelist_modules)
+        self._loaded_code = LoadedCodeMonitor(self.vm, self.library.harness, self.doubt_log)
 
     def check(self, vm: Machine, method: str, call: Invocation) -> None:
-        self.log.observe(method, call)
+        self.check_log.observe(method, call)
 
     def own_check(self, function: Function, vm: Machine, call: Invocation) -> Value:
-        before, test = len(self.log.checks), call.get(0)
+        """Call a method that is only named like a check.
+
+        If it is given a set and does not lead to the harness, it may be a harness itself, so note a doubt.
+        """
+        checks_before = len(self.check_log.checks)
+        test = call.get(0)
         result = vm.call(function, call)
-        if len(self.log.checks) == before and type(test) is Instance and not self.library.harness.is_op_test(test.cls):
-            names = function.code.signature.positional
-            named = call.get(names.index("no_grad_set") if "no_grad_set" in names else None, "no_grad_set", None)
-            third = call.get(len(CHECKS.get(function.code.name, ())), default=None)
-            if any(each is not None for each in alternatives(vm.narrow(named))) or isinstance(third, Set):
-                owner = next(each for each in test.cls.mro if function.code.name in each.data)
-                reason = UNRECOGNIZED.format(function.code.name, owner.name)
-                for op in alternatives(vm.narrow(optional_attribute(vm, test, "op_type"))):
-                    op_type = str(op) if isinstance(op, str) else None
-                    self.accounts.doubt(call.site, reason, op_type=op_type, is_op_test=op is not ABSENT)
+        if len(self.check_log.checks) != checks_before or type(test) is not Instance:
+            return result
+        if self.library.harness.is_op_test(test.cls) or not _is_given_a_set(vm, function, call):
+            return result
+        name = function.code.name
+        defining_class = next(base for base in test.cls.mro if name in base.data)
+        reason = UNRECOGNIZED_HARNESS.format(name, defining_class.name)
+        for op in alternatives(vm.narrow(optional_attribute(vm, test, "op_type"))):
+            op_type = str(op) if isinstance(op, str) else None
+            self.doubt_log.add(call.site, reason, op_type=op_type, is_op_test=op is not ABSENT)
         return result
 
     def external_call(self, vm: Machine, callee: External, call: Invocation) -> None:
-        self.higher_order.observe(callee, call)
-        self.watch.observe(callee, call)
-        if callee.path == "builtins.exec":
-            code = call.get(0)
-            if mentions_a_check(code) if isinstance(code, str) else self.loading.may_hold_op_tests(call):
-                self.accounts.doubt(call.site, callee.reason)
-        elif not callee.is_tame and any(isinstance(each, str) and each in CHECKS for each in call.values):
-            self.accounts.doubt(call.site, callee.reason)
+        self.higher_order_log.observe(callee, call)
+        self.whitelist_edits.observe(callee, call)
+        if self._may_make_a_check(callee, call):
+            self.doubt_log.add(call.site, callee.reason)
 
     def loaded_call(self, callee: Loaded, call: Invocation) -> None:
-        self.loading.observe_call(callee, call)
+        self._loaded_code.observe_call(callee, call)
 
     def class_defined(self, cls: Class) -> None:
-        self.loading.observe_class(cls)
+        self._loaded_code.observe_class(cls)
 
     def passed_over(self, vm: Machine, code: Function | Native, why: Unknown) -> None:
         if type(code) is Function:
-            self.accounts.pass_over(code, why)
+            self.doubt_log.note_passed_over(code, why)
         elif code in self.library.harness.checks.values():
-            self.accounts.lose_a_check(why)
+            self.doubt_log.note_escaped_check(why)
 
     def caught(self, exception: Value) -> None:
-        self.log.caught(exception)
+        self.check_log.note_caught(exception)
+
+    def _may_make_a_check(self, callee: External, call: Invocation) -> bool:
+        """Tell whether a call runs text that may make a check, or hands the name of a check to unknown code."""
+        if callee.path == "builtins.exec":
+            code = call.get(0)
+            if isinstance(code, str):
+                return mentions_a_check(code)
+            return self._loaded_code.may_involve_op_tests(call)
+        if callee.is_tame:
+            return False
+        return any(isinstance(argument, str) and argument in CHECKS for argument in call.values)
+
+
+def _is_given_a_set(vm: Machine, function: Function, call: Invocation) -> bool:
+    """Tell whether a call may give a function a `no_grad_set`, or passes a set where the harness would take one."""
+    parameters = function.code.signature.positional
+    position = parameters.index("no_grad_set") if "no_grad_set" in parameters else None
+    argument = call.get(position, "no_grad_set", None)
+    if any(value is not None for value in alternatives(vm.narrow(argument))):
+        return True
+    harness_position = len(CHECKS.get(function.code.name, ()))
+    return isinstance(call.get(harness_position, default=None), Set)

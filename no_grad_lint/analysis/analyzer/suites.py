@@ -22,123 +22,206 @@ from no_grad_lint.model.facts import GradCheck, OpClass, OpUnderTest, Span
 from no_grad_lint.source.files import ancestors
 
 
-def run_preludes(vm: Machine, path: str) -> list[Module]:
-    """Run what a runner imports before a test file: its packages, and the conftests, which it gives."""
-    levels = range(len(ancestors(os.path.dirname(path), vm.resolver.root)), 0, -1)
-    names = ["." * level + name for level in levels for name in ("__init__", "conftest")]
-    found = [import_module(vm, name, path) for name in names if vm.resolver.find(name, path) != path]
-    return [each for each in found if type(each) is Module and each.name == "conftest"]
+def import_packages_and_conftests(vm: Machine, path: str) -> list[Module]:
+    """Import what a runner imports before a test file, outermost first, and return the conftests among it."""
+    conftests = []
+    depth = len(ancestors(os.path.dirname(path), vm.resolver.root))
+    for level in range(depth, 0, -1):
+        for stem in ("__init__", "conftest"):
+            relative_name = "." * level + stem
+            if vm.resolver.find(relative_name, path) == path:
+                continue
+            module = import_module(vm, relative_name, path)
+            if type(module) is Module and module.name == "conftest":
+                conftests.append(module)
+    return conftests
 
 
-class Suites:
-    def __init__(self, observer: Observer, module: Module, conftests: list[Module], is_thorough: bool) -> None:
-        self._observer, self._module, self._conftests, self._is_thorough = observer, module, conftests, is_thorough
+class ModuleTests:
+    """The test suites of one module. After `run`, `op_classes` holds the facts about each that bears on an op."""
+
+    def __init__(self, observer: Observer, module: Module, conftests: list[Module], *, is_thorough: bool) -> None:
+        self._vm = observer.vm
+        self._runner = observer.runner
+        self._check_log = observer.check_log
+        self._doubt_log = observer.doubt_log
+        self._guards = observer.library.frameworks.guards
+        self._collector = observer.library.frameworks.collector
+        self._module = module
+        self._conftests = conftests
+        self._is_thorough = is_thorough
         self._selection = SuiteSelection(
             observer.vm,
             observer.library,
             module,
             has_conftests=bool(conftests),
-            reaches_whitelist=observer.watch.is_in_reach_of(module),
+            reaches_whitelist=observer.whitelist_edits.can_reach_whitelist(module),
             is_thorough=is_thorough,
         )
-        self._guards, self._collector = observer.library.frameworks.guards, observer.library.frameworks.collector
-        self._subjects: dict[OpUnderTest, None] = {}
-        self._checks: dict[GradCheck, GradCheck] = {}  # equal ones become one object, which the rules judge once
-        self.tested = [each.holder for each in self._selection.suites if type(each.holder) is Class]
-        self.classes: dict[Class | Module, OpClass] = {}
+        self._ops_under_test: dict[OpUnderTest, None] = {}  # of the running suite
+        self._interned: dict[GradCheck, GradCheck] = {}
+        self.test_classes = [suite.holder for suite in self._selection.suites if type(suite.holder) is Class]
+        self.op_classes: dict[Class | Module, OpClass] = {}
 
     def run(self) -> None:
-        module, runner, log = self._module, self._observer.runner, self._observer.log
-        if (wanted := self._selection.wanted()) is not None:
-            runner.start(module, self._conftests)
-            outside = log.checks
-            self._repeat_with_leaks(wanted, written := [self._run(each, {}) for each in wanted])
-            log.checks = outside
-            runner.finish(module, written)
+        """Run the selected suites. The checks that are made outside any class are put down to the module."""
+        module = self._module
+        log = self._check_log
+        suites = self._selection.wanted()
+        if suites is not None:
+            self._runner.start(module, self._conftests)
+            module_checks = log.checks
+            writes = [self._run_suite(suite, leaks={}) for suite in suites]
+            self._rerun_with_leaks(suites, writes)
+            log.checks = module_checks
+            self._runner.finish(module, writes)
         if log.checks:
-            earlier = self.classes[module].checks if module in self.classes else ()
-            self.classes[module] = OpClass("<module>", Span(module.path), (*earlier, *dict.fromkeys(log.checks)), ())
+            checks = tuple(dict.fromkeys(log.checks))
+            if module in self.op_classes:
+                checks = self.op_classes[module].checks + checks
+            self.op_classes[module] = OpClass("<module>", Span(module.path), checks, ())
 
-    def _run(self, suite: Suite, leaks: Writes) -> Writes:
-        """The checks that pass a set are taken from the last round, in which what tests share is unknown."""
-        runner, log = self._observer.runner, self._observer.log
-        holder, log.checks, self._subjects = suite.holder, [], {}
-        rounds = [list(self.classes[holder].checks)] if holder in self.classes else []
+    def _rerun_with_leaks(self, suites: list[Suite], writes: list[Writes]) -> None:
+        """Run each suite that might pass a set again, until it has seen all that the others change for it.
 
-        def repeat() -> bool:
-            if is_worth_it := holder in self._selection.passers:
-                rounds.append(log.checks)
-                log.checks = [each for each in log.checks if not each.test]
-            return is_worth_it
-
-        runner.on_repeat, runner.after_tests = repeat, self._note_subject
-        skips_before = self._guards.skips_raised
-        written = runner.run(suite, leaks)
-        checks = log.checks
-        if rounds:
-            checks = [each for each in rounds[0] if each.no_grad_set is None] + [x for x in checks if x.no_grad_set]
-        if has_skipped := self._guards.skips_raised > skips_before:
-            checks = checks + self._checks_behind_skips(suite, leaks, checks)
-        if unsure := self._collector.unsure_names(holder):  # a test may call such a method as its helper
-            called = {each.span for each in checks if each.test not in unsure}
-            checks = [each for each in checks if each.test not in unsure or each.span not in called]
-        if checks and not self._collector.test_names(holder):  # so no runner calls its `setUp`
-            checks = [each for each in checks if not each.no_grad_set or each.no_grad_set.form != "collection"]
-            checks = [replace(each, reach="skipped") for each in checks]
-        if checks or self._selection.is_op_test(suite):
-            span = holder.site.name_span if type(holder) is Class and holder.site else Span(self._module.path)
-            distinct = {id(same := self._checks.setdefault(each, each)): same for each in checks}
-            self.classes[holder] = OpClass(suite.name, span, _possible(distinct.values()), tuple(self._subjects))
-            if has_skipped and type(holder) is Class:
-                self._observer.accounts.cut_off(holder, sorted(self.classes[holder].op_types), log.reached)
-        return written
-
-    def _checks_behind_skips(self, suite: Suite, leaks: Writes, made: list[GradCheck]) -> list[GradCheck]:
-        """Run a suite again with its calls to `skipTest` lifted, to learn which checks they cut off."""
-        runner, log = self._observer.runner, self._observer.log
-        log.checks = []
-        runner.on_repeat, runner.after_tests = lambda: False, lambda test: None
-        with self._guards.skips_lifted():
-            runner.run(suite, leaks)
-        known = {(each.span, each.test) for each in made}
-        return [each for each in log.checks if each.reach == "cut off" and (each.span, each.test) not in known]
-
-    def _repeat_with_leaks(self, suites: list[Suite], written: list[Writes]) -> None:
-        """Run again each suite that might pass a set, until it has seen all that the others change for it."""
-        seen: list[Writes] = [{} for _ in suites]
-        for _ in range(MAX_ROUNDS if self._selection.passers else 0):
-            is_settled, shared = True, SharedWrites([each.holder for each in suites], written)
+        `writes` holds what each suite changes of the shared state, and grows with what the reruns change.
+        """
+        passers = self._selection.passers
+        if not passers:
+            return
+        leaks_seen: list[Writes] = [{} for _ in suites]
+        for _ in range(MAX_ROUNDS):
+            is_settled = True
+            shared_writes = SharedWrites([suite.holder for suite in suites], writes)
             for index, suite in enumerate(suites):
-                leaks = shared.visible_to(suite.holder, index) if suite.holder in self._selection.passers else {}
-                if leaks.keys() - seen[index].keys():
-                    seen[index] = leaks
-                    more = self._run(suite, leaks)
-                    more = {
-                        slot: each for slot, each in more.items() if slot not in leaks and slot not in written[index]
-                    }
-                    written[index] |= more
-                    is_settled = is_settled and not more
+                if suite.holder not in passers:
+                    continue
+                leaks = shared_writes.visible_to(suite.holder, index)
+                if leaks.keys() <= leaks_seen[index].keys():
+                    continue
+                leaks_seen[index] = leaks
+                for slot, write in self._run_suite(suite, leaks).items():
+                    if slot not in leaks and slot not in writes[index]:
+                        writes[index][slot] = write
+                        is_settled = False
             if is_settled:
                 break
 
-    def _note_subject(self, test: Instance) -> None:
-        vm = self._observer.vm
+    def _run_suite(self, suite: Suite, leaks: Writes) -> Writes:
+        """Run a suite with `leaks` unknown, store its facts, and return what it changes of the shared state."""
+        holder = suite.holder
+        self._ops_under_test = {}
+        skips_before = self._guards.skips_raised
+        checks, writes = self._run_rounds(suite, leaks)
+        has_skipped = self._guards.skips_raised > skips_before
+        if has_skipped:
+            checks = checks + self._checks_behind_skips(suite, leaks, checks)
+        if unsure_tests := self._collector.unsure_names(holder):
+            checks = _without_helper_runs(checks, unsure_tests)
+        if checks and not self._collector.test_names(holder):  # so no runner calls its `setUp`
+            checks = [replace(check, reach="skipped") for check in checks if not _passes_a_collection(check)]
+        if checks or self._selection.is_op_test(suite):
+            checks = _without_impossible_checks(self._intern(checks))
+            op_class = OpClass(suite.name, self._span_of(holder), tuple(checks), tuple(self._ops_under_test))
+            self.op_classes[holder] = op_class
+            if has_skipped and type(holder) is Class:
+                self._doubt_log.note_skipped_sets(holder, sorted(op_class.op_types), self._check_log.reached)
+        return writes
+
+    def _run_rounds(self, suite: Suite, leaks: Writes) -> tuple[list[GradCheck], Writes]:
+        """Run a suite's tests, again and again if they change what they share. Return their checks and their writes.
+
+        The checks that pass a set are taken from the last round, in which what the tests share is unknown. The others
+        are taken from the first round, which may have been in an earlier run of the suite.
+        """
+        log = self._check_log
+        log.checks = []
+        first_round = None
+        if suite.holder in self.op_classes:
+            first_round = list(self.op_classes[suite.holder].checks)
+
+        def start_another_round() -> bool:
+            nonlocal first_round
+            if suite.holder not in self._selection.passers:
+                return False
+            if first_round is None:
+                first_round = log.checks
+            log.checks = [check for check in log.checks if not check.test]
+            return True
+
+        self._runner.on_repeat = start_another_round
+        self._runner.after_tests = self._note_op_under_test
+        writes = self._runner.run(suite, leaks)
+        if first_round is None:
+            return log.checks, writes
+        without_set = [check for check in first_round if check.no_grad_set is None]
+        with_set = [check for check in log.checks if check.no_grad_set is not None]
+        return without_set + with_set, writes
+
+    def _checks_behind_skips(self, suite: Suite, leaks: Writes, reached_checks: list[GradCheck]) -> list[GradCheck]:
+        """Run a suite again with its calls to `skipTest` lifted, and return the checks that they cut off."""
+        log = self._check_log
+        log.checks = []
+        self._runner.on_repeat = lambda: False
+        self._runner.after_tests = lambda test: None
+        with self._guards.skips_lifted():
+            self._runner.run(suite, leaks)
+        reached = {(check.span, check.test) for check in reached_checks}
+        return [check for check in log.checks if check.reach == "cut off" and (check.span, check.test) not in reached]
+
+    def _note_op_under_test(self, test: Instance) -> None:
+        """Note the op and the inputs that `setUp` gave a test, if it made no check that would tell them."""
+        if not self._is_thorough or self._check_log.checks:
+            return
+        vm = self._vm
 
         def note() -> None:
-            if isinstance(op_type := vm.pick(optional_attribute(vm, test, "op_type")), str):
-                self._subjects[OpUnderTest(str(op_type), describe_inputs(vm, test))] = None
+            op_type = vm.pick(optional_attribute(vm, test, "op_type"))
+            if isinstance(op_type, str):
+                self._ops_under_test[OpUnderTest(str(op_type), describe_inputs(vm, test))] = None
 
-        if self._is_thorough and not self._observer.log.checks:
-            run_limited(vm, partial(vm.cases, note), lambda why: None)
+        run_limited(vm, partial(vm.cases, note), lambda why: None)
+
+    def _intern(self, checks: list[GradCheck]) -> list[GradCheck]:
+        """Return the distinct checks. Those that are equal across classes become one, which the rules judge once."""
+        distinct = {}
+        for check in checks:
+            interned = self._interned.setdefault(check, check)
+            distinct[id(interned)] = interned  # by identity, since hashing a check is slow
+        return list(distinct.values())
+
+    def _span_of(self, holder: Class | Module) -> Span:
+        if type(holder) is Class and holder.site:
+            return holder.site.name_span
+        return Span(self._module.path)
 
 
-def _possible(checks: Collection[GradCheck]) -> tuple[GradCheck, ...]:
-    """Where an undecidable `if` leaves out an input that a call checks, the test is not meant to get to that call."""
+def _passes_a_collection(check: GradCheck) -> bool:
+    return check.no_grad_set is not None and check.no_grad_set.form == "collection"
 
-    def lacks_an_input(check: GradCheck) -> bool:
-        return any(not each.present and each.name in (check.checked or ()) for each in check.inputs or ())
 
-    if not any(map(lacks_an_input, checks)):
-        return tuple(checks)
-    sound = {(check.span, check.op_type) for check in checks if not lacks_an_input(check)}
-    return tuple(each for each in checks if not ((each.span, each.op_type) in sound and lacks_an_input(each)))
+def _without_helper_runs(checks: list[GradCheck], unsure_tests: Collection[str]) -> list[GradCheck]:
+    """Drop the checks of a method that may not be a test, where a real test makes them by calling it as a helper."""
+    spans_of_real_tests = {check.span for check in checks if check.test not in unsure_tests}
+    return [check for check in checks if check.test not in unsure_tests or check.span not in spans_of_real_tests]
+
+
+def _without_impossible_checks(checks: list[GradCheck]) -> list[GradCheck]:
+    """Drop each check of an input that is absent, where the same call also runs with its inputs present.
+
+    Where an undecidable `if` leaves out an input that a call checks, the test is not meant to get to that call.
+    """
+    if not any(map(_checks_an_absent_input, checks)):
+        return checks
+    sound_calls = {(check.span, check.op_type) for check in checks if not _checks_an_absent_input(check)}
+    possible_checks = []
+    for check in checks:
+        if (check.span, check.op_type) not in sound_calls or not _checks_an_absent_input(check):
+            possible_checks.append(check)
+    return possible_checks
+
+
+def _checks_an_absent_input(check: GradCheck) -> bool:
+    if check.inputs is None or check.checked is None:
+        return False
+    return any(not op_input.present and op_input.name in check.checked for op_input in check.inputs)

@@ -1,85 +1,104 @@
-"""Facts that are read off the lowered code, because they hold whether or not it is reached."""
+"""Searches lowered code, for the facts that hold whether or not it is reached."""
 
 from __future__ import annotations
 
-import re
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterator, Sequence
 from functools import lru_cache
 from typing import NamedTuple
 
 from no_grad_lint.analysis.lowered import form
 from no_grad_lint.analysis.lowered.form import Body, Define, DefineClass, Placed, Site
 from no_grad_lint.analysis.triage.calls import text_might_pass_a_set
-from no_grad_lint.model.facts import IgnoreComment, Span
 from no_grad_lint.paddle.harness import CHECKS
-from no_grad_lint.source.text import COMMENT_OR_STRING, decode, split_lines
 
-_DIRECTIVE = re.compile(r"#\s*no-grad-lint\s*:\s*(?:ignore\s*\[([^\]]*)\]|[^#]*)")
+Enclosing = tuple[Site, ...]  # the classes and functions around a node, outermost first
 
 
-class Found(NamedTuple):
+class Occurrence(NamedTuple):
+    """A node in its file, with the definitions around it."""
+
     site: Site
-    within: tuple[Site, ...]  # the classes and functions around it, outermost first
-
-    @property
-    def owner(self) -> str:
-        return ".".join(node.name for _, node in self.within if isinstance(node, (Define, DefineClass)))
+    enclosing: Enclosing
 
 
 def nodes_of(
-    body: Body, is_wanted: Callable[[str], object], origin: Placed | None = None, within: tuple[Site, ...] = ()
-) -> Iterator[Found]:
-    """The nodes of a body and of those nested in it. As triage, text that is not wanted is not even parsed."""
+    body: Body, is_wanted: Callable[[str], object], origin: Placed | None = None, enclosing: Enclosing = ()
+) -> Iterator[Occurrence]:
+    """Yield the nodes of a body and of the bodies nested in it.
+
+    A body or a statement whose text `is_wanted` rejects is left out, and such a body is not even parsed. `origin` is
+    the place of the statements that have none of their own.
+    """
     if body.text is not None and not is_wanted(body.text):
         return
     for statement in body.statements:
-        place, root = (statement, statement.node) if type(statement) is Placed else (origin, statement)
-        assert place is not None
-        is_definition = isinstance(root, (Define, DefineClass))
-        around: dict[form.Node, tuple[Site, ...]] = {}  # a definition's decorators and defaults count as within it
-        for node in form.descend(root) if is_wanted(place.source.text) else [root] * is_definition:
-            yield Found(site := Site(place, node), around.get(node, within))
+        if type(statement) is Placed:
+            place, root = statement, statement.node
+        else:
+            assert origin is not None
+            place, root = origin, statement
+        if is_wanted(place.source.text):
+            nodes = form.descend(root)
+        elif isinstance(root, (Define, DefineClass)):  # its body has a text of its own, which may be wanted
+            nodes = (root,)
+        else:
+            continue
+        in_header: dict[form.Node, Enclosing] = {}  # a definition's decorators and defaults count as within it
+        for node in nodes:
+            site = Site(place, node)
+            yield Occurrence(site, in_header.get(node, enclosing))
             if isinstance(node, (Define, DefineClass)):
-                around |= dict.fromkeys(form.descend(node), (*within, site))
-                yield from nodes_of(node.body, is_wanted, place, (*within, site))
+                inner = (*enclosing, site)
+                in_header |= dict.fromkeys(form.descend(node), inner)
+                yield from nodes_of(node.body, is_wanted, place, inner)
+
+
+def innermost(kind: type[Define | DefineClass], enclosing: Enclosing) -> Site | None:
+    """Return the innermost of the enclosing functions, or of the enclosing classes."""
+    for site in reversed(enclosing):
+        if type(site.node) is kind:
+            return site
+    return None
+
+
+def unplaced(statement: form.Statement) -> form.Statement:
+    """Return a statement without the `Placed` that may wrap it."""
+    return statement.node if type(statement) is Placed else statement
 
 
 def is_check_call(node: form.Node) -> bool:
+    """Tell whether a node calls a method that is named like one of the harness's checks."""
     return type(node) is form.Call and node.name in CHECKS and type(node.callee) is form.Attribute
 
 
+def arguments_for(parameter: str, call: form.Call) -> Sequence[form.Expression]:
+    """Return the expressions that a call to a check gives for a parameter: none or one, in valid Python."""
+    by_keyword = [keyword.value for keyword in call.keywords if keyword.name == parameter]
+    position = CHECKS[call.name].index(parameter)
+    return by_keyword or call.args[position : position + 1]
+
+
 @lru_cache(maxsize=4096)
-def set_sites(body: Body, origin: Placed | None = None) -> tuple[Found, ...]:
-    """The calls that might pass a set, and the places at which a check is taken as a value."""
-    return tuple(_set_sites(body, origin))
-
-
-def _set_sites(body: Body, origin: Placed | None) -> Iterator[Found]:
+def possible_set_sites(body: Body, origin: Placed | None = None) -> tuple[Occurrence, ...]:
+    """Return the calls that might pass a set, and the places that take a check as a value or spell its name."""
+    occurrences = []
     callees = set()
-    for found in nodes_of(body, text_might_pass_a_set, origin):
-        match found.site.node:
+    for occurrence in nodes_of(body, text_might_pass_a_set, origin):
+        match occurrence.site.node:
             case form.Call(callee) as call:
                 callees.add(callee)
-                if is_check_call(call) and _might_fill(call):
-                    yield found
-            case form.Attribute(_, name) as node if name in CHECKS and node not in callees:
-                yield found
+                if is_check_call(call) and _might_pass_a_set(call):
+                    occurrences.append(occurrence)
+            case form.Attribute(_, name) as attribute if name in CHECKS and attribute not in callees:
+                occurrences.append(occurrence)
             case form.String(value) if value in CHECKS:
-                yield found
+                occurrences.append(occurrence)
+    return tuple(occurrences)
 
 
-def _might_fill(call: form.Call) -> bool:
-    position = len(CHECKS[call.name]) - 1
-    given = [each.value for each in call.keywords if each.name == "no_grad_set"] or call.args[position : position + 1]
-    is_none = bool(given) and type(given[0]) is form.Const and given[0].value is None
-    return (call.spreads or bool(given)) and not is_none
-
-
-def ignore_comments(path: str, data: bytes) -> Iterator[IgnoreComment]:
-    text = decode(path, data) if b"no-grad-lint" in data else ""
-    for token in re.finditer(COMMENT_OR_STRING.decode(), text):
-        for directive in _DIRECTIVE.finditer(token[0]) if token[0].startswith("#") else ():
-            lines = split_lines(text[: token.start() + directive.start()])
-            line, column = len(lines), len(lines[-1]) + 1
-            span = Span(path, line, column, line, column + len(directive[0].rstrip()))
-            yield IgnoreComment(span, tuple((directive[1] or "").replace(",", " ").split()))
+def _might_pass_a_set(call: form.Call) -> bool:
+    arguments = arguments_for("no_grad_set", call)
+    if not arguments:
+        return call.spreads
+    is_none = type(arguments[0]) is form.Const and arguments[0].value is None
+    return not is_none
