@@ -1,4 +1,7 @@
-"""State that tests share. Their order is not fixed, so what one of them writes is unknown to the others."""
+"""Handles state that leaks from one test to another.
+
+The order of tests is not fixed, so what one of them writes is unknown to the others.
+"""
 
 from __future__ import annotations
 
@@ -8,42 +11,58 @@ from no_grad_lint.analysis.interpreter.state import Writes, are_alike
 from no_grad_lint.analysis.interpreter.values import ABSENT, Cells, Class, Either, Unknown, may_be_absent
 
 
-def changes(writes: Writes, born_before: int) -> Writes:
-    """Those of the writes, now undone, that would change something older."""
-    return {
-        slot: (cells, new)
-        for slot, (cells, new) in writes.items()
-        if cells.born < born_before and (old := cells.data.get(slot[1], ABSENT)) is not new and not are_alike(old, new)
-    }
+def leaks_among(writes: Writes, born_before: int) -> Writes:
+    """Return the writes that change an object older than `born_before`. They must have been undone already."""
+    leaks: Writes = {}
+    for slot, (cells, new) in writes.items():
+        if cells.born < born_before:
+            old = cells.data.get(slot[1], ABSENT)
+            if old is not new and not are_alike(old, new):
+                leaks[slot] = cells, new
+    return leaks
 
 
-def leave_unknown(vm: Machine, writes: Writes) -> None:
-    for (_, key), (cells, new) in writes.items():
+def make_unknown(vm: Machine, leaks: Writes) -> None:
+    """Make unknown each cell that another test may or may not have written by the time that this one runs."""
+    for (_, key), (cells, new) in leaks.items():
         old = cells.data.get(key, ABSENT)
-        why = Unknown("state that tests share, and so on their order", old, new)
-        vm.write(cells, key, Either(why, why.another(), ABSENT) if may_be_absent(old) or may_be_absent(new) else why)
+        unknown = Unknown("state that tests share, and so on their order", old, new)
+        if may_be_absent(old) or may_be_absent(new):
+            vm.write(cells, key, Either(unknown, unknown.another(), ABSENT))
+        else:
+            vm.write(cells, key, unknown)
 
 
 class SharedWrites:
-    """What several suites have written, each known by its index."""
+    """The writes of several suites, arranged by which other suites can see them.
+
+    A suite is known by its index in `holders` and `written`.
+    """
 
     def __init__(self, holders: list[Cells], written: list[Writes]) -> None:
         self._written = written
-        self._by_class: dict[Cells | None, dict[int, Writes]] = {}  # None for all but the writer's own classes
-        for index, writes in enumerate(written):
+        # By the class written to, and then by the writer. None stands for all objects outside the writer's own MRO.
+        self._by_class: dict[Cells | None, dict[int, Writes]] = {}
+        for writer, writes in enumerate(written):
             for slot, (cells, value) in writes.items():
-                is_own = type(cells) is Class and cells in holders_of(holders[index])
-                writers = self._by_class.setdefault(cells if is_own else None, {})
-                writers.setdefault(index, {})[slot] = cells, value
+                is_in_writers_mro = type(cells) is Class and cells in holders_of(holders[writer])
+                target = cells if is_in_writers_mro else None
+                by_writer = self._by_class.setdefault(target, {})
+                by_writer.setdefault(writer, {})[slot] = cells, value
 
     def visible_to(self, holder: Cells, index: int) -> Writes:
-        """Those of the others. A class does not see on its bases what it sets on itself."""
-        own = {key for (_, key), (cells, _) in self._written[index].items() if cells is holder}
-        return {
-            slot: write
-            for target in (None, *(holder.mro if type(holder) is Class else self._by_class))
-            for writer, writes in self._by_class.get(target, {}).items()
-            if writer != index
-            for slot, write in writes.items()
-            if target is None or slot[1] not in own
-        }
+        """Return the writes of the other suites that a suite can see.
+
+        An attribute that a class sets on itself hides what others write under that name to its bases.
+        """
+        hidden = {key for (_, key), (cells, _) in self._written[index].items() if cells is holder}
+        classes = holder.mro if type(holder) is Class else self._by_class
+        visible: Writes = {}
+        for target in (None, *classes):
+            for writer, writes in self._by_class.get(target, {}).items():
+                if writer == index:
+                    continue
+                for slot, write in writes.items():
+                    if target is None or slot[1] not in hidden:
+                        visible[slot] = write
+        return visible

@@ -1,4 +1,4 @@
-"""`mock.patch`, in the forms that can reach a project's objects."""
+"""Models `mock.patch`, in the forms that can reach a project's objects."""
 
 from __future__ import annotations
 
@@ -28,123 +28,148 @@ from no_grad_lint.analysis.interpreter.values import (
     Value,
 )
 
-STARTED = "unittest.mock._patch._active_patches"
-Start = Callable[[], Action]  # applies a patch, and gives what takes it back
+ACTIVE_PATCHES = "unittest.mock._patch._active_patches"  # a list of the functions that `patch.stopall` calls
+ApplyPatch = Callable[[], Action]  # it returns the action that undoes the patch
 
 
-def _patcher(vm: Machine, start: Start, new: Value, made: Invocation, *, is_passed: bool = False) -> Instance:
-    """`is_passed` tells whether a decorated function gets `new` as an argument."""
-    active: list[Action] = []
+def _new_patcher(apply_patch: ApplyPatch, new: Value, patch_call: Invocation, *, passes_new: bool = False) -> Instance:
+    """Return the object that `patch` returns: a context manager and a decorator, with `start` and `stop`.
 
-    def begin(vm: Machine, call: Invocation) -> Value:
-        active.append(start())
-        if call.node is not None:  # not as a context manager
-            vm.apply(get_attribute(vm, vm.external(STARTED), "append"), Native(end, holds=made.values))
+    `passes_new` tells whether a decorated function gets `new` as an extra argument.
+    """
+    undo_actions: list[Action] = []
+
+    def start(vm: Machine, call: Invocation) -> Value:
+        undo_actions.append(apply_patch())
+        if call.node is not None:  # an explicit call, and not a `with` statement
+            register = get_attribute(vm, vm.external(ACTIVE_PATCHES), "append")
+            vm.apply(register, Native(stop, holds=patch_call.values))
         return new
 
-    def end(vm: Machine, call: Invocation) -> None:
-        if active:
-            active[-1]()
+    def stop(vm: Machine, call: Invocation) -> None:
+        if undo_actions:
+            undo_actions[-1]()
 
     def decorate(vm: Machine, decoration: Invocation) -> Value:
         target = vm.pick(decoration.get(1))
-
-        def run(vm: Machine, call: Invocation) -> Value:
-            outcome, stop = Cells({RESULT: None}), start()
-            arguments = call.with_args([*call.args, *[new] * is_passed])
-            run_finally(vm, lambda: vm.write(outcome, RESULT, vm.call(target, arguments)), stop)
-            return outcome.data[RESULT]
-
         if type(target) is Class:
-            return escape(vm, Unknown("`mock.patch` on a class"), target, *made.values)
-        return Native(run, is_method=True, holds=(target, decoration.get(0)))
+            return escape(vm, Unknown("`mock.patch` on a class"), target, *patch_call.values)
+
+        def run_patched(vm: Machine, call: Invocation) -> Value:
+            result = Cells({RESULT: None})
+            undo = apply_patch()
+            args = list(call.args)
+            if passes_new:
+                args.append(new)
+            patched_call = call.with_args(args)
+            run_finally(vm, lambda: vm.write(result, RESULT, vm.call(target, patched_call)), undo)
+            return result.data[RESULT]
+
+        return Native(run_patched, is_method=True, holds=(target, decoration.get(0)))
 
     methods: dict[str, Method] = {
-        "start": begin,
-        "stop": end,
-        "__enter__": begin,
-        "__exit__": end,
+        "start": start,
+        "stop": stop,
+        "__enter__": start,
+        "__exit__": stop,
         "__call__": decorate,
     }
-    cls = Class("patch", (), {name: Native(each, is_method=True) for name, each in methods.items()})
-    return Instance(cls, {"__patch__": Unknown("`mock.patch`", *made.values)})
+    cls = Class("patch", (), {name: Native(run, is_method=True) for name, run in methods.items()})
+    return Instance(cls, {"__patch__": Unknown("`mock.patch`", *patch_call.values)})
 
 
-def _named(vm: Machine, target: Value, call: Invocation) -> Value:
-    """What a dotted name in a string stands for."""
+def _resolve_target(vm: Machine, target: Value, call: Invocation) -> Value:
+    """Return the object to patch, which may be given as itself or as a dotted name in a string."""
+    if isinstance(target, Unknown):  # it may name anything in any module
+        return Unknown(target.reason, target, *vm.modules.values())
     if not isinstance(target, str) or call.scope is None:
-        return Unknown(target.reason, target, *vm.modules.values()) if isinstance(target, Unknown) else target
-    first, *rest = target.split(".")
-    registry = vm.external("sys.modules")
-    found = registry.data.get(first) if type(registry) is Dict else None
-    found = import_module(vm, first, call.scope.module.path) if found is None else found
-    for name in rest:
-        found = vm.expect(get_attribute(vm, found, name), name, AttributeError)
-    return found
+        return target
+    module_name, *attributes = target.split(".")
+    sys_modules = vm.external("sys.modules")
+    value = sys_modules.data.get(module_name) if type(sys_modules) is Dict else None
+    if value is None:
+        value = import_module(vm, module_name, call.scope.module.path)
+    for name in attributes:
+        value = vm.expect(get_attribute(vm, value, name), name, AttributeError)
+    return value
 
 
 def _patch_attribute(vm: Machine, owner: Value, name: Value, new: Value, call: Invocation) -> Value:
+    """Return a patcher that replaces an attribute of `owner` with `new`, or with a mock if `new` is ABSENT."""
     if not isinstance(name, str):
         return Unknown("`mock.patch` with a name that is not known", owner, *call.values)
-    is_passed = new is ABSENT
-    new = Unknown("a mock", *call.keywords.values()) if is_passed else new
-    if type(owner) is External:
+    creates_mock = new is ABSENT
+    if creates_mock:
+        new = Unknown("a mock", *call.keywords.values())
+    if type(owner) is External:  # report it as a change, since the owner may be the whitelist
         vm.library.call(vm, External(f"{owner.path}.{name}.__setitem__"), call)
 
-    def start() -> Action:
+    def apply_patch() -> Action:
         old = owner.data.get(name, ABSENT) if isinstance(owner, Cells) else None
         set_attribute(vm, owner, name, new)
         return partial(set_attribute, vm, owner, name, old)
 
-    return _patcher(vm, start, new, call.with_args([owner, new], {}), is_passed=is_passed)
+    return _new_patcher(apply_patch, new, call.with_args([owner, new], {}), passes_new=creates_mock)
 
 
 def _patch(vm: Machine, call: Invocation) -> Value:
     target = vm.pick(call.get(0, "target"))
-    owner, _, name = target.rpartition(".") if isinstance(target, str) else (target, None, target)
-    return _patch_attribute(vm, _named(vm, owner, call), name, call.get(1, "new"), call)
+    name: Value
+    if isinstance(target, str):
+        owner_name, _, name = target.rpartition(".")
+        owner = _resolve_target(vm, owner_name, call)
+    else:  # so neither the owner nor the name is known
+        name = target
+        owner = _resolve_target(vm, target, call)
+    return _patch_attribute(vm, owner, name, call.get(1, "new"), call)
 
 
 def _patch_object(vm: Machine, call: Invocation) -> Value:
-    owner, name = vm.pick(call.get(0, "target")), vm.pick(call.get(1, "attribute"))
+    owner = vm.pick(call.get(0, "target"))
+    name = vm.pick(call.get(1, "attribute"))
     return _patch_attribute(vm, owner, name, call.get(2, "new"), call)
 
 
 def _patch_dict(vm: Machine, call: Invocation) -> Value:
-    mapping = _named(vm, vm.pick(call.get(0, "in_dict")), call)
-    if type(mapping) is not Dict or not call.keywords.keys().isdisjoint(("clear", "values")) or call.args[2:]:
+    mapping = _resolve_target(vm, vm.pick(call.get(0, "in_dict")), call)
+    has_unmodelled_arguments = "clear" in call.keywords or "values" in call.keywords or len(call.args) > 2
+    if type(mapping) is not Dict or has_unmodelled_arguments:
         return Unknown("`mock.patch.dict`", mapping, *call.values, is_tame=type(mapping) is External)
 
-    def start() -> Action:
-        before = shallow_copy(mapping).data
+    def apply_patch() -> Action:
+        original = shallow_copy(mapping).data
         vm.call(get_attribute(vm, mapping, "update"), call.with_args(call.args[1:]))
 
-        def stop() -> None:
-            for key in [*mapping.data, *before]:
-                vm.write(mapping, key, before.get(key, ABSENT))
+        def undo() -> None:
+            for key in [*mapping.data, *original]:
+                vm.write(mapping, key, original.get(key, ABSENT))
 
-        return stop
+        return undo
 
-    return _patcher(vm, start, mapping, call.with_args([mapping, *call.args]))
+    return _new_patcher(apply_patch, mapping, call.with_args([mapping, *call.args]))
 
 
 def _patch_multiple(vm: Machine, call: Invocation) -> Value:
-    return Unknown("`mock.patch.multiple`", _named(vm, vm.pick(call.get(0, "target")), call), *call.values)
-
-
-def monkeypatch(vm: Machine, call: Invocation) -> None:
-    """pytest's `setattr` and `delattr` may name their target as `patch` does."""
-    if isinstance(target := vm.narrow(call.get(0, "target")), str):
-        escape(vm, Unknown("`monkeypatch`"), _named(vm, target.rpartition(".")[0] or target, call))
+    owner = _resolve_target(vm, vm.pick(call.get(0, "target")), call)
+    return Unknown("`mock.patch.multiple`", owner, *call.values)
 
 
 def _stop_all(vm: Machine, call: Invocation) -> None:
-    started = vm.external(STARTED)
-    iterate(vm, vm.apply(vm.builtins["reversed"], started), vm.apply)
-    vm.apply(get_attribute(vm, started, "clear"))
+    active_patches = vm.external(ACTIVE_PATCHES)
+    latest_first = vm.apply(vm.builtins["reversed"], active_patches)
+    iterate(vm, latest_first, vm.apply)
+    vm.apply(get_attribute(vm, active_patches, "clear"))
 
 
-PATCHES: dict[str, Method] = {
+def escape_monkeypatch_target(vm: Machine, call: Invocation) -> None:
+    """Make unknown what pytest's `monkeypatch.setattr` or `delattr` changes, if it is named as `patch` names it."""
+    target = vm.narrow(call.get(0, "target"))
+    if isinstance(target, str):
+        owner_name = target.rpartition(".")[0] or target
+        escape(vm, Unknown("`monkeypatch`"), _resolve_target(vm, owner_name, call))
+
+
+PATCH_FUNCTIONS: dict[str, Method] = {
     "patch": _patch,
     "patch.dict": _patch_dict,
     "patch.multiple": _patch_multiple,

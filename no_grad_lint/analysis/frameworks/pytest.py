@@ -1,12 +1,13 @@
-"""`pytest`."""
+"""Models pytest's marks, fixtures and assertion helpers."""
 
 from __future__ import annotations
 
 from functools import partial
 
-from no_grad_lint.analysis.frameworks.guards import EXPECTED_TO_FAIL, Guards
-from no_grad_lint.analysis.frameworks.leaks import leave_unknown
-from no_grad_lint.analysis.frameworks.unittest import end_of_script, expecting, fail, skip
+from no_grad_lint.analysis.frameworks.guards import EXPECTED_TO_FAIL, SKIPPED, Guards
+from no_grad_lint.analysis.frameworks.leaks import make_unknown
+from no_grad_lint.analysis.frameworks.parameterized import unpack_row
+from no_grad_lint.analysis.frameworks.unittest import assert_raises, fail, run_main, skip
 from no_grad_lint.analysis.interpreter.containers import items_of
 from no_grad_lint.analysis.interpreter.escape import escape
 from no_grad_lint.analysis.interpreter.loops import iterate
@@ -25,76 +26,102 @@ from no_grad_lint.analysis.interpreter.values import (
 )
 
 _PARAM = Class("ParameterSet", (), {})
-_VERDICTS = {"skip": "is skipped", "skipif": "is skipped", "xfail": EXPECTED_TO_FAIL}
+_MARK_VERDICTS = {"skip": SKIPPED, "skipif": SKIPPED, "xfail": EXPECTED_TO_FAIL}
 
 
 class Fixtures:
-    """They are passed over before each test that may use them."""
+    """The fixtures declared so far.
+
+    They are not evaluated. The runner makes unknown all that they may touch, before each test that may use them.
+    """
 
     def __init__(self) -> None:
-        self.automatic: list[Value] = []
+        self.automatic: list[Value] = []  # those with `autouse`
         self.on_request: list[Value] = []
-        self.are_requested_by_mark = False
+        self.are_requested_by_mark = False  # `usefixtures` lets even a `TestCase` request one
 
     def declare(self, vm: Machine, options: Invocation) -> Value:
-        def decorate(vm: Machine, call: Invocation) -> Value:
-            is_automatic = options.get(None, "autouse", False) is not False
-            (self.automatic if is_automatic else self.on_request).extend((*call.args, *options.keywords.values()))
-            return Unknown("a fixture", *call.args)
+        """Model `pytest.fixture`, with or without parentheses."""
 
-        return decorate(vm, options) if options.args else Native(decorate)
+        def decorate(vm: Machine, decoration: Invocation) -> Value:
+            is_autouse = options.get(None, "autouse", False) is not False
+            fixtures = self.automatic if is_autouse else self.on_request
+            fixtures.extend(decoration.args)
+            fixtures.extend(options.keywords.values())
+            return Unknown("a fixture", *decoration.args)
+
+        if options.args:
+            return decorate(vm, options)
+        return Native(decorate)
 
 
 def pytest_model(name: str, guards: Guards, fixtures: Fixtures) -> Value:
-    """The value of `pytest.<name>`, or ABSENT."""
-    fixtures.are_requested_by_mark |= name == "mark.usefixtures"
+    """Return the model of `pytest.<name>`, or ABSENT."""
+    if name == "mark.usefixtures":
+        fixtures.are_requested_by_mark = True
     if name == "mark.parametrize":
-        return Native(lambda vm, call: Native(partial(_parametrize, call), holds=call.values))
+        return Native(lambda vm, options: Native(partial(_parametrize, options), holds=options.values))
     if name.startswith("mark."):
-        return Native(partial(_mark, _VERDICTS.get(name.removeprefix("mark."), ""), guards))
+        verdict = _MARK_VERDICTS.get(name.removeprefix("mark."), "")
+        return Native(partial(_mark, verdict, guards))
     functions: dict[str, Method] = {
         "fail": fail,
         "fixture": fixtures.declare,
-        "main": end_of_script,
-        "param": lambda vm, call: Instance(_PARAM, {**call.keywords, "values": tuple(call.args)}),
-        "raises": partial(expecting, leading=1),
+        "main": run_main,
+        "param": _param,
+        "raises": partial(assert_raises, callable_position=1),
         "skip": skip,
-        "warns": partial(expecting, leading=1, is_error=False),
+        "warns": partial(assert_raises, callable_position=1, is_warning=True),
         "xfail": skip,
     }
     return Native(functions[name]) if name in functions else ABSENT
 
 
+def _param(vm: Machine, call: Invocation) -> Instance:
+    return Instance(_PARAM, {**call.keywords, "values": tuple(call.args)})
+
+
 def _mark(verdict: str, guards: Guards, vm: Machine, call: Invocation) -> Value:
-    first = vm.pick(call.get(0, "condition", True))
-    if isinstance(first, (Class, Function, Native)):  # it is used without parentheses
-        return vm.call(guards.decorator(verdict, bool(verdict)), call)
-    is_code = isinstance(first, str) and "reason" in call.keywords
-    return guards.decorator(verdict, bool(verdict) and truth(vm, Unknown("a condition") if is_code else first), call)
+    """Model a call to `pytest.mark.<name>`. A mark with an empty `verdict` leaves the test as it is."""
+    argument = vm.pick(call.get(0, "condition", True))
+    if isinstance(argument, (Class, Function, Native)):  # the mark is used without parentheses
+        return vm.call(guards.decorator(verdict, condition=bool(verdict)), call)
+    condition: Value
+    if not verdict:
+        condition = False
+    elif isinstance(argument, str) and "reason" in call.keywords:  # pytest evaluates the string as code
+        condition = truth(vm, Unknown("a condition"))
+    else:
+        condition = truth(vm, argument)
+    return guards.decorator(verdict, condition, call)
 
 
 def _parametrize(options: Invocation, vm: Machine, decoration: Invocation) -> Value:
-    test, spelled = vm.pick(decoration.get(0)), vm.pick(options.get(0, "argnames"))
-    names = tuple(spelled.replace(",", " ").split()) if isinstance(spelled, str) else items_of(vm, spelled)
+    """Replace a test with one that calls it for each row of `pytest.mark.parametrize`."""
+    test = vm.pick(decoration.get(0))
+    argnames = vm.pick(options.get(0, "argnames"))
+    names = tuple(argnames.replace(",", " ").split()) if isinstance(argnames, str) else items_of(vm, argnames)
     if type(test) is Class or isinstance(names, Unknown) or "indirect" in options.keywords:
         return escape(vm, Unknown("`pytest.mark.parametrize`"), test, *options.values)
 
-    def run(vm: Machine, call: Invocation) -> Value:
-        def case(row: Value) -> None:
-            if type(row := vm.pick(row)) is Instance and row.cls is _PARAM:
+    def run_all_cases(vm: Machine, call: Invocation) -> Value:
+        def run_case(row: Value) -> None:
+            row = vm.pick(row)
+            if type(row) is Instance and row.cls is _PARAM:
                 if "marks" in row.data:
                     vm.assumed = {**vm.assumed, Unknown("the marks of a case"): True}
                 row = row.data["values"]
-            elif isinstance(spelled, str) and len(names) == 1:
+            elif isinstance(argnames, str) and len(names) == 1:
                 row = (row,)
-            items = items_of(vm, row)
-            values = [items.another() for _ in names] if isinstance(items, Unknown) else items
-            vm.call(test, call.with_args(call.args, call.keywords | dict(zip(map(str, names), values, strict=False))))
+            values = unpack_row(vm, row, len(names))
+            parameters = dict(zip(map(str, names), values, strict=False))
+            vm.call(test, call.with_args(call.args, call.keywords | parameters))
 
-        def apart(row: Value) -> None:
-            """A case is a test of its own: what it leaves behind may or may not be there for the next."""
-            leave_unknown(vm, vm.isolated(partial(vm.cases, partial(case, row))))
+        def run_case_in_isolation(row: Value) -> None:
+            # A case is a test of its own, so what it leaves behind may or may not be there for the next.
+            writes = vm.isolated(partial(vm.cases, partial(run_case, row)))
+            make_unknown(vm, writes)
 
-        return iterate(vm, options.get(1, "argvalues"), apart)
+        return iterate(vm, options.get(1, "argvalues"), run_case_in_isolation)
 
-    return Native(run, is_method=True, holds=(test, *options.values))
+    return Native(run_all_cases, is_method=True, holds=(test, *options.values))

@@ -1,8 +1,9 @@
-"""numpy, as far as dtypes go: an array keeps its dtype and nothing else."""
+"""Models numpy as far as dtypes go: an array keeps its dtype and nothing else."""
 
 from __future__ import annotations
 
 from collections.abc import Callable
+from functools import partial
 from typing import final
 
 from no_grad_lint.analysis.interpreter.builtins import builtin_type_name
@@ -24,7 +25,7 @@ from no_grad_lint.analysis.interpreter.values import (
     parts_of,
 )
 
-_NAMES = [
+_DTYPE_NAMES = [
     "bool",
     "int8",
     "int16",
@@ -40,7 +41,8 @@ _NAMES = [
     "complex64",
     "complex128",
 ]
-_SPELLINGS = {name: name for name in _NAMES} | {
+# Each way to name a dtype, with its canonical name.
+_SPELLINGS = {name: name for name in _DTYPE_NAMES} | {
     "bool_": "bool",
     "complex": "complex128",
     "double": "float64",
@@ -52,8 +54,8 @@ _SPELLINGS = {name: name for name in _NAMES} | {
 }
 
 _RANDOM_FLOATS = ["normal", "rand", "randn", "random", "random_sample", "ranf", "standard_normal", "uniform"]
-# Functions that make an array: its default dtype, and the position of `dtype`.
-_MAKERS: dict[str, tuple[str | None, int | None]] = {
+# The functions that make a new array, each with its default dtype and the position of its `dtype` parameter.
+_CONSTRUCTORS: dict[str, tuple[str | None, int | None]] = {
     **{f"random.{name}": ("float64", None) for name in _RANDOM_FLOATS},
     **dict.fromkeys(("empty", "ones", "zeros"), ("float64", 1)),
     **dict.fromkeys(("eye", "linspace"), ("float64", None)),
@@ -62,8 +64,9 @@ _MAKERS: dict[str, tuple[str | None, int | None]] = {
     "random.randint": ("int64", 3),
     "random.random_integers": ("int64", None),
 }
-# Functions, and methods, whose result has the dtype of one argument: its position, and that of `dtype`.
-_KEEPERS: dict[str, tuple[int, int | None]] = {
+# The functions and methods whose result has the dtype of one argument, each with the position of that argument and
+# of its `dtype` parameter.
+_DTYPE_PRESERVING: dict[str, tuple[int, int | None]] = {
     **dict.fromkeys(("array", "asarray", "ascontiguousarray", "empty_like", "ones_like", "zeros_like"), (0, 1)),
     **dict.fromkeys(
         [
@@ -92,12 +95,13 @@ _KEEPERS: dict[str, tuple[int, int | None]] = {
     ),
     "full": (1, 2),
 }
-# Functions that keep a float dtype, if all the arrays that they get share it.
+# The functions that keep a float dtype, if all the arrays that they get share it.
 _ELEMENTWISE = frozenset(
     {"abs", "add", "clip", "cos", "divide", "dot", "exp", "log", "matmul", "maximum", "mean", "minimum", "multiply"}
     | {"negative", "power", "round", "sin", "sqrt", "square", "subtract", "tanh"}
 )
-_FAMILIES = {
+# numpy's abstract types, each with the prefixes of the names of its dtypes.
+_ABSTRACT_TYPES = {
     "numpy.complexfloating": ("complex",),
     "numpy.floating": ("float",),
     "numpy.integer": ("int", "uint"),
@@ -108,10 +112,11 @@ _COMPARISONS = ("<", "<=", ">", ">=")
 
 
 class DType(Constant):
-    """`np.float32`; or `np.dtype("float32")`, which also equals its name."""
+    """A scalar type such as `np.float32` or, if `is_instance`, an `np.dtype("float32")`, which also equals its name."""
 
-    def __init__(self, name: str, is_instance: bool = False) -> None:
-        self.name, self.is_instance = name, is_instance
+    def __init__(self, name: str, *, is_instance: bool = False) -> None:
+        self.name = name
+        self.is_instance = is_instance
 
     def __eq__(self, other: object) -> bool:
         if isinstance(other, DType):
@@ -122,10 +127,14 @@ class DType(Constant):
         return hash(self.name)
 
     def __repr__(self) -> str:
-        return self.name if self.is_instance else f"<class 'numpy.{self.name}'>"
+        if self.is_instance:
+            return self.name
+        return f"<class 'numpy.{self.name}'>"
 
     def attribute(self, name: str) -> Value:
-        return self.name if name in ("name", "__name__") else super().attribute(name)
+        if name in ("name", "__name__"):
+            return self.name
+        return super().attribute(name)
 
     def called(self) -> Array:
         return Array(self.name)
@@ -133,125 +142,184 @@ class DType(Constant):
 
 @final
 class Array(Unknown):
-    reason, is_tame, may_be_none = "the contents of an array", True, False
+    """A numpy array or scalar. `dtype` is the canonical name of its dtype, or None if that is not known."""
+
+    reason = "the contents of an array"
+    is_tame = True
+    may_be_none = False
 
     def __init__(self, dtype: str | None) -> None:
-        self.dtype, self.is_telling = dtype, dtype is not None and dtype[0] not in "fc"  # neither float nor complex
+        self.dtype = dtype
+        self.is_telling = dtype is not None and dtype[0] not in "fc"  # it is neither float nor complex
 
     def attribute(self, name: str) -> Value:
         if name == "dtype" and self.dtype:
             return DType(self.dtype, is_instance=True)
-        return Array(self.dtype) if name == "T" else Member(self, name)
+        if name == "T":
+            return Array(self.dtype)
+        return Member(self, name)
 
     def item(self) -> Array:
         return Array(self.dtype)
 
     def operate(self, symbol: str, other: Value) -> Array:
+        """Return the result of a binary operator, whose dtype is unknown wherever numpy might promote it."""
         if symbol in _COMPARISONS:
             return Array("bool")
         is_float = self.dtype is not None and self.dtype.startswith("float")
-        alike = type(other) is int or (type(other) is Array and other.dtype == self.dtype)
-        keeps = (is_float and type(other) is float) or (
-            alike and (is_float or (symbol != "/" and self.dtype != "bool"))
-        )
-        return Array(self.dtype if keeps else None)
+        if type(other) is int or (type(other) is Array and other.dtype == self.dtype):
+            keeps_dtype = is_float or (symbol != "/" and self.dtype != "bool")
+        else:
+            keeps_dtype = is_float and type(other) is float
+        return Array(self.dtype) if keeps_dtype else Array(None)
 
     def merged(self, other: Unknown) -> Array | None:
-        return Array(self.dtype) if type(other) is Array and other.dtype == self.dtype else None
+        if type(other) is Array and other.dtype == self.dtype:
+            return Array(self.dtype)
+        return None
 
 
 def dtype_named(spelling: Value) -> str | None:
+    """Return the canonical name of the dtype that a numpy type, a string or a built-in type stands for, if any."""
     if isinstance(spelling, DType):
         return spelling.name
-    return _SPELLINGS.get(spelling if isinstance(spelling, str) else builtin_type_name(spelling) or "")
+    if isinstance(spelling, str):
+        return _SPELLINGS.get(spelling)
+    type_name = builtin_type_name(spelling)
+    return _SPELLINGS.get(type_name) if type_name else None
 
 
-def dtype_of(vm: Machine, value: Value) -> str | None:
-    """The dtype that `np.array(value)` would have."""
+def numpy_model(name: str) -> Value:
+    """Return the model of `numpy.<name>`, or ABSENT."""
+    if name in _SPELLINGS:
+        return DType(_SPELLINGS[name])
+    if name in _CONSTRUCTORS:
+        return Native(partial(_construct, *_CONSTRUCTORS[name]), may_pick=False)
+    if name == "arange":
+        return Native(_arange)
+    if name in _DTYPE_PRESERVING:
+        return Native(partial(_preserve_dtype, *_DTYPE_PRESERVING[name]))
+    if name in _ELEMENTWISE:
+        return Native(partial(_promote, 0))
+    if name == "where":  # its first argument is the condition
+        return Native(partial(_promote, 1))
+    if name in _REDUCERS:
+        return Native(partial(_reduce, _REDUCERS[name]))
+    if name == "dtype":
+        return Native(_dtype)
+    if name == "issubdtype":
+        return Native(_issubdtype)
+    return ABSENT
+
+
+def call_array_method(vm: Machine, method: Member, call: Invocation) -> Value:
+    """Return the result of an array's method, or ABSENT. Whatever has `astype` is taken for an array."""
+    if method.name == "astype" or (method.name == "view" and (call.args or call.keywords)):
+        return _new_array(vm, call.get(0, "dtype", None), lambda: "float64")
+    if type(method.owner) is not Array:
+        return ABSENT
+    if method.name in _DTYPE_PRESERVING:
+        return Array(method.owner.dtype)
+    # A random generator passes for an `Array`, like the result of any numpy call that has no model.
+    random_function = f"random.{method.name}"
+    if random_function in _CONSTRUCTORS:
+        return vm.call(numpy_model(random_function), call)
+    return ABSENT
+
+
+def _dtype_of(vm: Machine, value: Value) -> str | None:
+    """Return the dtype that `np.array(value)` would have, or None if it is not known."""
     vm.tick()
     if type(value) is Array:
         return value.dtype
     if type(value) is Member and value.name == "shape":
         return "int64"
     if isinstance(value, (tuple, Collection, range)):
-        items = vm.cases(lambda: items_of(vm, value[:1] if type(value) is range else value))
+        sequence = value[:1] if type(value) is range else value
+        items = vm.cases(lambda: items_of(vm, sequence))
         if isinstance(items, tuple) and items:
-            found = {vm.agreed(item, lambda each: dtype_of(vm, each)) for item in items}
-            return found.pop() if len(found) == 1 else None
+            dtype_of_item = partial(_dtype_of, vm)
+            dtypes = {vm.agreed(item, dtype_of_item) for item in items}
+            return dtypes.pop() if len(dtypes) == 1 else None
     return _SCALAR_DTYPES.get(type(value))
 
 
-def _with_dtype(vm: Machine, given: Value, default: Callable[[], str | None]) -> Value:
-    if type(given) is not Either:
-        return Array(default() if given is None else dtype_named(given))
-    return vm.each(given, lambda each: _with_dtype(vm, each, default))
+def _new_array(vm: Machine, dtype_argument: Value, default_dtype: Callable[[], str | None]) -> Value:
+    """Return an array of the dtype that an argument names, or of `default_dtype()` where the argument is None."""
+    if type(dtype_argument) is Either:
+        return vm.each(dtype_argument, lambda alternative: _new_array(vm, alternative, default_dtype))
+    if dtype_argument is None:
+        return Array(default_dtype())
+    return Array(dtype_named(dtype_argument))
 
 
-def _keep(vm: Machine, call: Invocation, source: int, position: int | None) -> Value:
-    given, kept = call.get(position, "dtype", None), call.get(source)
-    if isinstance(kept, (tuple, Collection)) and any(type(each) is not List for each in objects_in(parts_of(kept))):
-        return Unknown("an array of objects", kept)
-    return vm.each(kept, lambda each: _with_dtype(vm, given, lambda: dtype_of(vm, each)))
+def _construct(default_dtype: str | None, dtype_position: int | None, vm: Machine, call: Invocation) -> Value:
+    """Model a function in `_CONSTRUCTORS`."""
+    return _new_array(vm, call.get(dtype_position, "dtype", None), lambda: default_dtype)
 
 
-def numpy_model(name: str) -> Value:
-    """The value of `numpy.<name>`, or ABSENT."""
-    if name in _SPELLINGS:
-        return DType(_SPELLINGS[name])
-    if name in _MAKERS:
-        default, position = _MAKERS[name]
-        return Native(
-            lambda vm, call: _with_dtype(vm, call.get(position, "dtype", None), lambda: default), may_pick=False
-        )
-    if name == "arange":
-        return Native(lambda vm, call: _keep(vm, call.with_args([tuple(call.args[:3])]), 0, None))
-    if name in _KEEPERS:
-        return Native(lambda vm, call: _keep(vm, call, *_KEEPERS[name]))
-    if name in _ELEMENTWISE or name == "where":
-        return Native(lambda vm, call: _promote(vm, call.with_args(call.args[name == "where" :])))
-    if name in _REDUCERS:
-        return Native(lambda vm, call: _reduce(vm, name, call))
-    return {"dtype": Native(_dtype), "issubdtype": Native(_is_sub_dtype)}.get(name, ABSENT)
+def _preserve_dtype(source_position: int, dtype_position: int | None, vm: Machine, call: Invocation) -> Value:
+    """Model a function in `_DTYPE_PRESERVING`."""
+    dtype_argument = call.get(dtype_position, "dtype", None)
+    source = call.get(source_position)
+    if isinstance(source, (tuple, Collection)) and any(type(part) is not List for part in objects_in(parts_of(source))):
+        return Unknown("an array of objects", source)
+    return vm.each(source, lambda alternative: _new_array(vm, dtype_argument, lambda: _dtype_of(vm, alternative)))
 
 
-def _promote(vm: Machine, call: Invocation) -> Array:
-    operands = [each for each in call.args if not isinstance(each, (int, float))]
-    found = {vm.agreed(each, lambda x: x.dtype if type(x) is Array else None) for each in operands}
-    dtype = found.pop() if len(found) == 1 and "dtype" not in call.keywords else None
-    return Array(dtype if dtype and dtype.startswith("float") else None)
+def _arange(vm: Machine, call: Invocation) -> Value:
+    """Model `np.arange`, whose result has the dtype that its start, stop and step share."""
+    bounds = tuple(call.args[:3])
+    return _preserve_dtype(0, None, vm, call.with_args([bounds]))
 
 
-def _reduce(vm: Machine, name: str, call: Invocation) -> Value:
-    """Over a plain list of numbers these often decide which inputs a test has."""
+def _promote(first_operand: int, vm: Machine, call: Invocation) -> Array:
+    """Model a function in `_ELEMENTWISE`, whose operands are its arguments from `first_operand` on."""
+    operands = [arg for arg in call.args[first_operand:] if not isinstance(arg, (int, float))]
+    dtypes = {vm.agreed(operand, _dtype_if_array) for operand in operands}
+    if len(dtypes) == 1 and "dtype" not in call.keywords:
+        dtype = dtypes.pop()
+        if dtype and dtype.startswith("float"):
+            return Array(dtype)
+    return Array(None)
+
+
+def _dtype_if_array(value: Value) -> str | None:
+    return value.dtype if type(value) is Array else None
+
+
+def _reduce(reducer: Callable[..., Value], vm: Machine, call: Invocation) -> Value:
+    """Model a function in `_REDUCERS`.
+
+    The result for a plain list of numbers is computed, because it often decides which inputs a test has.
+    """
     if len(call.args) == 1 and not call.keywords and isinstance(call.args[0], (tuple, Collection)):
-        result = compute(vm, _REDUCERS[name], call.args)
+        result = compute(vm, reducer, call.args)
         if type(result) in (int, float):
             return result
     return Array(None)
 
 
 def _dtype(vm: Machine, call: Invocation) -> Value:
+    """Model `np.dtype`."""
     name = dtype_named(vm.pick(call.get(0)))
-    return DType(name, is_instance=True) if name else _unknown_dtype(vm, call)
+    if name is None:
+        return _unknown_dtype(vm, call)
+    return DType(name, is_instance=True)
+
+
+def _issubdtype(vm: Machine, call: Invocation) -> Value:
+    """Model `np.issubdtype`."""
+    name = dtype_named(vm.pick(call.get(0)))
+    supertype = vm.pick(call.get(1))
+    prefixes = _ABSTRACT_TYPES.get(supertype.path) if type(supertype) is External else dtype_named(supertype)
+    if name is None or prefixes is None:
+        return _unknown_dtype(vm, call)
+    return name.startswith(prefixes)
 
 
 def _unknown_dtype(vm: Machine, call: Invocation) -> Unknown:
-    given = vm.pick(call.get(0))
-    return Unknown("a dtype that is not known", is_free=isinstance(given, Unknown) and given.is_free, is_tame=True)
-
-
-def _is_sub_dtype(vm: Machine, call: Invocation) -> Value:
-    name, kind = dtype_named(vm.pick(call.get(0))), vm.pick(call.get(1))
-    prefixes = _FAMILIES.get(kind.path) if type(kind) is External else dtype_named(kind)
-    return name.startswith(prefixes) if name and prefixes else _unknown_dtype(vm, call)
-
-
-def call_method(vm: Machine, method: Member, call: Invocation) -> Value:
-    """The result of an array method, or ABSENT. Whatever has `astype` is taken for an array."""
-    if method.name == "astype" or (method.name == "view" and (call.args or call.keywords)):
-        return _with_dtype(vm, call.get(0, "dtype", None), lambda: "float64")
-    if type(method.owner) is Array and method.name in _KEEPERS:
-        return Array(method.owner.dtype)
-    if type(method.owner) is Array and (maker := f"random.{method.name}") in _MAKERS:  # on numpy's random generator
-        return vm.call(numpy_model(maker), call)
-    return ABSENT
+    """Return an unknown result of a call about a dtype, which depends on the device if its first argument does."""
+    argument = vm.pick(call.get(0))
+    is_free = isinstance(argument, Unknown) and argument.is_free
+    return Unknown("a dtype that is not known", is_free=is_free, is_tame=True)

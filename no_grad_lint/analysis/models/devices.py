@@ -1,4 +1,7 @@
-"""The harness's helpers that choose a device. A project's own are evaluated; these stand in where it has none."""
+"""Models the harness's helpers that choose a device.
+
+A project's own helpers are evaluated, and these stand in where it has none.
+"""
 
 from __future__ import annotations
 
@@ -11,8 +14,8 @@ def _is_compiled_with(vm: Machine, feature: str) -> Value:
     return vm.apply(vm.external(f"paddle.is_compiled_with_{feature}"))
 
 
-def _by_device(vm: Machine, *, gpu: Value, custom: Value, cpu: Value) -> Value:
-    """Return one of the values, by the first of those devices that the machine has."""
+def _choose_by_device(vm: Machine, *, gpu: Value, custom: Value, cpu: Value) -> Value:
+    """Return `gpu` where the machine has a GPU, else `custom` where it has a custom device, else `cpu`."""
 
     def without_a_gpu() -> Value:
         return vm.branch(_is_compiled_with(vm, "custom_device"), lambda: custom, lambda: cpu)
@@ -21,12 +24,13 @@ def _by_device(vm: Machine, *, gpu: Value, custom: Value, cpu: Value) -> Value:
 
 
 def _get_device_place(vm: Machine, call: Invocation) -> Value:
-    return _by_device(vm, gpu=Place("gpu"), custom=Place("custom"), cpu=Place("cpu"))
+    return _choose_by_device(vm, gpu=Place("gpu"), custom=Place("custom"), cpu=Place("cpu"))
 
 
 def _get_places(vm: Machine, call: Invocation) -> Value:
     cpu = Place("cpu")
-    return List(_by_device(vm, gpu=(Place("gpu"),), custom=(cpu, Place("custom")), cpu=(cpu,)))
+    places = _choose_by_device(vm, gpu=(Place("gpu"),), custom=(cpu, Place("custom")), cpu=(cpu,))
+    return List(places)
 
 
 def in_default_environment(helper: Value) -> Native:

@@ -1,4 +1,4 @@
-"""Answers the evaluator's questions about the code that it does not evaluate."""
+"""Answers the interpreter's questions about the code that it does not evaluate."""
 
 from __future__ import annotations
 
@@ -6,7 +6,7 @@ from collections.abc import Collection
 from functools import partial
 from typing import Protocol
 
-from no_grad_lint.analysis.frameworks.mock import monkeypatch
+from no_grad_lint.analysis.frameworks.mock import escape_monkeypatch_target
 from no_grad_lint.analysis.frameworks.models import Frameworks
 from no_grad_lint.analysis.interpreter.escape import lend
 from no_grad_lint.analysis.interpreter.loading import Loaded, call_loaded
@@ -28,10 +28,10 @@ from no_grad_lint.analysis.interpreter.values import (
 from no_grad_lint.analysis.lowered import form
 from no_grad_lint.analysis.lowered.effects import Effects
 from no_grad_lint.analysis.lowered.flows import MUTATORS
-from no_grad_lint.analysis.models.api import Capability, Tensor, call_api, tensor_from
-from no_grad_lint.analysis.models.arrays import Array, call_method, numpy_model
+from no_grad_lint.analysis.models.api import Capability, Tensor, call_paddle, call_tensor_api
+from no_grad_lint.analysis.models.arrays import Array, call_array_method, numpy_model
 from no_grad_lint.analysis.models.devices import DEVICE_HELPERS, in_default_environment
-from no_grad_lint.analysis.models.op_test import HELPERS, Harness, machinery, marks_a_check
+from no_grad_lint.analysis.models.op_test import HARNESS_FUNCTIONS, Harness, harness_stub, names_a_check
 from no_grad_lint.analysis.models.xpu import xpu_model
 from no_grad_lint.model.naming import PytestNames
 from no_grad_lint.paddle import harness
@@ -40,25 +40,33 @@ from no_grad_lint.source.imports import is_library
 
 
 class Listener(Protocol):
+    """Receives the events of an evaluation from which facts are made."""
+
     def check(self, vm: Machine, method: str, call: Invocation) -> None:
-        """A call reaches the harness."""
+        """Note a call that reaches one of the harness's check methods."""
 
     def own_check(self, function: Function, vm: Machine, call: Invocation) -> Value:
-        """Make a call to a method that is only named like a check."""
+        """Make a call to a method that is only named like a check, and return its result."""
 
-    def external_call(self, vm: Machine, callee: External, call: Invocation) -> None: ...
+    def external_call(self, vm: Machine, callee: External, call: Invocation) -> None:
+        """Note a call into a module that is not evaluated, other than numpy and Paddle."""
 
     def loaded_call(self, callee: Loaded, call: Invocation) -> None:
-        """Code that was loaded by its path is called."""
+        """Note a call to code that was loaded by its path."""
 
-    def class_defined(self, cls: Class) -> None: ...
+    def class_defined(self, cls: Class) -> None:
+        """Note that a `class` statement has run."""
 
-    def passed_over(self, vm: Machine, code: Function | Native, why: Unknown) -> None: ...
+    def passed_over(self, vm: Machine, code: Function | Native, why: Unknown) -> None:
+        """Note that code may run where the interpreter does not follow it."""
 
-    def caught(self, exception: Value) -> None: ...
+    def caught(self, exception: Value) -> None:
+        """Note that the program goes on after an exception."""
 
 
 class PaddleLibrary:
+    """The interpreter's `Library` for one evaluation. It knows numpy, Paddle, the harness and the test frameworks."""
+
     def __init__(
         self,
         files: FileSystem,
@@ -67,114 +75,157 @@ class PaddleLibrary:
         pytest_names: PytestNames,
         observer: Listener,
     ) -> None:
-        self._files, self._observer = files, observer
-        self._harness_classes = {name.rpartition(".")[2] for name in harness_classes}
+        self._files = files
+        self._observer = observer
+        self._configured_harness_classes = {name.rpartition(".")[2] for name in harness_classes}
         self._whitelist_modules = whitelist_modules
         self._capabilities: dict[str, Capability] = {}
         self.frameworks = Frameworks(pytest_names)
         self.harness = Harness(self.frameworks.test_case, observer.check)
 
     def is_opaque(self, path: str) -> bool:
-        return harness.stem(path) in (*self._whitelist_modules, *harness.OPAQUE_MODULES)
+        """Tell whether a project's module is known by its name alone, and so is not evaluated."""
+        module_name = harness.stem(path)
+        return module_name in self._whitelist_modules or module_name in harness.OPAQUE_MODULES
+
+    def is_harness(self, path: str) -> bool:
+        """Tell whether a file is a module of the harness, such as `op_test.py`."""
+        return "op_test" in harness.stem(path) and harness.is_harness(path, self._files.read(path))
+
+    def imports_lazily(self, path: str) -> bool:
+        """Tell whether a module's imports can wait until they are used.
+
+        The harness's can, because most of them serve code that is not evaluated.
+        """
+        return self.is_harness(path)
+
+    def is_of_interest(self, effects: Effects) -> bool:
+        """Tell whether code with these effects may lead to a check, so that it is worth evaluating."""
+        return names_a_check(effects)
 
     def model(self, path: str) -> Value:
+        """Return the value that stands for a dotted name, or ABSENT if nothing is known of it."""
         module, _, name = path.rpartition(".")
-        package = path.partition(".")[0]
-        found: Value = ABSENT
+        parts = path.split(".")
+        package = parts[0]
         if package in ("numpy", "scipy"):
-            found = numpy_model(path.removeprefix("numpy."))
-            return External(path, is_tame=name != "shuffle") if found is ABSENT else found
-        if name in self._harness_classes:
+            model = numpy_model(path.removeprefix("numpy."))
+            if model is ABSENT:
+                return External(path, is_tame=name != "shuffle")  # only `shuffle` changes a list that it is given
+            return model
+        if name in self._configured_harness_classes:
             return self.harness.op_test
-        if any(each in self._whitelist_modules for each in path.split(".")):
+        if any(part in self._whitelist_modules for part in parts):
             return External(path, is_tame=True)
-        if "op_test" in module:
-            found = self._of_harness(name)
-        elif module.endswith(harness.XPU_FACTORY_MODULE):
-            found = xpu_model(name)
-        elif name == "signature_safe_contextmanager":
-            return standard_model("contextlib.contextmanager")
+        model = self._harness_model(module, name)
+        if model is not ABSENT:
+            return model
         is_paddle = package == "paddle" and is_library(path)
-        if found is ABSENT and (is_paddle or not harness.KNOWN_BY_NAME.isdisjoint(path.split("."))):
+        if is_paddle or not harness.KNOWN_BY_NAME.isdisjoint(parts):
             return External(path, is_free=True, is_tame=True)
-        return self.frameworks.model(path) if found is ABSENT else found
+        return self.frameworks.model(path)
 
-    def _of_harness(self, name: str) -> Value:
-        classes = {"OpTest": self.harness.op_test, "XPUOpTest": self.harness.xpu_op_test}
-        return classes.get(name) or HELPERS.get(name) or DEVICE_HELPERS.get(name, ABSENT)
+    def _harness_model(self, module: str, name: str) -> Value:
+        """Return the model of one of Paddle's utilities for tests, or ABSENT."""
+        if "op_test" in module:
+            return self._op_test_model(name)
+        if module.endswith(harness.XPU_FACTORY_MODULE):
+            return xpu_model(name)
+        if name == "signature_safe_contextmanager":
+            return standard_model("contextlib.contextmanager")
+        return ABSENT
+
+    def _op_test_model(self, name: str) -> Value:
+        """Return the model of `op_test.<name>`, or ABSENT."""
+        if name == "OpTest":
+            return self.harness.op_test
+        if name == "XPUOpTest":
+            return self.harness.xpu_op_test
+        if name in HARNESS_FUNCTIONS:
+            return HARNESS_FUNCTIONS[name]
+        return DEVICE_HELPERS.get(name, ABSENT)
 
     def call(self, vm: Machine, callee: Unknown, call: Invocation) -> Value:
-        if (
-            callee.is_free
-            and isinstance(call.node, (form.Define, form.DefineClass))
-            and callee.is_tame
-            and not callee.holds
-        ):
-            return call.get(0)  # Paddle's own leave what they decorate as it is
+        """Return the result of calling an unknown, or ABSENT to leave the call to the interpreter's default."""
+        is_from_paddle = callee.is_free and callee.is_tame and not callee.holds
+        if is_from_paddle and isinstance(call.node, (form.Define, form.DefineClass)):
+            return call.get(0)  # Paddle's decorators leave what they decorate as it is
         if type(callee) is Loaded:
             self._observer.loaded_call(callee, call)
             return call_loaded(vm, callee, call)
         if type(callee) is Member:
             return self._call_member(vm, callee, call)
         if type(callee) is Tensor:  # a layer
-            return tensor_from(vm, callee, callee.api, call)
+            return call_tensor_api(vm, callee, callee.api, call)
         if type(callee) is not External:
             return ABSENT
         path = callee.path
         if path.endswith(".astype"):  # on a constant of a module that is not evaluated
-            return call_method(vm, Member(callee, "astype"), call)
+            return call_array_method(vm, Member(callee, "astype"), call)
         if path.startswith("paddle.") and callee.is_tame:
-            return call_api(vm, callee, call, self._capabilities)
+            return call_paddle(vm, callee, call, self._capabilities)
         if path.startswith("numpy.") and callee.is_tame:
-            return lent if (lent := lend(vm, callee, *call.values)).holds else Array(None)
+            result = lend(vm, callee, *call.values)
+            return result if result.holds else Array(None)
         self._observer.external_call(vm, callee, call)
         return self.frameworks.call(vm, callee, call)
 
     def _call_member(self, vm: Machine, method: Member, call: Invocation) -> Value:
+        """Return the result of calling a method of an unknown object, or ABSENT."""
         owner = method.owner
-        if method.name in harness.CHECKS:  # on an object that is not known, so neither is its op
+        if method.name in harness.CHECKS:  # the object is not known, so neither is its op
             vm.call(self.harness.checks[method.name], call.with_args([owner, *call.args]))
         if method.name in ("setattr", "delattr"):
-            monkeypatch(vm, call)
+            escape_monkeypatch_target(vm, call)
         if type(owner) is Tensor and method.name != "astype" and method.name not in MUTATORS:
-            return tensor_from(vm, method, f"Tensor.{method.name}", call.with_args([owner, *call.args]))
-        return call_method(vm, method, call)
+            return call_tensor_api(vm, method, f"Tensor.{method.name}", call.with_args([owner, *call.args]))
+        return call_array_method(vm, method, call)
 
-    def is_of_interest(self, effects: Effects) -> bool:
-        return marks_a_check(effects)
+    def defined(self, vm: Machine, definition: Class | Module) -> None:
+        """Put models in place of the harness's own code in a module or a class that has just been evaluated."""
+        if isinstance(definition, Module):
+            self._module_defined(definition)
+        else:
+            self._class_defined(vm, definition)
 
-    def defined(self, vm: Machine, made: Class | Module) -> None:
-        if type(made) is Module:
-            if self.is_harness(made.path):
-                for name in (*harness.CLASSES, *HELPERS):
-                    if name in HELPERS or name not in made.data:
-                        made.data[name] = self._of_harness(name)
-                for name in DEVICE_HELPERS.keys() & made.data.keys():
-                    made.data[name] = in_default_environment(made.data[name])
-                for name in DEVICE_HELPERS.keys() - made.data.keys() - made.deferred.keys():
-                    made.data[name] = DEVICE_HELPERS[name]
-            elif made.name == harness.TESTSUITE_MODULE:
-                made.data |= {name: machinery(name, False) for name in harness.TESTSUITE_FUNCTIONS if name in made.data}
-            return
-        assert type(made) is Class
-        is_by_name = made.name in harness.CLASSES and vm.running is not None and self.is_harness(vm.running.path)
-        if is_by_name or made.name in self._harness_classes:
-            self.harness.adopt(made)
-        elif not self.harness.is_op_test(made):
-            for name in harness.CHECKS.keys() & made.data.keys():
-                if type(own := made.data[name]) is Function:
-                    made.data[name] = Native(partial(self._observer.own_check, own), is_method=True, holds=(own,))
-        for base in made.bases:
+    def _module_defined(self, module: Module) -> None:
+        if self.is_harness(module.path):
+            self._install_harness_models(module)
+        elif module.name == harness.TESTSUITE_MODULE:
+            for name in harness.TESTSUITE_FUNCTIONS:
+                if name in module.data:
+                    module.data[name] = harness_stub(name, is_method=False)
+
+    def _install_harness_models(self, module: Module) -> None:
+        """Replace the functions of a harness module that have models, and add stand-ins for what it lacks."""
+        variables = module.data
+        for name in harness.CLASSES:
+            if name not in variables:
+                variables[name] = self._op_test_model(name)
+        variables.update(HARNESS_FUNCTIONS)
+        for name, stand_in in DEVICE_HELPERS.items():
+            if name in variables:
+                variables[name] = in_default_environment(variables[name])
+            elif name not in module.deferred:
+                variables[name] = stand_in
+
+    def _class_defined(self, vm: Machine, cls: Class) -> None:
+        is_harness_class = cls.name in harness.CLASSES and vm.running is not None and self.is_harness(vm.running.path)
+        if is_harness_class or cls.name in self._configured_harness_classes:
+            self.harness.adopt(cls)
+        elif not self.harness.is_op_test(cls):
+            self._watch_methods_named_like_checks(cls)
+        for base in cls.bases:
             if is_unrecognized(base):
                 base.data |= self.harness.checks
-        self._observer.class_defined(made)
+        self._observer.class_defined(cls)
 
-    def is_harness(self, path: str) -> bool:
-        return "op_test" in harness.stem(path) and harness.is_harness(path, self._files.read(path))
-
-    def imports_lazily(self, path: str) -> bool:
-        """Most of what the harness imports serves code that is not evaluated."""
-        return self.is_harness(path)
+    def _watch_methods_named_like_checks(self, cls: Class) -> None:
+        """Route calls to a class's own `check_grad` and its like through the observer, as it may be a harness."""
+        for name in harness.CHECKS.keys() & cls.data.keys():
+            method = cls.data[name]
+            if type(method) is Function:
+                cls.data[name] = Native(partial(self._observer.own_check, method), is_method=True, holds=(method,))
 
     def passed_over(self, vm: Machine, code: Function | Native, why: Unknown) -> None:
         self._observer.passed_over(vm, code, why)
@@ -191,5 +242,5 @@ class PaddleLibrary:
 
 
 def is_unrecognized(cls: Class) -> bool:
-    """Whether it stands in for a project's base that was not found, which may well be an op test."""
+    """Tell whether a class stands in for a project's base class that was not found, and may well be an op test."""
     return cls.site is None and OPEN in cls.data and not is_library(cls.name) and cls.name != "BaseException"

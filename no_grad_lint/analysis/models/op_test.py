@@ -1,11 +1,11 @@
-"""The methods and helpers of the harness that are known by table, and stand-ins for where its source is missing."""
+"""Models `OpTest`, `XPUOpTest` and the functions of their module, whether or not their source is at hand."""
 
 from __future__ import annotations
 
 from collections.abc import Callable, Mapping
 from functools import lru_cache, partial
 
-from no_grad_lint.analysis.frameworks.unittest import method
+from no_grad_lint.analysis.frameworks.unittest import native_method
 from no_grad_lint.analysis.interpreter.attributes import get_attribute, set_attribute
 from no_grad_lint.analysis.interpreter.escape import lend
 from no_grad_lint.analysis.interpreter.loops import iterate
@@ -31,151 +31,221 @@ from no_grad_lint.analysis.lowered import form
 from no_grad_lint.analysis.lowered.effects import Effects, effects_of
 from no_grad_lint.analysis.models.api import Place
 from no_grad_lint.analysis.models.arrays import Array
-from no_grad_lint.analysis.models.precision import assign_dtypes, declared_halves, inferred_dtype, settle_dtype
+from no_grad_lint.analysis.models.precision import assign_dtypes, declared_half_precision, infer_dtype, settle_dtype
 from no_grad_lint.paddle import harness
 
-# Gets the name of the method, and the call with the test as its first argument.
+# It gets the name of the check method, and the call with the test as its first argument.
 CheckObserver = Callable[[Machine, str, Invocation], None]
 
 
 class Harness:
-    """Each evaluation has its own, as programs may patch its classes."""
+    """The harness's classes. Each evaluation has its own, as programs may patch them.
+
+    `op_test` and `xpu_op_test` stand in where the source is missing. A class that has source is adopted instead.
+    """
 
     def __init__(self, test_case: Class, observe: CheckObserver) -> None:
         self._observe = observe
-        self.checks = {name: method(partial(self._check, name)) for name in harness.CHECKS}
-        self.op_test = Class("OpTest", (test_case,), {**_STAND_IN, **_TABLE, **self.checks})
-        xpu_members = {"setUpClass": _set_up_class(harness.XPU_CLASS_DEFAULTS), **_XPU_TABLE}
+        self.checks = {name: native_method(partial(self._check, name)) for name in harness.CHECKS}
+        self.op_test = Class("OpTest", (test_case,), {**_STAND_IN_METHODS, **_MODELLED_METHODS, **self.checks})
+        xpu_members = {"setUpClass": _stand_in_set_up_class(harness.XPU_CLASS_DEFAULTS), **_MODELLED_XPU_METHODS}
         self.xpu_op_test = Class("XPUOpTest", (self.op_test,), xpu_members)
-        self.classes = {self.op_test}
+        self.classes = {self.op_test}  # an op test is a subclass of any of these
 
     def adopt(self, cls: Class) -> None:
-        """Put the table's methods in place of those that a class's source has."""
-        cls.data |= {**_TABLE, **self.checks, **(_XPU_TABLE if cls.name == "XPUOpTest" else {})}
+        """Make a class of the project a harness class, with models in place of the methods that have them."""
+        cls.data |= _MODELLED_METHODS
+        cls.data |= self.checks
+        if cls.name == "XPUOpTest":
+            cls.data |= _MODELLED_XPU_METHODS
         cls.is_library = True
         self.classes.add(cls)
-        match cls.data.get("setUpClass"):
-            case Descriptor(function=Function() as function) if _only_stores_into_its_class(function.code):
-                cls.data["setUpClass"] = Descriptor("classmethod", _once_for_all(function))
-        match cls.data.get("tearDownClass"):  # as a rule it only asserts, at some cost
-            case Descriptor(function=Function(code=code)) if not marks_a_check(effects_of(code.body.statements)):
-                del cls.data["tearDownClass"]
+        set_up = _decorated_function(cls, "setUpClass")
+        if set_up is not None and _sets_up_every_class_alike(set_up.code):
+            cls.data["setUpClass"] = Descriptor("classmethod", _memoize_set_up_class(set_up))
+        tear_down = _decorated_function(cls, "tearDownClass")
+        if tear_down is not None and not names_a_check(effects_of(tear_down.code.body.statements)):
+            del cls.data["tearDownClass"]  # as a rule it only asserts, and is costly to evaluate
 
     def is_op_test(self, cls: Class) -> bool:
         return not self.classes.isdisjoint(cls.mro)
 
     def _check(self, name: str, vm: Machine, call: Invocation) -> Value:
+        """Model the check method `name` by reporting the call, unless the real one would hand it to an override."""
         test = call.get(0)
-        override = get_attribute(vm, test, "check_grad_with_place") if name == "check_grad" else None
-        is_own = type(override) is Bound and override.function is self.checks["check_grad_with_place"]
-        if override is not None and type(test) is Instance and not is_own:
-            # As the real `check_grad` does.
-            given = [call.get(index, each, None) for index, each in enumerate(harness.CHECKS[name], 1)]
-            options = {key: value for key, value in call.keywords.items() if key not in harness.CHECKS[name]}
-
-            def forward(place: Value) -> None:
-                vm.call(override, call.with_args([place, *given, *call.args[len(given) + 1 :]], options))
-
-            iterate(vm, vm.apply(get_attribute(vm, test, "_get_places")), forward)
-        else:
+        override = None
+        if name == "check_grad":
+            with_place = get_attribute(vm, test, "check_grad_with_place")
+            is_modelled = type(with_place) is Bound and with_place.function is self.checks["check_grad_with_place"]
+            if type(test) is Instance and not is_modelled:
+                override = with_place
+        if override is None:
             self._observe(vm, name, call)
-        return None if name.startswith("check") else Unknown(f"the result of `{name}`", is_tame=True)
+        else:
+            _check_grad_on_each_place(vm, test, override, call)
+        if name.startswith("check"):
+            return None
+        return Unknown(f"the result of `{name}`", is_tame=True)
 
 
-def marks_a_check(effects: Effects) -> bool:
+def _check_grad_on_each_place(vm: Machine, test: Value, check_grad_with_place: Value, call: Invocation) -> None:
+    """Forward a call to `check_grad` to an override of `check_grad_with_place`, as the real `check_grad` does."""
+    parameters = harness.CHECKS["check_grad"]
+    args = [call.get(position, name, None) for position, name in enumerate(parameters, start=1)]
+    args += call.args[len(parameters) + 1 :]
+    options = {name: value for name, value in call.keywords.items() if name not in parameters}
+
+    def check_on(place: Value) -> None:
+        vm.call(check_grad_with_place, call.with_args([place, *args], options))
+
+    places = vm.apply(get_attribute(vm, test, "_get_places"))
+    iterate(vm, places, check_on)
+
+
+def names_a_check(effects: Effects) -> bool:
+    """Tell whether code has the name of a gradient check among its attributes, variables or strings."""
     return any(
-        not harness.CHECK_WORDS.isdisjoint(each) for each in (effects.attributes, effects.reads, effects.strings)
+        not harness.CHECK_WORDS.isdisjoint(words) for words in (effects.attributes, effects.reads, effects.strings)
     )
 
 
+def _decorated_function(cls: Class, name: str) -> Function | None:
+    """Return the function behind a class's own class method, or other descriptor, if it has one of that name."""
+    descriptor = cls.data.get(name)
+    if type(descriptor) is Descriptor and type(descriptor.function) is Function:
+        return descriptor.function
+    return None
+
+
 @lru_cache(maxsize=8)
-def _only_stores_into_its_class(code: form.Define) -> bool:
-    """Whether it gives every class the same: literals, and under private names what it needs for itself."""
-    nodes = [node for each in code.body.statements for node in form.descend(each)]
-    uses = sum(type(node) is form.Name and node.name in (*code.signature.positional, "super") for node in nodes)
-    for node in nodes:
-        match node:
-            case form.Assign([form.Attribute(form.Name(), name)], value):
-                uses -= name[0] == "_" or type(value) is form.Const or (type(value) is form.Display and not value.items)
-    return uses == 0
+def _sets_up_every_class_alike(set_up_class: form.Define) -> bool:
+    """Tell whether a `setUpClass` uses its class only to store literals, and private values that it needs itself."""
+    names_for_class = (*set_up_class.signature.positional, "super")
+    uses = 0
+    harmless_stores = 0
+    for statement in set_up_class.body.statements:
+        for node in form.descend(statement):
+            match node:
+                case form.Name() if node.name in names_for_class:
+                    uses += 1
+                case form.Assign([form.Attribute(form.Name(), attribute)], value):
+                    is_empty_display = type(value) is form.Display and not value.items
+                    if attribute.startswith("_") or type(value) is form.Const or is_empty_display:
+                        harmless_stores += 1
+    return uses == harmless_stores
 
 
-def _once_for_all(function: Function) -> Native:
-    """It runs for every class, so it is evaluated for one, and the others get copies."""
-    model = Class("", (), {})
+def _memoize_set_up_class(set_up_class: Function) -> Native:
+    """Return a `setUpClass` that evaluates the real one just once, and gives each class a copy of what that stored."""
+    template = Class("", (), {})
 
     def run(vm: Machine, call: Invocation) -> None:
-        if not model.data:
+        if not template.data:
             with vm.lastingly():
-                vm.apply(function, model)
-        for name, value in model.data.items():
-            set_attribute(
-                vm, call.get(0), name, shallow_copy(value) if isinstance(value, (Collection, Dict)) else value
-            )
+                vm.apply(set_up_class, template)
+        cls = call.get(0)
+        for name, value in template.data.items():
+            if isinstance(value, (Collection, Dict)):
+                value = shallow_copy(value)
+            set_attribute(vm, cls, name, value)
 
     return Native(run)
 
 
-def machinery(name: str, is_method: bool = True) -> Native:
-    def run(vm: Machine, call: Invocation) -> Value:
-        if name.startswith("check_output"):
-            settle_dtype(vm, call.get(0))
-        return lend(vm, Unknown(f"`{name}`, which is not evaluated", is_tame=True), *call.values[is_method:])
+def _stand_in_set_up_class(extra_defaults: Mapping[str, Value]) -> Descriptor:
+    """Return a `setUpClass` for a harness whose source is missing."""
 
-    return Native(run, is_method)
-
-
-def _set_up_class(more: Mapping[str, Value]) -> Descriptor:
     def run(vm: Machine, call: Invocation) -> None:
-        for name, value in {**harness.CLASS_DEFAULTS, **more, "outputs": Dict()}.items():
-            set_attribute(vm, call.get(0), name, value)
+        cls = call.get(0)
+        defaults = {**harness.CLASS_DEFAULTS, **extra_defaults, "outputs": Dict()}
+        for name, value in defaults.items():
+            set_attribute(vm, cls, name, value)
 
     return Descriptor("classmethod", Native(run))
 
 
-def _infer_dtypes(vm: Machine, call: Invocation) -> None:
-    assign_dtypes(vm, call.get(0), inferred_dtype(vm, call.get(1)), inferred_dtype(vm, call.get(2)))
+def harness_stub(name: str, *, is_method: bool) -> Native:
+    """Return a stub for a function with which the harness runs an op, and which changes no container it is given."""
+    settles_dtype = name.startswith("check_output")
+    first_lent = 1 if is_method else 0  # a method leaves the test itself as it is
+
+    def run(vm: Machine, call: Invocation) -> Value:
+        if settles_dtype:
+            settle_dtype(vm, call.get(0))
+        return lend(vm, Unknown(f"`{name}`, which is not evaluated", is_tame=True), *call.values[first_lent:])
+
+    return Native(run, is_method=is_method)
 
 
-def _try_call_once(vm: Machine, call: Invocation) -> None:
-    def first_time() -> None:
-        set_attribute(vm, call.get(0), "call_once", True)
-        set_attribute(vm, call.get(0), "dtype", call.get(1, "data_type"))
-
-    called = vm.or_else(get_attribute(vm, call.get(0), "call_once"), lambda: False)
-    vm.branch(truth(vm, called), lambda: None, first_time)
+# The functions below model those of the harness that have the same names.
 
 
-def _places(vm: Machine, call: Invocation) -> List:
+def _check_grad_helper(vm: Machine, call: Invocation) -> None:
+    settle_dtype(vm, call.get(0))
+
+
+def _get_places(vm: Machine, call: Invocation) -> List:
     return List((Place("cpu"), Place("gpu")))
 
 
-def _skip_check_grad(vm: Machine, call: Invocation) -> Value:
-    set_attribute(vm, call.get(0), "no_need_check_grad", True)
-    return call.get(0, default=None)
+def _infer_dtype_from_inputs_outputs(vm: Machine, call: Invocation) -> None:
+    input_dtype = infer_dtype(vm, call.get(1))
+    output_dtype = infer_dtype(vm, call.get(2))
+    assign_dtypes(vm, call.get(0), input_dtype, output_dtype)
 
 
-_TABLE: dict[str, Value] = {
-    **{name: machinery(name) for name in harness.OP_TEST_METHODS},
-    "_check_grad_helper": method(lambda vm, call: settle_dtype(vm, call.get(0))[0] and None),
-    "_get_places": method(_places),
-    "infer_dtype_from_inputs_outputs": method(_infer_dtypes),
-    "is_bfloat16_op": method(lambda vm, call: declared_halves(vm, call.get(0))[1]),
-    "is_float16_op": method(lambda vm, call: declared_halves(vm, call.get(0))[0]),
+def _is_float16_op(vm: Machine, call: Invocation) -> Value:
+    is_float16, _ = declared_half_precision(vm, call.get(0))
+    return is_float16
+
+
+def _is_bfloat16_op(vm: Machine, call: Invocation) -> Value:
+    _, is_bfloat16 = declared_half_precision(vm, call.get(0))
+    return is_bfloat16
+
+
+def _try_call_once(vm: Machine, call: Invocation) -> None:
+    test = call.get(0)
+
+    def set_dtype() -> None:
+        set_attribute(vm, test, "call_once", True)
+        set_attribute(vm, test, "dtype", call.get(1, "data_type"))
+
+    was_called = vm.or_else(get_attribute(vm, test, "call_once"), lambda: False)
+    vm.branch(truth(vm, was_called), lambda: None, set_dtype)
+
+
+def _skip_check_grad_ci(vm: Machine, call: Invocation) -> Native:
+    def decorate(vm: Machine, decoration: Invocation) -> Value:
+        set_attribute(vm, decoration.get(0), "no_need_check_grad", True)
+        return decoration.get(0, default=None)
+
+    return Native(decorate)
+
+
+# These replace the harness's methods even where its source is at hand.
+_MODELLED_METHODS: dict[str, Value] = {
+    **{name: harness_stub(name, is_method=True) for name in harness.OP_TEST_METHODS},
+    "_check_grad_helper": native_method(_check_grad_helper),
+    "_get_places": native_method(_get_places),
+    "infer_dtype_from_inputs_outputs": native_method(_infer_dtype_from_inputs_outputs),
+    "is_bfloat16_op": native_method(_is_bfloat16_op),
+    "is_float16_op": native_method(_is_float16_op),
 }
-XPU_PLACES = method(lambda vm, call: List((Place("xpu"),)))
-_XPU_TABLE: dict[str, Value] = {"_get_places": XPU_PLACES}
-_STAND_IN: dict[str, Value] = {
+XPU_PLACES = native_method(lambda vm, call: List((Place("xpu"),)))  # an XPU test is known by having this `_get_places`
+_MODELLED_XPU_METHODS: dict[str, Value] = {"_get_places": XPU_PLACES}
+# These are used only where the source is missing.
+_STAND_IN_METHODS: dict[str, Value] = {
     **dict.fromkeys(
         ("np_dtype_to_base_dtype", "np_dtype_to_fluid_dtype", "np_value_to_base_value"), Native(first_argument)
     ),
-    "setUpClass": _set_up_class({}),
-    "try_call_once": method(_try_call_once),
+    "setUpClass": _stand_in_set_up_class({}),
+    "try_call_once": native_method(_try_call_once),
 }
-# The functions of the harness's module.
-HELPERS: dict[str, Native] = {
-    **{name: machinery(name, is_method=False) for name in harness.OP_TEST_FUNCTIONS},
+# These replace the functions of the harness's module.
+HARNESS_FUNCTIONS: dict[str, Native] = {
+    **{name: harness_stub(name, is_method=False) for name in harness.OP_TEST_FUNCTIONS},
     "convert_float_to_uint16": Native(lambda vm, call: Array(harness.BFLOAT16)),
     "convert_uint16_to_float": Native(lambda vm, call: Array("float32")),
-    "skip_check_grad_ci": Native(lambda vm, call: Native(_skip_check_grad)),
+    "skip_check_grad_ci": Native(_skip_check_grad_ci),
 }

@@ -1,10 +1,10 @@
-"""XPU's test factory, `get_test_cover_info`."""
+"""Models `get_test_cover_info`, the module with which XPU's tests generate a class for each dtype."""
 
 from __future__ import annotations
 
 from functools import partial
 
-from no_grad_lint.analysis.frameworks.parameterized import add_subclass
+from no_grad_lint.analysis.frameworks.classes import add_subclass, merge_members
 from no_grad_lint.analysis.interpreter.attributes import get_attribute
 from no_grad_lint.analysis.interpreter.containers import update
 from no_grad_lint.analysis.interpreter.escape import escape, holders_of
@@ -26,49 +26,66 @@ from no_grad_lint.analysis.models.arrays import DType, dtype_named
 from no_grad_lint.paddle.harness import BFLOAT16
 
 
+def xpu_model(name: str) -> Value:
+    """Return the model of `get_test_cover_info.<name>`, or ABSENT."""
+    if name == "XPUOpTestWrapper":
+        return Class(name, (), {})
+    if name == "get_xpu_op_support_types":  # one unknown dtype stands for them all
+        return Native(lambda vm, call: List((_supported_dtype(),)))
+    if name == "create_test_class":
+        return Native(_create_test_class, is_reflective=True)
+    return ABSENT
+
+
 def _supported_dtype() -> Unknown:
     return Unknown("the dtypes that the device supports", is_free=True, is_tame=True)
 
 
 def _create_test_class(vm: Machine, call: Invocation) -> None:
     """Subclass each class nested in a wrapper, for a dtype that as a rule only the device knows."""
-    target, spelled = vm.pick(call.get(0, "func_globals")), vm.pick(call.get(2, "test_type"))
+    module_globals = vm.pick(call.get(0, "func_globals"))
+    test_type = vm.pick(call.get(2, "test_type"))
     wrapper = vm.apply(vm.pick(call.get(1, "test_class")))
     if type(wrapper) is not Instance:
         escape(vm, Unknown("the class given to `create_test_class`"), wrapper)
         return
-    dtype = BFLOAT16 if spelled == "bfloat16" else dtype_named(spelled)
-    suffix = f"_{spelled!s}" if dtype else ""
-    typed = {"in_type": DType(dtype) if dtype else _supported_dtype(), "in_type_str": spelled}
+    dtype = BFLOAT16 if test_type == "bfloat16" else dtype_named(test_type)
+    in_type: Value
+    if dtype:
+        in_type = DType(dtype)
+        suffix = f"_{test_type!s}"
+    else:
+        in_type = _supported_dtype()
+        suffix = ""
+    factory_attributes: dict[str, Value] = {
+        "in_type": in_type,
+        "in_type_str": test_type,
+        "op_type_need_check_grad": True,
+    }
 
-    def add(name: Value, attributes: Value, base: Value) -> None:
-        if type(base) is Class or (isinstance(base, Unknown) and base.holds):
-            update(vm, namespace := Dict(), attributes)
-            label = name if isinstance(name, str) else base.name if type(base) is Class else ""
-            add_subclass(vm, target, label + suffix, base, namespace.data | typed | _MARK, call)
+    def add_test_class(name: Value, attributes: Value, base: Value) -> None:
+        may_be_class = type(base) is Class or (isinstance(base, Unknown) and base.holds)
+        if not may_be_class:
+            return
+        namespace = Dict()
+        update(vm, namespace, attributes)
+        if not isinstance(name, str):
+            name = base.name if type(base) is Class else ""
+        add_subclass(vm, module_globals, name + suffix, base, namespace.data | factory_attributes, call)
 
-    def add_dynamic() -> Value:
-        made = vm.apply(get_attribute(vm, wrapper, "dynamic_create_class"))
+    def add_dynamic_classes() -> Value:
+        # The method returns a base class, and a list of pairs of a name and attributes.
+        base_and_rows = vm.apply(get_attribute(vm, wrapper, "dynamic_create_class"))
 
-        def one(row: Value) -> Value:
-            name, attributes, base = get_item(vm, row, 0), get_item(vm, row, 1), get_item(vm, made, 0)
-            return vm.cases(lambda: add(vm.pick(name), attributes, vm.pick(base)))
+        def add_row(row: Value) -> Value:
+            name = get_item(vm, row, 0)
+            attributes = get_item(vm, row, 1)
+            base = get_item(vm, base_and_rows, 0)
+            return vm.cases(lambda: add_test_class(vm.pick(name), attributes, vm.pick(base)))
 
-        return iterate(vm, get_item(vm, made, 1), one)
+        return iterate(vm, get_item(vm, base_and_rows, 1), add_row)
 
-    members = {key: value for holder in reversed(holders_of(wrapper)) for key, value in holder.data.items()}
-    for key, member in members.items():
-        vm.each(member, partial(add, key, ()))
+    for name, member in merge_members(holders_of(wrapper)).items():
+        vm.each(member, partial(add_test_class, name, ()))
     is_dynamic = vm.or_else(get_attribute(vm, wrapper, "use_dynamic_create_class"), lambda: False)
-    vm.branch(truth(vm, is_dynamic), add_dynamic, lambda: None)
-
-
-_MARK: dict[str, Value] = {"op_type_need_check_grad": True}
-
-
-def xpu_model(name: str) -> Value:
-    if name == "XPUOpTestWrapper":
-        return Class(name, (), {})
-    if name == "get_xpu_op_support_types":  # one stands for all
-        return Native(lambda vm, call: List((_supported_dtype(),)))
-    return Native(_create_test_class, is_reflective=True) if name == "create_test_class" else ABSENT
+    vm.branch(truth(vm, is_dynamic), add_dynamic_classes, lambda: None)
