@@ -1,1 +1,14 @@
-"""What the facts add up to."""
+"""Combines the facts of all files with the project's policy, to answer the questions that every command asks.
+
+The unit is a `Use`: one test class making one gradient check. `Evidence` holds the uses of a run and indexes them by
+call, by op and by folder (`uses`). A check *counts* unless an *obstacle*, such as a skip, keeps it from testing the
+kernel. The other modules each answer one question:
+
+- `strength`: how much is a check worth?
+- `elsewhere`: does another check cover an input that this one excludes?
+- `entries`: what do the tests say about a whitelist entry?
+- `spelling`: what did the author of `set("Filter")` mean?
+
+`findings` builds a rule's finding from uses. When two commands need the same answer, add one function here and call it
+from both, so that they cannot disagree.
+"""

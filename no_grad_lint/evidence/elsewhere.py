@@ -1,4 +1,4 @@
-"""The one answer to "is this input checked elsewhere?"."""
+"""Answers the question "is this input checked elsewhere?" for every command."""
 
 from __future__ import annotations
 
@@ -11,8 +11,8 @@ from no_grad_lint.model.facts import GradCheck, Input, Remark
 from no_grad_lint.project.policy import Policy
 
 
-class Fate(enum.Enum):
-    """What becomes of an excluded input's gradient, from the least to the most reassuring."""
+class GradientStatus(enum.Enum):
+    """Whether some check covers an input's gradient. The members run from the least to the most reassuring."""
 
     UNCHECKED = "not checked elsewhere"
     UNKNOWN = "not known to be checked elsewhere"
@@ -21,68 +21,107 @@ class Fate(enum.Enum):
 
     @property
     def is_harmless(self) -> bool:
-        return self in (Fate.CHECKED, Fate.NO_GRADIENT)
+        """Tell whether the input can be excluded without hiding a gradient."""
+        return self in (GradientStatus.CHECKED, GradientStatus.NO_GRADIENT)
 
 
-def worst(fates: Iterable[Fate]) -> Fate:
-    return min(fates, key=list(Fate).index)
+def worst_status(statuses: Iterable[GradientStatus]) -> GradientStatus:
+    """Return the least reassuring of the statuses."""
+    return min(statuses, key=list(GradientStatus).index)
 
 
 def how_to_check(names: str, obstacle: Remark | None) -> str:
-    return f"get a test of {names} to run: {obstacle.text}" if obstacle else f"add a test that checks {names}"
+    """Return advice on getting some inputs checked. `obstacle` is what keeps an existing check from counting."""
+    if obstacle:
+        return f"get a test of {names} to run: {obstacle.text}"
+    return f"add a test that checks {names}"
 
 
 class CheckGroup:
-    """The checks among which to look: a folder's, as one backend says nothing of another; for NG005, a class's."""
+    """The checks among which to look for one that covers an input.
 
-    def __init__(self, checks: Iterable[tuple[GradCheck, Remark | None]], unsure: Iterable[str | None] = ()) -> None:
-        """Each check comes with what keeps it from counting. The `unsure` ops may have more, not followed."""
-        self._pending, self._unsure = checks, unsure
+    A group is usually a folder's checks, since one backend's tests say nothing about another's. For NG005 it is a
+    class's checks.
+    """
 
-    @cached_property
-    def _checks(self) -> list[tuple[GradCheck, Remark | None]]:
-        """Most scopes are never asked, and working out what counts may take reading CMake's files."""
-        return list(self._pending)
+    def __init__(self, checks: Iterable[tuple[GradCheck, Remark | None]], incomplete_ops: Collection[str] = ()) -> None:
+        """Pair each check with its obstacle, or with None if it counts.
+
+        `incomplete_ops` are the ops that may have more checks, in code that the analysis did not follow.
+        """
+        self._lazy_checks = checks
+        self._incomplete_ops = incomplete_ops
 
     @classmethod
     def of_class(cls, checks: Iterable[GradCheck]) -> CheckGroup:
-        """CMake need not be asked, as it runs or drops a class's tests together."""
+        """Group one class's checks. CMake is not consulted, since it runs or drops a class's tests together."""
         return cls((check, check.setting.obstacle) for check in checks)
 
-    @cached_property
-    def _obstacles(self) -> dict[tuple[str | None, str | None], Remark | None]:
-        """For each op and variable compared, None if that counts. The variable is None where it is undetermined."""
-        found: dict[tuple[str | None, str | None], Remark | None] = {(op, None): None for op in self._unsure}
-        for check, obstacle in self._checks:
-            for variable in [None] if check.checked is None and not check.malformed else check.compared:
-                found[check.op_type, variable] = obstacle and found.get((check.op_type, variable), obstacle)
-        return found
+    def gradient_status(
+        self, policy: Policy, op_type: str | None, variable: str, arrays: Collection[Input], *, is_tested: bool = True
+    ) -> GradientStatus:
+        """Return whether these checks cover the gradient of one of an op's variables.
 
-    def stoppage(self, op_type: str | None) -> Remark | None:
-        """If the op has checks here and not one of them counts, return the commonest reason."""
-        reasons = self._reasons.get(op_type)
-        return reasons.most_common(1)[0][0] if reasons and None not in reasons else None
+        `arrays` are the values that tests give for the variable's input, and are empty if the variable is not known to
+        be an input. `is_tested` tells whether the op has any gradient check.
+        """
+        if self._is_compared(op_type, variable):
+            return GradientStatus.CHECKED
+        if not arrays:
+            return GradientStatus.UNKNOWN
+        if policy.has_gradient(op_type, *arrays, is_tested=is_tested) is False:
+            return GradientStatus.NO_GRADIENT
+        if self._is_compared(op_type, None):
+            return GradientStatus.UNKNOWN
+        return GradientStatus.UNCHECKED
 
-    @cached_property
-    def _reasons(self) -> dict[str | None, Counter[Remark | None]]:
-        found = defaultdict(Counter, {op_type: Counter[Remark | None]([None]) for op_type in self._unsure})
-        for check, obstacle in self._checks:
-            found[check.op_type][obstacle] += 1
-        return found
+    def variable_obstacle(self, op_type: str | None, variable: str) -> Remark | None:
+        """Return the obstacle of a check that would compare an unchecked variable, if there is such a check."""
+        return self._obstacle_by_variable.get((op_type, variable))
+
+    def op_obstacle(self, op_type: str | None) -> Remark | None:
+        """Return the commonest obstacle if the op has checks here and none of them counts."""
+        obstacles = self._obstacle_counts.get(op_type)
+        if not obstacles or None in obstacles:
+            return None
+        commonest, _ = obstacles.most_common(1)[0]
+        return commonest
 
     def _is_compared(self, op_type: str | None, variable: str | None) -> bool:
-        return self._obstacles.get((op_type, variable), False) is None
+        """Tell whether a check that counts compares the variable. None asks about undetermined variables."""
+        key = op_type, variable
+        return key in self._obstacle_by_variable and self._obstacle_by_variable[key] is None
 
-    def obstacle(self, op_type: str | None, variable: str) -> Remark | None:
-        """For an unchecked variable, why a check that would compare it does not count, if there is one."""
-        return self._obstacles.get((op_type, variable))
+    @cached_property
+    def _checks(self) -> list[tuple[GradCheck, Remark | None]]:
+        """Evaluate the checks on first use: most groups are never asked, and an obstacle may take reading CMake."""
+        return list(self._lazy_checks)
 
-    def fate(
-        self, policy: Policy, op_type: str | None, variable: str, arrays: Collection[Input], *, is_tested: bool = True
-    ) -> Fate:
-        """`arrays` are those that tests give for the variable's input; none if it is not known to be one."""
-        if self._is_compared(op_type, variable):
-            return Fate.CHECKED
-        if arrays and policy.has_gradient(op_type, *arrays, is_tested=is_tested) is False:
-            return Fate.NO_GRADIENT
-        return Fate.UNKNOWN if not arrays or self._is_compared(op_type, None) else Fate.UNCHECKED
+    @cached_property
+    def _obstacle_by_variable(self) -> dict[tuple[str | None, str | None], Remark | None]:
+        """Map each op and compared variable to None if a check of it counts, and otherwise to the first obstacle.
+
+        The variable is None for a check whose `inputs_to_check` is undetermined.
+        """
+        obstacles: dict[tuple[str | None, str | None], Remark | None] = {}
+        for op_type in self._incomplete_ops:
+            obstacles[op_type, None] = None
+        for check, obstacle in self._checks:
+            is_undetermined = check.checked is None and not check.malformed
+            variables = [None] if is_undetermined else check.compared
+            for variable in variables:
+                if obstacle is None:
+                    obstacles[check.op_type, variable] = None
+                else:
+                    obstacles.setdefault((check.op_type, variable), obstacle)
+        return obstacles
+
+    @cached_property
+    def _obstacle_counts(self) -> dict[str | None, Counter[Remark | None]]:
+        """Count each op's checks by their obstacle. None stands for the checks that count, or may."""
+        counts: defaultdict[str | None, Counter[Remark | None]] = defaultdict(Counter)
+        for op_type in self._incomplete_ops:
+            counts[op_type][None] = 1
+        for check, obstacle in self._checks:
+            counts[check.op_type][obstacle] += 1
+        return counts

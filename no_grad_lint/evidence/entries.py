@@ -1,4 +1,4 @@
-"""What the tests say about one whitelist entry, present or wished for."""
+"""Sums up what the tests say about one whitelist entry, whether it exists or is being asked for."""
 
 from __future__ import annotations
 
@@ -6,117 +6,179 @@ from collections import defaultdict
 from dataclasses import dataclass
 from typing import Literal
 
-from no_grad_lint.evidence.elsewhere import Fate, how_to_check, worst
-from no_grad_lint.evidence.uses import Evidence
+from no_grad_lint.evidence.elsewhere import GradientStatus, how_to_check, worst_status
+from no_grad_lint.evidence.uses import Evidence, Use
 from no_grad_lint.model.facts import Names, Remark, Span
 from no_grad_lint.model.wording import count, listing, quoted
 from no_grad_lint.paddle.harness import PERMANENT_LIST, TEMPORARY_LIST
 from no_grad_lint.project.config import Config
 from no_grad_lint.source.files import relative
 
-Status = Literal["not-run", "hides-gradient", "unused", "no-effect", "unknown", "non-differentiable", "complementary"]
+# `audit` lists entries in this order, the most urgent first.
+EntryStatus = Literal[
+    "not-run",  # an excluded input is unchecked, because none of the op's checks in that folder counts
+    "hides-gradient",  # an excluded input is unchecked, although other checks of the op count
+    "unused",  # no test passes a set
+    "no-effect",  # the sets exclude no input
+    "unknown",  # the analysis could not tell
+    "non-differentiable",  # no excluded input has a gradient
+    "complementary",  # another test checks each excluded input that has a gradient
+]
 
 
 @dataclass(frozen=True)
 class EntryEvidence:
-    """How an op's tests use `no_grad_set`. "Elsewhere" is any test of the op in the same folder."""
+    """How an op's tests use `no_grad_set`. An input is checked "elsewhere" if a test in the same folder checks it."""
 
-    calls: tuple[Span, ...]
+    calls: tuple[Span, ...]  # the calls that pass a set
     idle_calls: tuple[Span, ...]  # those that exclude no input
-    undetermined_calls: tuple[Span, ...]  # those whose names are not known; or, with no calls, that may be its own
-    tests: Names  # files
-    backends: Names  # folders
-    excluded: dict[str, Fate]  # each input, with the worst that becomes of it
-    where: dict[str, Names]  # for each of those, the folders in which it does
-    obstacle: Remark | None  # what keeps a check of an unchecked one from counting
-    stoppages: dict[str, Remark]  # by folder: why none of the op's checks counts there, where an input is unchecked
-    is_hiding: bool  # an input is unchecked in some other folder, in which checks of the op do count
+    undetermined_calls: tuple[Span, ...]  # those with unknown names; if there are no calls, those that may be the op's
+    tests: Names  # the files that make the calls
+    backends: Names  # the folders of those files
+    excluded: dict[str, GradientStatus]  # each excluded input, with its worst status in any folder
+    worst_folders: dict[str, Names]  # each excluded input, with the folders in which it has that status
+    input_obstacle: Remark | None  # what keeps a check of an unchecked input from counting
+    folder_obstacles: dict[str, Remark]  # for folders with an unchecked input, why none of the op's checks counts
+    hides_gradient: bool  # an input is unchecked in a folder in which some check of the op counts
 
     @property
-    def status(self) -> Status:
-        found = set(self.excluded.values())
-        if Fate.UNCHECKED in found:
-            return "hides-gradient" if self.is_hiding else "not-run"
-        if self.undetermined_calls or Fate.UNKNOWN in found:
+    def status(self) -> EntryStatus:
+        input_statuses = set(self.excluded.values())
+        if GradientStatus.UNCHECKED in input_statuses:
+            return "hides-gradient" if self.hides_gradient else "not-run"
+        if self.undetermined_calls or GradientStatus.UNKNOWN in input_statuses:
             return "unknown"
-        if not found:
-            return "no-effect" if self.calls else "unused"
-        return "complementary" if Fate.CHECKED in found else "non-differentiable"
+        if GradientStatus.CHECKED in input_statuses:
+            return "complementary"
+        if input_statuses:
+            return "non-differentiable"
+        if self.calls:
+            return "no-effect"
+        return "unused"
 
     @property
     def is_harmless(self) -> bool:
+        """Tell whether the tests exclude inputs, and are known to hide no gradient by it."""
         return self.status in ("complementary", "non-differentiable")
 
     def recommended_list(self, config: Config) -> str | None:
-        """None if the entry belongs on the temporary list, and that is closed."""
-        return PERMANENT_LIST if self.is_harmless else None if config.close_need_to_fix else TEMPORARY_LIST
-
-    def describe(self) -> str:
-        if not self.calls:
-            doubt = f", but {count(len(self.undetermined_calls), 'call')} may"
-            return "no test uses it" + (doubt if self.undetermined_calls else "")
-        uses = count(len(self.calls), "use")
-        if self.status == "not-run":
-            parts = [
-                f"none of its checks in {relative(folder)}/ counts: {why.text}"
-                for folder, why in self.stoppages.items()
-            ]
-        else:
-            parts = self._describe_fates() + ([self.obstacle.text] if self.obstacle else [])
-        if self.idle_calls:
-            parts.append(f"{len(self.idle_calls)} of {uses} exclude{'s' * (len(self.idle_calls) == 1)} nothing")
-        if self.undetermined_calls:
-            parts.append(f"the names in {len(self.undetermined_calls)} of {uses} cannot be determined")
-        return "; ".join(parts)
-
-    def _describe_fates(self) -> list[str]:
-        groups: defaultdict[str, list[str]] = defaultdict(list)
-        for fate in Fate:
-            for name in (name for name, each in self.excluded.items() if each is fate):
-                folders = listing((f"{relative(folder)}/" for folder in self.where[name]), most=4)
-                groups[fate.value + (f" in {folders}" if fate is not Fate.NO_GRADIENT else "")].append(name)
-        return [f"{quoted(names)} {'is' if len(names) == 1 else 'are'} {fate}" for fate, names in groups.items()]
+        """Return the list on which the entry belongs, or None if that is the temporary list and it is closed."""
+        if self.is_harmless:
+            return PERMANENT_LIST
+        if config.close_need_to_fix:
+            return None
+        return TEMPORARY_LIST
 
     @property
     def remedy(self) -> str | None:
-        """For the gradients that it hides, or that no running test checks."""
+        """Return advice on getting the unchecked inputs checked, or None if there are none."""
         if self.status == "not-run":
-            return f"get its tests to run: {next(iter(self.stoppages.values())).text}"
-        hidden = quoted(name for name, fate in self.excluded.items() if fate is Fate.UNCHECKED)
-        return how_to_check(hidden, self.obstacle) if hidden else None
+            obstacle = next(iter(self.folder_obstacles.values()))
+            return f"get its tests to run: {obstacle.text}"
+        unchecked = self._inputs_with(GradientStatus.UNCHECKED)
+        if not unchecked:
+            return None
+        return how_to_check(quoted(unchecked), self.input_obstacle)
+
+    def describe(self) -> str:
+        """Return the evidence in words, as clauses that semicolons separate."""
+        if not self.calls:
+            if self.undetermined_calls:
+                return f"no test uses it, but {count(len(self.undetermined_calls), 'call')} may"
+            return "no test uses it"
+
+        if self.status == "not-run":
+            clauses = [
+                f"none of its checks in {relative(folder)}/ counts: {obstacle.text}"
+                for folder, obstacle in self.folder_obstacles.items()
+            ]
+        else:
+            clauses = self._describe_inputs()
+            if self.input_obstacle:
+                clauses.append(self.input_obstacle.text)
+
+        all_uses = count(len(self.calls), "use")
+        if self.idle_calls:
+            verb = "excludes" if len(self.idle_calls) == 1 else "exclude"
+            clauses.append(f"{len(self.idle_calls)} of {all_uses} {verb} nothing")
+        if self.undetermined_calls:
+            clauses.append(f"the names in {len(self.undetermined_calls)} of {all_uses} cannot be determined")
+        return "; ".join(clauses)
+
+    def _describe_inputs(self) -> list[str]:
+        """Return a clause for each group of excluded inputs that have the same status in the same folders."""
+        inputs_by_phrase: defaultdict[str, list[str]] = defaultdict(list)
+        for status in GradientStatus:
+            for name in self._inputs_with(status):
+                phrase = status.value
+                if status is not GradientStatus.NO_GRADIENT:
+                    folders = (f"{relative(folder)}/" for folder in self.worst_folders[name])
+                    phrase += f" in {listing(folders, most=4)}"
+                inputs_by_phrase[phrase].append(name)
+
+        clauses = []
+        for phrase, names in inputs_by_phrase.items():
+            verb = "is" if len(names) == 1 else "are"
+            clauses.append(f"{quoted(names)} {verb} {phrase}")
+        return clauses
+
+    def _inputs_with(self, status: GradientStatus) -> list[str]:
+        return [name for name in self.excluded if self.excluded[name] is status]
 
 
 def entry_evidence(evidence: Evidence, op_type: str, whitelist: str | None = None) -> EntryEvidence:
-    """Among the tests that a whitelist, given by its path, governs; or among all."""
-    uses = [use for use in evidence.sets_by_op.get(op_type, ()) if use.policy.choice.is_tied]
-    uses = [use for use in uses if whitelist in (None, use.policy.whitelist.path)]
+    """Sum up an op's sets in the tests that the whitelist at a given path governs, or by default in all tests."""
+    uses = [use for use in evidence.set_uses_by_op.get(op_type, ()) if _is_governed_by(use, whitelist)]
     calls = {use.check.span for use in uses}
-    undetermined = {use.check.span for use in uses if not (use.check.names_are_known or use.check.malformed)}
-    folders: defaultdict[str, defaultdict[Fate, set[str]]] = defaultdict(lambda: defaultdict(set))
-    for use in uses:
-        for name in use.check.excluded:
-            folders[name][evidence.fate(use, name)].add(use.backend)
-    excluded = {name: worst(folders[name]) for name in sorted(folders)}
-    obstacles = (
-        evidence.surroundings.folders[folder].obstacle(op_type, name)
-        for name in excluded
-        for folder in sorted(folders[name].get(Fate.UNCHECKED, ()))
-    )
-    unchecked_in = sorted({folder for name in excluded for folder in folders[name].get(Fate.UNCHECKED, ())})
-    stoppages = {
-        folder: why for folder in unchecked_in if (why := evidence.surroundings.folders[folder].stoppage(op_type))
-    }
-    if not calls:
-        undetermined = {*evidence.unattributed, *evidence.possible_uses(op_type, whitelist)}
+    excluding_calls = {use.check.span for use in uses if use.check.excluded}
+    if calls:
+        undetermined_calls = {use.check.span for use in uses if not (use.check.names_are_known or use.check.malformed)}
+    else:
+        undetermined_calls = {*evidence.unattributed, *evidence.possible_uses(op_type, whitelist)}
+
+    excluded, worst_folders = _worst_statuses(evidence, uses)
+    unchecked_in = {name: worst_folders[name] for name in excluded if excluded[name] is GradientStatus.UNCHECKED}
+    unchecked_folders = {folder for folders in unchecked_in.values() for folder in folders}
+    folder_obstacles = {}
+    for folder in sorted(unchecked_folders):
+        if obstacle := evidence.surroundings.checks_by_folder[folder].op_obstacle(op_type):
+            folder_obstacles[folder] = obstacle
+
     return EntryEvidence(
         calls=tuple(sorted(calls)),
-        idle_calls=tuple(sorted(calls - undetermined - {use.check.span for use in uses if use.check.excluded})),
-        undetermined_calls=tuple(sorted(undetermined)),
+        idle_calls=tuple(sorted(calls - undetermined_calls - excluding_calls)),
+        undetermined_calls=tuple(sorted(undetermined_calls)),
         tests=tuple(sorted({use.file for use in uses})),
         backends=tuple(sorted({use.backend for use in uses})),
         excluded=excluded,
-        where={name: tuple(sorted(folders[name][fate])) for name, fate in excluded.items()},
-        obstacle=next(filter(None, obstacles), None),
-        stoppages=stoppages,
-        is_hiding=len(stoppages) < len(unchecked_in),
+        worst_folders=worst_folders,
+        input_obstacle=_first_input_obstacle(evidence, op_type, unchecked_in),
+        folder_obstacles=folder_obstacles,
+        hides_gradient=len(folder_obstacles) < len(unchecked_folders),
     )
+
+
+def _is_governed_by(use: Use, whitelist: str | None) -> bool:
+    """Tell whether a use is known to be judged by the whitelist at a path. None stands for any whitelist."""
+    return use.policy.choice.is_tied and whitelist in (None, use.policy.whitelist.path)
+
+
+def _worst_statuses(evidence: Evidence, uses: list[Use]) -> tuple[dict[str, GradientStatus], dict[str, Names]]:
+    """Return the worst status of each input that the uses exclude, and the folders in which it has that status."""
+    folders: defaultdict[str, defaultdict[GradientStatus, set[str]]] = defaultdict(lambda: defaultdict(set))
+    for use in uses:
+        for name in use.check.excluded:
+            status = evidence.gradient_status(use, name)
+            folders[name][status].add(use.backend)
+    statuses = {name: worst_status(folders[name]) for name in sorted(folders)}
+    worst_folders = {name: tuple(sorted(folders[name][status])) for name, status in statuses.items()}
+    return statuses, worst_folders
+
+
+def _first_input_obstacle(evidence: Evidence, op_type: str, unchecked_in: dict[str, Names]) -> Remark | None:
+    """Return the first obstacle to a check of an unchecked input, given the folders in which each is unchecked."""
+    for name, folders in unchecked_in.items():
+        for folder in folders:
+            if obstacle := evidence.surroundings.checks_by_folder[folder].variable_obstacle(op_type, name):
+                return obstacle
+    return None

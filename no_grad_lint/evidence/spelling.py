@@ -1,4 +1,7 @@
-"""What to do about `set("Filter")` and `("Filter")`. Every rule that fires on one, and `--fix`, says the same."""
+"""Decides what to advise for `set("Filter")` and `("Filter")`, which were meant as `{"Filter"}`.
+
+Every rule that fires on such a value asks here, and so does `--fix`, so that they all say the same.
+"""
 
 from __future__ import annotations
 
@@ -6,12 +9,14 @@ from collections.abc import Sequence
 from dataclasses import replace
 from typing import NamedTuple
 
-from no_grad_lint.evidence.elsewhere import CheckGroup, Fate
+from no_grad_lint.evidence.elsewhere import CheckGroup, GradientStatus
 from no_grad_lint.evidence.uses import Use
 from no_grad_lint.model.facts import GradCheck, NoGradSet
 
 
 class Correction(NamedTuple):
+    """The input that a miswritten set was meant to exclude."""
+
     word: str
     drawback: str | None  # what speaks against really excluding it
 
@@ -22,32 +27,54 @@ class Correction(NamedTuple):
         return f'write {{"{self.word}"}}'
 
 
-def correction(uses: Sequence[Use]) -> Correction | None:
-    """None unless the value is a word that was meant as a set of one input."""
-    value = uses[0].check.no_grad_set
-    word = value and value.word
-    meant = [use for use in uses if any(word in each.variables for each in use.check.inputs or ())]
-    if not word or not meant or any(use.check.shifted for use in uses):
+def word_of(check: GradCheck) -> str | None:
+    """Return the string that a check passes in place of a set, or that `set()` split into letters."""
+    if check.no_grad_set is None:
         return None
-    return Correction(word, next(filter(None, (_drawback(use, word) for use in meant)), None))
+    return check.no_grad_set.word
 
 
-def advice_or(uses: Sequence[Use], help: str) -> str:
-    found = correction(uses)
-    return found.advice if found else help
+def correction(uses: Sequence[Use]) -> Correction | None:
+    """Return the correction for the value that the uses pass, or None unless it is a word that names an input."""
+    word = word_of(uses[0].check)
+    if not word:
+        return None
+    uses_with_input = [use for use in uses if _has_variable(use.check, word)]
+    if not uses_with_input or any(use.check.shifted for use in uses):
+        return None
+    for use in uses_with_input:
+        if drawback := _drawback(use, word):
+            return Correction(word, drawback)
+    return Correction(word, drawback=None)
+
+
+def spelling_advice_or(uses: Sequence[Use], default: str) -> str:
+    """Return the advice for a miswritten set, or `default` if the uses pass none."""
+    if corrected := correction(uses):
+        return corrected.advice
+    return default
+
+
+def _has_variable(check: GradCheck, name: str) -> bool:
+    return any(name in op_input.variables for op_input in check.inputs or ())
 
 
 def _drawback(use: Use, word: str) -> str | None:
+    """Return the harm that excluding the input `word` would do, worded to follow "would", or None."""
     if word in (use.check.checked or ()):
         return "take it out of this very check"
     if use.check.malformed and not use.exemption:
         return "need a place on the whitelist"
-    siblings = CheckGroup.of_class(map(_as_meant, use.cls.checks))
-    if use.fate(word, siblings) is Fate.UNCHECKED and not use.check.setting.obstacle:
+    corrected_checks = CheckGroup.of_class(map(_with_corrected_set, use.cls.checks))
+    is_unchecked = use.gradient_status(word, corrected_checks) is GradientStatus.UNCHECKED
+    if is_unchecked and not use.check.setting.obstacle:
         return "hide a gradient that no test of the class checks"
     return None
 
 
-def _as_meant(check: GradCheck) -> GradCheck:
-    word = check.no_grad_set and check.no_grad_set.word
-    return replace(check, no_grad_set=NoGradSet("collection", (word,))) if word else check
+def _with_corrected_set(check: GradCheck) -> GradCheck:
+    """Return the check as it would be with its word written as a set of one name."""
+    word = word_of(check)
+    if not word:
+        return check
+    return replace(check, no_grad_set=NoGradSet("collection", (word,)))

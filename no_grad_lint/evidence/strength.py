@@ -1,4 +1,4 @@
-"""How much a gradient check is worth: whether it runs, on which devices, in which dtype, at which tolerance."""
+"""Works out how much a gradient check is worth: whether it runs, on which devices, in which dtype, how tightly."""
 
 from __future__ import annotations
 
@@ -13,80 +13,112 @@ from no_grad_lint.project.schedule import Slot
 
 LOOSE_TOLERANCE = 0.1
 
+# The harness overrules the tolerance that a test passes with these.
 _FLOAT64_TOLERANCE = 1e-7
 _XPU_HALF_TOLERANCE = 0.1
-_LEAST_TOLERANCE = {"float16": 0.001, "bfloat16": 0.01}
-_LEAST_BFLOAT16_ATOL = 0.01
-_BY_PRECISION = ("float64", "complex128", "float32", "complex64", None, "float16", "bfloat16")
-_DEVICE_WORDS = {"cpu": "the CPU", "gpu": "a GPU", "xpu": "an XPU", "custom": "a custom device"}
+_MIN_HALF_TOLERANCES = {"float16": 0.001, "bfloat16": 0.01}
+_MIN_BFLOAT16_ATOL = 0.01
+
+_DTYPES_BY_PRECISION = ("float64", "complex128", "float32", "complex64", None, "float16", "bfloat16")
+_DEVICE_PHRASES = {"cpu": "the CPU", "gpu": "a GPU", "xpu": "an XPU", "custom": "a custom device"}
 
 
 @dataclass(frozen=True, slots=True)
 class Strength:
-    """None stands for undetermined."""
+    """Where and how closely a check compares, once the harness and CMake have had their say.
+
+    A dtype or tolerance of None is undetermined.
+    """
 
     devices: Names
     dtype: str | None
-    tolerance: float | None  # the relative one in effect; where the dtype is undetermined, the one passed
-    atol: float | None = 0  # it counts only in bfloat16
-    conditions: tuple[Remark, ...] = ()  # what else, besides a device, it takes for the check to run
-    obstacle: Remark | None = None  # why it never counts
+    tolerance: float | None  # the relative tolerance in effect; if the dtype is undetermined, the one passed
+    atol: float | None = 0  # the absolute tolerance, which matters only in bfloat16
+    conditions: tuple[Remark, ...] = ()  # what it takes, besides a device, for the check to run
+    obstacle: Remark | None = None  # why the check never counts
 
     @property
     def counts(self) -> bool:
+        """Tell whether the check tests the kernel in some run."""
         return self.obstacle is None
 
     @property
     def always_runs(self) -> bool:
-        """It needs no accelerator, and nothing else."""
+        """Tell whether the check counts without an accelerator and without any other condition."""
         return self.counts and "cpu" in self.devices and not self.conditions
 
     @property
     def is_loose(self) -> bool:
-        return self.counts and (self.tolerance or 0) >= LOOSE_TOLERANCE
+        """Tell whether the check counts, but with a tolerance of `LOOSE_TOLERANCE` or more."""
+        return self.counts and self.tolerance is not None and self.tolerance >= LOOSE_TOLERANCE
 
 
 def strength(check: GradCheck, slot: Slot, policy: Policy) -> Strength:
-    """`slot` tells in which builds CMake runs the test class."""
+    """Return the strength of a check. `slot` tells in which builds CMake runs the test class."""
     setting = check.setting
-    devices, conditions = _where(setting, slot)
-    obstacle = setting.obstacle or (slot.limits[0] if slot.limits and not devices else None)
-    atol = setting.atol if setting.dtype == "bfloat16" else 0
-    if atol is not None and setting.dtype == "bfloat16":
-        atol = max(atol, _LEAST_BFLOAT16_ATOL)
-    return Strength(devices, setting.dtype, _tolerance(check, policy), atol, conditions, obstacle)
+    devices, conditions = _devices_and_conditions(setting, slot)
+    obstacle = setting.obstacle
+    if obstacle is None and slot.limits and not devices:
+        obstacle = slot.limits[0]
+    tolerance = _relative_tolerance(check, policy)
+    return Strength(devices, setting.dtype, tolerance, _absolute_tolerance(setting), conditions, obstacle)
 
 
-def _where(setting: Setting, slot: Slot) -> tuple[Names, tuple[Remark, ...]]:
-    devices = tuple(each for each in setting.devices if each in slot.builds or (each == "custom" and slot.builds))
-    if not devices and slot.builds and "cpu" in setting.devices:  # a build for an accelerator has a CPU too
+def _devices_and_conditions(setting: Setting, slot: Slot) -> tuple[Names, tuple[Remark, ...]]:
+    """Return the devices on which CMake lets a check run, and what else it takes for the check to run."""
+    builds = slot.builds
+    devices = tuple(device for device in setting.devices if device in builds or (device == "custom" and builds))
+    if not devices and builds and "cpu" in setting.devices:  # A build for an accelerator has a CPU too.
         return ("cpu",), setting.conditions + slot.limits
     return devices, setting.conditions + slot.conditions
 
 
-def _tolerance(check: GradCheck, policy: Policy) -> float | None:
+def _relative_tolerance(check: GradCheck, policy: Policy) -> float | None:
+    """Return the `max_relative_error` that the harness applies, or None if it is undetermined."""
     setting = check.setting
-    if setting.is_xpu and setting.dtype in _LEAST_TOLERANCE:
+    if setting.is_xpu and setting.dtype in _MIN_HALF_TOLERANCES:
         return _XPU_HALF_TOLERANCE
     if setting.dtype == "float64":
         if policy.loose_in_float64 is None:
             return None
         if check.op_type not in policy.loose_in_float64:
             return _FLOAT64_TOLERANCE
-    passed = setting.max_relative_error
-    return None if passed is None else max(passed, _LEAST_TOLERANCE.get(setting.dtype or "", 0))
+    if setting.max_relative_error is None:
+        return None
+    minimum = _MIN_HALF_TOLERANCES.get(setting.dtype or "", 0)
+    return max(setting.max_relative_error, minimum)
 
 
-def best(strengths: Iterable[Strength]) -> Strength | None:
-    """Of those that count, the one in the most precise dtype, then the tightest, then one that always runs."""
+def _absolute_tolerance(setting: Setting) -> float | None:
+    """Return the `atol` that the harness applies, or None if it is undetermined."""
+    if setting.dtype != "bfloat16":
+        return 0
+    if setting.atol is None:
+        return None
+    return max(setting.atol, _MIN_BFLOAT16_ATOL)
 
-    def rank(each: Strength) -> tuple[int, float, bool, str]:
-        precision = _BY_PRECISION.index(each.dtype) if each.dtype in _BY_PRECISION else len(_BY_PRECISION)
-        return precision, math.inf if each.tolerance is None else each.tolerance, not each.always_runs, repr(each)
 
-    return min((each for each in strengths if each.counts), key=rank, default=None)
+def strongest(strengths: Iterable[Strength]) -> Strength | None:
+    """Return the strongest of the checks that count, or None if none does.
+
+    The most precise dtype wins, then the tightest tolerance, then a check that always runs.
+    """
+    counting = (candidate for candidate in strengths if candidate.counts)
+    return min(counting, key=_weakness, default=None)
+
+
+def _weakness(candidate: Strength) -> tuple[int, float, bool, str]:
+    """Return a sort key that puts the strongest first. The `repr` breaks ties in the same way in every run."""
+    if candidate.dtype in _DTYPES_BY_PRECISION:
+        dtype_rank = _DTYPES_BY_PRECISION.index(candidate.dtype)
+    else:
+        dtype_rank = len(_DTYPES_BY_PRECISION)
+    tolerance = math.inf if candidate.tolerance is None else candidate.tolerance
+    return dtype_rank, tolerance, not candidate.always_runs, repr(candidate)
 
 
 def describe_devices(devices: Iterable[str], conjunction: str = "or") -> str:
-    found = set(devices)
-    return listing((words for device, words in _DEVICE_WORDS.items() if device in found), conjunction)
+    """Return the devices in words and in a fixed order, as in "the CPU or a GPU"."""
+    wanted = set(devices)
+    phrases = [phrase for device, phrase in _DEVICE_PHRASES.items() if device in wanted]
+    return listing(phrases, conjunction)

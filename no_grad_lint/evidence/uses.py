@@ -1,58 +1,61 @@
-"""The facts of a run, arranged for the rules: by call and op, each with the policy that applies."""
+"""Indexes the gradient checks of a run by call, op and folder, each with the policy that applies to it."""
 
 from __future__ import annotations
 
 import os
 from collections import defaultdict
-from collections.abc import Callable, Iterator, Mapping, Sequence
+from collections.abc import Callable, Iterator, Mapping
 from functools import cached_property
 from typing import NamedTuple
 
-from no_grad_lint.evidence.elsewhere import CheckGroup, Fate
+from no_grad_lint.evidence.elsewhere import CheckGroup, GradientStatus
 from no_grad_lint.evidence.strength import Strength, strength
-from no_grad_lint.model.facts import FileFacts, GradCheck, OpClass, PlainCall, Remark, Span
-from no_grad_lint.model.findings import Finding, RuleInfo, Severity
+from no_grad_lint.model.facts import FileFacts, GradCheck, OpClass, PlainCall, Span
 from no_grad_lint.project.policy import Policy
 from no_grad_lint.project.schedule import Slot
 
 
 class Use(NamedTuple):
-    """One class making one check."""
+    """One test class making one gradient check."""
 
-    file: str
+    file: str  # the test file that has the class; the call may lie in a base class's file
     policy: Policy
     cls: OpClass
     check: GradCheck
-    siblings: CheckGroup  # the class's checks
+    class_checks: CheckGroup  # shared by the file's classes that make the very same checks
 
     @property
     def backend(self) -> str:
-        """The test's folder."""
+        """Return the folder of the test file."""
         return os.path.dirname(self.file)
 
     @property
     def exemption(self) -> str | None:
+        """Return what allows the check a set, which is the name of a list or "bfloat16", or None."""
         return self.policy.exemption(self.check)
 
     @property
     def slot(self) -> Slot:
+        """Return the builds in which CMake runs the class."""
         return self.policy.schedule.class_slot(self.file, self.cls.name)
 
     @property
     def strength(self) -> Strength:
         return strength(self.check, self.slot, self.policy)
 
-    def fate(self, variable: str, scope: CheckGroup) -> Fate:
-        given = self.check.input_of(variable)
-        return scope.fate(self.policy, self.check.op_type, variable, [given] if given else [])
-
-
-def _call_of(use: Use) -> tuple[Span, str]:
-    return use.check.span, use.check.op_type or ""
+    def gradient_status(self, variable: str, checks: CheckGroup) -> GradientStatus:
+        """Return whether a group of checks covers the gradient of one of this check's variables."""
+        op_input = self.check.input_of(variable)
+        arrays = [op_input] if op_input else []
+        return checks.gradient_status(self.policy, self.check.op_type, variable, arrays)
 
 
 class Evidence:
-    """`surroundings` adds other tests of the same folders, which are not judged but may check an input."""
+    """The facts of the files under judgment, with indexes that are each built on first use.
+
+    `surroundings` is wider evidence that adds other tests of the same folders. Those tests are not judged, but they may
+    check an input that a judged test excludes.
+    """
 
     def __init__(
         self, facts: Mapping[str, FileFacts], policy: Callable[[str], Policy], surroundings: Evidence | None = None
@@ -63,145 +66,153 @@ class Evidence:
 
     @cached_property
     def uses(self) -> list[Use]:
-        """An abstract base, which has no op, leaves its calls to its subclasses."""
+        """Return every check of every class, except those that an abstract base leaves to its subclasses."""
         uses = []
         for path, facts in self.facts.items():
             policy = self.policy(path)
-            scopes: dict[tuple[int, ...], CheckGroup] = {}  # most classes make the very checks that another does
+            groups: dict[tuple[int, ...], CheckGroup] = {}  # Most classes make the very checks that another does.
             for cls in facts.classes:
-                key = tuple(map(id, cls.checks))
-                siblings = scopes.get(key) or scopes.setdefault(key, CheckGroup.of_class(cls.checks))
-                uses += [Use(path, policy, cls, check, siblings) for check in cls.checks]
-        abstract = {use.check.span for use in uses if use.check.op_unset}
-        if abstract:
-            inherited = abstract & {use.check.span for use in uses if not use.check.op_unset}
-            return [use for use in uses if not (use.check.op_unset and use.check.span in inherited)]
-        return uses
+                check_ids = tuple(map(id, cls.checks))
+                class_checks = groups.get(check_ids)
+                if class_checks is None:
+                    class_checks = groups[check_ids] = CheckGroup.of_class(cls.checks)
+                uses += [Use(path, policy, cls, check, class_checks) for check in cls.checks]
+        return _without_abstract_bases(uses)
 
     @cached_property
     def distinct_uses(self) -> list[Use]:
-        """One for all of a file's that differ in nothing but the class, unless CMake runs only some of those."""
+        """Return one use for each check of a file, or several where CMake runs its classes in different builds."""
         distinct = {}
         for use in self.uses:
-            is_limited = bool(use.policy.schedule.slot(use.file).limits)
-            distinct[use.file, id(use.check), use.slot if is_limited else None] = use
+            file_slot = use.policy.schedule.slot(use.file)
+            class_slot = use.slot if file_slot.limits else None
+            distinct[use.file, id(use.check), class_slot] = use
         return list(distinct.values())
 
     @cached_property
     def calls(self) -> list[list[Use]]:
-        """The uses that pass a set and that the rules judge, grouped by call and op."""
+        """Return the uses that pass a set and that the rules judge, grouped by call and op, in source order."""
         groups: defaultdict[tuple[Span, str], list[Use]] = defaultdict(list)
         for use in self.uses:
             if use.check.no_grad_set is not None and use.check.reach != "cut off":
-                groups[_call_of(use)].append(use)
+                groups[_call_and_op(use)].append(use)
         return [groups[key] for key in sorted(groups)]
 
     @cached_property
-    def sets_by_op(self) -> dict[str | None, list[Use]]:
-        """With those that `skipTest` cuts off, which need their whitelist entry again as soon as it goes."""
-        found: defaultdict[str | None, list[Use]] = defaultdict(list)
-        for use in self.uses:
-            if use.check.no_grad_set is not None:
-                found[use.check.op_type].append(use)
-        return dict(found)
+    def distinct_set_uses(self) -> list[Use]:
+        """Return the uses in `calls`, with only one of those that differ in nothing but the class."""
+        distinct = {}
+        for uses in self.calls:
+            for use in uses:
+                distinct[id(use.check), use.class_checks] = use
+        return list(distinct.values())
+
+    def calls_where(self, predicate: Callable[[Use], object]) -> Iterator[list[Use]]:
+        """Yield the uses of each call and op that satisfy a predicate, where there are any.
+
+        The predicate sees only `distinct_set_uses`, so its answer must not depend on the class's name or place.
+        """
+        satisfying = {(id(use.check), use.class_checks) for use in self.distinct_set_uses if predicate(use)}
+        if not satisfying:
+            return
+        for uses in self.calls:
+            selected = [use for use in uses if (id(use.check), use.class_checks) in satisfying]
+            if selected:
+                yield selected
 
     @cached_property
-    def folders(self) -> dict[str, CheckGroup]:
-        uses: dict[str, list[Use]] = {os.path.dirname(path): [] for path in self.facts}
+    def exempt_calls(self) -> list[list[Use]]:
+        """Return the groups of `calls` in which every use is well formed and is allowed its set."""
+        calls_not_exempt = self.calls_where(lambda use: use.check.malformed or not use.exemption)
+        keys_not_exempt = {_call_and_op(uses[0]) for uses in calls_not_exempt}
+        return [uses for uses in self.calls if _call_and_op(uses[0]) not in keys_not_exempt]
+
+    @property
+    def unclaimed_calls(self) -> Iterator[tuple[str, PlainCall]]:
+        """Yield the calls that might pass a set and that no test class accounts for, each after its file."""
+        claimed = {span for facts in self.facts.values() for span in facts.claimed}
+        judged = {uses[0].check.span for uses in self.calls}
+        for path, facts in self.facts.items():
+            for call in facts.plain_calls:
+                if call.span not in claimed and call.span not in judged:
+                    yield path, call
+
+    @cached_property
+    def set_uses_by_op(self) -> dict[str | None, list[Use]]:
+        """Return the uses that pass a set, by op.
+
+        Unlike `calls`, this has those that `skipTest` cuts off: they need their whitelist entry once the skip goes.
+        """
+        uses_by_op: defaultdict[str | None, list[Use]] = defaultdict(list)
+        for use in self.uses:
+            if use.check.no_grad_set is not None:
+                uses_by_op[use.check.op_type].append(use)
+        return dict(uses_by_op)
+
+    @cached_property
+    def checks_by_folder(self) -> dict[str, CheckGroup]:
+        uses_by_folder: dict[str, list[Use]] = {os.path.dirname(path): [] for path in self.facts}
         for use in self.distinct_uses:
-            uses[use.backend].append(use)
-        unsure: defaultdict[str, set[str]] = defaultdict(set)
+            uses_by_folder[use.backend].append(use)
+
+        incomplete_ops: defaultdict[str, set[str]] = defaultdict(set)  # by folder
         for path, facts in self.facts.items():
             if facts.lost_checks or facts.limits:
-                unsure[os.path.dirname(path)].update(*(cls.op_types for cls in facts.classes))
-        return {
-            folder: CheckGroup(((use.check, use.strength.obstacle) for use in each), unsure[folder])
-            for folder, each in uses.items()
-        }
+                incomplete_ops[os.path.dirname(path)].update(*(cls.op_types for cls in facts.classes))
 
-    def fate(self, use: Use, variable: str) -> Fate:
-        """Going by the tests of the same folder."""
-        return use.fate(variable, self.surroundings.folders[use.backend])
+        groups = {}
+        for folder, uses in uses_by_folder.items():
+            lazy_checks = ((use.check, use.strength.obstacle) for use in uses)
+            groups[folder] = CheckGroup(lazy_checks, incomplete_ops[folder])
+        return groups
+
+    def gradient_status(self, use: Use, variable: str) -> GradientStatus:
+        """Return whether the tests in a use's folder cover the gradient of one of its variables."""
+        return use.gradient_status(variable, self.surroundings.checks_by_folder[use.backend])
 
     @cached_property
     def unattributed(self) -> tuple[Span, ...]:
-        """The places at which a set may be passed for any op, or under any whitelist."""
-        spans = {use.check.span for use in self.sets_by_op.get(None, ())} | {call.span for _, call in self.strays}
+        """Return the places at which a set may be passed for any op, or under any whitelist."""
+        spans = {use.check.span for use in self.set_uses_by_op.get(None, ())}
+        spans.update(call.span for _, call in self.unclaimed_calls)
         for facts in self.facts.values():
             spans.update(doubt.span for doubt in facts.limits if doubt.op_type is None)
             spans.update(problem.span for problem in facts.unreadable)
-        spans.update(
-            use.check.span for uses in self.sets_by_op.values() for use in uses if not use.policy.choice.is_tied
-        )
+        for uses in self.set_uses_by_op.values():
+            spans.update(use.check.span for use in uses if not use.policy.choice.is_tied)
         return tuple(sorted(spans))
 
     def possible_uses(self, op_type: str, whitelist: str | None) -> set[Span]:
         """Return the places at which a set for this op may need its entry in a whitelist, though none is sure to."""
-        sharing = self._imported_under.get(whitelist, set())
-        uses = self.sets_by_op.get(op_type, ())
-        spans = {use.check.span for use in uses if whitelist in use.policy.choice.rivals or use.file in sharing}
-        doubts = (doubt for facts in self.facts.values() for doubt in (*facts.limits, *facts.skipped_sets))
-        return spans | {doubt.span for doubt in doubts if doubt.op_type == op_type}
+        imported_files = self._imports_by_whitelist.get(whitelist, set())
+        spans = set()
+        for use in self.set_uses_by_op.get(op_type, ()):
+            if whitelist in use.policy.choice.rivals or use.file in imported_files:
+                spans.add(use.check.span)
+        for facts in self.facts.values():
+            for doubt in (*facts.limits, *facts.skipped_sets):
+                if doubt.op_type == op_type:
+                    spans.add(doubt.span)
+        return spans
 
     @cached_property
-    def _imported_under(self) -> dict[str | None, set[str | None]]:
-        """By whitelist, the files that its tests import. A class that they import runs under their harness."""
-        found: defaultdict[str | None, set[str | None]] = defaultdict(set)
+    def _imports_by_whitelist(self) -> dict[str | None, set[str | None]]:
+        """Map each whitelist to the files that its tests import. A class that they import runs under their harness."""
+        imported_files: defaultdict[str | None, set[str | None]] = defaultdict(set)
         for path, facts in self.facts.items():
-            found[self.policy(path).whitelist.path].update(each.path for each in facts.imports)
-        return found
-
-    @property
-    def strays(self) -> Iterator[tuple[str, PlainCall]]:
-        """The calls that spell out a set and belong to no test class, each with its file."""
-        claimed = {span for facts in self.facts.values() for span in facts.claimed}
-        judged = {uses[0].check.span for uses in self.calls}
-        for path, facts in self.facts.items():
-            yield from (
-                (path, each) for each in facts.plain_calls if each.span not in claimed and each.span not in judged
-            )
-
-    @cached_property
-    def exempt_calls(self) -> list[list[Use]]:
-        others = {_call_of(uses[0]) for uses in self.calls_where(lambda use: use.check.malformed or not use.exemption)}
-        return [uses for uses in self.calls if _call_of(uses[0]) not in others]
-
-    @cached_property
-    def distinct_sets(self) -> list[Use]:
-        """Of the uses that pass a set, one for all that differ in nothing but the class."""
-        return list({(id(use.check), use.siblings): use for uses in self.calls for use in uses}.values())
-
-    def calls_where(self, test: Callable[[Use], object]) -> Iterator[list[Use]]:
-        """For each call and op, those of its uses that pass a test, if any. It sees only `distinct_sets`."""
-        passing = {(id(use.check), use.siblings) for use in self.distinct_sets if test(use)}
-        calls = self.calls if passing else ()
-        return filter(None, ([use for use in uses if (id(use.check), use.siblings) in passing] for uses in calls))
+            whitelist = self.policy(path).whitelist.path
+            imported_files[whitelist].update(imported.path for imported in facts.imports)
+        return imported_files
 
 
-def at_call(rule: RuleInfo, uses: Sequence[Use], message: str, help: str, severity: Severity | None = None) -> Finding:
-    """One finding for a call and an op, however many classes make the call."""
-    check = uses[0].check
-    related = []
-    if check.no_grad_set and check.no_grad_set.origin:
-        related.append(Remark(check.no_grad_set.origin, "the value comes from here"))
-    if check.op_origin:
-        related.append(Remark(check.op_origin, "the op is named here"))
-    classes = {Remark(use.cls.span, use.cls.name): None for use in uses}
-    return Finding(
-        rule,
-        severity or rule.severity,
-        check.span,
-        message,
-        help,
-        uses[0].file,
-        check.op_type,
-        tuple(classes),
-        tuple(related),
-        check.call,
-    )
+def _without_abstract_bases(uses: list[Use]) -> list[Use]:
+    """Drop the uses of classes that have no `op_type`, where a class that has one makes the same call."""
+    abstract_calls = {use.check.span for use in uses if use.check.op_unset}
+    if not abstract_calls:
+        return uses
+    inherited_calls = abstract_calls & {use.check.span for use in uses if not use.check.op_unset}
+    return [use for use in uses if not (use.check.op_unset and use.check.span in inherited_calls)]
 
 
-def at_place(
-    rule: RuleInfo, file: str, span: Span, message: str, help: str, severity: Severity | None = None
-) -> Finding:
-    return Finding(rule, severity or rule.severity, span, message, help, file, call=span)
+def _call_and_op(use: Use) -> tuple[Span, str]:
+    return use.check.span, use.check.op_type or ""

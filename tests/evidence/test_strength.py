@@ -2,7 +2,7 @@
 
 import pytest
 
-from no_grad_lint.evidence.strength import Strength, best, strength
+from no_grad_lint.evidence.strength import Strength, strength, strongest
 from no_grad_lint.model.facts import GradCheck, Remark, Setting, Span
 from no_grad_lint.project.policy import Options, Policies
 from no_grad_lint.source.files import FileSystem
@@ -70,4 +70,4 @@ def test_the_best_is_the_most_precise_of_those_that_count():
     half, loose, tight = (
         Strength(("cpu",), *each) for each in (("float16", 1e-3), ("float32", 0.5), ("float32", 0.01))
     )
-    assert (best([skipped, half, loose, tight]), best([skipped])) == (tight, None)
+    assert (strongest([skipped, half, loose, tight]), strongest([skipped])) == (tight, None)
