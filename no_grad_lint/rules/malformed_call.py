@@ -1,7 +1,10 @@
+"""NG007 reports a call whose `no_grad_set` is a string, or whose arguments a place has shifted."""
+
 from collections.abc import Iterator
 
-from no_grad_lint.evidence.spelling import advice_or
-from no_grad_lint.evidence.uses import Evidence, at_call
+from no_grad_lint.evidence.findings import finding_at_call
+from no_grad_lint.evidence.spelling import spelling_advice_or, word_of
+from no_grad_lint.evidence.uses import Evidence
 from no_grad_lint.model.findings import Finding, RuleInfo
 
 RULE = RuleInfo(
@@ -21,14 +24,15 @@ RULE = RuleInfo(
 
 def check(evidence: Evidence) -> Iterator[Finding]:
     for uses in evidence.calls_where(lambda use: use.check.malformed):
-        first = uses[0].check
-        if first.shifted:
+        grad_check = uses[0].check
+        if grad_check.shifted:
             message = "`check_grad` takes no place, so the arguments shift and the output becomes `no_grad_set`"
             help = "call `check_grad_with_place`, or drop the place"
         else:
-            word = first.no_grad_set and first.no_grad_set.word
+            word = word_of(grad_check)
             message = f'`no_grad_set` is the string "{word}", not a set of names'
-            help = advice_or(uses, f'write {{"{word}"}}')
-            if word in first.outputs:
+            if word in grad_check.outputs:
                 help = "that is an output: if the first argument is a place, call `check_grad_with_place`"
-        yield at_call(RULE, uses, message, help)
+            else:
+                help = spelling_advice_or(uses, f'write {{"{word}"}}')
+        yield finding_at_call(RULE, uses, message, help)

@@ -1,11 +1,14 @@
+"""NG005 reports an excluded input that no test of the same class checks."""
+
 from collections.abc import Iterator
 
-from no_grad_lint.evidence.elsewhere import Fate, how_to_check
-from no_grad_lint.evidence.spelling import advice_or
-from no_grad_lint.evidence.uses import Evidence, Use, at_call
+from no_grad_lint.evidence.elsewhere import GradientStatus, how_to_check
+from no_grad_lint.evidence.findings import finding_at_call
+from no_grad_lint.evidence.spelling import spelling_advice_or
+from no_grad_lint.evidence.uses import Evidence, Use
 from no_grad_lint.model.findings import Finding, RuleInfo
 from no_grad_lint.model.wording import quoted
-from no_grad_lint.rules.checked_and_excluded import overlap
+from no_grad_lint.rules.checked_and_excluded import checked_and_excluded
 
 RULE = RuleInfo(
     "NG005",
@@ -22,17 +25,24 @@ RULE = RuleInfo(
 )
 
 
-def never_checked(use: Use) -> list[str]:
-    """A test that never runs hides nothing."""
-    excluded = use.check.excluded - overlap(use.check) if use.check.setting.obstacle is None else ()
-    return [name for name in excluded if use.fate(name, use.siblings) is Fate.UNCHECKED]
-
-
 def check(evidence: Evidence) -> Iterator[Finding]:
-    for uses in evidence.calls_where(never_checked):
-        names = {name for use in uses for name in never_checked(use)}
-        verb, them = ("is", "it") if len(names) == 1 else ("are", "them")
-        message = f"{quoted(names)} {verb} excluded here, and no test of the class checks {them}"
-        obstacle = uses[0].siblings.obstacle(uses[0].check.op_type, min(never_checked(uses[0])))
-        help = how_to_check(quoted(names), obstacle) + ("" if obstacle else ", and keep this one")
-        yield at_call(RULE, uses, message, advice_or(uses, help))
+    for uses in evidence.calls_where(_unchecked_inputs):
+        names = {name for use in uses for name in _unchecked_inputs(use)}
+        verb, pronoun = ("is", "it") if len(names) == 1 else ("are", "them")
+        message = f"{quoted(names)} {verb} excluded here, and no test of the class checks {pronoun}"
+
+        first_use = uses[0]
+        first_name = min(_unchecked_inputs(first_use))
+        obstacle = first_use.class_checks.variable_obstacle(first_use.check.op_type, first_name)
+        help = how_to_check(quoted(names), obstacle)
+        if obstacle is None:
+            help += ", and keep this one"
+        yield finding_at_call(RULE, uses, message, spelling_advice_or(uses, help))
+
+
+def _unchecked_inputs(use: Use) -> list[str]:
+    """Return the inputs that a use excludes and its class never checks, apart from those that NG003 reports."""
+    if use.check.setting.obstacle is not None:  # A test that never runs hides nothing.
+        return []
+    excluded = use.check.excluded - checked_and_excluded(use.check)
+    return [name for name in excluded if use.gradient_status(name, use.class_checks) is GradientStatus.UNCHECKED]

@@ -1,8 +1,11 @@
+"""NG001 reports a set that is passed for an op which is on no whitelist."""
+
 from collections.abc import Iterator
 
-from no_grad_lint.evidence.elsewhere import Fate
+from no_grad_lint.evidence.elsewhere import GradientStatus
+from no_grad_lint.evidence.findings import finding_at_call
 from no_grad_lint.evidence.spelling import correction
-from no_grad_lint.evidence.uses import Evidence, Use, at_call
+from no_grad_lint.evidence.uses import Evidence, Use
 from no_grad_lint.model.findings import Finding, RuleInfo
 from no_grad_lint.model.wording import quoted
 
@@ -26,12 +29,6 @@ RULE = RuleInfo(
 )
 
 
-def is_violation(use: Use) -> bool:
-    value = use.check.no_grad_set
-    is_a_set = value is not None and value.form == "collection" and not use.check.malformed
-    return is_a_set and use.policy.can_judge(use.check.op_type) and not use.exemption
-
-
 def check(evidence: Evidence) -> Iterator[Finding]:
     for uses in evidence.calls_where(is_violation):
         op_type = uses[0].check.op_type
@@ -40,26 +37,48 @@ def check(evidence: Evidence) -> Iterator[Finding]:
             help = "pass None; or, if the op is whitelisted, set `self.op_type` to a value that the source spells out"
         else:
             message = f"`no_grad_set` must be None: `{op_type}` is not on the whitelist"
-            help = _help(evidence, uses, op_type)
-        yield at_call(RULE, uses, message, help)
+            help = _advice(evidence, uses, op_type)
+        yield finding_at_call(RULE, uses, message, help)
 
 
-def _help(evidence: Evidence, uses: list[Use], op_type: str) -> str:
-    ask = f"ask for `{op_type}` to be whitelisted"
-    if joined := uses[0].policy.whitelist.joined_entries.get(op_type):
-        return f"add the comma that is missing at {uses[0].policy.whitelist.shown_path}:{joined.line}"
-    if meant := correction(uses):
-        return meant.advice if meant.drawback else f"{meant.advice}, and {ask}"
-    names: dict[Fate, set[str]] = {fate: set() for fate in Fate}
+def is_violation(use: Use) -> bool:
+    """Tell whether a use is known to pass a set that nothing allows. NG007 and NG008 report the other cases."""
+    no_grad_set = use.check.no_grad_set
+    if no_grad_set is None or no_grad_set.form != "collection" or use.check.malformed:
+        return False
+    return use.policy.can_judge(use.check.op_type) and not use.exemption
+
+
+def _advice(evidence: Evidence, uses: list[Use], op_type: str) -> str:
+    """Return what to do about a set, which depends on whether other tests check the inputs that it excludes."""
+    policy = uses[0].policy
+    if joined_entry := policy.whitelist.joined_entries.get(op_type):
+        return f"add the comma that is missing at {policy.whitelist.shown_path}:{joined_entry.line}"
+
+    ask_for_entry = f"ask for `{op_type}` to be whitelisted"
+    if corrected := correction(uses):
+        if corrected.drawback:
+            return corrected.advice
+        return f"{corrected.advice}, and {ask_for_entry}"
+
+    excluded = _excluded_inputs_by_status(evidence, uses)
+    if maybe_unchecked := excluded[GradientStatus.UNCHECKED] | excluded[GradientStatus.UNKNOWN]:
+        advice = f"pass None and check {quoted(maybe_unchecked)} too"
+        if policy.config.close_need_to_fix:
+            return advice
+        return f"{advice}, or {ask_for_entry}"
+    if checked := excluded[GradientStatus.CHECKED]:
+        return f"pass None, or keep this test and {ask_for_entry}: another test in its folder checks {quoted(checked)}"
+    if not_differentiable := excluded[GradientStatus.NO_GRADIENT]:
+        return f"pass None: there is no gradient for {quoted(not_differentiable)} to exclude"
+    if all(use.check.names_are_known for use in uses):
+        return "this set excludes no input, so pass None"
+    return f"pass None and check every input, or {ask_for_entry}"
+
+
+def _excluded_inputs_by_status(evidence: Evidence, uses: list[Use]) -> dict[GradientStatus, set[str]]:
+    excluded: dict[GradientStatus, set[str]] = {status: set() for status in GradientStatus}
     for use in uses:
         for name in use.check.excluded:
-            names[evidence.fate(use, name)].add(name)
-    if doubtful := names[Fate.UNCHECKED] | names[Fate.UNKNOWN]:
-        otherwise = "" if uses[0].policy.config.close_need_to_fix else f", or {ask}"
-        return f"pass None and check {quoted(doubtful)} too{otherwise}"
-    if checked := names[Fate.CHECKED]:
-        return f"pass None, or keep this test and {ask}: another test in its folder checks {quoted(checked)}"
-    if names[Fate.NO_GRADIENT]:
-        return f"pass None: there is no gradient for {quoted(names[Fate.NO_GRADIENT])} to exclude"
-    is_known = all(use.check.names_are_known for use in uses)
-    return "this set excludes no input, so pass None" if is_known else f"pass None and check every input, or {ask}"
+            excluded[evidence.gradient_status(use, name)].add(name)
+    return excluded

@@ -25,7 +25,8 @@ from no_grad_lint.rules import (
     whitelist_modified,
 )
 
-_MODULES = (
+# NG010 is not among these, since it needs the findings of all the others.
+_RULE_MODULES = (
     not_none,
     covers_all_inputs,
     checked_and_excluded,
@@ -36,50 +37,92 @@ _MODULES = (
     unresolved,
     unreadable_file,
 )
-RULES: tuple[RuleInfo, ...] = (*(module.RULE for module in _MODULES), unused_ignore.RULE)
-_BY_NAME = {name.lower(): rule for rule in RULES for name in (rule.code, rule.name)}
+RULES: tuple[RuleInfo, ...] = (*(module.RULE for module in _RULE_MODULES), unused_ignore.RULE)
+_RULES_BY_NAME = {name.lower(): rule for rule in RULES for name in (rule.code, rule.name)}
 
 
 def rule_named(name: str, setting: str = "") -> RuleInfo:
-    if name.lower() not in _BY_NAME:
-        padded = re.sub(r"(?i)^(?:NG)?0*(\d+)$", lambda code: f"NG{code[1]:0>3}", name)
-        nearest = did_you_mean(padded, (each for rule in RULES for each in (rule.code, rule.name)))
-        hint = f"did you mean `{nearest}`?" if nearest else "`no-grad-lint explain` lists them"
-        where = f"in `{setting}`: " if setting else ""
-        raise LintError(f"{where}there is no rule `{name}`; {hint}")
-    return _BY_NAME[name.lower()]
+    """Return the rule with a code or name, in any case, or raise `LintError`.
+
+    `setting` is the flag or config key that gave the name, for the error's message.
+    """
+    if rule := _RULES_BY_NAME.get(name.lower()):
+        return rule
+    message = f"there is no rule `{name}`; {_hint(name)}"
+    if setting:
+        message = f"in `{setting}`: {message}"
+    raise LintError(message)
+
+
+def _hint(unknown_name: str) -> str:
+    """Suggest the rule that a name was meant for. A short code such as `NG1` or `1` is read as `NG001`."""
+    padded = re.sub(r"(?i)^(?:NG)?0*(\d+)$", lambda match: f"NG{match[1]:0>3}", unknown_name)
+    known_names = (name for rule in RULES for name in (rule.code, rule.name))
+    if nearest := did_you_mean(padded, known_names):
+        return f"did you mean `{nearest}`?"
+    return "`no-grad-lint explain` lists them"
 
 
 def enabled_rules(config: Config) -> set[RuleInfo]:
-    selected = RULES if config.select is None else [rule_named(name, "select") for name in config.select]
-    return set(selected) - {rule_named(name, "ignore") for name in config.ignore}
+    """Return the rules that a config selects and does not ignore. An unknown name raises `LintError`."""
+    selected = set(RULES)
+    if config.select is not None:
+        selected = {rule_named(name, "select") for name in config.select}
+    ignored = {rule_named(name, "ignore") for name in config.ignore}
+    return selected - ignored
 
 
 class Verdicts(NamedTuple):
-    """The findings of the enabled rules, in the order of their places."""
+    """The findings of the enabled rules, in source order."""
 
     reported: list[Finding]
-    silenced: list[Finding]  # by comments
+    silenced: list[Finding]  # by ignore comments
 
 
 def judge(evidence: Evidence) -> list[Finding]:
+    """Run the rules, and return the findings that are enabled and that no comment silences."""
     return verdicts(evidence).reported
 
 
 def verdicts(evidence: Evidence) -> Verdicts:
-    findings: list[Finding] = [finding for module in _MODULES for finding in module.check(evidence)]
-    findings += unused_ignore.check(evidence, findings[:], _BY_NAME)
-    comments = defaultdict(set)
-    for comment in (comment for facts in evidence.facts.values() for comment in facts.ignores):
-        for name in comment.rules:
-            comments[comment.span.path, comment.span.line].add(_BY_NAME.get(name.lower()))
-    enabled = cache(lambda policy: enabled_rules(policy.config))
-    kept: dict[object, Finding] = {}  # what lies in a shared module is found once for each importer
+    """Run the rules, and divide the enabled findings by whether a comment silences them."""
+    findings = _enabled_findings(evidence, _run_all_rules(evidence))
+    ignored_rules = _ignored_rules_by_line(evidence)
+    reported = []
+    silenced = []
     for finding in findings:
-        if finding.rule in enabled(evidence.policy(finding.linted_file)):
-            kept.setdefault(finding.order, finding)
-    result = Verdicts([], [])
-    for finding in sorted(kept.values(), key=lambda finding: finding.order):
-        is_silenced = any(finding.rule in comments.get(line, ()) for line in unused_ignore.silencing_lines(finding))
-        (result.silenced if is_silenced else result.reported).append(finding)
-    return result
+        lines = unused_ignore.silencing_lines(finding)
+        if any(finding.rule in ignored_rules.get(line, ()) for line in lines):
+            silenced.append(finding)
+        else:
+            reported.append(finding)
+    return Verdicts(reported, silenced)
+
+
+def _run_all_rules(evidence: Evidence) -> list[Finding]:
+    """Run every rule, enabled or not, so that a comment for a disabled rule is not taken for unused."""
+    findings: list[Finding] = []
+    for module in _RULE_MODULES:
+        findings.extend(module.check(evidence))
+    return [*findings, *unused_ignore.check(evidence, findings, _RULES_BY_NAME)]
+
+
+def _enabled_findings(evidence: Evidence, findings: list[Finding]) -> list[Finding]:
+    """Return the findings whose rule is enabled for their file, in source order and without repeats."""
+    enabled_under = cache(lambda policy: enabled_rules(policy.config))
+    distinct: dict[object, Finding] = {}  # What lies in a shared module is found once for each importer.
+    for finding in findings:
+        if finding.rule in enabled_under(evidence.policy(finding.linted_file)):
+            distinct.setdefault(finding.order, finding)
+    return sorted(distinct.values(), key=lambda finding: finding.order)
+
+
+def _ignored_rules_by_line(evidence: Evidence) -> dict[tuple[str, int], set[RuleInfo]]:
+    """Map the path and line of each ignore comment to the rules that it names."""
+    ignored_rules = defaultdict(set)
+    for facts in evidence.facts.values():
+        for comment in facts.ignores:
+            for name in comment.rules:
+                if rule := _RULES_BY_NAME.get(name.lower()):
+                    ignored_rules[comment.span.path, comment.span.line].add(rule)
+    return ignored_rules

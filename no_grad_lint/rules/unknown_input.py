@@ -1,8 +1,11 @@
+"""NG004 reports a name in a set that is none of the test's inputs."""
+
 from collections import defaultdict
 from collections.abc import Iterator
 
-from no_grad_lint.evidence.spelling import advice_or
-from no_grad_lint.evidence.uses import Evidence, Use, at_call
+from no_grad_lint.evidence.findings import finding_at_call
+from no_grad_lint.evidence.spelling import spelling_advice_or, word_of
+from no_grad_lint.evidence.uses import Evidence, Use
 from no_grad_lint.model.facts import GradCheck, Span
 from no_grad_lint.model.findings import Finding, RuleInfo
 from no_grad_lint.model.wording import did_you_mean, quoted
@@ -22,43 +25,61 @@ RULE = RuleInfo(
 )
 
 
-def _input_names(check: GradCheck) -> set[str]:
-    return {name for each in check.inputs or () for name in (each.name, *each.variables)}
-
-
 def check(evidence: Evidence) -> Iterator[Finding]:
-    known: defaultdict[Span, set[str]] = defaultdict(set)  # to any class that reaches the call, whatever its op
-    incomplete = set()
-    for use in evidence.distinct_sets:
-        known[use.check.span].update(_input_names(use.check), use.check.outputs)
+    # A name is known at a call if any class that reaches the call has it, whatever the class's op.
+    known_names: defaultdict[Span, set[str]] = defaultdict(set)
+    calls_with_undetermined_inputs = set()
+    for use in evidence.distinct_set_uses:
+        known_names[use.check.span].update(_input_names(use.check), use.check.outputs)
         if not use.check.inputs_are_known:
-            incomplete.add(use.check.span)
+            calls_with_undetermined_inputs.add(use.check.span)
 
-    def unknown(use: Use) -> set[str]:
-        is_sure = use.check.span not in incomplete or _word(use)
-        return set(use.check.named) - known[use.check.span] if is_sure else set()
+    def unknown_names(use: Use) -> set[str]:
+        # An undetermined input may have any name, but the letters of a word are a mistake whatever the inputs are.
+        if use.check.span in calls_with_undetermined_inputs and not word_of(use.check):
+            return set()
+        return set(use.check.named) - known_names[use.check.span]
 
-    for uses in evidence.calls_where(unknown):
+    for uses in evidence.calls_where(unknown_names):
         inputs = {name for use in uses for name in _input_names(use.check)}
-        yield _describe(uses, {name for use in uses for name in unknown(use)}, inputs)
+        if word := word_of(uses[0].check):
+            yield _report_letters(uses, word, inputs)
+        else:
+            names = {name for use in uses for name in unknown_names(use)}
+            yield _report_names(uses, names, inputs)
 
 
-def _word(use: Use) -> str | None:
-    return use.check.no_grad_set.word if use.check.no_grad_set else None
+def _input_names(check: GradCheck) -> set[str]:
+    """Return the names of a check's inputs, with the sub-names of its list inputs."""
+    names = set()
+    for op_input in check.inputs or ():
+        names.add(op_input.name)
+        names.update(op_input.variables)
+    return names
 
 
-def _describe(uses: list[Use], unknown: set[str], inputs: set[str]) -> Finding:
-    if word := _word(uses[0]):
-        effect = (
-            "excludes no input"
-            if not uses[0].check.excluded or not inputs
-            else f"excludes only {quoted(uses[0].check.excluded)}"
-        )
-        message = f'`no_grad_set` holds the letters of "{word}", so it {effect}'
-        if word in inputs or not inputs:
-            return at_call(RULE, uses, message, advice_or(uses, f'write {{"{word}"}}'))
+def _report_letters(uses: list[Use], word: str, inputs: set[str]) -> Finding:
+    """Return the finding for a word that `set()` split into letters."""
+    excluded = uses[0].check.excluded
+    effect = f"excludes only {quoted(excluded)}" if excluded and inputs else "excludes no input"
+    message = f'`no_grad_set` holds the letters of "{word}", so it {effect}'
+    if word in inputs or not inputs:
+        help = spelling_advice_or(uses, f'write {{"{word}"}}')
     else:
-        message = f"{quoted(unknown)} {'is no input' if len(unknown) == 1 else 'are no inputs'} of this test"
-    nearest = did_you_mean(word or min(unknown), inputs)
-    help = f"did you mean `{nearest}`?" if nearest else f"the inputs are {quoted(inputs) or 'none'}"
-    return at_call(RULE, uses, message, f"`{word}` is no input either; {help}" if word else help)
+        help = f"`{word}` is no input either; {_suggest_input(word, inputs)}"
+    return finding_at_call(RULE, uses, message, help)
+
+
+def _report_names(uses: list[Use], unknown_names: set[str], inputs: set[str]) -> Finding:
+    predicate = "is no input" if len(unknown_names) == 1 else "are no inputs"
+    message = f"{quoted(unknown_names)} {predicate} of this test"
+    return finding_at_call(RULE, uses, message, _suggest_input(min(unknown_names), inputs))
+
+
+def _suggest_input(name: str, inputs: set[str]) -> str:
+    """Return a hint that names the input nearest to an unknown name, or all the inputs if none is near."""
+    if nearest := did_you_mean(name, inputs):
+        return f"did you mean `{nearest}`?"
+    if inputs:
+        return f"the inputs are {quoted(inputs)}"
+    return "the inputs are none"

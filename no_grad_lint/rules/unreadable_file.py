@@ -1,6 +1,9 @@
+"""NG009 reports a file that could not be analyzed."""
+
 from collections.abc import Iterator
 
-from no_grad_lint.evidence.uses import Evidence, at_place
+from no_grad_lint.evidence.findings import finding_at_span
+from no_grad_lint.evidence.uses import Evidence
 from no_grad_lint.model.findings import Finding, RuleInfo
 
 RULE = RuleInfo(
@@ -20,6 +23,6 @@ RULE = RuleInfo(
 def check(evidence: Evidence) -> Iterator[Finding]:
     for path, facts in evidence.facts.items():
         for problem in facts.unreadable:
-            yield at_place(
-                RULE, path, problem.span, f"not checked: {problem.text}", "repair it, or leave it out with `exclude`"
-            )
+            message = f"not checked: {problem.text}"
+            help = "repair it, or leave it out with `exclude`"
+            yield finding_at_span(RULE, path, problem.span, message, help)

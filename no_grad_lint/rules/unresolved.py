@@ -1,7 +1,10 @@
+"""NG008 reports a place at which a set may be passed, and which the analysis could not judge."""
+
 from collections.abc import Iterator
 from dataclasses import replace
 
-from no_grad_lint.evidence.uses import Evidence, Use, at_call, at_place
+from no_grad_lint.evidence.findings import finding_at_call, finding_at_span
+from no_grad_lint.evidence.uses import Evidence, Use
 from no_grad_lint.model.facts import Span
 from no_grad_lint.model.findings import Finding, RuleInfo, Severity
 
@@ -22,63 +25,77 @@ RULE = RuleInfo(
     "a comment that silences the error needs approval.",
 )
 
-_MESSAGES = {
+_MESSAGE_BY_FORM = {
     "unknown": "cannot tell whether `no_grad_set` is None: it depends on {}",
     "doubtful": "cannot tell whether this `no_grad_set` is allowed: that depends on {}",
 }
-_UNFOLLOWED = "this may pass a `no_grad_set` in a way that was not followed: that depends on {}"
-_HELP = "pass None, or spell out in the source what it depends on"
-_UNTIED = "cannot tell whether this `no_grad_set` is allowed: it is not clear which whitelist judges this test"
-_UNTIED_HELP = "name the whitelist with the config key `whitelist`, or the harness's folder with `import-roots`"
+_SPELL_OUT_HELP = "pass None, or spell out in the source what it depends on"
 
 
 def check(evidence: Evidence) -> Iterator[Finding]:
-    """Of the findings at one place, a later one is left out unless it is the first error there."""
-    severities: dict[Span, set[Severity]] = {}
-    for finding in _at_checks(evidence):
-        severities.setdefault(finding.span, set()).add(finding.severity)
+    """Yield a finding for each undetermined check, and then for the code that was not followed or not reached.
+
+    The latter are left out at a place that already has a finding, unless they bring the first error there.
+    """
+    severities_at: dict[Span, set[Severity]] = {}
+    for finding in _report_undetermined_checks(evidence):
+        severities_at.setdefault(finding.span, set()).add(finding.severity)
         yield finding
-    for finding in (*_at_doubts(evidence), *_at_strays(evidence)):
-        reported = severities.setdefault(finding.span, set())
-        if not reported or (finding.severity == "error" and "error" not in reported):
+    for finding in (*_report_unfollowed_code(evidence), *_report_unclaimed_calls(evidence)):
+        reported = severities_at.setdefault(finding.span, set())
+        is_first_error = finding.severity == "error" and "error" not in reported
+        if not reported or is_first_error:
             reported.add(finding.severity)
             yield finding
 
 
 def _is_undetermined(use: Use) -> bool:
-    value = use.check.no_grad_set
-    if value is None or use.check.malformed or use.exemption:
+    """Tell whether a use that nothing exempts has a doubt about its value, or about the whitelist that judges it."""
+    no_grad_set = use.check.no_grad_set
+    if no_grad_set is None or use.check.malformed or use.exemption:
         return False
-    return value.form in _MESSAGES or not use.policy.can_judge(use.check.op_type)
+    return no_grad_set.form in _MESSAGE_BY_FORM or not use.policy.can_judge(use.check.op_type)
 
 
-def _at_checks(evidence: Evidence) -> Iterator[Finding]:
+def _report_undetermined_checks(evidence: Evidence) -> Iterator[Finding]:
     for uses in evidence.calls_where(_is_undetermined):
-        running = [use for use in uses if use.check.reach == "may run"]
-        severity: Severity = "error" if running else "warning"
-        uses = running or uses
-        value = uses[0].check.no_grad_set
-        if value and value.form in _MESSAGES:
-            yield at_call(RULE, uses, _MESSAGES[value.form].format(value.reason), _HELP, severity)
+        running_uses = [use for use in uses if use.check.reach == "may run"]
+        if running_uses:
+            yield _report_undetermined_check(running_uses, "error")
         else:
-            yield at_call(RULE, uses, _UNTIED, _UNTIED_HELP, severity)
+            yield _report_undetermined_check(uses, "warning")
 
 
-def _at_doubts(evidence: Evidence) -> list[Finding]:
-    """The errors come first."""
-    calls = {each.span: each.call for facts in evidence.facts.values() for each in facts.plain_calls}
+def _report_undetermined_check(uses: list[Use], severity: Severity) -> Finding:
+    no_grad_set = uses[0].check.no_grad_set
+    if no_grad_set and no_grad_set.form in _MESSAGE_BY_FORM:
+        message = _MESSAGE_BY_FORM[no_grad_set.form].format(no_grad_set.reason)
+        help = _SPELL_OUT_HELP
+    else:
+        message = "cannot tell whether this `no_grad_set` is allowed: it is not clear which whitelist judges this test"
+        help = "name the whitelist with the config key `whitelist`, or the harness's folder with `import-roots`"
+    return finding_at_call(RULE, uses, message, help, severity)
+
+
+def _report_unfollowed_code(evidence: Evidence) -> list[Finding]:
+    """Return a finding for each place that may pass a set in a way that was not followed, with the errors first."""
+    whole_calls = {call.span: call.call for facts in evidence.facts.values() for call in facts.plain_calls}
     findings = []
     for path, facts in evidence.facts.items():
         for doubt in facts.limits:
-            if doubt.reach != "cut off" and not evidence.policy(path).list_with(doubt.op_type):
-                severity: Severity = "error" if doubt.reach == "may run" else "warning"
-                finding = at_place(RULE, path, doubt.span, _UNFOLLOWED.format(doubt.reason), _HELP, severity)
-                findings.append(replace(finding, call=calls.get(doubt.span, doubt.span), op_type=doubt.op_type))
+            if doubt.reach == "cut off" or evidence.policy(path).list_with(doubt.op_type):
+                continue
+            severity: Severity = "error" if doubt.reach == "may run" else "warning"
+            message = f"this may pass a `no_grad_set` in a way that was not followed: that depends on {doubt.reason}"
+            finding = finding_at_span(RULE, path, doubt.span, message, _SPELL_OUT_HELP, severity)
+            whole_call = whole_calls.get(doubt.span, doubt.span)
+            findings.append(replace(finding, call=whole_call, op_type=doubt.op_type))
     return sorted(findings, key=lambda finding: finding.severity != "error")
 
 
-def _at_strays(evidence: Evidence) -> Iterator[Finding]:
+def _report_unclaimed_calls(evidence: Evidence) -> Iterator[Finding]:
     message = "this may pass a `no_grad_set` but belongs to no test in the paths given, so its op is not known"
     help = "lint the tests that use it in the same run"
-    for path, call in evidence.strays:
-        yield replace(at_place(RULE, path, call.span, message, help, "warning"), call=call.call)
+    for path, call in evidence.unclaimed_calls:
+        finding = finding_at_span(RULE, path, call.span, message, help, severity="warning")
+        yield replace(finding, call=call.call)

@@ -1,6 +1,9 @@
+"""NG006 reports code that changes the whitelist as the tests run."""
+
 from collections.abc import Iterator
 
-from no_grad_lint.evidence.uses import Evidence, at_place
+from no_grad_lint.evidence.findings import finding_at_span
+from no_grad_lint.evidence.uses import Evidence
 from no_grad_lint.model.findings import Finding, RuleInfo
 
 RULE = RuleInfo(
@@ -23,4 +26,5 @@ def check(evidence: Evidence) -> Iterator[Finding]:
     for path, facts in evidence.facts.items():
         for edit in facts.whitelist_edits:
             message = f"this changes {edit.text} at run time, which gets round its approval"
-            yield at_place(RULE, path, edit.span, message, "remove it, and list the op in the whitelist's file instead")
+            help = "remove it, and list the op in the whitelist's file instead"
+            yield finding_at_span(RULE, path, edit.span, message, help)
