@@ -1,4 +1,4 @@
-"""Each whitelist entry's status, and what to do about it."""
+"""Works out each whitelist entry's status, and what to do about it."""
 
 from __future__ import annotations
 
@@ -17,11 +17,13 @@ from no_grad_lint.project.whitelists import Entry, Whitelist
 
 @dataclass(frozen=True)
 class EntryAudit:
+    """One op on one whitelist, with what the tests say about it."""
+
     op_type: str
     policy: Policy
-    entries: tuple[Entry, ...]  # more than one if it is repeated
+    entries: tuple[Entry, ...]  # more than one if the op is repeated
     evidence: EntryEvidence
-    gap: Gap | None
+    gap: Gap | None  # where tests that the audit did not see may use the whitelist
 
     @property
     def whitelist(self) -> Whitelist:
@@ -29,6 +31,7 @@ class EntryAudit:
 
     @property
     def list_name(self) -> str:
+        """Return the name of the op's list, as this whitelist spells it."""
         return self.whitelist.spelling(self.whitelist.lists[self.op_type])
 
     @property
@@ -37,42 +40,60 @@ class EntryAudit:
 
     @property
     def is_on_both_lists(self) -> bool:
-        return len({entry.list_name for entry in self.entries}) > 1
+        return self._list_count > 1
 
     @property
     def is_duplicate(self) -> bool:
-        return len(self.entries) > 1 + self.is_on_both_lists
+        """Tell whether one list has the op more than once."""
+        return len(self.entries) > self._list_count
 
     @property
-    def joined(self) -> list[str]:
-        """The ops of which a missing comma made this entry, unless tests use it as it is."""
-        return [] if self.evidence.calls else [part for entry in self.entries for part in entry.parts]
+    def _list_count(self) -> int:
+        return len({entry.list_name for entry in self.entries})
+
+    @property
+    def joined_ops(self) -> list[str]:
+        """Return the ops that a missing comma joined into this entry. There are none if tests use it as it is."""
+        if self.evidence.calls:
+            return []
+        return [part for entry in self.entries for part in entry.parts]
 
     @property
     def should_move(self) -> bool:
-        recommended = self.evidence.recommended_list(self.policy.config)
-        return recommended == PERMANENT_LIST != self.whitelist.lists[self.op_type] and not self.whitelist.is_bundled
+        """Tell whether the entry is on the project's temporary list, and belongs on the permanent one."""
+        if self.whitelist.is_bundled or self.whitelist.lists[self.op_type] == PERMANENT_LIST:
+            return False
+        return self.evidence.recommended_list(self.policy.config) == PERMANENT_LIST
 
     @property
     def next_step(self) -> str:
-        if self.joined:
-            return f"add the comma that is missing between {quoted(self.joined)}"
+        """Return advice on what to do about the entry, or "none"."""
+        if self.joined_ops:
+            return f"add the comma that is missing between {quoted(self.joined_ops)}"
         if remedy := self.evidence.remedy:
             return remedy
-        is_own = not self.whitelist.is_bundled
+        is_editable = not self.whitelist.is_bundled
         match self.evidence.status:
-            case "unused" if is_own:
-                return "audit all of the tests before removing it" if self.gap else "remove it"
+            case "unused" if is_editable and self.gap:
+                return "audit all of the tests before removing it"
+            case "unused" if is_editable:
+                return "remove it"
+            case "no-effect" if is_editable:
+                return "correct the names in its sets, or pass None and remove it"
             case "no-effect":
-                return "correct the names in its sets, or pass None" + " and remove it" * is_own
-            case "unknown" if is_own or self.evidence.calls:
+                return "correct the names in its sets, or pass None"
+            case "unknown" if is_editable or self.evidence.calls:
                 return "read its calls"
-        return f"move it to {self.whitelist.spelling(PERMANENT_LIST)}, with approval" if self.should_move else "none"
+        if self.should_move:
+            return f"move it to {self.whitelist.spelling(PERMANENT_LIST)}, with approval"
+        return "none"
 
 
 def audit_entries(evidence: Evidence, policy: Policy, gap: Gap | None) -> Iterator[EntryAudit]:
-    by_op: defaultdict[str, list[Entry]] = defaultdict(list)
+    """Yield an audit for each op on a policy's whitelist, sorted by op."""
+    entries_by_op: defaultdict[str, list[Entry]] = defaultdict(list)
     for entry in policy.whitelist.entries:
-        by_op[entry.op_type].append(entry)
-    for op_type, entries in sorted(by_op.items()):
-        yield EntryAudit(op_type, policy, tuple(entries), entry_evidence(evidence, op_type, policy.whitelist.path), gap)
+        entries_by_op[entry.op_type].append(entry)
+    for op_type, entries in sorted(entries_by_op.items()):
+        op_evidence = entry_evidence(evidence, op_type, policy.whitelist.path)
+        yield EntryAudit(op_type, policy, tuple(entries), op_evidence, gap)

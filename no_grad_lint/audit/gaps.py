@@ -21,10 +21,13 @@ from no_grad_lint.survey.gather import Surveyor
 
 @dataclass(frozen=True)
 class Gap:
-    folder: str  # the one that holds the tests
-    cause: Literal["paths", "sparse", "submodule", "link"] = "paths"
+    """A folder that may hold tests which the audit did not see, and the reason why it did not."""
+
+    folder: str
+    cause: Literal["paths", "sparse", "submodule", "link"]
 
     def remedy(self, files_excluded: int) -> str:
+        """Return a sentence on how to bring those tests into the audit."""
         folder = relative(self.folder)
         if self.cause == "sparse":
             return "This checkout is sparse: run `git sparse-checkout disable`."
@@ -32,76 +35,94 @@ class Gap:
             return f"Tests may lie in the submodule `{folder}`: run `git submodule update --init`."
         if self.cause == "link":
             return f"Tests may lie in the linked folder `{folder}`: check it out, and add it to the paths."
-        lifted = " with `--exclude ''`, which leaves nothing out" if files_excluded else ""
-        return f"To cover them all, audit `{folder}`{lifted}."
+        if files_excluded:
+            return f"To cover them all, audit `{folder}` with `--exclude ''`, which leaves nothing out."
+        return f"To cover them all, audit `{folder}`."
 
 
-def find_gap(surveyor: Surveyor, found: Discovered, policy: Policy) -> Gap | None:
-    """A test anywhere in the project may import a harness that imports this whitelist, or a link to it."""
-    own, top = policy.governed_folder, policy.project.repository
-    search = _Search(surveyor, found, policy)
-    folders = [own]
+def find_gap(surveyor: Surveyor, discovered: Discovered, policy: Policy) -> Gap | None:
+    """Return the first gap in the audit of a policy's whitelist, or None if the audit saw all the tests that use it."""
+    governed = policy.governed_folder
+    search = _UnseenTestSearch(surveyor, discovered, policy)
+
+    folders = [governed]
     if not policy.whitelist.is_bundled:
-        folders += filter(None, [policy.project.root, governed_folder(search.whitelist)])
+        # A test anywhere in the project may import a harness that imports this whitelist, or a link to it.
+        folders.append(policy.project.root)
+        if governed_by_target := governed_folder(search.real_whitelist_path):
+            folders.append(governed_by_target)
     for folder in dict.fromkeys(folders):
         if search.has_unseen_test(folder):
-            return Gap(folder)
-    if search.has_left_out_test():
-        return Gap(own, "sparse")
-    for submodule in absent_submodules(top, surveyor.files) if top else ():
-        if not TEST_FOLDERS.isdisjoint(relative(submodule, top).split("/")):
-            return Gap(submodule, "submodule")
-    for link in search.links():
+            return Gap(folder, "paths")
+
+    if search.has_test_outside_sparse_checkout():
+        return Gap(governed, "sparse")
+
+    if repository := policy.project.repository:
+        for submodule in absent_submodules(repository, surveyor.files):
+            path_parts = relative(submodule, repository).split("/")
+            if not TEST_FOLDERS.isdisjoint(path_parts):
+                return Gap(submodule, "submodule")
+
+    for link in search.linked_folders():
         if not os.path.exists(link) or search.has_unseen_test(link):
             return Gap(link, "link")
     return None
 
 
-class _Search:
-    def __init__(self, surveyor: Surveyor, found: Discovered, policy: Policy) -> None:
+class _UnseenTestSearch:
+    """Looks for gradient tests that one whitelist may judge and that are not among the audited files."""
+
+    def __init__(self, surveyor: Surveyor, discovered: Discovered, policy: Policy) -> None:
         self._surveyor = surveyor
         self._walker = Walker(surveyor.files, policy.project.root)
         self._real_path = cache(os.path.realpath)
-        self._seen = {self._identity(path, each) for path, each in found.files.items()}
+        self._seen = {self._identity(path, file_policy) for path, file_policy in discovered.files.items()}
         self._links: list[str] = []
-        self.whitelist = self._real_path(policy.whitelist.path)
-
-    def links(self) -> Iterator[str]:
-        """Yield the linked folders that the search has met, and meets meanwhile; one for each target."""
-        targets = set()
-        for link in self._links:
-            if (target := self._real_path(link)) not in targets:
-                targets.add(target)
-                yield link
+        self.real_whitelist_path = self._real_path(policy.whitelist.path)
 
     def has_unseen_test(self, top: str) -> bool:
+        """Tell whether a folder tree holds an unseen test. Links are not followed, but kept for `linked_folders`."""
         for folder, paths in self._walker.folders(top):
             self._links += self._walker.links_in(folder)
             if any(map(self._is_unseen_test, paths)):
                 return True
         return False
 
-    def has_left_out_test(self) -> bool:
-        """Whether a sparse checkout leaves one out. Each file is read through git, so the likeliest are tried first."""
+    def linked_folders(self) -> Iterator[str]:
+        """Yield one link to each linked folder that the search has met, or meets while this is being iterated."""
+        targets = set()
+        for link in self._links:
+            target = self._real_path(link)
+            if target not in targets:
+                targets.add(target)
+                yield link
+
+    def has_test_outside_sparse_checkout(self) -> bool:
         paths = [path for path in self._surveyor.files.left_out if path.endswith(".py")]
-        return any(map(self._is_unseen_test, sorted(paths, key=lambda path: "_op" not in os.path.basename(path))))
+        # Each of these files is read through git, so the likeliest are tried first.
+        paths.sort(key=lambda path: "_op" not in os.path.basename(path))
+        return any(map(self._is_unseen_test, paths))
 
     def _identity(self, path: str, policy: Policy) -> tuple[str, str, str]:
-        """A file that is reached through a link is the same test if the same whitelist judges it."""
+        """Return a key for a test. A file reached through a link is the same test if the same whitelist judges it."""
         folder, name = os.path.split(path)
         return self._real_path(folder), name, self._real_path(policy.whitelist.path)
 
     def _is_unseen_test(self, path: str) -> bool:
+        surveyor = self._surveyor
         try:
-            policy = self._surveyor.policies.at(os.path.dirname(path))
-            if self._identity(path, policy) in self._seen:
+            folder_policy = surveyor.policies.at(os.path.dirname(path))
+            if self._identity(path, folder_policy) in self._seen:
                 return False
-            if not (self._surveyor.files.is_file(path) and self._surveyor.triage(policy).may_check_gradients(path)):
+            if not surveyor.files.is_file(path) or not surveyor.triage(folder_policy).may_check_gradients(path):
                 return False
-            policy = self._surveyor.policy_of(path, policy)
-        except LintError:  # so its whitelist is another
+            policy = surveyor.policy_of(path, folder_policy)
+        except LintError:  # Our config and whitelist were read without error, so this file has others.
             return False
-        if self._identity(path, policy) in self._seen or self._real_path(path) == self.whitelist:
+        if self._identity(path, policy) in self._seen:
             return False
-        candidates = map(self._real_path, (policy.whitelist.path, *policy.choice.rivals))
-        return self.whitelist in candidates or not policy.choice.is_tied
+        if self._real_path(path) == self.real_whitelist_path:
+            return False
+        possible_whitelists = map(self._real_path, (policy.whitelist.path, *policy.choice.rivals))
+        return self.real_whitelist_path in possible_whitelists or not policy.choice.is_tied

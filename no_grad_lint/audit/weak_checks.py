@@ -1,4 +1,4 @@
-"""The gradient checks that are worth little or nothing."""
+"""Finds the gradient checks that are worth little or nothing."""
 
 from __future__ import annotations
 
@@ -11,7 +11,7 @@ from no_grad_lint.model.facts import Names, Remark, Span
 
 
 class NeverRun(NamedTuple):
-    """One cause, with all the checks that it keeps from counting."""
+    """One obstacle, with all the checks that it keeps from counting."""
 
     cause: Remark
     op_types: Names
@@ -19,16 +19,18 @@ class NeverRun(NamedTuple):
     calls: tuple[Span, ...]
 
 
-class IdleOp(NamedTuple):
-    """An op that has gradient checks in a folder, of which not one counts."""
+class OpNotRun(NamedTuple):
+    """An op that has gradient checks in a folder, none of which counts."""
 
     op_type: str
     backend: str
-    cause: Remark  # the commonest
+    cause: Remark  # the commonest obstacle
     calls: tuple[Span, ...]
 
 
 class LooseTolerance(NamedTuple):
+    """A call that compares an op's gradients in some dtype with a tolerance of `LOOSE_TOLERANCE` or more."""
+
     span: Span
     op_type: str | None
     dtype: str | None
@@ -36,65 +38,93 @@ class LooseTolerance(NamedTuple):
     classes: Names
 
 
-def idle_ops(evidence: Evidence, matrices: list[OpMatrix]) -> list[IdleOp]:
-    """Those with the most calls come first. One that `gradient_checker` covers in that folder is not idle."""
-    checked = {
-        (op.op_type, backend)
-        for op in matrices
-        for row in op.cells.values()
-        for backend in row
-        if row[backend].checked_at
-    }
+def find_ops_not_run(evidence: Evidence, matrices: list[OpMatrix]) -> list[OpNotRun]:
+    """Return the ops none of whose checks counts in some folder, those with the most calls first.
+
+    An op that `gradient_checker` covers in that folder is not among them.
+    """
+    checked: set[tuple[str, str]] = set()  # ops and backends
+    for matrix in matrices:
+        for row in matrix.cells.values():
+            checked.update((matrix.op_type, backend) for backend, cell in row.items() if cell.checked_at)
+
     calls: defaultdict[tuple[str, str], set[Span]] = defaultdict(set)
     for use in evidence.distinct_uses:
-        if use.check.op_type and (use.check.op_type, use.backend) not in checked:
-            calls[use.check.op_type, use.backend].add(use.check.span)
-    found = [
-        IdleOp(op_type, backend, cause, tuple(sorted(spans)))
-        for (op_type, backend), spans in calls.items()
-        if (cause := evidence.folders[backend].stoppage(op_type))
-    ]
-    return sorted(found, key=lambda op: (-len(op.calls), op.op_type, op.backend))
+        op_type = use.check.op_type
+        if op_type and (op_type, use.backend) not in checked:
+            calls[op_type, use.backend].add(use.check.span)
+
+    ops = []
+    for (op_type, backend), spans in calls.items():
+        if cause := evidence.checks_by_folder[backend].op_obstacle(op_type):
+            ops.append(OpNotRun(op_type, backend, cause, tuple(sorted(spans))))
+    return sorted(ops, key=lambda op: (-len(op.calls), op.op_type, op.backend))
 
 
-def never_run(evidence: Evidence) -> list[NeverRun]:
-    """A test that makes one check on a GPU and another elsewhere still runs, if it is skipped without a GPU."""
-    obstacles = [(use, use.strength.obstacle) for use in evidence.uses]
-    running = {(use.file, use.cls.name, use.check.test) for use, obstacle in obstacles if obstacle is None}
-    by_cause: defaultdict[Remark, list[Use]] = defaultdict(list)
-    for use, obstacle in obstacles:
-        is_other_branch = not use.strength.devices and (use.file, use.cls.name, use.check.test) in running
-        if obstacle and not is_other_branch:
-            by_cause[obstacle].append(use)
-    found = [
-        NeverRun(
-            cause,
-            tuple(sorted({use.check.op_type for use in uses if use.check.op_type})),
-            _classes(uses),
-            tuple(sorted({use.check.span for use in uses})),
-        )
-        for cause, uses in by_cause.items()
-    ]
-    reached = {use.check.span for use in evidence.uses}  # a subclass in another file may reach a dead one
-    dead = {
-        check.cause
-        for facts in evidence.facts.values()
-        for check in facts.dead_checks
-        if not check.is_redundant and check.cause.span not in reached
-    }
-    found += (NeverRun(each, (), (), (each.span,)) for each in dead.difference(by_cause))
-    return sorted(found, key=lambda each: (each.cause.span, each.cause.text))
+def find_never_run(evidence: Evidence) -> list[NeverRun]:
+    """Return the checks that do not count or that no test reaches, grouped by cause, in source order."""
+    uses_by_obstacle = _uses_by_obstacle(evidence)
+    groups = []
+    for obstacle, uses in uses_by_obstacle.items():
+        op_types = sorted({use.check.op_type for use in uses if use.check.op_type})
+        calls = sorted({use.check.span for use in uses})
+        groups.append(NeverRun(obstacle, tuple(op_types), _class_names(uses), tuple(calls)))
+    for cause in _dead_check_causes(evidence).difference(uses_by_obstacle):
+        groups.append(NeverRun(cause, op_types=(), classes=(), calls=(cause.span,)))
+    return sorted(groups, key=lambda group: (group.cause.span, group.cause.text))
 
 
-def loose_tolerances(evidence: Evidence) -> list[LooseTolerance]:
-    """The loosest first."""
+def _uses_by_obstacle(evidence: Evidence) -> dict[Remark, list[Use]]:
+    """Group the uses that do not count by their obstacle.
+
+    A test that makes one check on a GPU and another elsewhere still runs if it is skipped without a GPU. So a check
+    that no device reaches is left out if its test makes another that counts.
+    """
+    running_tests = set()
+    obstructed = []
+    for use in evidence.uses:
+        strength = use.strength
+        if strength.obstacle is None:
+            running_tests.add(_test_id(use))
+        else:
+            obstructed.append((use, strength.obstacle, strength.devices))
+
+    uses_by_obstacle = defaultdict(list)
+    for use, obstacle, devices in obstructed:
+        if devices or _test_id(use) not in running_tests:
+            uses_by_obstacle[obstacle].append(use)
+    return uses_by_obstacle
+
+
+def _test_id(use: Use) -> tuple[str, str, str]:
+    return use.file, use.cls.name, use.check.test
+
+
+def _dead_check_causes(evidence: Evidence) -> set[Remark]:
+    """Return the cause of each call to a check that no test reaches, unless its test makes up for it by other calls."""
+    # A subclass in another file may reach a call that is dead in its own.
+    reached = {use.check.span for use in evidence.uses}
+    causes = set()
+    for facts in evidence.facts.values():
+        for dead_check in facts.dead_checks:
+            if not dead_check.is_redundant and dead_check.cause.span not in reached:
+                causes.add(dead_check.cause)
+    return causes
+
+
+def find_loose_tolerances(evidence: Evidence) -> list[LooseTolerance]:
+    """Return the calls with a loose tolerance, once for each op, dtype and tolerance, with the loosest first."""
     groups: defaultdict[tuple[Span, str | None, str | None, float], list[Use]] = defaultdict(list)
     for use in evidence.uses:
-        if (strength := use.strength).is_loose:
+        strength = use.strength
+        if strength.is_loose:
             groups[use.check.span, use.check.op_type, strength.dtype, strength.tolerance or 0].append(use)
-    found = (LooseTolerance(*key, _classes(uses)) for key, uses in groups.items())
-    return sorted(found, key=lambda each: (-each.tolerance, each.span, each.op_type or "", each.dtype or ""))
+    tolerances = [
+        LooseTolerance(span, op_type, dtype, tolerance, _class_names(uses))
+        for (span, op_type, dtype, tolerance), uses in groups.items()
+    ]
+    return sorted(tolerances, key=lambda loose: (-loose.tolerance, loose.span, loose.op_type or "", loose.dtype or ""))
 
 
-def _classes(uses: list[Use]) -> Names:
+def _class_names(uses: list[Use]) -> Names:
     return tuple(dict.fromkeys(use.cls.name for use in uses))

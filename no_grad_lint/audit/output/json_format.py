@@ -1,95 +1,87 @@
-"""The `json` format of an audit."""
+"""Builds the document of `audit --format json`."""
 
 from __future__ import annotations
 
 import sys
-from collections.abc import Iterable
 
+from no_grad_lint.audit.calls import CallRow
 from no_grad_lint.audit.entries import EntryAudit
-from no_grad_lint.audit.matrix import OpMatrix
-from no_grad_lint.audit.run import AuditResult, CallRow
+from no_grad_lint.audit.matrix import Cell, OpMatrix
+from no_grad_lint.audit.run import AuditResult
+from no_grad_lint.audit.weak_checks import LooseTolerance, NeverRun, OpNotRun
 from no_grad_lint.check.output.json_format import dodge, header, known, usage
-from no_grad_lint.evidence.strength import Strength
+from no_grad_lint.evidence.strength import Strength, strongest
+from no_grad_lint.model.facts import HigherOrderCheck
 from no_grad_lint.report.json_format import Json, location, locations, remark
 from no_grad_lint.source.files import relative
 
 
 def audit_document(result: AuditResult) -> Json:
-    return header(result.whitelists) | {
+    return {
+        **header(result.whitelists),
         "summary": {
             "files": result.files_seen,
             "partial": result.is_partial,
-            "op_definitions": _paths(result.definitions),
+            "op_definitions": [relative(folder) for folder in result.definition_folders],
         },
-        "ops": [_op(each) for each in result.ops],
-        "calls": [_call(row) | {"classes": classes} for row, classes in result.calls.items()],
-        "whitelist_entries": [_entry(each) for each in result.entries],
-        "probe_candidates": [each.op_type for each in result.ops if each.is_probe_candidate],
-        "ops_not_run": [
-            remark(each.cause)
-            | {"op_type": each.op_type, "backend": relative(each.backend), "calls": locations(each.calls)}
-            for each in result.idle_ops
-        ],
-        "never_run": [
-            remark(each.cause) | {"op_types": each.op_types, "classes": each.classes, "calls": locations(each.calls)}
-            for each in result.never_run
-        ],
-        "loose_tolerances": [
-            location(each.span)
-            | {"op_type": known(each.op_type), "dtype": known(each.dtype)}
-            | {"tolerance": _finite(each.tolerance), "classes": each.classes}
-            for each in result.loose
-        ],
-        "dodges": [dodge(each) for each in result.dodges],
-        "higher_order": [
-            location(each.span)
-            | {"function": each.function, "order": each.order, "api": known(each.api), "inputs": known(each.inputs)}
-            for each in result.higher_order
-        ],
-        "problems": [remark(each) for each in result.problems],
+        "ops": [_encode_matrix(matrix) for matrix in result.matrices],
+        "calls": [_encode_call(row, classes) for row, classes in result.calls.items()],
+        "whitelist_entries": [_encode_entry(entry) for entry in result.entries],
+        "probe_candidates": [matrix.op_type for matrix in result.matrices if matrix.is_probe_candidate],
+        "ops_not_run": [_encode_op_not_run(op) for op in result.ops_not_run],
+        "never_run": [_encode_never_run(group) for group in result.never_run],
+        "loose_tolerances": [_encode_loose_tolerance(loose) for loose in result.loose_tolerances],
+        "dodges": [dodge(opt_out) for opt_out in result.dodges],
+        "higher_order": [_encode_higher_order(check) for check in result.higher_order],
+        "problems": [remark(problem) for problem in result.problems],
     }
 
 
-def _paths(paths: Iterable[str]) -> list[str]:
-    return [relative(path) for path in paths]
-
-
-def _op(op: OpMatrix) -> Json:
-    cells = [
-        {
-            "input": name,
-            "backend": relative(backend),
-            "status": cell.state,
-            "checked_at": locations(cell.checked_at),
-            "excluded_at": locations(cell.excluded_at),
-            "unchecked_parts": cell.unchecked_parts,
-            **_strength(cell.best),
-        }
-        for name, row in op.cells.items()
-        for backend, cell in row.items()
-    ]
+def _encode_matrix(matrix: OpMatrix) -> Json:
+    cells = []
+    for name, row in matrix.cells.items():
+        for backend, cell in row.items():
+            cells.append(_encode_cell(name, backend, cell))
     return {
-        "op_type": op.op_type,
-        "inputs": list(op.cells),
-        "backends": _paths(op.backends),
-        "never_checked": op.unchecked_inputs,
-        "partly_checked": op.partly_checked_inputs,
+        "op_type": matrix.op_type,
+        "inputs": list(matrix.cells),
+        "backends": [relative(backend) for backend in matrix.backends],
+        "never_checked": matrix.unchecked_inputs,
+        "partly_checked": matrix.partly_checked_inputs,
         "cells": cells,
     }
 
 
-def _strength(best: Strength | None) -> Json:
-    if best is None:
+def _encode_cell(input_name: str, backend: str, cell: Cell) -> Json:
+    return {
+        "input": input_name,
+        "backend": relative(backend),
+        "status": cell.state,
+        "checked_at": locations(cell.checked_at),
+        "excluded_at": locations(cell.excluded_at),
+        "unchecked_parts": cell.unchecked_parts,
+        **_encode_strength(strongest(cell.strengths)),
+    }
+
+
+def _encode_strength(strength: Strength | None) -> Json:
+    if strength is None:
         return {"dtype": None, "tolerance": None, "devices": []}
-    return {"dtype": known(best.dtype), "tolerance": known(_finite(best.tolerance)), "devices": best.devices}
+    return {
+        "dtype": known(strength.dtype),
+        "tolerance": known(_finite(strength.tolerance)),
+        "devices": strength.devices,
+    }
 
 
 def _finite(tolerance: float | None) -> float | None:
-    """JSON has no infinity."""
-    return tolerance and min(sys.float_info.max, tolerance)
+    """Replace infinity, which JSON lacks, with the largest float."""
+    if tolerance is None:
+        return None
+    return min(sys.float_info.max, tolerance)
 
 
-def _call(row: CallRow) -> Json:
+def _encode_call(row: CallRow, classes: list[str]) -> Json:
     return {
         "path": relative(row.path),
         "line": row.line,
@@ -98,10 +90,11 @@ def _call(row: CallRow) -> Json:
         "checked": known(row.checked),
         "no_grad_set": known(row.no_grad_set) if row.passes_set else None,
         "bfloat16": row.bfloat16,
+        "classes": classes,
     }
 
 
-def _entry(entry: EntryAudit) -> Json:
+def _encode_entry(entry: EntryAudit) -> Json:
     return {
         "op_type": entry.op_type,
         "list": entry.list_name,
@@ -111,4 +104,42 @@ def _entry(entry: EntryAudit) -> Json:
         "lines": entry.lines,
         "duplicate": entry.is_duplicate,
         "on_both_lists": entry.is_on_both_lists,
+    }
+
+
+def _encode_op_not_run(op: OpNotRun) -> Json:
+    return {
+        **remark(op.cause),
+        "op_type": op.op_type,
+        "backend": relative(op.backend),
+        "calls": locations(op.calls),
+    }
+
+
+def _encode_never_run(group: NeverRun) -> Json:
+    return {
+        **remark(group.cause),
+        "op_types": group.op_types,
+        "classes": group.classes,
+        "calls": locations(group.calls),
+    }
+
+
+def _encode_loose_tolerance(loose: LooseTolerance) -> Json:
+    return {
+        **location(loose.span),
+        "op_type": known(loose.op_type),
+        "dtype": known(loose.dtype),
+        "tolerance": _finite(loose.tolerance),
+        "classes": loose.classes,
+    }
+
+
+def _encode_higher_order(check: HigherOrderCheck) -> Json:
+    return {
+        **location(check.span),
+        "function": check.function,
+        "order": check.order,
+        "api": known(check.api),
+        "inputs": known(check.inputs),
     }

@@ -1,10 +1,10 @@
-"""What `audit --fix` did and `audit --diff` would do."""
+"""Describes what `audit --fix` did, or what `audit --diff` says it would do."""
 
 from __future__ import annotations
 
 from collections.abc import Iterator
 
-from no_grad_lint.audit.pruning import Pruning
+from no_grad_lint.audit.pruning import PruningPlan
 from no_grad_lint.model.wording import count, listing
 from no_grad_lint.paddle.harness import PERMANENT_LIST
 from no_grad_lint.report.diff import render_diff
@@ -12,26 +12,33 @@ from no_grad_lint.report.safety import inert
 from no_grad_lint.source.files import relative
 
 
-def describe_removals(plans: list[Pruning], *, were_written: bool) -> Iterator[str]:
+def describe_removals(plans: list[PruningPlan], *, were_written: bool) -> Iterator[str]:
+    """Yield a sentence for the unused entries of each whitelist, and one for the repeated entries."""
     verb = "Removed" if were_written else "`--fix` would remove"
     for plan in plans:
-        for kind, ops in (("unused", plan.unused), ("repeated", plan.repeated)):
+        for kind, ops in (("unused", plan.unused_ops), ("repeated", plan.repeated_ops)):
             if ops:
                 amount = count(len(ops), f"{kind} entry", f"{kind} entries")
                 yield f"{verb} {amount} from {relative(plan.path)}: {listing(ops, most=len(ops))}."
-    if not any(plan.unused or plan.repeated for plan in plans):
+    if not any(plan.unused_ops or plan.repeated_ops for plan in plans):
         yield "No entry to remove."
 
 
-def render_moves(plan: Pruning) -> str:
-    """A patch on top of the removals, under the evidence for it, which `git apply` passes over."""
+def render_moves(plan: PruningPlan) -> str:
+    """Return the moves as a patch that applies after the removals, or an empty string if there are none.
+
+    The evidence for the moves comes before the patch, where `git apply` ignores it.
+    """
     if not plan.moves:
         return ""
     policy = plan.moves[0].policy
+    amount = count(len(plan.moves), "entry", "entries")
     lines = [
-        f"Not applied: moving {count(len(plan.moves), 'entry', 'entries')} to "
-        f"{policy.whitelist.spelling(PERMANENT_LIST)}, which needs approval.",
+        f"Not applied: moving {amount} to {policy.whitelist.spelling(PERMANENT_LIST)}, which needs approval.",
         f"Who approves: {policy.approvers.describe()}.",
-        *(f"  `{each.op_type}`: {each.evidence.describe()}." for each in plan.moves),
     ]
-    return "".join(f"{inert(line)}\n" for line in (*lines, "")) + render_diff({plan.path: (plan.pruned, plan.moved)})
+    for entry in plan.moves:
+        lines.append(f"  `{entry.op_type}`: {entry.evidence.describe()}.")
+    preamble = "\n".join(map(inert, lines))
+    patch = render_diff({plan.path: (plan.pruned, plan.moved)})
+    return f"{preamble}\n\n{patch}"

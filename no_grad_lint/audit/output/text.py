@@ -1,34 +1,37 @@
-"""An audit as blocks, for the `text` and `markdown` formats. What needs attention comes first."""
+"""Renders an audit as blocks, for the `text` and `markdown` formats. What needs attention comes first."""
 
 from __future__ import annotations
 
 import os
 from collections import Counter, defaultdict
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Iterator, Sequence
 from typing import TypeVar, get_args
 
 from no_grad_lint.audit.entries import EntryAudit
 from no_grad_lint.audit.matrix import Cell, OpMatrix
 from no_grad_lint.audit.run import AuditResult
 from no_grad_lint.check.output.phrases import whitelist_lines
-from no_grad_lint.evidence.entries import Status
-from no_grad_lint.evidence.strength import LOOSE_TOLERANCE, describe_devices
+from no_grad_lint.evidence.entries import EntryStatus
+from no_grad_lint.evidence.strength import LOOSE_TOLERANCE, Strength, describe_devices, strongest
 from no_grad_lint.model.facts import HigherOrderCheck, Span
 from no_grad_lint.model.wording import count, listing
+from no_grad_lint.project.whitelists import Whitelist
 from no_grad_lint.report.blocks import Block, Heading, Line, Prose, Styled, Table
 from no_grad_lint.report.phrases import place
 from no_grad_lint.source.files import relative
 
 _Item = TypeVar("_Item")
 
-_SHORT = 10  # rows or names in a list of the default view
-_DODGES = {
+_MAX_ROWS = 10  # in a section of the default view
+_BLANK_LINE: Line = []
+_DODGE_PHRASES = {
     "emptied-test": "a gradient test that does nothing",
     "skip_check_grad_ci": "`skip_check_grad_ci`",
     "no_need_check_grad": "`no_need_check_grad = True`",
     "only_check_prim": "`only_check_prim=True`",
 }
-_ORDERS = {1: "first", 2: "double", 3: "triple"}
+_ORDER_NAMES = {1: "first", 2: "double", 3: "triple"}
+_STATUSES_BY_URGENCY = get_args(EntryStatus)
 _STATUS_STYLES = {
     "not-run": "bold red",
     "hides-gradient": "bold red",
@@ -40,246 +43,340 @@ _CELL_STYLES = {"checked": "green", "partly-checked": "yellow", "never-checked":
 
 
 def render_audit(result: AuditResult, *, everything: bool, with_calls: bool) -> Iterator[Block]:
-    view = _View(result, everything or with_calls, with_calls)
-    sections = (
-        view.idle_ops,
-        view.problems,
-        view.entries,
-        view.unchecked,
-        view.matrices,
-        view.never_run,
-        view.loose,
-        view.candidates,
-        view.dodges,
-        view.higher_order,
-    )
-    for section in sections if result.files_seen else ():
-        if blocks := list(section()):
-            yield from (*blocks, [])
-    yield from view.summary()
+    """Yield the report. Long lists are cut short, unless `everything` or `with_calls` is set.
+
+    `with_calls` is for an audit of named ops, and adds the calls behind each cell.
+    """
+    if not result.files_seen:
+        yield ["Nothing to audit: no Python files found."]
+        return
+    sections = _Sections(result, is_full=everything or with_calls, with_calls=with_calls)
+    for section in (
+        sections.ops_not_run,
+        sections.problems,
+        sections.whitelist_entries,
+        sections.unchecked_inputs,
+        sections.matrices,
+        sections.never_run,
+        sections.loose_tolerances,
+        sections.probe_candidates,
+        sections.dodges,
+        sections.higher_order,
+    ):
+        blocks = list(section())
+        if blocks:
+            yield from blocks
+            yield _BLANK_LINE
+    yield from sections.summary()
 
 
-class _View:
-    def __init__(self, result: AuditResult, is_full: bool, with_calls: bool) -> None:
-        self._result, self._is_full, self._with_calls = result, is_full, with_calls
-        folders = {backend for op in result.ops for backend in op.backends}
-        self._top = os.path.commonpath([os.path.dirname(each) for each in folders]) if folders else None
+class _Sections:
+    """The sections of the report. Each public method yields one, or nothing if it would be empty."""
 
-    def _backend(self, folder: str) -> str:
-        return relative(folder, self._top)
+    def __init__(self, result: AuditResult, *, is_full: bool, with_calls: bool) -> None:
+        self._result = result
+        self._is_full = is_full
+        self._with_calls = with_calls
+        self._backend_root = _backend_root(result.matrices)
 
-    def _some(self, items: Sequence[_Item]) -> Sequence[_Item]:
-        return items if self._is_full else items[:_SHORT]
-
-    def _names(self, names: Iterable[str], most: int = 2 * _SHORT) -> str:
-        names = list(names)
-        return listing(names, most=len(names) if self._is_full else most)
-
-    def idle_ops(self) -> Iterator[Block]:
-        if found := self._result.idle_ops:
-            yield Heading(
-                f"Gradient tests that do not run or do not count: {count(len({op.op_type for op in found}), 'op')}"
-            )
-            yield Prose("Each has gradient checks in the folder named, but not one of them tests its kernel.")
-            rows = [
-                [op.op_type, self._backend(op.backend), str(len(op.calls)), f"{op.cause.text} ({place(op.cause.span)})"]
-                for op in self._some(found)
-            ]
-            yield Table(["op", "in", "calls", "why"], rows)
-            yield from self._rest(found)
+    def ops_not_run(self) -> Iterator[Block]:
+        ops = self._result.ops_not_run
+        if not ops:
+            return
+        op_types = {op.op_type for op in ops}
+        yield Heading(f"Gradient tests that do not run or do not count: {count(len(op_types), 'op')}")
+        yield Prose("Each has gradient checks in the folder named, but not one of them tests its kernel.")
+        rows = []
+        for op in self._shown(ops):
+            cause = f"{op.cause.text} ({place(op.cause.span)})"
+            rows.append([op.op_type, self._backend_name(op.backend), str(len(op.calls)), cause])
+        yield Table(["op", "in", "calls", "why"], rows)
+        yield from self._count_not_shown(ops)
 
     def problems(self) -> Iterator[Block]:
-        if problems := self._result.problems:
-            yield Heading(f"Not fully analyzed: {count(len(problems), 'place')}")
-            yield from (Prose(f"{place(each.span)}: {each.text}") for each in self._some(problems))
+        problems = self._result.problems
+        if not problems:
+            return
+        yield Heading(f"Not fully analyzed: {count(len(problems), 'place')}")
+        for problem in self._shown(problems):
+            yield Prose(f"{place(problem.span)}: {problem.text}")
 
-    def entries(self) -> Iterator[Block]:
+    def whitelist_entries(self) -> Iterator[Block]:
         for whitelist in self._result.whitelists:
-            entries = [each for each in self._result.entries if each.whitelist is whitelist]
-            entries.sort(key=lambda each: get_args(Status).index(each.evidence.status))
-            if whitelist.is_bundled and not self._with_calls:  # the rest are Paddle's affair
-                entries = [each for each in entries if each.evidence.calls]
-            if not entries:
-                continue
-            amount = count(len(entries), "entry", "entries") + " in use" * whitelist.is_bundled
-            yield Heading(f"Whitelist: {amount} in {whitelist.shown_path}")
-            if (gap := entries[0].gap) and not whitelist.is_bundled:
-                yield Prose(
-                    "The paths cover only part of the tests that it governs, so `unused` proves nothing. "
-                    + gap.remedy(self._result.files_excluded)
-                )
-            yield self._entry_table(entries) if self._is_full else self._status_table(entries)
-            for each in entries:
-                if each.is_duplicate or each.is_on_both_lists:
-                    problem = "is on both lists" if each.is_on_both_lists else "is listed more than once"
-                    yield Prose(
-                        f"`{each.op_type}` {problem}, at line {listing(map(str, dict.fromkeys(each.lines)))}: keep one."
-                    )
-            if any(each.next_step == "remove it" or each.should_move for each in entries) and not gap:
-                yield Prose("`audit --fix` removes what is unused or repeated, and prints the moves as a patch.")
+            entries = [entry for entry in self._result.entries if entry.whitelist is whitelist]
+            entries.sort(key=lambda entry: _STATUSES_BY_URGENCY.index(entry.evidence.status))
+            if whitelist.is_bundled and not self._with_calls:  # Its unused entries are Paddle's affair.
+                entries = [entry for entry in entries if entry.evidence.calls]
+            if entries:
+                yield from self._entries_of(whitelist, entries)
 
-    def _entry_table(self, entries: list[EntryAudit]) -> Table:
-        rows: list[Line] = [
-            [each.op_type, _status(each), each.list_name, f"{each.evidence.describe()}. Next: {each.next_step}."]
-            for each in entries
-        ]
-        return Table(["op", "status", "list", "evidence"], rows)
+    def _entries_of(self, whitelist: Whitelist, entries: list[EntryAudit]) -> Iterator[Block]:
+        amount = count(len(entries), "entry", "entries")
+        if whitelist.is_bundled:
+            amount += " in use"
+        yield Heading(f"Whitelist: {amount} in {whitelist.shown_path}")
 
-    def _status_table(self, entries: list[EntryAudit]) -> Table:
+        gap = entries[0].gap  # A whitelist's entries all have the same.
+        if gap and not whitelist.is_bundled:
+            remedy = gap.remedy(self._result.files_excluded)
+            yield Prose(f"The paths cover only part of the tests that it governs, so `unused` proves nothing. {remedy}")
+
+        if self._is_full:
+            yield _table_by_entry(entries)
+        else:
+            yield self._table_by_status(entries)
+
+        for entry in entries:
+            if entry.is_duplicate or entry.is_on_both_lists:
+                yield Prose(_describe_repetition(entry))
+        if not gap and any(entry.next_step == "remove it" or entry.should_move for entry in entries):
+            yield Prose("`audit --fix` removes what is unused or repeated, and prints the moves as a patch.")
+
+    def _table_by_status(self, entries: list[EntryAudit]) -> Table:
+        """Return a table in which the entries with the same status and next step share a row."""
         groups: defaultdict[tuple[Styled, str], list[str]] = defaultdict(list)
-        for each in entries:
-            groups[_status(each), each.next_step].append(each.op_type)
-        return Table(["status", "next step", "ops"], [[*key, self._names(ops, 12)] for key, ops in groups.items()])
+        for entry in entries:
+            groups[_styled_status(entry), entry.next_step].append(entry.op_type)
+        rows = [[status, next_step, self._list_names(ops, most=12)] for (status, next_step), ops in groups.items()]
+        return Table(["status", "next step", "ops"], rows)
 
-    def unchecked(self) -> Iterator[Block]:
-        """An op that has gradient tests and misses an input is likelier an oversight than one that has none."""
-        ops = [op for op in self._result.ops if op.unchecked_inputs or op.partly_checked_inputs]
-        partly, wholly = [op for op in ops if op.has_checks], [op for op in ops if not op.has_checks]
-        if ops and not self._with_calls:
-            yield Heading(f"Inputs that no running `check_grad` or `grad_check` covers: {count(len(ops), 'op')}")
-            yield Prose("A test that compares a gradient by hand is not seen, so look for one before you add a check.")
-            if partly:
-                rows = [
-                    [op.op_type, ", ".join(_unchecked(op)), ", ".join(map(self._backend, op.backends))]
-                    for op in self._some(partly)
-                ]
-                yield Table(["op", "not covered", "tested in"], rows)
-                if len(rows) < len(partly):
-                    yield Prose(f"And {count(len(partly) - len(rows), 'more op')} with a `check_grad`.")
-            if wholly:
-                yield Prose(f"No `check_grad` at all: {self._names((op.op_type for op in wholly), _SHORT)}.")
+    def unchecked_inputs(self) -> Iterator[Block]:
+        matrices = [
+            matrix for matrix in self._result.matrices if matrix.unchecked_inputs or matrix.partly_checked_inputs
+        ]
+        if not matrices or self._with_calls:
+            return
+        yield Heading(f"Inputs that no running `check_grad` or `grad_check` covers: {count(len(matrices), 'op')}")
+        yield Prose("A test that compares a gradient by hand is not seen, so look for one before you add a check.")
+
+        # An op that has gradient tests and misses an input is likelier an oversight than one that has none.
+        with_checks = [matrix for matrix in matrices if matrix.has_checks]
+        if with_checks:
+            rows = [self._unchecked_row(matrix) for matrix in self._shown(with_checks)]
+            yield Table(["op", "not covered", "tested in"], rows)
+            if len(rows) < len(with_checks):
+                yield Prose(f"And {count(len(with_checks) - len(rows), 'more op')} with a `check_grad`.")
+        without_checks = [matrix.op_type for matrix in matrices if not matrix.has_checks]
+        if without_checks:
+            yield Prose(f"No `check_grad` at all: {self._list_names(without_checks, most=10)}.")
+
+    def _unchecked_row(self, matrix: OpMatrix) -> Line:
+        inputs = matrix.unchecked_inputs + [f"part of {name}" for name in matrix.partly_checked_inputs]
+        backends = map(self._backend_name, matrix.backends)
+        return [matrix.op_type, ", ".join(inputs), ", ".join(backends)]
 
     def matrices(self) -> Iterator[Block]:
-        ops = [op for op in self._result.ops if op.cells]
-        for index, op in enumerate(ops if self._is_full or len(ops) <= _SHORT else ()):
-            yield from [[]] * bool(index)
-            yield Heading(f"Op {op.op_type}")
-            rows: list[Line] = [
-                [name, *(_cell(row.get(each)) for each in op.backends)] for name, row in op.cells.items()
-            ]
-            yield Table(["input", *map(self._backend, op.backends)], rows)
+        matrices = [matrix for matrix in self._result.matrices if matrix.cells]
+        if len(matrices) > _MAX_ROWS and not self._is_full:
+            return
+        for index, matrix in enumerate(matrices):
+            if index > 0:
+                yield _BLANK_LINE
+            yield Heading(f"Op {matrix.op_type}")
+            yield self._matrix_table(matrix)
             if self._with_calls:
-                yield from self._calls_behind(op)
+                yield from self._calls_behind(matrix)
 
-    def _calls_behind(self, op: OpMatrix) -> Iterator[Block]:
-        for name, row in op.cells.items():
+    def _matrix_table(self, matrix: OpMatrix) -> Table:
+        backends = matrix.backends
+        rows: list[Line] = []
+        for name, row in matrix.cells.items():
+            cells = [_styled_cell(row.get(backend)) for backend in backends]
+            rows.append([name, *cells])
+        return Table(["input", *map(self._backend_name, backends)], rows)
+
+    def _calls_behind(self, matrix: OpMatrix) -> Iterator[Block]:
+        for name, row in matrix.cells.items():
             for backend, cell in row.items():
-                for verb, spans in (("checked", cell.checked_at), ("excluded", cell.excluded_at)):
-                    if spans:
-                        yield Prose(f"`{name}` in {self._backend(backend)} is {verb} at {_places(spans)}")
+                subject = f"`{name}` in {self._backend_name(backend)}"
+                if cell.checked_at:
+                    yield Prose(f"{subject} is checked at {_describe_places(cell.checked_at)}")
+                if cell.excluded_at:
+                    yield Prose(f"{subject} is excluded at {_describe_places(cell.excluded_at)}")
 
     def never_run(self) -> Iterator[Block]:
-        if found := self._result.never_run:
-            spans = {span for each in found for span in each.calls}
-            yield Heading(f"Checks that do not count: {count(len(spans), 'call')}, for {count(len(found), 'reason')}")
-            for each in self._some(sorted(found, key=lambda each: -len(each.calls))):
-                ops = f" of {listing(each.op_types, most=3)}" if each.op_types else ""
-                classes = f", in {listing(each.classes, most=2)}" if each.classes else ""
-                calls = f"{count(len(each.calls), 'call')}{ops}{classes}"
-                yield Prose(f"{place(each.cause.span)}: {each.cause.text} ({calls})")
-            yield from self._rest(found)
+        groups = self._result.never_run
+        if not groups:
+            return
+        calls = {span for group in groups for span in group.calls}
+        yield Heading(f"Checks that do not count: {count(len(calls), 'call')}, for {count(len(groups), 'reason')}")
+        largest_first = sorted(groups, key=lambda group: -len(group.calls))
+        for group in self._shown(largest_first):
+            extent = count(len(group.calls), "call")
+            if group.op_types:
+                extent += f" of {listing(group.op_types, most=3)}"
+            if group.classes:
+                extent += f", in {listing(group.classes, most=2)}"
+            yield Prose(f"{place(group.cause.span)}: {group.cause.text} ({extent})")
+        yield from self._count_not_shown(groups)
 
-    def loose(self) -> Iterator[Block]:
-        if found := self._result.loose:
-            yield Heading(
-                f"Tolerances of {LOOSE_TOLERANCE} or more: {count(len({each.span for each in found}), 'call')}"
-            )
-            rows = [
-                [f"{each.tolerance:g}", each.op_type or "unknown", each.dtype or "unknown", place(each.span)]
-                for each in self._some(found)
-            ]
-            yield Table(["tolerance", "op", "dtype", "where"], rows)
-            yield from self._rest(found)
+    def loose_tolerances(self) -> Iterator[Block]:
+        tolerances = self._result.loose_tolerances
+        if not tolerances:
+            return
+        calls = {loose.span for loose in tolerances}
+        yield Heading(f"Tolerances of {LOOSE_TOLERANCE} or more: {count(len(calls), 'call')}")
+        rows = [
+            [f"{loose.tolerance:g}", loose.op_type or "unknown", loose.dtype or "unknown", place(loose.span)]
+            for loose in self._shown(tolerances)
+        ]
+        yield Table(["tolerance", "op", "dtype", "where"], rows)
+        yield from self._count_not_shown(tolerances)
 
-    def _rest(self, items: Sequence[object]) -> Iterator[Block]:
-        if left_out := len(items) - len(self._some(items)):
-            yield Prose(f"And {left_out:,} more.")
-
-    def candidates(self) -> Iterator[Block]:
-        if ops := [op.op_type for op in self._result.ops if op.is_probe_candidate]:
-            yield Heading(f"Never run with an input excluded: {count(len(ops), 'op')} to try with `no-grad-lint probe`")
-            yield Prose(self._names(ops))
+    def probe_candidates(self) -> Iterator[Block]:
+        ops = [matrix.op_type for matrix in self._result.matrices if matrix.is_probe_candidate]
+        if not ops:
+            return
+        yield Heading(f"Never run with an input excluded: {count(len(ops), 'op')} to try with `no-grad-lint probe`")
+        yield Prose(self._list_names(ops, most=20))
 
     def dodges(self) -> Iterator[Block]:
-        if dodges := self._result.dodges:
-            yield Heading(f"Gradient checks dodged: {len(dodges):,}")
-            yield Table(
-                ["how", "times"],
-                [[_DODGES[kind], str(times)] for kind, times in Counter(each.kind for each in dodges).most_common()],
-            )
-            for each in dodges if self._is_full else ():
-                yield Prose(
-                    f"{place(each.span)}: {_DODGES[each.kind]} in {each.owner}"
-                    + (f" ({listing(each.op_types)})" if each.op_types else "")
-                )
+        dodges = self._result.dodges
+        if not dodges:
+            return
+        yield Heading(f"Gradient checks dodged: {len(dodges):,}")
+        counts_by_kind = Counter(dodge.kind for dodge in dodges)
+        rows = [[_DODGE_PHRASES[kind], str(times)] for kind, times in counts_by_kind.most_common()]
+        yield Table(["how", "times"], rows)
+        if not self._is_full:
+            return
+        for dodge in dodges:
+            text = f"{place(dodge.span)}: {_DODGE_PHRASES[dodge.kind]} in {dodge.owner}"
+            if dodge.op_types:
+                text += f" ({listing(dodge.op_types)})"
+            yield Prose(text)
 
     def higher_order(self) -> Iterator[Block]:
         checks = self._result.higher_order
         if not checks:
             return
-        by_api: defaultdict[str, list[HigherOrderCheck]] = defaultdict(list)
+        checks_by_api: defaultdict[str, list[HigherOrderCheck]] = defaultdict(list)
         for check in checks:
-            by_api[check.api or "unknown"].append(check)
-        calls = {check.span: check.order for check in checks}
-        yield Heading(f"Higher-order checks: {count(len(calls), 'call')} to gradient_checker")
+            checks_by_api[check.api or "unknown"].append(check)
+        order_by_call = {check.span: check.order for check in checks}
+        yield Heading(f"Higher-order checks: {count(len(order_by_call), 'call')} to gradient_checker")
+
         if not self._is_full:
-            orders = listing(f"{times} {_ORDERS[order]}" for order, times in sorted(Counter(calls.values()).items()))
-            yield Prose(f"{orders}, on {count(len(by_api.keys() - {'unknown'}), 'API')}.")
+            counts_by_order = sorted(Counter(order_by_call.values()).items())
+            orders = listing(f"{times} {_ORDER_NAMES[order]}" for order, times in counts_by_order)
+            known_apis = checks_by_api.keys() - {"unknown"}
+            yield Prose(f"{orders}, on {count(len(known_apis), 'API')}.")
             return
-        rows = [[api, *(_covered(found, order) for order in _ORDERS)] for api, found in sorted(by_api.items())]
-        yield Table(["API", *_ORDERS.values()], rows)
-        for check in checks if self._with_calls else by_api.get("unknown", ()):
-            yield Prose(f"{place(check.span)}: {check.function} on {check.api or 'an API that could not be traced'}")
+
+        rows = []
+        for api in sorted(checks_by_api):
+            cells = [_describe_order(checks_by_api[api], order) for order in _ORDER_NAMES]
+            rows.append([api, *cells])
+        yield Table(["API", *_ORDER_NAMES.values()], rows)
+        listed_checks = checks if self._with_calls else checks_by_api["unknown"]
+        for check in listed_checks:
+            api = check.api or "an API that could not be traced"
+            yield Prose(f"{place(check.span)}: {check.function} on {api}")
 
     def summary(self) -> Iterator[Line]:
         result = self._result
-        if not result.files_seen:
-            yield ["Nothing to audit: no Python files found."]
-            return
-        calls = len({(row.path, row.line) for row in result.calls})
-        found = f"{count(len(result.ops), 'op')} and {count(calls, 'gradient check')}"
-        yield [(f"{found} in {count(result.files_seen, 'file')}.", "bold")]
-        source = (
-            f"{listing(map(relative, result.definitions))} and dtypes"
-            if result.definitions
-            else "dtypes alone, as no op definitions were found"
-        )
-        yield [f"Differentiability: {source}."]
-        yield from ([line] for line in whitelist_lines(result.whitelists))
+        calls = {(row.path, row.line) for row in result.calls}
+        totals = f"{count(len(result.matrices), 'op')} and {count(len(calls), 'gradient check')}"
+        yield [(f"{totals} in {count(result.files_seen, 'file')}.", "bold")]
+        if result.definition_folders:
+            yield [f"Differentiability: {listing(map(relative, result.definition_folders))} and dtypes."]
+        else:
+            yield ["Differentiability: dtypes alone, as no op definitions were found."]
+        for line in whitelist_lines(result.whitelists):
+            yield [line]
         if not self._is_full:
             yield ["`--all` shows everything, and `--op NAME` the calls behind one op."]
 
+    def _backend_name(self, folder: str) -> str:
+        return relative(folder, self._backend_root)
 
-def _status(entry: EntryAudit) -> Styled:
-    return entry.evidence.status, _STATUS_STYLES.get(entry.evidence.status, "green")
+    def _shown(self, items: Sequence[_Item]) -> Sequence[_Item]:
+        """Return the first few items, or all of them in the full view."""
+        if self._is_full:
+            return items
+        return items[:_MAX_ROWS]
+
+    def _count_not_shown(self, items: Sequence[object]) -> Iterator[Block]:
+        """Yield a line that says how many items `_shown` leaves out, if it leaves out any."""
+        left_out = len(items) - len(self._shown(items))
+        if left_out:
+            yield Prose(f"And {left_out:,} more.")
+
+    def _list_names(self, names: list[str], *, most: int) -> str:
+        """Join names into a phrase, which is cut short at `most` except in the full view."""
+        if self._is_full:
+            most = len(names)
+        return listing(names, most=most)
 
 
-def _unchecked(op: OpMatrix) -> list[str]:
-    return [*op.unchecked_inputs, *(f"part of {name}" for name in op.partly_checked_inputs)]
+def _backend_root(matrices: list[OpMatrix]) -> str | None:
+    """Return the nearest folder above all the backends, relative to which they are named."""
+    backends = {backend for matrix in matrices for backend in matrix.backends}
+    if not backends:
+        return None
+    return os.path.commonpath([os.path.dirname(backend) for backend in backends])
 
 
-def _cell(cell: Cell | None) -> Styled:
+def _table_by_entry(entries: list[EntryAudit]) -> Table:
+    rows: list[Line] = []
+    for entry in entries:
+        evidence = f"{entry.evidence.describe()}. Next: {entry.next_step}."
+        rows.append([entry.op_type, _styled_status(entry), entry.list_name, evidence])
+    return Table(["op", "status", "list", "evidence"], rows)
+
+
+def _styled_status(entry: EntryAudit) -> Styled:
+    status = entry.evidence.status
+    return status, _STATUS_STYLES.get(status, "green")
+
+
+def _describe_repetition(entry: EntryAudit) -> str:
+    problem = "is on both lists" if entry.is_on_both_lists else "is listed more than once"
+    lines = listing(str(line) for line in dict.fromkeys(entry.lines))
+    return f"`{entry.op_type}` {problem}, at line {lines}: keep one."
+
+
+def _styled_cell(cell: Cell | None) -> Styled:
+    """Return a cell's state, with the strength of its best check. None is an input that the backend's tests lack."""
     if cell is None:
         return "-", "dim"
-    text = cell.state.replace("-", " ") + ", excluded" * bool(cell.excluded_at)
-    if best := cell.best:
-        tolerance = "unknown tolerance" if best.tolerance is None else f"{best.tolerance:g}"
-        details = [best.dtype or "unknown dtype", tolerance]
-        details += [] if "cpu" in best.devices else [f"on {describe_devices(best.devices)}"]
-        missing = f"; not {listing(cell.unchecked_parts, 'or', most=3)}" if cell.unchecked_parts else ""
-        text += f" ({', '.join(details)}{missing})"
+    text = cell.state.replace("-", " ")
+    if cell.excluded_at:
+        text += ", excluded"
+    if strength := strongest(cell.strengths):
+        details = _describe_strength(strength)
+        if cell.unchecked_parts:
+            details += f"; not {listing(cell.unchecked_parts, 'or', most=3)}"
+        text += f" ({details})"
     return text, _CELL_STYLES.get(cell.state, "dim")
 
 
-def _places(spans: Iterable[Span]) -> str:
-    lines: defaultdict[str, dict[str, None]] = defaultdict(dict)
+def _describe_strength(strength: Strength) -> str:
+    """Return a check's dtype and tolerance, and its devices unless the CPU is one."""
+    details = [strength.dtype or "unknown dtype"]
+    if strength.tolerance is None:
+        details.append("unknown tolerance")
+    else:
+        details.append(f"{strength.tolerance:g}")
+    if "cpu" not in strength.devices:
+        details.append(f"on {describe_devices(strength.devices)}")
+    return ", ".join(details)
+
+
+def _describe_places(spans: set[Span]) -> str:
+    """Return the places with each file named once, as in `a.py:3, 9; b.py:5`."""
+    lines_by_path: defaultdict[str, dict[str, None]] = defaultdict(dict)  # Each inner dict is an ordered set.
     for span in sorted(spans):
-        lines[relative(span.path)][str(span.line)] = None
-    return "; ".join(f"{path}:{', '.join(numbers)}" for path, numbers in lines.items())
+        lines_by_path[relative(span.path)][str(span.line)] = None
+    return "; ".join(f"{path}:{', '.join(lines)}" for path, lines in lines_by_path.items())
 
 
-def _covered(checks: list[HigherOrderCheck], order: int) -> str:
-    """The number of calls of one order, and the inputs that they cover."""
-    chosen = [check for check in checks if check.order == order]
-    inputs = sorted({name for check in chosen for name in check.inputs or ("unknown",)})
-    return f"{len(chosen)} ({', '.join(inputs)})" if chosen else "-"
+def _describe_order(checks: list[HigherOrderCheck], order: int) -> str:
+    """Return the number of the checks that have some order, with the inputs that they cover."""
+    checks_of_order = [check for check in checks if check.order == order]
+    if not checks_of_order:
+        return "-"
+    inputs: set[str] = set()
+    for check in checks_of_order:
+        inputs.update(check.inputs or ["unknown"])
+    return f"{len(checks_of_order)} ({', '.join(sorted(inputs))})"
