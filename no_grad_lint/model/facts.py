@@ -27,7 +27,7 @@ class Input:
 
     @property
     def variables(self) -> Names:
-        """The names by which a check refers to this input."""
+        """Return the names by which a check refers to this input: its sub-names, or else its own name."""
         return self.parts or (self.name,)
 
 
@@ -35,24 +35,25 @@ class Input:
 class NoGradSet:
     """A `no_grad_set` argument that is not known to be None."""
 
-    form: Literal["collection", "doubtful", "string", "unknown"]  # doubtful: a collection, if a run gets here as seen
+    # "doubtful" is a collection on a path that no run is known to take.
+    form: Literal["collection", "doubtful", "string", "unknown"]
     names: Names | None = None  # None when undetermined
     word: str | None = None  # the bare string, or the one that `set()` split into letters
-    reason: str = ""  # why the value, its names or the way here are undetermined
-    origin: Span | None = None
+    reason: str = ""  # why the value, its names or the path to the call are undetermined
+    origin: Span | None = None  # where the value is written
 
 
 @dataclass(frozen=True, slots=True)
 class Setting:
-    """Where and how closely a check compares, as its source has it. None stands for undetermined."""
+    """The devices, dtype and tolerances that a check's source gives it. None stands for undetermined."""
 
     devices: Names = ("cpu", "gpu")  # of "cpu", "gpu", "xpu" and "custom"; only "cpu" is always there
     dtype: str | None = None  # as the harness infers it, with "bfloat16" for uint16
     max_relative_error: float | None = 0.005  # as passed; the harness may overrule it
     atol: float | None = 1e-5
     is_xpu: bool = False  # made through `XPUOpTest`, which has rules of its own
-    conditions: tuple[Remark, ...] = ()  # the skips and branches that hang on something other than the device
-    obstacle: Remark | None = None  # why it never counts: "`test_grad` is skipped"
+    conditions: tuple[Remark, ...] = ()  # the skips and branches that depend on something other than the device
+    obstacle: Remark | None = None  # why the check never counts: "`test_grad` is skipped"
 
 
 @dataclass(frozen=True)
@@ -64,53 +65,78 @@ class GradCheck:
     op_type: str | None
     inputs: tuple[Input, ...] | None
     outputs: Names
-    checked: Names | None
-    no_grad_set: NoGradSet | None  # here None is Python's None
-    bfloat16: bool  # known to be
+    checked: Names | None  # `inputs_to_check`
+    no_grad_set: NoGradSet | None  # here None means that the argument is None or left out
+    bfloat16: bool  # True only if the test is known to be a bfloat16 one
     test: str = ""  # the name of the test method that makes it; empty in `setUp`
-    op_origin: Span | None = None
+    op_origin: Span | None = None  # where the op type is written
     op_unset: bool = False  # the class has no `op_type` at all, as in an abstract base
-    shifted: bool = False  # a place stands where `inputs_to_check` should
+    shifted: bool = False  # a Paddle `Place` stands where `inputs_to_check` should
     setting: Setting = Setting()
     reach: Reach = "may run"
 
     @property
     def malformed(self) -> bool:
-        return self.no_grad_set is not None and (self.shifted or self.no_grad_set.form == "string")
+        """Tell whether the call passes a set, but as a bare string or with its arguments shifted by one."""
+        if self.no_grad_set is None:
+            return False
+        return self.shifted or self.no_grad_set.form == "string"
 
     @cached_property
     def inputs_are_known(self) -> bool:
-        return self.inputs is not None and all(each.parts is not None for each in self.inputs)
+        """Tell whether the name of every input is determined, and so is every sub-name of a list input."""
+        if self.inputs is None:
+            return False
+        return all(op_input.parts is not None for op_input in self.inputs)
 
     @property
     def names_are_known(self) -> bool:
+        """Tell whether the names in the set are determined. They are if there is no set."""
         return self.no_grad_set is None or self.no_grad_set.names is not None
 
     @property
     def named(self) -> Names:
-        """The names in the set, as far as they are known."""
-        return (self.no_grad_set and not self.malformed and self.no_grad_set.names) or ()
+        """Return the names in the set, or none if they are undetermined or the call is malformed."""
+        if self.no_grad_set is None or self.malformed:
+            return ()
+        return self.no_grad_set.names or ()
 
     @cached_property
     def excluded(self) -> frozenset[str]:
-        """The input variables that get no gradient."""
-        are_letters = self.no_grad_set is not None and self.no_grad_set.word is not None
-        return self._variables(self.named, not (self.inputs_are_known or are_letters))
+        """Return the input variables that get no gradient."""
+        names_are_letters = self.no_grad_set is not None and self.no_grad_set.word is not None
+        may_name_unknown_inputs = not self.inputs_are_known and not names_are_letters
+        return self._variables_named(self.named, keep_unmatched=may_name_unknown_inputs)
 
     @cached_property
     def compared(self) -> frozenset[str]:
-        """The input variables whose gradient is really compared."""
-        checked = () if self.malformed else self.checked or ()
-        return self._variables(checked, not self.inputs_are_known) - self.excluded
+        """Return the input variables whose gradient is really compared: those checked and not excluded."""
+        if self.malformed or not self.checked:
+            return frozenset()
+        checked = self._variables_named(self.checked, keep_unmatched=not self.inputs_are_known)
+        return checked - self.excluded
 
     def input_of(self, name: str) -> Input | None:
-        return next((each for each in self.inputs or () if name in (each.name, *each.variables)), None)
+        """Return the input that has this name or sub-name, if there is one."""
+        for op_input in self.inputs or ():
+            if name == op_input.name or name in op_input.variables:
+                return op_input
+        return None
 
-    def _variables(self, names: Names, take_unknown: bool) -> frozenset[str]:
-        found = {name for name in names if not self.input_of(name)} if take_unknown else set()
-        for each in self.inputs or ():
-            found.update(each.variables if each.name in names else set(each.variables).intersection(names))
-        return frozenset(found)
+    def _variables_named(self, names: Names, *, keep_unmatched: bool) -> frozenset[str]:
+        """Return the input variables that these names refer to. A list input's name refers to all of its variables.
+
+        With `keep_unmatched`, a name that matches no known input is taken for a variable too.
+        """
+        variables: set[str] = set()
+        if keep_unmatched:
+            variables.update(name for name in names if self.input_of(name) is None)
+        for op_input in self.inputs or ():
+            if op_input.name in names:
+                variables.update(op_input.variables)
+            else:
+                variables.update(set(op_input.variables).intersection(names))
+        return frozenset(variables)
 
 
 @dataclass(frozen=True, slots=True)
@@ -128,19 +154,22 @@ class OpClass:
     name: str  # as the module's globals hold it
     span: Span
     checks: tuple[GradCheck, ...]
-    subjects: tuple[OpUnderTest, ...]  # where it has no checks to tell them
+    subjects: tuple[OpUnderTest, ...]  # what it tests, where it has no checks that say so
 
     @property
     def sightings(self) -> tuple[GradCheck | OpUnderTest, ...]:
+        """Return every record of an op and its inputs that the class has."""
         return (*self.checks, *self.subjects)
 
     @property
     def op_types(self) -> set[str]:
-        return {each.op_type for each in self.sightings if each.op_type}
+        return {sighting.op_type for sighting in self.sightings if sighting.op_type}
 
 
 @dataclass(frozen=True, slots=True)
 class IgnoreComment:
+    """A comment that asks the linter to ignore some rules at a call."""
+
     span: Span
     rules: Names  # as written; empty when the comment is malformed
 
@@ -149,13 +178,13 @@ class IgnoreComment:
 class PlainCall:
     """A call that might pass a set, whether or not a test reaches it."""
 
-    span: Span
-    call: Span
+    span: Span  # the method's name
+    call: Span  # the whole call
 
 
 @dataclass(frozen=True, slots=True)
 class Doubt:
-    """A place at which a set may be passed in a way that was not followed."""
+    """A place at which a set may be passed in a way that the analyzer could not follow."""
 
     span: Span
     reason: str  # ends the sentence "That depends on ..."
@@ -173,7 +202,7 @@ class DeadCheck:
 
 @dataclass(frozen=True, slots=True)
 class Dodge:
-    """A way in which a test gets out of a gradient check."""
+    """A place at which a test opts out of a gradient check."""
 
     kind: DodgeKind
     span: Span
@@ -197,7 +226,7 @@ class HigherOrderCheck:
 
 @dataclass(frozen=True, slots=True)
 class ResolvedImport:
-    """How an import was resolved. `path` is None when no project module answers to it."""
+    """An import and the file that it resolves to. `path` is None when it is no module of the project."""
 
     importer: str
     module: str
@@ -210,8 +239,8 @@ class FileFacts:
 
     classes: tuple[OpClass, ...] = ()
     whitelist_edits: tuple[Remark, ...] = ()
-    limits: tuple[Doubt, ...] = ()
-    skipped_sets: tuple[Doubt, ...] = ()  # those that a class which skips itself never gets to
+    limits: tuple[Doubt, ...] = ()  # where a set may be passed in a way that was not followed
+    skipped_sets: tuple[Doubt, ...] = ()  # the sets that a class which skips itself never gets to
     lost_checks: tuple[Remark, ...] = ()  # where a check that passes no set may run in a way that was not followed
     unreadable: tuple[Remark, ...] = ()
     ignores: tuple[IgnoreComment, ...] = ()

@@ -28,6 +28,8 @@ class RuleInfo:
 
 @dataclass(frozen=True, slots=True)
 class Finding:
+    """One violation of a rule, at one place in the source."""
+
     rule: RuleInfo
     severity: Severity
     span: Span
@@ -41,4 +43,5 @@ class Finding:
 
     @property
     def order(self) -> tuple[Span, str, str, str]:
+        """Return the key by which reports sort findings."""
         return self.span, self.rule.code, self.op_type or "", self.message

@@ -13,15 +13,18 @@ class PytestNames(NamedTuple):
     functions: tuple[str, ...] = ()
 
     def has_class(self, name: str) -> bool:
+        """Tell whether the settings make pytest collect a class of this name."""
         return _matches(name, self.classes)
 
     def has_function(self, name: str) -> bool:
+        """Tell whether the settings make pytest collect a function or method of this name."""
         return _matches(name, self.functions)
 
     def union(self, other: PytestNames) -> PytestNames:
-        return PytestNames(
-            tuple(sorted({*self.classes, *other.classes})), tuple(sorted({*self.functions, *other.functions}))
-        )
+        """Return the patterns of both, sorted so that equal settings compare equal."""
+        classes = sorted({*self.classes, *other.classes})
+        functions = sorted({*self.functions, *other.functions})
+        return PytestNames(tuple(classes), tuple(functions))
 
 
 def _matches(name: str, patterns: tuple[str, ...]) -> bool:

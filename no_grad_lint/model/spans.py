@@ -25,7 +25,7 @@ class Span:
 
 @dataclass(frozen=True, slots=True)
 class Remark:
-    """A place, and what there is to say of it."""
+    """A piece of text, such as a name or a reason, attached to a place in a file."""
 
     span: Span
     text: str

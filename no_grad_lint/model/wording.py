@@ -1,4 +1,4 @@
-"""Small helpers for messages."""
+"""Small helpers that put numbers, lists and suggestions into words."""
 
 from __future__ import annotations
 
@@ -6,29 +6,46 @@ from collections.abc import Iterable
 
 
 def count(number: int, noun: str, plural: str = "") -> str:
-    return f"{number:,} {noun if number == 1 else plural or noun + 's'}"
+    """Return a number with its noun, as in `1 file` or `2,000 files`. Pass `plural` if it is irregular."""
+    if number != 1:
+        noun = plural or f"{noun}s"
+    return f"{number:,} {noun}"
 
 
 def listing(items: Iterable[str], conjunction: str = "and", most: int = 6) -> str:
-    """`a, b and c`, or `a, b and 7 more`."""
+    """Join items as `a, b and c`, or as `a, b and 7 more` if there are more than `most`."""
     words = list(items)
+    if not words:
+        return ""
     if len(words) > most:
-        words[most - 1 :] = [f"{len(words) - most + 1} more"]
-    return f" {conjunction} ".join(filter(None, [", ".join(words[:-1]), *words[-1:]]))
+        shown = words[: most - 1]
+        words = [*shown, f"{len(words) - most + 1} more"]
+    leading = ", ".join(words[:-1])
+    last = words[-1]
+    if leading and last:
+        return f"{leading} {conjunction} {last}"
+    return leading or last
 
 
 def quoted(names: Iterable[str], conjunction: str = "and") -> str:
+    """Return a listing of names, sorted and each in backticks."""
     return listing((f"`{name}`" for name in sorted(names)), conjunction)
 
 
 def did_you_mean(word: str, choices: Iterable[str]) -> str | None:
+    """Return the choice that is spelled most like `word`, ignoring case, or None if none is close."""
     from difflib import get_close_matches
 
-    by_lower = {choice.lower(): choice for choice in sorted(choices)}
-    return next((by_lower[match] for match in get_close_matches(word.lower(), by_lower, n=1)), None)
+    choices_by_lowercase = {choice.lower(): choice for choice in sorted(choices)}
+    matches = get_close_matches(word.lower(), choices_by_lowercase, n=1)
+    if not matches:
+        return None
+    return choices_by_lowercase[matches[0]]
 
 
 def suggestion(word: str, choices: Iterable[str]) -> str:
-    """The tail of a message about an unknown name; empty if no choice is near."""
+    """Return the "; did you mean ...?" that ends a message about an unknown name, or "" if no choice is close."""
     nearest = did_you_mean(word, choices)
-    return f"; did you mean `{nearest}`?" if nearest else ""
+    if not nearest:
+        return ""
+    return f"; did you mean `{nearest}`?"

@@ -1,1 +1,8 @@
-"""What is known of Paddle and of its tests' libraries. `harness`, `call_scan` and `op_definitions` need no libcst."""
+"""What the linter knows about Paddle without importing it.
+
+`harness` has tables that describe `OpTest` and the modules around it. `op_definitions` reads Paddle's YAML op
+definitions to tell which inputs have a gradient.
+
+When the harness gains a check method or an option, add it to the table in `harness`. A method that no table lists is
+evaluated from the harness's source, like any other code.
+"""

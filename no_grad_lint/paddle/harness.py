@@ -8,7 +8,9 @@ import re
 CLASSES = ("OpTest", "XPUOpTest")
 XPU_FACTORY_MODULE = "get_test_cover_info"
 GRADIENT_CHECKER_MODULE = "gradient_checker"
+# Modules whose source is never evaluated.
 OPAQUE_MODULES = frozenset({XPU_FACTORY_MODULE, GRADIENT_CHECKER_MODULE})
+# Modules that count as part of the harness whatever they hold.
 KNOWN_BY_NAME = frozenset({"op_test", "op_test_xpu", *OPAQUE_MODULES})
 
 GRADIENT_OP_SUFFIX = "_grad"
@@ -16,6 +18,7 @@ GRADIENT_OP_SUFFIX = "_grad"
 WHITELIST_MODULE = "no_grad_set_white_list"
 PERMANENT_LIST = "NOT_CHECK_OP_LIST"
 TEMPORARY_LIST = "NEED_TO_FIX_OP_LIST"
+# Each name that a list may have, with Paddle's name for it. The specification spells the permanent one differently.
 LIST_SPELLINGS = {PERMANENT_LIST: PERMANENT_LIST, "NO_CHECK_LIST": PERMANENT_LIST, TEMPORARY_LIST: TEMPORARY_LIST}
 
 # The leading parameters of each method that takes a `no_grad_set`.
@@ -24,19 +27,21 @@ CHECKS = {
     "check_grad_with_place": ("place", "inputs_to_check", "output_names", "no_grad_set"),
     "get_grad_with_place": ("place", "inputs_to_check", "output_names", "no_grad_set"),
 }
-# Those that follow, with their defaults.
+# The parameters that follow `no_grad_set`, in order, with the defaults that matter.
 CHECK_OPTIONS: dict[str, float | None] = {
     "numeric_grad_delta": 0.005,
     "in_place": False,
     "max_relative_error": 0.005,
-    **dict.fromkeys(
-        ("user_defined_grads", "user_defined_grad_outputs", "check_dygraph", "check_prim", "check_prim_pir")
-    ),
+    "user_defined_grads": None,
+    "user_defined_grad_outputs": None,
+    "check_dygraph": None,
+    "check_prim": None,
+    "check_prim_pir": None,
     "only_check_prim": False,
 }
 DEFAULT_ATOL = 1e-5
 
-# The order of each `gradient_checker` function, and the position of its `x`, which `y` follows.
+# For each `gradient_checker` function: the order of the derivative, and the position of its `x`, which `y` follows.
 HIGHER_ORDER_CHECKS = {
     "grad_check": (1, 0),
     "double_grad_check": (2, 0),
@@ -45,7 +50,7 @@ HIGHER_ORDER_CHECKS = {
     "triple_grad_check_for_dygraph": (3, 1),
 }
 
-# The words that mark a gradient check of any kind, and the ways round one.
+# The words that mark a gradient check of any kind, and those by which a test opts out of one.
 CHECK_WORDS = frozenset({*CHECKS, *HIGHER_ORDER_CHECKS})
 DODGE_WORDS = ("skip_check_grad_ci", "only_check_prim", "no_need_check_grad")
 
@@ -91,7 +96,8 @@ OP_TEST_METHODS = [
     "lod_has_continuous_zero",
     "lod_has_single_zero",
 ]
-TESTSUITE_MODULE, TESTSUITE_FUNCTIONS = "testsuite", ("create_op", "set_input")
+TESTSUITE_MODULE = "testsuite"
+TESTSUITE_FUNCTIONS = ("create_op", "set_input")
 OP_TEST_FUNCTIONS = ("check_out_dtype", "get_numeric_gradient")
 
 # A test's dtype is the first of these that its arrays have. uint16 stands for bfloat16.
@@ -112,29 +118,44 @@ DTYPE_PRECEDENCE = [
 BFLOAT16 = "uint16"
 NON_DIFFERENTIABLE_DTYPES = frozenset({"bool", "int8", "int16", "int32", "int64", "uint8", "uint32", "uint64"})
 DATA_TYPE_ATTRIBUTES = ("mkldnn_data_type", "onednn_data_type")  # of a test, or keys of its `attrs`
-# All else that the methods known by table read off a test.
 
-# Each word has `grad` in it, which `re` finds fast if it comes first.
-_AROUND_GRAD = (word.partition("grad") for word in sorted(CHECK_WORDS))
-_CHECK_WORD = re.compile("grad(?:{})(?![a-z])".format("|".join(f"(?<={a}grad){b}" for a, _, b in _AROUND_GRAD)))
 _DEFINES_HARNESS = re.compile(rb"^class (?:XPU)?OpTest\b", re.MULTILINE)
 
 
+def _compile_check_word_pattern() -> re.Pattern[str]:
+    """Compile a pattern that matches any of `CHECK_WORDS`, unless a lowercase letter follows.
+
+    `re` searches much faster for a pattern that starts with a literal. Every word has `grad` in it, so the pattern
+    starts with that and looks behind for the start of the word.
+    """
+    alternatives = []
+    for word in sorted(CHECK_WORDS):
+        before, _, after = word.partition("grad")
+        alternatives.append(f"(?<={before}grad){after}")
+    return re.compile(f"grad(?:{'|'.join(alternatives)})(?![a-z])")
+
+
+_CHECK_WORD = _compile_check_word_pattern()
+
+
 def mentions_a_check(text: str) -> bool:
-    """For triage."""
+    """Tell whether a text has the name of a gradient check in it."""
     return _CHECK_WORD.search(text) is not None
 
 
 def stem(path: str) -> str:
+    """Return a file's name without its folder and without `.py`."""
     return os.path.basename(path).removesuffix(".py")
 
 
 def is_private_to_a_backend(module: str) -> bool:
-    """Whether a module decides how tests are judged, so that another backend's copy of it says nothing."""
+    """Tell whether a module decides how tests are judged, so that another backend's copy cannot stand in for it."""
     return "op_test" in module or module == WHITELIST_MODULE
 
 
 def is_harness(path: str, data: bytes) -> bool:
-    """Whether a file is part of the harness, not merely a helper with `op_test` in its name."""
-    name = stem(path)
-    return name in KNOWN_BY_NAME or ("op_test" in name and _DEFINES_HARNESS.search(data) is not None)
+    """Tell whether a file is part of the harness, and not merely a helper with `op_test` in its name."""
+    module = stem(path)
+    if module in KNOWN_BY_NAME:
+        return True
+    return "op_test" in module and _DEFINES_HARNESS.search(data) is not None

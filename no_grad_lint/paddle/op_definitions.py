@@ -1,4 +1,4 @@
-"""Which inputs of an op have a gradient, according to Paddle's YAML op definitions."""
+"""Tells which inputs of an op have a gradient, according to Paddle's YAML op definitions."""
 
 from __future__ import annotations
 
@@ -7,7 +7,7 @@ import re
 from collections import defaultdict
 from collections.abc import Iterator
 from functools import cached_property
-from typing import Any, Protocol
+from typing import Any, NamedTuple, Protocol
 
 from no_grad_lint.model.errors import LintError
 from no_grad_lint.source.files import FileSystem, relative
@@ -15,6 +15,10 @@ from no_grad_lint.source.text import Unreadable
 
 FOLDERS = ("paddle/phi/ops/yaml", "Paddle/paddle/phi/ops/yaml", "paddle/phi/api/yaml")
 
+_FILE_SUFFIXES = ("ops.yaml", "backward.yaml", "op_compat.yaml", "static.yaml")
+_SKIPPED_PREFIXES = ("sparse_", "strings_")  # these ops reuse the names of dense ones, and are no test's `op_type`
+
+# The first line of an entry, as in `- op : add (elementwise_add)`. The name in parentheses is the op's legacy name.
 _HEADER = re.compile(r"\n- +(op|backward_op) *: *(\w+) *(?:\( *(\w+) *\))?")
 _TENSOR_ARGUMENT = re.compile(r"\bTensor(?:\[\])? +(\w+)")
 _ATTRIBUTE_TENSOR = re.compile(r"tensors?_name *: *(\w+)")  # an attribute that may come as an input
@@ -23,75 +27,118 @@ _OUTPUT = re.compile(r"\bTensor(?:\[\])? *(?:\((\w+))?")
 
 
 class Store(Protocol):
-    """Keeps JSON values from one run to the next."""
+    """A cache that keeps JSON values from one run to the next."""
 
     def get(self, key: object) -> Any: ...
 
     def put(self, key: object, value: Any) -> None: ...
 
 
+class _RawEntry(NamedTuple):
+    """One top-level item of a YAML file, not yet parsed."""
+
+    path: str
+    text: str
+
+
+class _Index(NamedTuple):
+    """The entries of all the YAML files."""
+
+    entries: dict[tuple[str, str], list[_RawEntry]]  # by kind ("op", "backward_op" or "compat") and name
+    current_names: dict[str, str]  # by legacy name, which is what tests give as `op_type`
+
+
 class OpDefinitions:
-    """Loading all of the YAML takes seconds, so the files are cut into entries and only those asked for are."""
+    """The op definitions in one folder.
+
+    Parsing all of the YAML takes seconds, so the files are cut into entries, and an entry is parsed only on demand.
+    """
 
     def __init__(self, folder: str, files: FileSystem, store: Store | None = None) -> None:
-        self.folder, self._files, self._store = folder, files, store
-        self._gradients: dict[str, dict[str, bool]] = {}
+        self.folder = folder
+        self._files = files
+        self._store = store
+        self._gradients: dict[str, dict[str, bool]] = {}  # by op type, then by normalized input name
 
     def has_gradient(self, op_type: str, name: str) -> bool | None:
-        """None if the op, the input or the op's backward is not defined here."""
+        """Tell whether an op's input has a gradient. Return None if the op, the input or the backward is undefined."""
         if op_type not in self._gradients:
-            self._gradients[op_type] = self._recall_gradients(op_type)
-        return self._gradients[op_type].get(_plain(name))
-
-    def _recall_gradients(self, op_type: str) -> dict[str, bool]:
-        """Importing the YAML parser alone would add a tenth to a cached run."""
-        if self._store is None:
-            return self._read_gradients(op_type)
-        key = "gradients", op_type, self._digests
-        found: dict[str, bool] | None = self._store.get(key)
-        if found is None:
-            self._store.put(key, found := self._read_gradients(op_type))
-        return found
-
-    @cached_property
-    def _digests(self) -> list[tuple[str, str]]:
-        return [(os.path.basename(path), self._files.digest(path)) for path in sorted(self._paths(self.folder))]
+            self._gradients[op_type] = self._stored_gradients(op_type)
+        return self._gradients[op_type].get(_normalize(name))
 
     def current_name(self, op_type: str) -> str:
         """Return the name under which an op is defined. One that only works in place has a final underscore."""
-        entries, renamed = self._index
-        name = renamed.get(op_type, op_type)
-        return f"{name}_" if ("op", name) not in entries and ("op", f"{name}_") in entries else name
+        name = self._index.current_names.get(op_type, op_type)
+        in_place_name = f"{name}_"
+        if not self._raw_entries("op", name) and self._raw_entries("op", in_place_name):
+            return in_place_name
+        return name
 
     def lacks_backward(self, op_type: str) -> bool:
-        forwards = self._index[0].get(("op", self.current_name(op_type)), ())
-        return bool(forwards) and not any(_BACKWARD.search(text) for _, text in forwards)
+        """Tell whether an op is defined here, and none of its definitions names a backward."""
+        forwards = self._raw_entries("op", self.current_name(op_type))
+        if not forwards:
+            return False
+        return not any(_BACKWARD.search(forward.text) for forward in forwards)
+
+    def _stored_gradients(self, op_type: str) -> dict[str, bool]:
+        """Return what `_read_gradients` does, from the store if it is there.
+
+        Merely importing the YAML parser would add a tenth to the time of a cached run.
+        """
+        if self._store is None:
+            return self._read_gradients(op_type)
+        key = ("gradients", op_type, self._digests)
+        gradients: dict[str, bool] | None = self._store.get(key)
+        if gradients is None:
+            gradients = self._read_gradients(op_type)
+            self._store.put(key, gradients)
+        return gradients
+
+    @cached_property
+    def _digests(self) -> list[tuple[str, str]]:
+        """Return the name and the digest of each YAML file."""
+        paths = sorted(self._yaml_files(self.folder))
+        return [(os.path.basename(path), self._files.digest(path)) for path in paths]
 
     def _read_gradients(self, op_type: str) -> dict[str, bool]:
+        """Map the normalized name of each of an op's inputs to whether it has a gradient. Omit what is unclear."""
         name = self.current_name(op_type)
-        renames = next((entry.get("inputs") for entry in self._load("compat", name)), None)
-        renames = renames if isinstance(renames, dict) else {}
-        attributes = _ATTRIBUTE_TENSOR.findall("".join(text for _, text in self._index[0].get(("compat", name), ())))
-        found = dict.fromkeys(map(_plain, attributes), False)
-        for forward in self._load("op", name):
+        legacy_names = self._legacy_input_names(name)
+        gradients = {_normalize(attribute): False for attribute in self._attribute_tensors(name)}
+        for forward in self._parse_entries("op", name):
             arguments = _TENSOR_ARGUMENT.findall(str(forward.get("args")))
-            backwards = self._load("backward_op", str(forward.get("backward")))
+            backwards = self._parse_entries("backward_op", str(forward.get("backward")))
             # An op may be defined twice, with different inputs, and then has a backward entry for each.
-            fitting = [flags for each in backwards if (flags := _gradient_flags(each)) and len(flags) == len(arguments)]
-            if backwards and not fitting:
+            all_flags = map(_gradient_flags, backwards)
+            matching_flags = [flags for flags in all_flags if flags and len(flags) == len(arguments)]
+            if backwards and not matching_flags:
                 return {}
-            for flags in fitting:
+            for flags in matching_flags:
                 for argument, has_gradient in zip(arguments, flags, strict=True):
-                    key = _plain(str(renames.get(argument, argument)))
-                    found[key] = found.get(key, False) or has_gradient
-        return found
+                    key = _normalize(str(legacy_names.get(argument, argument)))
+                    gradients[key] = gradients.get(key, False) or has_gradient
+        return gradients
 
-    def _load(self, kind: str, name: str) -> list[dict[str, Any]]:
+    def _legacy_input_names(self, name: str) -> dict[str, Any]:
+        """Map an op's arguments to the names that they have in a test's `inputs`, where `op_compat.yaml` gives any."""
+        entries = self._parse_entries("compat", name)
+        if not entries:
+            return {}
+        legacy_names = entries[0].get("inputs")
+        return legacy_names if isinstance(legacy_names, dict) else {}
+
+    def _attribute_tensors(self, name: str) -> list[str]:
+        """Return the names of the inputs through which an op's attributes may be passed as tensors."""
+        text = "".join(entry.text for entry in self._raw_entries("compat", name))
+        return _ATTRIBUTE_TENSOR.findall(text)
+
+    def _parse_entries(self, kind: str, name: str) -> list[dict[str, Any]]:
         import yaml
 
         loader = getattr(yaml, "CBaseLoader", yaml.BaseLoader)  # every scalar stays a string, even a would-be date
         entries = []
-        for path, text in self._index[0].get((kind, name), ()):
+        for path, text in self._raw_entries(kind, name):
             try:
                 entries += yaml.load(text, loader)
             except (yaml.YAMLError, RecursionError) as error:
@@ -99,44 +146,56 @@ class OpDefinitions:
                 raise LintError(f"{relative(path)}: the definition of `{name}` is not valid YAML: {cause}") from None
         return [entry for entry in entries if isinstance(entry, dict)]
 
-    @cached_property
-    def _index(self) -> tuple[dict[tuple[str, str], list[tuple[str, str]]], dict[str, str]]:
-        """Each entry's file and text, by kind and name; and current op names by the op types of tests."""
-        entries, renamed = defaultdict(list), {}
-        for path in sorted(self._paths(self.folder)):
-            try:
-                text = "\n" + self._files.read(path).decode("utf-8-sig", "replace")
-            except Unreadable as error:
-                raise LintError(f"cannot read the op definitions in {relative(path)}: {error}") from None
-            headers = list(_HEADER.finditer(text))
-            for header, end in zip(headers, [*(each.start() for each in headers[1:]), len(text)], strict=False):
-                kind = "compat" if path.endswith("op_compat.yaml") else header[1]
-                entries[kind, header[2]].append((path, text[header.start() : end]))
-                if header[3]:
-                    renamed[header[3]] = header[2]
-        return entries, renamed
+    def _raw_entries(self, kind: str, name: str) -> list[_RawEntry]:
+        return self._index.entries.get((kind, name), [])
 
-    def _paths(self, folder: str) -> Iterator[str]:
-        """Sparse and string ops reuse the names of dense ones, and are no op types."""
+    @cached_property
+    def _index(self) -> _Index:
+        """Cut every YAML file into entries, each from its header up to the next."""
+        index = _Index(entries=defaultdict(list), current_names={})
+        for path in sorted(self._yaml_files(self.folder)):
+            text = "\n" + self._read(path)  # `_HEADER` starts with a newline
+            headers = list(_HEADER.finditer(text))
+            ends = [header.start() for header in headers[1:]] + [len(text)]
+            for header, end in zip(headers, ends, strict=False):
+                kind, name, legacy_name = header.groups()
+                if path.endswith("op_compat.yaml"):
+                    kind = "compat"
+                index.entries[kind, name].append(_RawEntry(path, text[header.start() : end]))
+                if legacy_name:
+                    index.current_names[legacy_name] = name
+        return index
+
+    def _read(self, path: str) -> str:
+        try:
+            return self._files.read(path).decode("utf-8-sig", "replace")
+        except Unreadable as error:
+            raise LintError(f"cannot read the op definitions in {relative(path)}: {error}") from None
+
+    def _yaml_files(self, folder: str) -> Iterator[str]:
+        """Yield the files in and below a folder that define dense ops. Links to folders are not followed."""
         listing = self._files.listing(folder)
         for name in listing.folders - listing.special:
-            yield from self._paths(os.path.join(folder, name))
-        yield from (
-            os.path.join(folder, name)
-            for name in listing.files
-            if name.endswith(("ops.yaml", "backward.yaml", "op_compat.yaml", "static.yaml"))
-            and not name.startswith(("sparse_", "strings_"))
-        )
+            yield from self._yaml_files(os.path.join(folder, name))
+        for name in listing.files:
+            if name.endswith(_FILE_SUFFIXES) and not name.startswith(_SKIPPED_PREFIXES):
+                yield os.path.join(folder, name)
 
 
 def _gradient_flags(backward: dict[str, Any]) -> list[bool] | None:
-    """For each tensor that the forward takes, tell whether a backward entry gives its gradient. None if unclear."""
+    """Tell, for each tensor that the forward takes, whether a backward entry gives its gradient.
+
+    Return None if the entry has an output that is not named after any of those tensors.
+    """
     # The entry repeats the forward's signature, at times with other names.
-    inputs = _TENSOR_ARGUMENT.findall(str(backward.get("forward")).partition("->")[0])
+    parameters = str(backward.get("forward")).partition("->")[0]
+    gradient_names = [f"{name}_grad" for name in _TENSOR_ARGUMENT.findall(parameters)]
     outputs = set(_OUTPUT.findall(str(backward.get("output"))))
-    gradients = [f"{name}_grad" for name in inputs]
-    return [name in outputs for name in gradients] if outputs.issubset(gradients) else None
+    if not outputs.issubset(gradient_names):
+        return None
+    return [name in outputs for name in gradient_names]
 
 
-def _plain(name: str) -> str:
+def _normalize(name: str) -> str:
+    """Drop case and underscores from an input's name, so that `ShapeTensor` equals `shape_tensor`."""
     return name.replace("_", "").lower()
