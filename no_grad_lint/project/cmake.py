@@ -1,277 +1,313 @@
-"""Follows one `CMakeLists.txt` far enough to tell which tests and folders it takes in, and in which builds.
+"""Evaluates one `CMakeLists.txt` far enough to tell which tests and folders it takes in, and in which builds.
 
-A set of builds is a bit mask over a fixed sample of them. The options that pick a device divide the sample in three,
-and any other condition holds in a half that its text decides, so `AND`, `OR`, `NOT` and `else` are bit operations.
+All builds are evaluated at once: each command runs with the set of builds that reach it, and each item of a list
+remembers the builds in which it is there.
 """
 
 from __future__ import annotations
 
-import contextlib
 import fnmatch
-import hashlib
 import re
 from collections import defaultdict
-from collections.abc import Collection, Iterator
-from functools import cache
+from collections.abc import Collection
 from typing import NamedTuple
 
-Builds = int
-Items = dict[str, Builds]  # a CMake list: each item, with the builds in which it is there
+from no_grad_lint.project.builds import (
+    ALL_BUILDS,
+    DEVICE_BUILDS,
+    NO_BUILDS,
+    Builds,
+    arbitrary_builds,
+    builds_with_option,
+)
+from no_grad_lint.project.cmake_syntax import Command, parse_commands
 
-_BYTES_PER_DEVICE = 128
-DEVICE_BUILDS: dict[str, Builds] = {
-    device: (2 ** (8 * _BYTES_PER_DEVICE) - 1) << (8 * _BYTES_PER_DEVICE * index)
-    for index, device in enumerate(("cpu", "gpu", "xpu"))
-}
-ALL_BUILDS = sum(DEVICE_BUILDS.values())
-_SETTLED = {
-    **dict.fromkeys(("1", "ON", "YES", "TRUE", "Y", "WITH_TESTING", "WITH_PYTHON"), ALL_BUILDS),
-    **dict.fromkeys(("0", "OFF", "NO", "FALSE", "N", ""), 0),
-    "WITH_GPU": DEVICE_BUILDS["gpu"],
-    "WITH_XPU": DEVICE_BUILDS["xpu"],
-}
-_TOKEN = re.compile(r'([^\s()#"]+|[()\n]|"(?:[^"\\]|\\.)*"|#\[(=*)\[.*?\]\2\]|#[^\n]*)', re.DOTALL)
+CMakeList = dict[str, Builds]  # each item, with the builds in which the list has it
+
 _VARIABLE = re.compile(r"\$\{([^${}]*)\}")
-_BLOCKS = ("if", "foreach", "while", "function", "macro")
-_RUN_NOTHING = re.compile(r"message|math|option|unset|[gs]et_.*|target_.*|configure_file|copy.*")
-_MOST_STEPS = 200_000
-_MOST_ITEMS = 20_000
+_RUNS_NO_TEST = re.compile(r"message|math|option|unset|[gs]et_.*|target_.*|configure_file|copy.*")
+_MAX_STEPS = 200_000
+_MAX_ITEMS = 20_000
+_MAX_CHARACTERS = 100 * _MAX_ITEMS
 
 
-class Command(NamedTuple):
-    name: str
-    words: list[str]
+class Removal(NamedTuple):
+    """A line that takes a test off a list, or disables it, in some builds."""
+
     line: int
-    body: list[Command]
+    builds: Builds
 
 
-class TooComplex(Exception):
-    pass
+class _TooComplex(Exception):
+    """The file goes past one of the limits on evaluation."""
 
 
-def _commands(text: str) -> Iterator[Command]:
-    name, line, start, depth = "", 1, 1, 0
-    words: list[str] = []
-    for token, _ in _TOKEN.findall(text):
-        if token[0] in '\n#"':
-            line += token.count("\n")
-            if token[0] == '"' and depth:
-                words.append(token[1:-1])
-        elif token == "(" or depth:
-            depth += (token == "(") - (token == ")")
-            words.append(token)
-            if depth == 0:
-                yield Command(name, words[1:-1], start, [])
-                words = []
-        else:
-            name, start = token.lower(), line
+class CMakeFile:
+    """What a `CMakeLists.txt` does, given its text and the names of the files and folders beside it.
 
-
-def _parse(text: str) -> list[Command]:
-    """An `elseif` or an `else` stays in the body of its `if`."""
-    bodies: list[list[Command]] = [[]]
-    for command in _commands(text):
-        if command.name.startswith("end") and command.name[3:] in _BLOCKS:
-            del bodies[max(1, len(bodies) - 1) :]
-        else:
-            bodies[-1].append(command)
-            if command.name in _BLOCKS:
-                bodies.append(command.body)
-    return bodies[0]
-
-
-@cache
-def _some_builds(condition: str) -> Builds:
-    return int.from_bytes(hashlib.shake_128(ascii(condition).encode()).digest(3 * _BYTES_PER_DEVICE), "big")
-
-
-def _module(word: str) -> str:
-    return word.rpartition("/")[2].removesuffix(".py")
-
-
-class Script:
-    """The outcome of a file, given the names in its folder. Any command that is not known runs what it names."""
+    Projects define their own commands for adding tests, so an unknown command is taken to run each module it names.
+    """
 
     def __init__(self, text: str, names: Collection[str]) -> None:
-        self._names = sorted(names)
-        self._modules = {name[:-3] for name in names if name.endswith(".py")}
-        self._lists: dict[str, Items] = {"CMAKE_CURRENT_SOURCE_DIR": {".": ALL_BUILDS}}
-        self._disabled: defaultdict[str, Builds] = defaultdict(int)
-        self._left: defaultdict[str, Builds] = defaultdict(int)  # by `return`, `break` and `continue`
-        self._steps = 0
-        self.tests: defaultdict[str, Builds] = defaultdict(int)
-        self.removals: defaultdict[str, list[tuple[int, Builds]]] = defaultdict(list)  # lines, by module
-        self.mentions: dict[str, int] = {}  # the line that runs a module
-        self.folders: set[str] = set()
-        self.is_project = False
+        self.tests: defaultdict[str, Builds] = defaultdict(int)  # the builds that run each module
+        self.test_lines: dict[str, int] = {}  # the last line that runs each module
+        self.removals: defaultdict[str, list[Removal]] = defaultdict(list)  # by module
+        self.subdirectories: set[str] = set()
+        self.is_project = False  # it calls `project`, so a build may start from it
         self.is_partial = False  # it may take in more, by means that are not followed
+
+        self._names = sorted(names)
+        self._modules = {name.removesuffix(".py") for name in names if name.endswith(".py")}
+        self._variables: dict[str, CMakeList] = {"CMAKE_CURRENT_SOURCE_DIR": {".": ALL_BUILDS}}
+        self._disabled: defaultdict[str, Builds] = defaultdict(int)  # by module
+        self._jumped: defaultdict[str, Builds] = defaultdict(int)  # those that took a `return`, `break` or `continue`
+        self._steps = 0
+        self._evaluate(text)
+
+    def _evaluate(self, text: str) -> None:
         try:
-            self._run(_parse(text), ALL_BUILDS)
-        except (TooComplex, RecursionError):
+            self._run_block(parse_commands(text), ALL_BUILDS)
+        except (_TooComplex, RecursionError):
             self.is_partial = True
             self.tests.clear()
             self.removals.clear()
             return
         if not self.tests:  # the lists are then for another file to run
-            for items in self._lists.values():
-                self._register(items, ALL_BUILDS, 1)
+            for items in self._variables.values():
+                self._add_tests(items, ALL_BUILDS, line=1)
         for module, builds in self._disabled.items():
             self.tests[module] &= ~builds
 
-    def _run(self, commands: list[Command], builds: Builds) -> None:
+    def _run_block(self, commands: list[Command], builds: Builds) -> None:
         for command in commands:
             self._steps += 1
-            if self._steps > _MOST_STEPS:
-                raise TooComplex
-            for left in self._left.values():
-                builds &= ~left
+            if self._steps > _MAX_STEPS:
+                raise _TooComplex
+            for jumped in self._jumped.values():
+                builds &= ~jumped
             if builds:
-                self._step(command, builds)
+                self._run_command(command, builds)
 
-    def _step(self, command: Command, builds: Builds) -> None:
-        match command.name, command.words:
+    def _run_command(self, command: Command, builds: Builds) -> None:
+        match command.name, command.arguments:
             case "if", _:
-                self._branch(command, builds)
-            case "foreach", [variable, "IN", "LISTS", *lists]:
-                self._loop(variable, self._expand([f"${{{name}}}" for name in lists]), command.body, builds)
-            case "foreach", [variable, *words]:
-                self._loop(variable, self._expand(words), command.body, builds)
+                self._run_if(command, builds)
+            case "foreach", [variable, "IN", "LISTS", *list_names]:
+                references = [_reference_to(name) for name in list_names]
+                self._run_foreach(variable, self._expand(references), command.body, builds)
+            case "foreach", [variable, *arguments]:
+                self._run_foreach(variable, self._expand(arguments), command.body, builds)
             case "return" | "break" | "continue", _:
-                self._left[command.name] |= builds
-            case "function" | "macro" | "while" | "include", _:
-                self.is_partial |= command.name == "include" or any("GLOB" in each.words for each in command.body)
+                self._jumped[command.name] |= builds
+            case "include", _:
+                self.is_partial = True
+            case "function" | "macro" | "while", _:  # the body is not run, and a glob in it could find any test
+                if any("GLOB" in inner.arguments for inner in command.body):
+                    self.is_partial = True
             case "project", _:
                 self.is_project = True
             case "add_subdirectory", [folder, *_]:
-                self.folders.update(self._expand([folder]))
-                self.is_partial |= any("$" in each for each in self.folders)
-            case "set_tests_properties", [*words] if "DISABLED" in words[:-1] and "PROPERTIES" in words:
-                self._disable(words, builds & self._truth([words[words.index("DISABLED") + 1]]), command.line)
+                self.subdirectories.update(self._expand([folder]))
+                if any("$" in name for name in self.subdirectories):
+                    self.is_partial = True
+            case "set_tests_properties", arguments if "DISABLED" in arguments[:-1] and "PROPERTIES" in arguments:
+                self._disable_tests(command, builds)
             case "set" | "list" | "file" | "string", _:
-                self._assign(command, builds)
-            case name, words if not _RUN_NOTHING.fullmatch(name):
-                self._register(self._expand(words), builds, command.line)
+                self._run_assignment(command, builds)
+            case name, arguments if not _RUNS_NO_TEST.fullmatch(name):
+                self._add_tests(self._expand(arguments), builds, command.line)
 
-    def _branch(self, command: Command, builds: Builds) -> None:
-        taken = builds & self._truth(command.words)
-        for each in command.body:
-            if each.name in ("elseif", "else"):
-                builds &= ~taken
-                taken = builds & self._truth(each.words) if each.name == "elseif" else builds
+    def _run_if(self, command: Command, builds: Builds) -> None:
+        """Run each arm of an `if` in the builds that take it."""
+        remaining = builds
+        taken = remaining & self._builds_where(command.arguments)
+        for inner in command.body:
+            if inner.name == "elseif":
+                remaining &= ~taken
+                taken = remaining & self._builds_where(inner.arguments)
+            elif inner.name == "else":
+                remaining &= ~taken
+                taken = remaining
             else:
-                self._run([each], taken)
+                self._run_block([inner], taken)
 
-    def _loop(self, variable: str, items: Items, body: list[Command], builds: Builds) -> None:
-        if all(each.name == "py_test_modules" and f"${{{variable}}}" in each.words for each in body):
-            for command in body:  # the usual loop, over some thousand tests, needs no turns
-                self._register(items, builds, command.line)
+    def _run_foreach(self, variable: str, items: CMakeList, body: list[Command], builds: Builds) -> None:
+        reference = _reference_to(variable)
+        if all(command.name == "py_test_modules" and reference in command.arguments for command in body):
+            # The usual loop only adds each of some thousand tests, which is faster done at once.
+            for command in body:
+                self._add_tests(items, builds, command.line)
             return
-        for item, present in items.items():
-            self._lists[variable] = {item: ALL_BUILDS}
-            self._run(body, builds & present)
-            self._left.pop("continue", None)
-        self._left.pop("break", None)
-        self._lists.pop(variable, None)
+        for item, item_builds in items.items():
+            self._variables[variable] = {item: ALL_BUILDS}
+            self._run_block(body, builds & item_builds)
+            self._jumped.pop("continue", None)
+        self._jumped.pop("break", None)
+        self._variables.pop(variable, None)
 
-    def _assign(self, command: Command, builds: Builds) -> None:
-        match command.name, command.words:
-            case "set", [variable, *words]:
-                self._set(variable, self._expand(words), builds)
-            case "list", ["APPEND" | "PREPEND" | "INSERT", variable, *words]:
-                self._append(variable, self._expand(words), builds)
-            case "list", ["REMOVE_ITEM", variable, *words]:
-                self._remove(variable, self._expand(words), builds, command.line)
+    def _run_assignment(self, command: Command, builds: Builds) -> None:
+        """Run those forms of `set`, `list`, `file` and `string` that make lists of tests, and ignore the others."""
+        match command.name, command.arguments:
+            case "set", [variable, *arguments]:
+                self._set(variable, self._expand(arguments), builds)
+            case "list", ["APPEND" | "PREPEND" | "INSERT", variable, *arguments]:
+                self._append(variable, self._expand(arguments), builds)
+            case "list", ["REMOVE_ITEM", variable, *arguments]:
+                self._remove(variable, self._expand(arguments), builds, command.line)
             case "list", ["FILTER", variable, mode, "REGEX", pattern]:
-                items = self._lists.get(variable, {})
-                unwanted = {each: ALL_BUILDS for each in items if _matches(pattern, each) == (mode == "EXCLUDE")}
+                removes_matches = mode == "EXCLUDE"
+                items = self._variables.get(variable, {})
+                unwanted = {item: ALL_BUILDS for item in items if _matches(pattern, item) == removes_matches}
                 self._remove(variable, unwanted, builds, command.line)
-            case "file", ["GLOB" | "GLOB_RECURSE", variable, *words]:
-                patterns = [each.removeprefix("./") for each in self._expand(words)]
-                found = (name for pattern in patterns for name in fnmatch.filter(self._names, pattern))
-                self._set(variable, dict.fromkeys(found, ALL_BUILDS), builds)
-                self.is_partial |= any("$" in each for each in patterns)
-            case "string", ["REPLACE", old, new, variable, *words]:
-                changed = {item.replace(old, new): present for item, present in self._expand(words).items()}
-                self._set(variable, changed, builds)
-            case ("string", ["REGEX", "REPLACE", _, _, variable, *words]):  # it strips `.py`, as a rule
-                self._set(variable, {_module(item): present for item, present in self._expand(words).items()}, builds)
+            case "file", ["GLOB" | "GLOB_RECURSE", variable, *arguments]:
+                self._set(variable, self._glob(arguments), builds)
+            case "string", ["REPLACE", old, new, variable, *arguments]:
+                items = self._expand(arguments)
+                replaced = {item.replace(old, new): item_builds for item, item_builds in items.items()}
+                self._set(variable, replaced, builds)
+            case "string", ["REGEX", "REPLACE", _, _, variable, *arguments]:  # as a rule, this strips `.py`
+                items = self._expand(arguments)
+                modules = {_module_name(item): item_builds for item, item_builds in items.items()}
+                self._set(variable, modules, builds)
 
-    def _set(self, variable: str, items: Items, builds: Builds) -> None:
-        old = {} if builds == ALL_BUILDS else self._lists.get(variable, {})
-        self._lists[variable] = {item: kept for item, present in old.items() if (kept := present & ~builds)}
+    def _glob(self, arguments: list[str]) -> CMakeList:
+        """Return the names in the file's folder that match any of the patterns."""
+        matches: list[str] = []
+        for pattern in self._expand(arguments):
+            matches += fnmatch.filter(self._names, pattern.removeprefix("./"))
+            if "$" in pattern:
+                self.is_partial = True
+        return dict.fromkeys(matches, ALL_BUILDS)
+
+    def _set(self, variable: str, items: CMakeList, builds: Builds) -> None:
+        """Give a variable a new value in these builds. It keeps its old value in the others."""
+        kept: CMakeList = {}
+        if builds != ALL_BUILDS:
+            for item, item_builds in self._variables.get(variable, {}).items():
+                if other_builds := item_builds & ~builds:
+                    kept[item] = other_builds
+        self._variables[variable] = kept
         self._append(variable, items, builds)
 
-    def _append(self, variable: str, items: Items, builds: Builds) -> None:
-        own = self._lists.setdefault(variable, {})
-        for item, present in items.items():
-            added = builds if present is ALL_BUILDS else present & builds
-            own[item] = own[item] | added if item in own else added
-
-    def _remove(self, variable: str, items: Items, builds: Builds, line: int) -> None:
-        own = self._lists.get(variable, {})
-        for item, present in items.items():
-            if removed := own.get(item, 0) & present & builds:
-                own[item] &= ~removed
-                self.removals[_module(item)].append((line, removed))
-
-    def _disable(self, words: list[str], builds: Builds, line: int) -> None:
-        for test in self._expand(words[: words.index("PROPERTIES")]):
-            self._disabled[test] |= builds
-            self.removals[test].append((line, builds))
-
-    def _register(self, items: Items, builds: Builds, line: int) -> None:
-        for item, present in items.items():
-            if (module := _module(item)) in self._modules:
-                self.tests[module] |= builds & present
-                self.mentions[module] = line
-
-    def _expand(self, words: list[str]) -> Items:
-        """A variable that the file does not set stays as it is written."""
-        found: Items = {}
-        for word in words:
-            if word.startswith("${") and word[2:-1] in self._lists:
-                items = self._lists[word[2:-1]]
+    def _append(self, variable: str, items: CMakeList, builds: Builds) -> None:
+        value = self._variables.setdefault(variable, {})
+        for item, item_builds in items.items():
+            # A mask has hundreds of bytes, so the common cases share one and compute none.
+            added = builds if item_builds is ALL_BUILDS else item_builds & builds
+            if item in value:
+                value[item] |= added
             else:
-                items = dict.fromkeys(_VARIABLE.sub(self._text_of, word).split(";"), ALL_BUILDS)
-            for item, present in items.items():
-                found[item] = found[item] | present if item in found else present
-        if len(found) > _MOST_ITEMS:
-            raise TooComplex
-        return found
+                value[item] = added
 
-    def _text_of(self, variable: re.Match[str]) -> str:
-        text = ";".join(self._lists.get(variable[1], [variable[0]]))
-        if len(text) > 100 * _MOST_ITEMS:
-            raise TooComplex
+    def _remove(self, variable: str, items: CMakeList, builds: Builds, line: int) -> None:
+        value = self._variables.get(variable, {})
+        for item, item_builds in items.items():
+            removed = value.get(item, NO_BUILDS) & item_builds & builds
+            if removed:
+                value[item] &= ~removed
+                self.removals[_module_name(item)].append(Removal(line, removed))
+
+    def _disable_tests(self, command: Command, builds: Builds) -> None:
+        """Run `set_tests_properties(TESTS... PROPERTIES ... DISABLED VALUE)`."""
+        arguments = command.arguments
+        value = arguments[arguments.index("DISABLED") + 1]
+        disabled = builds & self._builds_where([value])
+        for test in self._expand(arguments[: arguments.index("PROPERTIES")]):
+            self._disabled[test] |= disabled
+            self.removals[test].append(Removal(command.line, disabled))
+
+    def _add_tests(self, items: CMakeList, builds: Builds, line: int) -> None:
+        """Record that these builds run each item that names a module in the file's folder."""
+        for item, item_builds in items.items():
+            module = _module_name(item)
+            if module in self._modules:
+                self.tests[module] |= builds & item_builds
+                self.test_lines[module] = line
+
+    def _expand(self, arguments: list[str]) -> CMakeList:
+        """Return the list that arguments stand for. A variable that the file does not set stays as it is written."""
+        expanded: CMakeList = {}
+        for argument in arguments:
+            if argument.startswith("${") and argument[2:-1] in self._variables:
+                items = self._variables[argument[2:-1]]
+            else:
+                text = _VARIABLE.sub(self._substitute, argument)
+                items = dict.fromkeys(text.split(";"), ALL_BUILDS)
+            for item, item_builds in items.items():
+                if item in expanded:
+                    expanded[item] |= item_builds
+                else:
+                    expanded[item] = item_builds
+        if len(expanded) > _MAX_ITEMS:
+            raise _TooComplex
+        return expanded
+
+    def _substitute(self, reference: re.Match[str]) -> str:
+        """Return the text that replaces a `${NAME}` within an argument."""
+        text = ";".join(self._variables.get(reference[1], [reference[0]]))
+        if len(text) > _MAX_CHARACTERS:
+            raise _TooComplex
         return text
 
-    def _truth(self, words: list[str]) -> Builds:
-        """The builds in which a condition holds. `AND` and `OR` bind alike, from the left."""
-        depth = 0
-        for index in reversed(range(len(words))):
-            depth += (words[index] == ")") - (words[index] == "(")
-            if depth == 0 and words[index] in ("AND", "OR"):
-                left, right = self._truth(words[:index]), self._truth(words[index + 1 :])
-                return left & right if words[index] == "AND" else left | right
-        match words:
-            case ["NOT", *rest]:
-                return ALL_BUILDS & ~self._truth(rest)
-            case ["(", *rest, ")"]:
-                return self._truth(rest)
+    def _builds_where(self, condition: list[str]) -> Builds:
+        """Return the builds in which a condition holds. `AND` and `OR` bind alike, from the left."""
+        index = _last_connective(condition)
+        if index is not None:
+            left = self._builds_where(condition[:index])
+            right = self._builds_where(condition[index + 1 :])
+            if condition[index] == "AND":
+                return left & right
+            return left | right
+        match condition:
+            case ["NOT", *operand]:
+                return ALL_BUILDS & ~self._builds_where(operand)
+            case ["(", *operand, ")"]:
+                return self._builds_where(operand)
             case ["WITH_ROCM"]:
-                return DEVICE_BUILDS["gpu"] & _some_builds("WITH_ROCM")
-            case [word]:
-                name = _VARIABLE.sub(r"\1", word)
-                return _SETTLED[name.upper()] if name.upper() in _SETTLED else _some_builds(name)
-            case [word, "STREQUAL" | "MATCHES" | "IN_LIST" as test, other] if word.strip("${}") in self._lists:
-                value = ";".join(self._lists[word.strip("${}")])
-                if test == "IN_LIST":
-                    return self._lists.get(other, {}).get(value, 0)
-                return ALL_BUILDS if (value == other if test == "STREQUAL" else _matches(other, value)) else 0
-        return _some_builds(" ".join(words))
+                return DEVICE_BUILDS["gpu"] & arbitrary_builds("WITH_ROCM")
+            case [option]:
+                return builds_with_option(_VARIABLE.sub(r"\1", option))
+            case [variable, "STREQUAL" | "MATCHES" | "IN_LIST" as operator, other]:
+                items = self._variables.get(variable.strip("${}"))
+                if items is not None:
+                    return self._compare(";".join(items), operator, other)
+        return arbitrary_builds(" ".join(condition))
+
+    def _compare(self, value: str, operator: str, other: str) -> Builds:
+        """Return the builds in which `value STREQUAL other`, or the same with `MATCHES` or `IN_LIST`, holds."""
+        if operator == "IN_LIST":
+            return self._variables.get(other, {}).get(value, NO_BUILDS)
+        if operator == "STREQUAL" and value == other:
+            return ALL_BUILDS
+        if operator == "MATCHES" and _matches(other, value):
+            return ALL_BUILDS
+        return NO_BUILDS
+
+
+def _last_connective(condition: list[str]) -> int | None:
+    """Return the index of the last `AND` or `OR` outside parentheses, if there is one."""
+    depth = 0
+    for index in reversed(range(len(condition))):
+        if condition[index] == ")":
+            depth += 1
+        elif condition[index] == "(":
+            depth -= 1
+        elif depth == 0 and condition[index] in ("AND", "OR"):
+            return index
+    return None
+
+
+def _reference_to(variable: str) -> str:
+    return "${" + variable + "}"
+
+
+def _module_name(path: str) -> str:
+    return path.rpartition("/")[2].removesuffix(".py")
 
 
 def _matches(pattern: str, text: str) -> bool:
-    with contextlib.suppress(re.error):
-        return bool(re.search(pattern.replace("\\\\", "\\"), text))
-    return False
+    """Tell whether a regular expression, as CMake source spells it, is found in a text. An invalid one never is."""
+    try:
+        return re.search(pattern.replace("\\\\", "\\"), text) is not None
+    except re.error:
+        return False

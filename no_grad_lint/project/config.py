@@ -1,4 +1,4 @@
-"""`[tool.no-grad-lint]` in `pyproject.toml`."""
+"""Reads and validates the `[tool.no-grad-lint]` table of a `pyproject.toml`."""
 
 from __future__ import annotations
 
@@ -6,7 +6,7 @@ import os
 import sys
 from collections.abc import Callable
 from dataclasses import dataclass
-from typing import Any
+from typing import Any, NamedTuple
 
 from no_grad_lint.model.errors import LintError
 from no_grad_lint.model.wording import did_you_mean, listing
@@ -19,9 +19,9 @@ GATES = ("coverage", "whitelists")
 
 @dataclass(frozen=True, slots=True)
 class Config:
-    """Paths in it are absolute; `exclude` is relative to the folder of `path`."""
+    """A project's settings. Paths are absolute, except that `exclude` is relative to the folder of `path`."""
 
-    path: str | None = None
+    path: str | None = None  # the file that they come from
     whitelist: str | None = None
     approvers: tuple[str | int, ...] = ()  # logins, numeric ids and teams
     required_approvals: int = 1
@@ -37,21 +37,34 @@ class Config:
     op_definitions: str | None = None
 
 
-def _list_of(*kinds: type) -> Callable[[Any], bool]:
-    return lambda value: isinstance(value, list) and all(type(item) in kinds and item != "" for item in value)
+class _ValueType(NamedTuple):
+    """The values that a key accepts."""
+
+    description: str  # ends the sentence "`key` must be ..."
+    accepts: Callable[[Any], bool]
 
 
-_PATH = ("a path", lambda value: isinstance(value, str) and value != "" and "\0" not in value)
-_STRINGS = ("a list of strings", _list_of(str))
-_BOOLEAN = ("true or false", lambda value: isinstance(value, bool))
-KEYS: dict[str, tuple[str, Callable[[Any], bool]]] = {
+def _is_path(value: Any) -> bool:
+    return isinstance(value, str) and value != "" and "\0" not in value
+
+
+def _is_list_of(value: Any, *types: type) -> bool:
+    """Tell whether a value is a list whose items have exactly these types. An empty string is no valid item."""
+    return isinstance(value, list) and all(type(item) in types and item != "" for item in value)
+
+
+def _is_list_of_gates(value: Any) -> bool:
+    return isinstance(value, list) and all(item in GATES for item in value)
+
+
+_PATH = _ValueType("a path", _is_path)
+_STRINGS = _ValueType("a list of strings", lambda value: _is_list_of(value, str))
+_BOOLEAN = _ValueType("true or false", lambda value: isinstance(value, bool))
+KEYS = {
     "whitelist": _PATH,
-    "approvers": ("a list of GitHub logins or numeric ids", _list_of(str, int)),
-    "required-approvals": ("a whole number from 1 up", lambda value: type(value) is int and value > 0),
-    "gate": (
-        'a list of "coverage" and "whitelists"',
-        lambda value: isinstance(value, list) and all(item in GATES for item in value),
-    ),
+    "approvers": _ValueType("a list of GitHub logins or numeric ids", lambda value: _is_list_of(value, str, int)),
+    "required-approvals": _ValueType("a whole number from 1 up", lambda value: type(value) is int and value > 0),
+    "gate": _ValueType('a list of "coverage" and "whitelists"', _is_list_of_gates),
     "close-need-to-fix": _BOOLEAN,
     "exclude": _STRINGS,
     "import-roots": _STRINGS,
@@ -65,34 +78,41 @@ KEYS: dict[str, tuple[str, Callable[[Any], bool]]] = {
 
 
 def read_config(path: str, files: FileSystem, *, required: bool) -> Config | None:
-    """None if the file has no table for this tool, unless it is `required` to."""
+    """Read the config in a TOML file. If the file has no table for this tool, return None, or raise if `required`."""
     try:
         data = files.read(path)
     except Unreadable as error:
         raise LintError(f"cannot read the config {relative(path)}: {error}") from None
-    words = data.replace(b"\0", b"").replace(b"_", b"-")
-    if not required and TABLE.encode() not in words:
+    # A file that does not mention this tool is not parsed, so its syntax errors stop nothing.
+    searchable = data.replace(b"\0", b"").replace(b"_", b"-")
+    if not required and TABLE.encode() not in searchable:
         return None
     tools = parse_toml(path, data).get("tool")
-    tools = tools if isinstance(tools, dict) else {}
+    if not isinstance(tools, dict):
+        tools = {}
     if "no_grad_lint" in tools:
         raise LintError(f"{relative(path)}: the table is spelled [tool.{TABLE}], with hyphens")
     if TABLE not in tools and not required:
         return None
-    if not isinstance(tools.get(TABLE), dict):
+    table = tools.get(TABLE)
+    if not isinstance(table, dict):
         raise LintError(f"{relative(path)} has no [tool.{TABLE}] table")
-    return Config(path, **{key.replace("-", "_"): _setting(path, key, value) for key, value in tools[TABLE].items()})
+    fields = {key.replace("-", "_"): _read_setting(path, key, value) for key, value in table.items()}
+    return Config(path, **fields)
 
 
-def require_folders(config: Config) -> Config:
-    named = [*(("import-roots", each) for each in config.import_roots), ("op-definitions", config.op_definitions)]
-    for key, folder in named:
-        if folder is not None and not os.path.isdir(folder):
+def require_folders(config: Config) -> None:
+    """Raise `LintError` if a folder that the config names is not on the disk."""
+    folders = [("import-roots", folder) for folder in config.import_roots]
+    if config.op_definitions is not None:
+        folders.append(("op-definitions", config.op_definitions))
+    for key, folder in folders:
+        if not os.path.isdir(folder):
             raise LintError(f"{relative(config.path or '')}: `{key}` names {relative(folder)}, which is not a folder")
-    return config
 
 
 def parse_toml(path: str, data: bytes) -> dict[str, Any]:
+    """Parse a TOML document, or raise a `LintError` that names `path`."""
     if sys.version_info >= (3, 11):
         import tomllib
     else:
@@ -105,30 +125,47 @@ def parse_toml(path: str, data: bytes) -> dict[str, Any]:
         raise LintError(f"{relative(path)} is not valid TOML: {error}") from None
 
 
-def _setting(path: str, key: str, value: Any) -> Any:
+def _read_setting(path: str, key: str, value: Any) -> Any:
+    """Validate one key of the table, and return its value as `Config` holds it."""
     try:
-        repr(value)
-        return _value(path, key, value)
+        repr(value)  # a number that cannot be printed must fail here, and not in a report
+        _validate(path, key, value)
+        return _convert(path, key, value)
     except ValueError:  # Python refuses to read or print thousands of digits
         raise LintError(f"{relative(path)}: [tool.{TABLE}] `{key}` holds too large a number") from None
 
 
-def _value(path: str, key: str, value: Any) -> Any:
+def _validate(path: str, key: str, value: Any) -> None:
     where = f"{relative(path)}: [tool.{TABLE}]"
     if key not in KEYS:
         nearest = did_you_mean(key, KEYS)
-        hint = f"did you mean `{nearest}`?" if nearest else f"the keys are {listing(KEYS, most=len(KEYS))}"
-        raise LintError(f"{where} has no key `{key}`; {hint}")
-    expected, is_valid = KEYS[key]
-    if not is_valid(value):
-        raise LintError(f"{where} `{key}` must be {expected}, not {value!r}")
+        if nearest:
+            raise LintError(f"{where} has no key `{key}`; did you mean `{nearest}`?")
+        raise LintError(f"{where} has no key `{key}`; the keys are {listing(KEYS, most=len(KEYS))}")
+    if not KEYS[key].accepts(value):
+        raise LintError(f"{where} `{key}` must be {KEYS[key].description}, not {value!r}")
 
-    def absolute(name: str) -> str:
-        return os.path.normpath(os.path.join(os.path.dirname(path), name))
 
+def _convert(path: str, key: str, value: Any) -> Any:
+    """Turn a valid TOML value into that of a `Config` field: paths become absolute, and lists become tuples."""
     if key == "import-roots":
-        return tuple(map(absolute, value))
+        return tuple(_resolve_path(path, folder) for folder in value)
     if key == "approvers":
-        names = (str(approver).strip() for approver in value)
-        return tuple(int(name) if name.isdecimal() else name.removeprefix("@") for name in names)
-    return absolute(value) if KEYS[key] is _PATH else tuple(value) if isinstance(value, list) else value
+        return tuple(map(_normalize_approver, value))
+    if KEYS[key] is _PATH:
+        return _resolve_path(path, value)
+    if isinstance(value, list):
+        return tuple(value)
+    return value
+
+
+def _resolve_path(config_path: str, path: str) -> str:
+    return os.path.normpath(os.path.join(os.path.dirname(config_path), path))
+
+
+def _normalize_approver(approver: str | int) -> str | int:
+    """Return a numeric id as an int, even if it was quoted, and a login or a team without its `@`."""
+    name = str(approver).strip()
+    if name.isdecimal():
+        return int(name)
+    return name.removeprefix("@")

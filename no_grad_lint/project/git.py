@@ -12,177 +12,232 @@ from typing import NamedTuple
 from no_grad_lint.model.errors import LintError
 from no_grad_lint.source.files import is_within
 
-FILE, LINK, SUBMODULE = "100644", "120000", "160000"
+# The modes that git gives to the entries of a tree.
+FILE = "100644"
+LINK = "120000"
+SUBMODULE = "160000"
 
-_ENVIRONMENT = {"GIT_OPTIONAL_LOCKS": "0", "GIT_NO_LAZY_FETCH": "1", "GIT_TERMINAL_PROMPT": "0"}
-_LOCATING = ("GIT_DIR", "GIT_WORK_TREE", "GIT_COMMON_DIR", "GIT_OBJECT_DIRECTORY")
-_DEEPEN = "run `git fetch --unshallow`, or set `fetch-depth: 0` on actions/checkout"
+# Keeps git from taking locks, using the network or asking for a password.
+_READ_ONLY_ENVIRONMENT = {"GIT_OPTIONAL_LOCKS": "0", "GIT_NO_LAZY_FETCH": "1", "GIT_TERMINAL_PROMPT": "0"}
+_LOCATION_VARIABLES = ("GIT_DIR", "GIT_WORK_TREE", "GIT_COMMON_DIR", "GIT_OBJECT_DIRECTORY")
+_VIRTUAL_ENVIRONMENT_MARKERS = ("/pyvenv.cfg", "/conda-meta/history")
+_HOW_TO_UNSHALLOW = "run `git fetch --unshallow`, or set `fetch-depth: 0` on actions/checkout"
 
 
-class Entry(NamedTuple):
+class TreeEntry(NamedTuple):
+    """A file, a link or a submodule in a commit or in the working tree."""
+
     mode: str
-    id: str | None  # None for what only the disk holds
+    id: str | None  # git's object id; None for content that only the disk holds
     is_checked_out: bool = False
 
 
 class Repository:
+    """The git repository that holds a folder. A file's `name` is git's: from the top, and with `/`.
+
+    Pass `obeys_environment=False` for a submodule, since `GIT_DIR` and its like speak of the user's repository.
+    """
+
     def __init__(self, folder: str, *, obeys_environment: bool = True) -> None:
-        """`GIT_DIR` and its like speak of the user's repository, and not of a submodule."""
-        self.top = folder
-        self._environment = _environment() if obeys_environment else _neutral_environment()
-        self._readers: dict[int, subprocess.Popen[bytes]] = {}  # by process, as a forked worker needs its own
+        self.top = folder  # commands run here until git has told the real top
+        self._environment = _user_environment() if obeys_environment else _submodule_environment()
+        self._blob_readers: dict[int, subprocess.Popen[bytes]] = {}  # by process id, as a forked worker needs its own
         self._blobs: dict[str, bytes] = {}
-        found = self._run("rev-parse", "--is-shallow-repository", "--show-toplevel")
-        if found.returncode:
-            cause = found.stderr.decode(errors="replace").strip().partition("\n")[0].removeprefix("fatal: ")
+        result = self._run("rev-parse", "--is-shallow-repository", "--show-toplevel")
+        if result.returncode:
+            first_line = result.stderr.decode(errors="replace").strip().partition("\n")[0]
+            cause = first_line.removeprefix("fatal: ")
             raise LintError(f"comparing commits needs a git repository; run it inside a clone (git says: {cause})")
-        is_shallow, _, top = os.fsdecode(found.stdout).partition("\n")
-        self.top, self._is_shallow = os.path.normpath(top.removesuffix("\n")), is_shallow == "true"
+        is_shallow, _, top = os.fsdecode(result.stdout).partition("\n")
+        self.top = os.path.normpath(top.removesuffix("\n"))
+        self._is_shallow = is_shallow == "true"
 
     def __getstate__(self) -> dict[str, object]:
-        return vars(self) | {"_readers": {}, "_blobs": {}}
+        """Leave the running processes and the cached blobs out of a pickle for a worker."""
+        return vars(self) | {"_blob_readers": {}, "_blobs": {}}
 
-    def _start(self, *args: str, stdin: int = subprocess.DEVNULL) -> subprocess.Popen[bytes]:
+    def _start(
+        self, *args: str, stdin: int = subprocess.DEVNULL, stderr: int = subprocess.PIPE
+    ) -> subprocess.Popen[bytes]:
         try:
             return subprocess.Popen(
-                ["git", *args],
-                cwd=self.top,
-                env=self._environment,
-                stdin=stdin,
-                stdout=subprocess.PIPE,
-                stderr=subprocess.PIPE if stdin == subprocess.DEVNULL else subprocess.DEVNULL,
+                ["git", *args], cwd=self.top, env=self._environment, stdin=stdin, stdout=subprocess.PIPE, stderr=stderr
             )
         except FileNotFoundError:
             raise LintError("comparing commits needs git; install it and put it on PATH") from None
 
     def _run(self, *args: str) -> subprocess.CompletedProcess[bytes]:
+        """Run a git command that may fail."""
         with self._start(*args) as process:
             output, errors = process.communicate()
         return subprocess.CompletedProcess(args, process.returncode, output, errors)
 
-    def _output(self, *args: str) -> str:
-        done = self._run(*args)
-        if done.returncode:
-            raise LintError(f"git {args[0]} failed: {done.stderr.decode(errors='replace').strip()}")
-        return os.fsdecode(done.stdout)
+    def _output(self, command: str, *args: str) -> str:
+        """Return the output of a git command, or raise `LintError` if it fails."""
+        result = self._run(command, *args)
+        if result.returncode:
+            raise LintError(f"git {command} failed: {result.stderr.decode(errors='replace').strip()}")
+        return os.fsdecode(result.stdout)
 
-    def _records(self, *args: str) -> list[str]:
-        return self._output(args[0], "-z", *args[1:]).split("\0")[:-1]
+    def _records(self, command: str, *args: str) -> list[str]:
+        """Return the records that a git command prints with `-z`, which keeps it from quoting file names."""
+        return self._output(command, "-z", *args).split("\0")[:-1]
 
     def find_commit(self, revision: str) -> str | None:
-        done = self._run("rev-parse", "--verify", "--quiet", "--end-of-options", f"{revision}^{{commit}}")
-        return None if done.returncode else done.stdout.decode().strip()
+        """Return the id of the commit that a revision names, or None if this clone has no such commit."""
+        result = self._run("rev-parse", "--verify", "--quiet", "--end-of-options", f"{revision}^{{commit}}")
+        if result.returncode:
+            return None
+        return result.stdout.decode().strip()
 
     def commit(self, revision: str) -> str:
-        found = self.find_commit(revision)
-        if found is None:
-            remedy = _DEEPEN if self._is_shallow else "fetch it with `git fetch origin`"
+        """Return the id of the commit that a revision names, or raise `LintError`."""
+        commit = self.find_commit(revision)
+        if commit is None:
+            remedy = _HOW_TO_UNSHALLOW if self._is_shallow else "fetch it with `git fetch origin`"
             raise LintError(f"unknown revision `{revision}`; check its spelling, or {remedy}")
-        return found
+        return commit
 
     def commit_time(self, commit: str) -> int:
+        """Return when a commit was made, in seconds since the epoch."""
         return int(self._output("rev-list", "--timestamp", "-1", commit, "--").split()[0])
 
     def versions(self, commit: str, name: str, most: int) -> list[str]:
-        """The latest commits that changed a file, from `commit` back."""
+        """Return the latest commits that changed a file, going back from `commit` along first parents."""
         return self._output("rev-list", f"-{most}", "--first-parent", commit, "--", f":(literal){name}").split()
 
     def working_parents(self) -> list[str]:
-        """The parents that the next commit would have: several during a merge."""
-        path = os.path.join(self.top, self._output("rev-parse", "--git-path", "MERGE_HEAD").removesuffix("\n"))
+        """Return the parents that the next commit would have. There are several during a merge."""
+        merge_head_path = self._output("rev-parse", "--git-path", "MERGE_HEAD").removesuffix("\n")
         try:
-            with open(path, encoding="ascii") as merged:
-                return [self.commit("HEAD"), *merged.read().split()]
+            with open(os.path.join(self.top, merge_head_path), encoding="ascii") as merge_head:
+                return [self.commit("HEAD"), *merge_head.read().split()]
         except FileNotFoundError:
             return [self.commit("HEAD")]
 
     def merge_base(self, base: str, heads: list[str]) -> str:
-        """With several heads, that of their merge."""
-        found = base if base in heads else self._run("merge-base", base, *heads).stdout.decode().strip()
-        if self._is_shallow and not (found and self._is_nearest(found, base, heads)):
-            raise LintError(f"this is a shallow clone, and may lack the merge base; {_DEEPEN}")
-        if not found:
+        """Return the merge base of `base` and a head. Several heads stand for the commit that would merge them."""
+        if base in heads:
+            return base
+        ancestor = self._run("merge-base", base, *heads).stdout.decode().strip()
+        if self._is_shallow and not (ancestor and self._is_surely_nearest(ancestor, base, heads)):
+            raise LintError(f"this is a shallow clone, and may lack the merge base; {_HOW_TO_UNSHALLOW}")
+        if not ancestor:
             raise LintError("the base and the change have no common ancestor; give the branch that it starts from")
-        return found
+        return ancestor
 
-    def _is_nearest(self, ancestor: str, base: str, heads: list[str]) -> bool:
-        """A nearer one could lie only behind a cut in the history that is no older than this one."""
+    def _is_surely_nearest(self, ancestor: str, base: str, heads: list[str]) -> bool:
+        """Tell whether the history that a shallow clone lacks cannot hold a nearer common ancestor.
+
+        A nearer one could lie only behind a commit at which the history is cut off, and which is no older than this.
+        """
         if ancestor in (base, *heads):
             return True
-        cuts = self._output("rev-list", "--max-parents=0", "--timestamp", base, *heads, f"^{ancestor}", "--")
-        return all(int(line.split()[0]) < self.commit_time(ancestor) for line in cuts.splitlines())
+        roots = self._output("rev-list", "--max-parents=0", "--timestamp", base, *heads, f"^{ancestor}", "--")
+        root_times = (int(line.split()[0]) for line in roots.splitlines())
+        return all(root_time < self.commit_time(ancestor) for root_time in root_times)
 
-    def entries(self, commit: str) -> dict[str, Entry]:
-        found = {}
+    def entries(self, commit: str) -> dict[str, TreeEntry]:
+        """Return all that a commit holds, by name."""
+        entries = {}
         for record in self._records("ls-tree", "-r", commit):
             details, _, name = record.partition("\t")
-            found[name] = Entry(details[:6], details.rpartition(" ")[2])
-        return found
+            mode, _, object_id = details.split()
+            entries[name] = TreeEntry(mode, object_id)
+        return entries
 
-    def working_entries(self, untracked: bool) -> dict[str, Entry]:
-        """The tracked files, checked out or not, and on request the untracked ones that are not ignored."""
-        found = {}
-        unsure = self._records("diff-files", "--name-only", "--ignore-submodules=all")
+    def working_entries(self, *, untracked: bool) -> dict[str, TreeEntry]:
+        """Return the tracked files, checked out or not, and on request the untracked ones that are not ignored."""
+        entries = {}
+        # For these names the index may not tell what is on the disk.
+        names_on_disk = self._records("diff-files", "--name-only", "--ignore-submodules=all")
         for record in self._records("ls-files", "--stage", "-v"):
             details, _, name = record.partition("\t")
-            tag, mode, id, _ = details.split()
-            found[name] = Entry(mode, id, tag not in "Ss")
-            if tag != "H" and (tag not in "Ss" or os.path.lexists(os.path.join(self.top, name))):
-                unsure.append(name)  # unmerged, or git was told not to look
-        others = self._records("ls-files", "--others", "--exclude-standard") if untracked else []
-        for name in (*unsure, *_without_environments(others)):
+            tag, mode, object_id, _ = details.split()
+            is_skip_worktree = tag in ("S", "s")
+            entries[name] = TreeEntry(mode, object_id, is_checked_out=not is_skip_worktree)
+            if is_skip_worktree:
+                if os.path.lexists(os.path.join(self.top, name)):
+                    names_on_disk.append(name)
+            elif tag != "H":  # it is unmerged, or git was told to assume that it is unchanged
+                names_on_disk.append(name)
+        if untracked:
+            names_on_disk += _without_virtual_environments(self._records("ls-files", "--others", "--exclude-standard"))
+        for name in names_on_disk:
             path = os.path.join(self.top, name)
-            if os.path.islink(path) or os.path.isfile(path):
-                found[name] = Entry(LINK if os.path.islink(path) else FILE, None, True)
-            elif name in found and found[name].mode != SUBMODULE:
-                del found[name]
-        return found
+            if os.path.islink(path):
+                entries[name] = TreeEntry(LINK, None, is_checked_out=True)
+            elif os.path.isfile(path):
+                entries[name] = TreeEntry(FILE, None, is_checked_out=True)
+            elif name in entries and entries[name].mode != SUBMODULE:
+                del entries[name]
+        return entries
 
     def staged_names(self) -> list[str]:
+        """Return the files in which the index differs from `HEAD`."""
         return self._records("diff-index", "--cached", "--name-only", "HEAD", "--")
 
-    def blob(self, id: str, name: str) -> bytes:
-        if id not in self._blobs:
-            self._blobs[id] = self._read_blob(id, name)
-        return self._blobs[id]
+    def blob(self, object_id: str, name: str) -> bytes:
+        """Return the content of a blob. `name` is only for the error if the clone lacks it."""
+        if object_id not in self._blobs:
+            self._blobs[object_id] = self._read_blob(object_id, name)
+        return self._blobs[object_id]
 
-    def _read_blob(self, id: str, name: str) -> bytes:
-        if os.getpid() not in self._readers:
-            self._readers[os.getpid()] = reader = self._start("cat-file", "--batch", stdin=subprocess.PIPE)
-            weakref.finalize(self, _stop, reader, os.getpid())
-        reader = self._readers[os.getpid()]
+    def _read_blob(self, object_id: str, name: str) -> bytes:
+        reader = self._blob_reader()
         assert reader.stdin and reader.stdout
         with contextlib.suppress(OSError):
-            os.write(reader.stdin.fileno(), f"{id}\n".encode())
-            if len(header := reader.stdout.readline().split()) == 3:
-                return reader.stdout.read(int(header[2]) + 1)[:-1]
-        del self._readers[os.getpid()]
+            os.write(reader.stdin.fileno(), f"{object_id}\n".encode())
+            header = reader.stdout.readline().split()  # "ID TYPE SIZE", or "ID missing"
+            if len(header) == 3:
+                size = int(header[2])
+                return reader.stdout.read(size + 1)[:-1]  # a newline follows the content
+        del self._blob_readers[os.getpid()]
         raise LintError(f"this clone lacks a version of {name}; clone without `--filter`, or run `git fetch --refetch`")
 
+    def _blob_reader(self) -> subprocess.Popen[bytes]:
+        """Return this process's `git cat-file --batch`, starting it on first use."""
+        pid = os.getpid()
+        if pid not in self._blob_readers:
+            reader = self._start("cat-file", "--batch", stdin=subprocess.PIPE, stderr=subprocess.DEVNULL)
+            self._blob_readers[pid] = reader
+            weakref.finalize(self, _stop_reader, reader, pid)
+        return self._blob_readers[pid]
 
-def _stop(reader: subprocess.Popen[bytes], owner: int) -> None:
-    if owner == os.getpid():
+
+def _stop_reader(reader: subprocess.Popen[bytes], owner_pid: int) -> None:
+    """Stop a blob reader, unless this is a forked worker that merely inherited it."""
+    if owner_pid == os.getpid():
         with reader:
             reader.kill()
 
 
-def _environment() -> Mapping[str, str]:
-    """Commands run at the top, where relative paths would mean something else."""
-    paths = {name: os.path.abspath(os.environ[name]) for name in _LOCATING if os.environ.get(name)}
-    if "GIT_DIR" in paths and "GIT_WORK_TREE" not in paths:
-        home, name = os.path.split(os.path.realpath(paths["GIT_DIR"]))
-        if name == ".git" and is_within(os.getcwd(), home):  # git would take a subfolder for the whole tree
-            paths["GIT_WORK_TREE"] = home
-    return os.environ | _ENVIRONMENT | paths
+def _user_environment() -> Mapping[str, str]:
+    """Return the environment for git, with the variables that locate the repository made absolute.
+
+    Commands run at the repository's top, where relative paths would mean something else.
+    """
+    locations = {name: os.path.abspath(os.environ[name]) for name in _LOCATION_VARIABLES if os.environ.get(name)}
+    if "GIT_DIR" in locations and "GIT_WORK_TREE" not in locations:
+        work_tree, name = os.path.split(os.path.realpath(locations["GIT_DIR"]))
+        if name == ".git" and is_within(os.getcwd(), work_tree):  # git would take a subfolder for the whole tree
+            locations["GIT_WORK_TREE"] = work_tree
+    return os.environ | _READ_ONLY_ENVIRONMENT | locations
 
 
-def _neutral_environment() -> Mapping[str, str]:
-    kept = {name: value for name, value in os.environ.items() if name not in (*_LOCATING, "GIT_INDEX_FILE")}
-    return kept | _ENVIRONMENT
+def _submodule_environment() -> Mapping[str, str]:
+    """Return the environment for git, without the variables that point at the user's repository."""
+    dropped = (*_LOCATION_VARIABLES, "GIT_INDEX_FILE")
+    kept = {name: value for name, value in os.environ.items() if name not in dropped}
+    return kept | _READ_ONLY_ENVIRONMENT
 
 
-def _without_environments(names: list[str]) -> list[str]:
-    """A virtual environment that nobody has thought to ignore is no part of a change."""
-    marks = ("/pyvenv.cfg", "/conda-meta/history")
-    homes = tuple(name.removesuffix(mark) + "/" for name in names for mark in marks if name.endswith(mark))
-    return [name for name in names if not name.startswith(homes)]
+def _without_virtual_environments(names: list[str]) -> list[str]:
+    """Drop the files of virtual environments. One that nobody has thought to ignore is no part of a change."""
+    folders = []
+    for name in names:
+        for marker in _VIRTUAL_ENVIRONMENT_MARKERS:
+            if name.endswith(marker):
+                folders.append(name.removesuffix(marker) + "/")
+    prefixes = tuple(folders)
+    return [name for name in names if not name.startswith(prefixes)]

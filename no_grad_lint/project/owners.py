@@ -1,4 +1,4 @@
-"""Who may approve a change to a whitelist."""
+"""Tells who may approve a change to a whitelist, from the config or from GitHub's CODEOWNERS file."""
 
 from __future__ import annotations
 
@@ -12,87 +12,140 @@ from no_grad_lint.project.config import TABLE, Config
 from no_grad_lint.source.files import FileSystem, ancestors, relative
 from no_grad_lint.source.text import Unreadable, split_lines
 
-LOCATIONS = (".github/CODEOWNERS", "CODEOWNERS", "docs/CODEOWNERS")
+LOCATIONS = (".github/CODEOWNERS", "CODEOWNERS", "docs/CODEOWNERS")  # in the order in which GitHub looks
 
-_MOST_BYTES = 3 * 2**20  # GitHub does not load a larger file
+_MAX_BYTES = 3 * 2**20  # GitHub does not load a larger file
+_COMMENT = re.compile(r"(?:^|[ \t])#.*")
 _WORD = re.compile(r"(?:\\ |[^ \t])+")
 _LOGIN = re.compile(r"@[\w-]+(?:\[bot\])?", re.ASCII)
-_GROUP = re.compile(r"@[\w-]+/[\w.-]+|[\w.+%-]+@[\w-]+(?:\.[\w-]+)+", re.ASCII)
-_UNSUPPORTED = re.compile(r"^!|^\\#|(?<!\\)[\[\]]|\*\*\*")  # of .gitignore's syntax
+_GROUP = re.compile(r"@[\w-]+/[\w.-]+|[\w.+%-]+@[\w-]+(?:\.[\w-]+)+", re.ASCII)  # a team or an e-mail address
+_UNSUPPORTED = re.compile(r"^!|^\\#|(?<!\\)[\[\]]|\*\*\*")  # the parts of .gitignore's syntax that CODEOWNERS lacks
 
 
 @dataclass(frozen=True, slots=True)
 class Approvers:
+    """Those who may approve a change, and how many of them have to."""
+
     people: tuple[str | int, ...] = ()  # logins and numeric ids
     groups: tuple[str, ...] = ()  # teams and e-mail addresses, which only GitHub can resolve
     required: int = 1
-    source: str | None = None  # the file that names them
+    source: str | None = None  # the file that names them; None if there are none
 
     @property
     def names(self) -> list[str]:
         return [*map(str, self.people), *self.groups]
 
     def describe(self) -> str:
+        """Return a phrase that names the approvers, such as "@a or @b (from CODEOWNERS)"."""
         if self.source is None:
             return (
                 f"nobody yet, as no CODEOWNERS line covers the whitelist; add one, or set `approvers` in [tool.{TABLE}]"
             )
-        names = [*(f"user id {each}" if isinstance(each, int) else f"@{each}" for each in self.people), *self.groups]
-        who = f"{self.required} of {listing(names, most=20)}" if self.required > 1 else listing(names, "or", most=20)
-        return f"{who} (from {relative(self.source)})"
+        names = [*map(_describe_person, self.people), *self.groups]
+        source = relative(self.source)
+        if self.required > 1:
+            return f"{self.required} of {listing(names, most=20)} (from {source})"
+        return f"{listing(names, 'or', most=20)} (from {source})"
+
+
+def _describe_person(person: str | int) -> str:
+    if isinstance(person, int):
+        return f"user id {person}"
+    return f"@{person}"
 
 
 def find_approvers(
     config: Config, whitelist: str | None, top: str | None, files: FileSystem | None = None
 ) -> Approvers:
-    """The config's approvers, else the whitelist's code owners. `top` is the repository, if there is one."""
+    """Return the config's approvers, or else the whitelist's code owners. `top` is the repository, if there is one."""
     required = config.required_approvals
     if config.approvers:
         teams = [name for name in config.approvers if isinstance(name, str) and "/" in name]
         people = tuple(name for name in config.approvers if name not in teams)
-        return Approvers(people, tuple(f"@{name}" for name in teams), required, config.path)
-    return code_owners(whitelist, top, files or FileSystem(), required) if whitelist else Approvers(required=required)
+        groups = tuple(f"@{team}" for team in teams)
+        return Approvers(people, groups, required, config.path)
+    if whitelist:
+        return code_owners(whitelist, top, files or FileSystem(), required)
+    return Approvers(required=required)
 
 
 def code_owners(owned: str, top: str | None, files: FileSystem, required: int = 1) -> Approvers:
-    for folder in [top] if top else ancestors(os.path.dirname(owned)):
-        for location in LOCATIONS:
-            if files.is_file(path := os.path.join(folder, *location.split("/"))):
-                owners = _owners(_lines(path, files), relative(owned, folder))
-                people = tuple(name[1:] for name in owners if _LOGIN.fullmatch(name))
-                groups = tuple(name for name in owners if not _LOGIN.fullmatch(name))
-                return Approvers(people, groups, required, path if owners else None)
+    """Return the code owners of the file at `owned`. Outside a repository, the nearest CODEOWNERS above it decides."""
+    folders = [top] if top else ancestors(os.path.dirname(owned))
+    for folder in folders:
+        codeowners = _find_codeowners(folder, files)
+        if codeowners is None:
+            continue
+        owners = _owners_of(relative(owned, folder), _read_lines(codeowners, files))
+        if not owners:
+            break
+        people = tuple(owner.removeprefix("@") for owner in owners if _LOGIN.fullmatch(owner))
+        groups = tuple(owner for owner in owners if not _LOGIN.fullmatch(owner))
+        return Approvers(people, groups, required, codeowners)
     return Approvers(required=required)
 
 
 def former_path(owned: str, top: str, files: FileSystem) -> str | None:
-    """A path that is gone, but that CODEOWNERS still spells out and that ends in this file's folder and name."""
+    """Return the path from which a file seems to have moved without CODEOWNERS being updated.
+
+    That is a path which CODEOWNERS spells out, which ends in the file's folder and name, and which does not exist.
+    """
+    codeowners = _find_codeowners(top, files)
+    if codeowners is None:
+        return None
     ending = "/" + "/".join(owned.split(os.sep)[-2:])
-    location = next(filter(files.is_file, (os.path.join(top, *each.split("/")) for each in LOCATIONS)), None)
-    patterns = (word for line in (_lines(location, files) if location else ()) for word in _words(line)[:1])
-    paths = [os.path.join(top, *each.strip("/").split("/")) for each in patterns if each.endswith(ending)]
-    return next((path for path in reversed(paths) if not files.exists(path)), None)
+    for line in reversed(_read_lines(codeowners, files)):
+        words = _split_words(line)
+        if words and words[0].endswith(ending):
+            path = os.path.join(top, *words[0].strip("/").split("/"))
+            if not files.exists(path):
+                return path
+    return None
 
 
-def _words(line: str) -> list[str]:
-    return _WORD.findall(re.sub(r"(?:^|[ \t])#.*", "", line))
+def _find_codeowners(top: str, files: FileSystem) -> str | None:
+    """Return the CODEOWNERS file that GitHub would use if this folder were the top of a repository."""
+    for location in LOCATIONS:
+        path = os.path.join(top, *location.split("/"))
+        if files.is_file(path):
+            return path
+    return None
 
 
-def _lines(path: str, files: FileSystem) -> list[str]:
+def _read_lines(path: str, files: FileSystem) -> list[str]:
     try:
         data = files.read(path)
     except Unreadable as error:
         raise LintError(f"cannot read {relative(path)}: {error}") from None
-    return [] if len(data) > _MOST_BYTES else split_lines(data.decode("utf-8-sig", "replace"))
+    if len(data) > _MAX_BYTES:
+        return []
+    return split_lines(data.decode("utf-8-sig", "replace"))
 
 
-def _owners(lines: list[str], owned: str) -> list[str]:
-    """The last line that matches wins, even with no owners. GitHub skips a line with any fault."""
+def _split_words(line: str) -> list[str]:
+    """Split a line into its pattern and its owners, dropping any comment."""
+    return _WORD.findall(_COMMENT.sub("", line))
+
+
+def _owners_of(path: str, lines: list[str]) -> list[str]:
+    """Return the owners on the last line that matches a path, even if that line has none."""
     from codeowners import CodeOwners
 
     for line in reversed(lines):
-        pattern, *owners = _words(line) or [""]
-        is_sound = all(_LOGIN.fullmatch(each) or _GROUP.fullmatch(each) for each in owners)
-        if is_sound and not _UNSUPPORTED.search(pattern) and CodeOwners(pattern).matching_line(owned)[1]:
+        words = _split_words(line)
+        if not words:
+            continue
+        pattern, *owners = words
+        if not _is_valid_rule(pattern, owners):
+            continue
+        matching_line_number = CodeOwners(pattern).matching_line(path)[1]
+        if matching_line_number:
             return list(dict.fromkeys(owners))
     return []
+
+
+def _is_valid_rule(pattern: str, owners: list[str]) -> bool:
+    """Tell whether GitHub accepts a line. It skips one with any fault."""
+    if _UNSUPPORTED.search(pattern):
+        return False
+    return all(_LOGIN.fullmatch(owner) or _GROUP.fullmatch(owner) for owner in owners)

@@ -6,7 +6,7 @@ import os
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from functools import cached_property
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 from no_grad_lint.model.facts import GradCheck, Input
 from no_grad_lint.model.naming import PytestNames
@@ -49,23 +49,30 @@ class Options:
     overlay: Mapping[str, bytes] = field(default_factory=dict)  # contents that stand in for files, by absolute path
 
     def __post_init__(self) -> None:
-        for name in ("select", "ignore", "exclude"):  # they end up in keys, and a string would pass for its letters
-            if (value := getattr(self, name)) is not None:
-                object.__setattr__(self, name, (value,) if isinstance(value, str) else tuple(value))
+        # These end up in dict keys, so they must be tuples. A bare string would otherwise pass for its letters.
+        for name in ("select", "ignore", "exclude"):
+            value = getattr(self, name)
+            if isinstance(value, str):
+                object.__setattr__(self, name, (value,))
+            elif value is not None:
+                object.__setattr__(self, name, tuple(value))
 
 
 @dataclass(frozen=True)
 class Project:
+    """A tree of source files, with the config that applies in it."""
+
     root: str  # as far up as imports are sought
-    repository: str | None
+    repository: str | None  # the top of the git repository, if there is one
     config: Config
 
     def resolver(self, files: FileSystem) -> Resolver:
+        """Return a new resolver for the project's imports."""
         return Resolver(files, self.root, self.config.import_roots, is_private=harness.is_private_to_a_backend)
 
 
 class Choice(NamedTuple):
-    """Which whitelist judges a test."""
+    """The whitelist that judges a test, and how sure that is."""
 
     path: str | None  # None for the bundled one
     is_tied: bool = True  # False where it is only a guess among the repository's own, and so exempts nothing
@@ -73,8 +80,8 @@ class Choice(NamedTuple):
     rivals: frozenset[str] = frozenset()  # all the others that may judge it, if it is started in some other way
 
 
-class _Surroundings(NamedTuple):
-    """What a search from a folder upwards finds."""
+class _InheritedSettings(NamedTuple):
+    """What a search from a folder upwards finds: the nearest whitelist and op definitions, and all pytest names."""
 
     whitelist: str | None = None
     definitions: str | None = None
@@ -90,7 +97,7 @@ class Policy:
     definitions: OpDefinitions | None
     files: FileSystem
     choice: Choice
-    peers: tuple[Whitelist, ...]
+    peers: tuple[Whitelist, ...]  # those that `choice.peers` names
     pytest_names: PytestNames
 
     @property
@@ -99,53 +106,65 @@ class Policy:
 
     @property
     def whitelist_modules(self) -> tuple[str, ...]:
-        """The names under which tests import the whitelist."""
+        """Return the module names under which tests may import the whitelist."""
         return tuple(dict.fromkeys([harness.WHITELIST_MODULE, harness.stem(self.whitelist.path)]))
 
     @cached_property
     def approvers(self) -> Approvers:
+        """Return those who may approve a change to the whitelist."""
         path = None if self.whitelist.is_bundled else self.whitelist.path
         return find_approvers(self.config, path, self.project.repository, self.files)
 
     @cached_property
     def schedule(self) -> Schedule:
+        """Return the schedule that tells in which builds CMake runs the project's tests."""
         return Schedule(self.project.resolver(self.files))
 
     @cached_property
     def loose_in_float64(self) -> frozenset[str] | None:
+        """Return the ops whose float64 checks keep their own tolerance, or None if their list cannot be read."""
         return loose_in_float64(self.whitelist.path, self.files)
 
     @property
     def governed_folder(self) -> str:
-        is_found = not (self.whitelist.is_bundled or self.config.whitelist)
-        return (is_found and governed_folder(self.whitelist.path)) or self.project.root
+        """Return the folder whose tests the whitelist judges. A bundled or configured one judges the whole project."""
+        if self.whitelist.is_bundled or self.config.whitelist:
+            return self.project.root
+        return governed_folder(self.whitelist.path) or self.project.root
 
     def can_judge(self, op_type: str | None) -> bool:
-        """Whether it is clear if the whitelist that judges the test has this op."""
+        """Tell whether it is clear if an op is whitelisted: the choice is no guess, and its peers agree on the op."""
         answers = {op_type in whitelist.lists for whitelist in (self.whitelist, *self.peers)}
         return self.choice.is_tied and len(answers) == 1
 
     def list_with(self, op_type: str | None) -> str | None:
-        """Return the list that allows an op its sets, if there is one."""
-        return self.whitelist.lists.get(op_type or "") if self.can_judge(op_type) else None
+        """Return the name of the list that allows an op's tests to pass a set, if there is one."""
+        if not self.can_judge(op_type):
+            return None
+        return self.whitelist.lists.get(op_type or "")
 
     def exemption(self, check: GradCheck) -> str | None:
-        """The list that allows a check its set, or "bfloat16"."""
-        return self.list_with(check.op_type) or (
-            BFLOAT16_EXEMPTION if check.bfloat16 and self.config.exempt_bfloat16 else None
-        )
+        """Return what allows a check to pass a set: the name of a list, or "bfloat16". Return None if nothing does."""
+        if list_name := self.list_with(check.op_type):
+            return list_name
+        if check.bfloat16 and self.config.exempt_bfloat16:
+            return BFLOAT16_EXEMPTION
+        return None
 
     def has_gradient(self, op_type: str | None, *arrays: Input, is_tested: bool = True) -> bool | None:
-        """For one input, given as these arrays. None when neither they nor the op's definition tell.
+        """Tell whether one input of an op has a gradient, given the arrays that tests pass for that input.
 
-        A definition without a backward is believed only of an op that has no gradient test.
+        Return None if neither their dtypes nor the op's definition tell. `is_tested` says that the op has a gradient
+        test; a definition without a backward is believed only of an op that has none.
         """
-        dtypes = {each.dtype for each in arrays} - {None}
+        dtypes = {array.dtype for array in arrays} - {None}
         if dtypes and dtypes <= harness.NON_DIFFERENTIABLE_DTYPES:
             return False
-        if not is_tested and op_type and op_type.endswith(harness.GRADIENT_OP_SUFFIX):
+        if not op_type:
+            return None
+        if not is_tested and op_type.endswith(harness.GRADIENT_OP_SUFFIX):
             return False  # it is another op's backward
-        if not (self.definitions and op_type):
+        if self.definitions is None:
             return None
         if not is_tested and self.definitions.lacks_backward(op_type):
             return False
@@ -153,17 +172,25 @@ class Policy:
 
 
 def find_config(folder: str, repository: str | None, given: str | None, files: FileSystem) -> Config:
-    """The one in the file given, else in the nearest `pyproject.toml` that has a table for this tool."""
-    paths = [os.path.abspath(given)] if given else _manifests(ancestors(folder, repository), files)
-    return next(filter(None, (read_config(path, files, required=bool(given)) for path in paths)), Config())
+    """Return the config in the file `given`, or else in the nearest `pyproject.toml` with a table for this tool."""
+    if given:
+        return read_config(os.path.abspath(given), files, required=True) or Config()
+    for path in _pyproject_files(ancestors(folder, repository), files):
+        if config := read_config(path, files, required=False):
+            return config
+    return Config()
 
 
-def _manifests(folders: list[str], files: FileSystem) -> list[str]:
-    return [path for each in folders if files.is_file(path := os.path.join(each, "pyproject.toml"))]
+def _pyproject_files(folders: list[str], files: FileSystem) -> list[str]:
+    paths = (os.path.join(folder, "pyproject.toml") for folder in folders)
+    return [path for path in paths if files.is_file(path)]
 
 
 class Policies:
-    """Looks projects and policies up. `adjust` has the last word on a folder's config, short of the flags."""
+    """The projects and policies of one run, each looked up once.
+
+    `adjust` is given a folder and its config, and returns the config to use there. The flags still win over it.
+    """
 
     def __init__(
         self,
@@ -172,104 +199,168 @@ class Policies:
         adjust: Callable[[str, Config], Config] | None = None,
         store: Store | None = None,
     ) -> None:
-        self._options, self._files, self._store = options, files, store
-        self._adjust = adjust or (lambda folder, config: require_folders(config))
-        self._checkouts: set[str] = set()
-        self._surroundings: dict[tuple[str, str | None], _Surroundings] = {}
-        self._own_whitelists: dict[str, list[str]] = {}  # by root
-        self._whitelists: dict[str | None, Whitelist] = {}
-        self._definitions: dict[str, OpDefinitions] = {}
-        self._projects: dict[str, Project] = {}
-        self._by_folder: dict[tuple[Project, str], Policy] = {}
-        self._distinct: dict[tuple[Project, Choice, str | None, PytestNames], Policy] = {}
-
-    def project(self, folder: str) -> Project:
-        if folder not in self._projects:
-            above = ancestors(folder)
-            repository = next((each for each in above if self._files.exists(os.path.join(each, ".git"))), None)
-            is_checkout = type(self._files) is FileSystem  # a view of a commit lacks nothing
-            if repository and is_checkout and repository not in self._checkouts:
-                self._checkouts.add(repository)
-                self._files.add_left_out(repository, sorted(absent_files(repository, self._files)))
-            config = self._adjust(folder, find_config(folder, repository, self._options.config, self._files))
-            root = repository or self._guess_root(above)
-            self._projects[folder] = Project(root, repository, self._with_flags(config))
-        return self._projects[folder]
+        self._options = options
+        self._files = files
+        self._adjust = adjust
+        self._store = store
+        self._seen_checkouts: set[str] = set()
+        self._inherited: dict[tuple[str, str | None], _InheritedSettings] = {}  # by folder and repository
+        self._whitelist_paths: dict[str, list[str]] = {}  # by project root
+        self._whitelists: dict[str | None, Whitelist] = {}  # by path
+        self._definitions: dict[str, OpDefinitions] = {}  # by their folder
+        self._projects: dict[str, Project] = {}  # by folder
+        self._policies_by_folder: dict[tuple[Project, str], Policy] = {}
+        self._policies_by_content: dict[tuple[Project, Choice, str | None, PytestNames], Policy] = {}
 
     def at(self, folder: str) -> Policy:
+        """Return the policy of a folder in the project that it belongs to."""
         return self.policy(self.project(folder), folder)
 
-    def _guess_root(self, above: list[str]) -> str:
-        """Outside a repository. Never the home folder or the like: the root may get searched for modules."""
-        if manifests := _manifests(above, self._files):
-            return os.path.dirname(manifests[0])
-        governed = next(filter(None, (whitelist_in(each, self._files) for each in above)), None)
-        here = os.getcwd()
-        is_project = here in above[:4] and here != os.path.expanduser("~") and len(ancestors(here)) > 2
-        return (governed and governed_folder(governed)) or (here if is_project else above[0])
-
-    def _with_flags(self, config: Config) -> Config:
-        options = self._options
-        flags = {name: getattr(options, name) for name in ("select", "ignore", "strict")}
-        flags["whitelist"] = options.whitelist and os.path.abspath(options.whitelist)
-        if options.select is not None and options.ignore is None:
-            flags["ignore"] = ()  # or the config could switch off the very rule that the flag asks for
-        return replace(config, **{name: value for name, value in flags.items() if value is not None})
+    def project(self, folder: str) -> Project:
+        """Return the project that a folder belongs to."""
+        if folder not in self._projects:
+            self._projects[folder] = self._find_project(folder)
+        return self._projects[folder]
 
     def policy(self, project: Project, folder: str) -> Policy:
         """Return the policy of a folder's files, except those whose harness imports a whitelist."""
-        if (project, folder) not in self._by_folder:
-            self._by_folder[project, folder] = self.with_choice(project, folder, self._choose(project, folder))
-        return self._by_folder[project, folder]
-
-    def _choose(self, project: Project, folder: str) -> Choice:
-        if found := project.config.whitelist or self._around(folder, project.repository).whitelist:
-            return Choice(found)
-        if project.root not in self._own_whitelists:
-            paths = Walker(self._files, project.root).all_python_files(project.root)
-            named = (path for path in paths if os.path.basename(path) == FILE_NAME)
-            self._own_whitelists[project.root] = list(filter(self._files.is_file, named))
-        guess = nearest(self._own_whitelists[project.root], folder)
-        return Choice(guess, is_tied=guess is None)
+        if (project, folder) not in self._policies_by_folder:
+            choice = self._choose_whitelist(project, folder)
+            self._policies_by_folder[project, folder] = self.with_choice(project, folder, choice)
+        return self._policies_by_folder[project, folder]
 
     def with_choice(self, project: Project, folder: str, choice: Choice) -> Policy:
-        around = self._around(folder, project.repository)
-        definitions = project.config.op_definitions or around.definitions
-        key = project, choice, definitions, around.pytest_names
-        if key not in self._distinct:
-            self._distinct[key] = Policy(
-                project,
-                self._whitelist(choice.path),
-                self._op_definitions(definitions) if definitions else None,
-                self._files,
-                choice,
-                tuple(map(self._whitelist, sorted(choice.peers))),
-                around.pytest_names,
+        """Return a folder's policy under a given whitelist. Folders with the same settings share one object."""
+        inherited = self._inherited_settings(folder, project.repository)
+        definitions_folder = project.config.op_definitions or inherited.definitions
+        key = (project, choice, definitions_folder, inherited.pytest_names)
+        if key not in self._policies_by_content:
+            self._policies_by_content[key] = Policy(
+                project=project,
+                whitelist=self._whitelist(choice.path),
+                definitions=self._op_definitions(definitions_folder),
+                files=self._files,
+                choice=choice,
+                peers=tuple(map(self._whitelist, sorted(choice.peers))),
+                pytest_names=inherited.pytest_names,
             )
-        return self._distinct[key]
+        return self._policies_by_content[key]
+
+    def _find_project(self, folder: str) -> Project:
+        folders_upwards = ancestors(folder)
+        repository = self._find_repository(folders_upwards)
+        if repository:
+            self._add_files_left_out(repository)
+        config = find_config(folder, repository, self._options.config, self._files)
+        if self._adjust:
+            config = self._adjust(folder, config)
+        else:
+            require_folders(config)
+        root = repository or self._guess_root(folders_upwards)
+        return Project(root, repository, self._apply_flags(config))
+
+    def _find_repository(self, folders_upwards: list[str]) -> str | None:
+        for folder in folders_upwards:
+            if self._files.exists(os.path.join(folder, ".git")):
+                return folder
+        return None
+
+    def _add_files_left_out(self, repository: str) -> None:
+        """Tell the file system, once for each repository, which files a sparse checkout leaves out."""
+        is_checkout = type(self._files) is FileSystem  # a `GitTree` lacks nothing
+        if is_checkout and repository not in self._seen_checkouts:
+            self._seen_checkouts.add(repository)
+            self._files.add_left_out(repository, sorted(absent_files(repository, self._files)))
+
+    def _guess_root(self, folders_upwards: list[str]) -> str:
+        """Guess the root of a project that is in no repository, given a folder and those above it.
+
+        The root may get searched for modules, so the working directory serves only if it is near, and is neither the
+        home folder nor at the top of the disk.
+        """
+        if pyproject_files := _pyproject_files(folders_upwards, self._files):
+            return os.path.dirname(pyproject_files[0])
+        whitelists = (whitelist_in(folder, self._files) for folder in folders_upwards)
+        nearest_whitelist = next(filter(None, whitelists), None)
+        if nearest_whitelist and (governed := governed_folder(nearest_whitelist)):
+            return governed
+        cwd = os.getcwd()
+        if cwd in folders_upwards[:4] and cwd != os.path.expanduser("~") and len(ancestors(cwd)) > 2:
+            return cwd
+        return folders_upwards[0]
+
+    def _apply_flags(self, config: Config) -> Config:
+        """Return a config in which the flags that were given replace the settings."""
+        options = self._options
+        flags: dict[str, Any] = {
+            "whitelist": options.whitelist,
+            "select": options.select,
+            "ignore": options.ignore,
+            "strict": options.strict,
+        }
+        if options.whitelist:
+            flags["whitelist"] = os.path.abspath(options.whitelist)
+        if options.select is not None and options.ignore is None:
+            flags["ignore"] = ()  # or the config could switch off the very rule that the flag asks for
+        given_flags = {name: value for name, value in flags.items() if value is not None}
+        return replace(config, **given_flags)
+
+    def _choose_whitelist(self, project: Project, folder: str) -> Choice:
+        """Choose the configured whitelist, or the nearest above, or a guess within the project, or the bundled one."""
+        path = project.config.whitelist or self._inherited_settings(folder, project.repository).whitelist
+        if path:
+            return Choice(path)
+        guess = nearest(self._whitelists_below(project.root), folder)
+        if guess is None:
+            return Choice(None)
+        return Choice(guess, is_tied=False)
+
+    def _whitelists_below(self, root: str) -> list[str]:
+        """Return the path of every file in a project that has the whitelist's name."""
+        if root not in self._whitelist_paths:
+            python_files = Walker(self._files, root).all_python_files(root)
+            self._whitelist_paths[root] = [
+                path for path in python_files if os.path.basename(path) == FILE_NAME and self._files.is_file(path)
+            ]
+        return self._whitelist_paths[root]
 
     def _whitelist(self, path: str | None) -> Whitelist:
+        """Return the whitelist at a path, or the bundled one for None."""
         if path not in self._whitelists:
-            self._whitelists[path] = read_whitelist(path, self._files) if path else bundled_whitelist()
+            if path:
+                self._whitelists[path] = read_whitelist(path, self._files)
+            else:
+                self._whitelists[path] = bundled_whitelist()
         return self._whitelists[path]
 
-    def _op_definitions(self, folder: str) -> OpDefinitions:
+    def _op_definitions(self, folder: str | None) -> OpDefinitions | None:
+        if not folder:
+            return None
         if folder not in self._definitions:
             self._definitions[folder] = OpDefinitions(folder, self._files, self._store)
         return self._definitions[folder]
 
-    def _around(self, folder: str, repository: str | None) -> _Surroundings:
-        if (folder, repository) not in self._surroundings:
+    def _inherited_settings(self, folder: str, repository: str | None) -> _InheritedSettings:
+        """Search a folder and those above it, as far as the top of the repository or of the disk."""
+        if (folder, repository) not in self._inherited:
             parent = os.path.dirname(folder)
-            above = _Surroundings() if folder in (repository, parent) else self._around(parent, repository)
-            self._surroundings[folder, repository] = _Surroundings(
-                whitelist_in(folder, self._files) or above.whitelist,
-                self._definitions_in(folder) or above.definitions,
-                pytest_names_in(folder, self._files).union(above.pytest_names),
+            if folder in (repository, parent):
+                above = _InheritedSettings()
+            else:
+                above = self._inherited_settings(parent, repository)
+            self._inherited[folder, repository] = _InheritedSettings(
+                whitelist=whitelist_in(folder, self._files) or above.whitelist,
+                definitions=self._definitions_in(folder) or above.definitions,
+                pytest_names=pytest_names_in(folder, self._files).union(above.pytest_names),
             )
-        return self._surroundings[folder, repository]
+        return self._inherited[folder, repository]
 
     def _definitions_in(self, folder: str) -> str | None:
-        below = self._files.folders_among(folder, {name.partition("/")[0] for name in op_definitions.FOLDERS})
-        candidates = (os.path.join(folder, name) for name in op_definitions.FOLDERS if name.partition("/")[0] in below)
-        return next(filter(self._files.is_folder, candidates), None)
+        """Return the folder of op definitions that lies at one of the usual places below a folder, if any does."""
+        top_folders = {place.partition("/")[0] for place in op_definitions.FOLDERS}
+        present = self._files.folders_among(folder, top_folders)
+        for place in op_definitions.FOLDERS:
+            path = os.path.join(folder, place)
+            if place.partition("/")[0] in present and self._files.is_folder(path):
+                return path
+        return None

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import os
 import re
-from collections.abc import Iterator, Mapping
+from collections.abc import Mapping
 from typing import Any
 
 from no_grad_lint.model.errors import LintError
@@ -16,60 +16,82 @@ from no_grad_lint.source.text import Unreadable
 PYTEST_FILES = ("pytest.toml", ".pytest.toml", "pytest.ini", ".pytest.ini", "pyproject.toml", "tox.ini", "setup.cfg")
 
 _KEYS = ("python_classes", "python_functions")
+_TOML_TABLES = ("pytest", "tool.pytest", "tool.pytest.ini_options")
+_INI_SECTIONS = ("pytest", "tool:pytest")
+_WORD = re.compile(r"""[^\s"']+""")
 
 
 def pytest_names_in(folder: str, files: FileSystem) -> PytestNames:
-    """Merge what all the files in a folder say. Which of them pytest reads depends on how it is called."""
+    """Merge what all the files in a folder say, since which of them pytest reads depends on how it is called."""
     names = PytestNames()
-    for path in filter(files.is_file, (os.path.join(folder, name) for name in PYTEST_FILES)):
-        for section in _sections(path, files):
-            names = names.union(PytestNames(*(_patterns(section, key) for key in _KEYS)))
+    for file_name in PYTEST_FILES:
+        path = os.path.join(folder, file_name)
+        if not files.is_file(path):
+            continue
+        for section in _read_sections(path, files):
+            classes = _patterns(section, "python_classes")
+            functions = _patterns(section, "python_functions")
+            names = names.union(PytestNames(classes, functions))
     return names
 
 
-def _sections(path: str, files: FileSystem) -> Iterator[Mapping[str, Any]]:
+def _read_sections(path: str, files: FileSystem) -> list[Mapping[str, Any]]:
+    """Return the sections of a file that hold pytest's settings. A file that mentions neither key is not parsed."""
     try:
         data = files.read(path)
     except Unreadable as error:
-        raise LintError(f"cannot read pytest's settings in {relative(path)}: {error}") from None
-    words = data.replace(b"\0", b"")  # so that UTF-16 is refused, and not passed over
-    if not any(key.encode() in words for key in _KEYS):
-        return
+        raise _error(path, str(error)) from None
+    searchable = data.replace(b"\0", b"")  # so that UTF-16 is refused, and not passed over
+    if not any(key.encode() in searchable for key in _KEYS):
+        return []
     if path.endswith(".toml"):
         document = parse_toml(path, data)
-        for keys in (["pytest"], ["tool", "pytest"], ["tool", "pytest", "ini_options"]):
-            yield _table(document, keys)
-    else:
-        yield from _ini_sections(path, data)
+        return [_toml_table(document, name) for name in _TOML_TABLES]
+    return _ini_sections(path, data)
 
 
-def _table(document: Any, keys: list[str]) -> Mapping[str, Any]:
-    for key in keys:
-        document = document.get(key) if isinstance(document, dict) else None
-    return document if isinstance(document, dict) else {}
+def _toml_table(document: dict[str, Any], dotted_name: str) -> Mapping[str, Any]:
+    """Return the table that has a dotted name, or an empty one if there is none."""
+    table = document
+    for key in dotted_name.split("."):
+        value = table.get(key)
+        if not isinstance(value, dict):
+            return {}
+        table = value
+    return table
 
 
-def _ini_sections(path: str, data: bytes) -> list[Mapping[str, str]]:
+def _ini_sections(path: str, data: bytes) -> list[Mapping[str, Any]]:
     import configparser
 
     parser = configparser.ConfigParser(interpolation=None, strict=False, allow_no_value=True)
     try:
         parser.read_file(data.decode("utf-8-sig").splitlines(), relative(path))
     except UnicodeDecodeError:
-        raise LintError(f"cannot read pytest's settings in {relative(path)}: it is not UTF-8") from None
+        raise _error(path, "it is not UTF-8") from None
     except configparser.Error as error:
-        cause = " ".join(str(error).split())
-        raise LintError(f"cannot read pytest's settings in {relative(path)}: {cause}") from None
-    return [parser[name] for name in ("pytest", "tool:pytest") if name in parser]
+        cause_on_one_line = " ".join(str(error).split())
+        raise _error(path, cause_on_one_line) from None
+    return [parser[name] for name in _INI_SECTIONS if name in parser]
 
 
 def _patterns(section: Mapping[str, Any], key: str) -> tuple[str, ...]:
     """Return the words of a setting, and of an override of it in `addopts`, such as `-o python_functions=check`."""
-    overrides = re.findall(rf"""["']{key}=([^"']*)|{key}=("[^"]*"|'[^']*'|\S*)""", _text(section.get("addopts", "")))
-    values = [_text(section.get(key, "")), *(quoted or plain for quoted, plain in overrides)]
-    return tuple(re.findall(r"""[^\s"']+""", " ".join(values)))
+    values = [_as_text(section.get(key, ""))]
+    addopts = _as_text(section.get("addopts", ""))
+    # An override has its quotes around the whole of `key=value`, or around the value, or has none.
+    override = rf"""["']{key}=([^"']*)|{key}=("[^"]*"|'[^']*'|\S*)"""
+    for inside_quotes, after_bare_key in re.findall(override, addopts):
+        values.append(inside_quotes or after_bare_key)
+    return tuple(_WORD.findall(" ".join(values)))
 
 
-def _text(value: object) -> str:
-    """TOML may give a list of words where an ini file has them in one string."""
-    return " ".join(f"'{word}'" for word in value) if isinstance(value, list) else str(value)
+def _as_text(value: object) -> str:
+    """Return a setting as one string, as an ini file has it. TOML may give a list of words instead."""
+    if isinstance(value, list):
+        return " ".join(f"'{word}'" for word in value)
+    return str(value)
+
+
+def _error(path: str, cause: str) -> LintError:
+    return LintError(f"cannot read pytest's settings in {relative(path)}: {cause}")

@@ -1,4 +1,4 @@
-"""Which test files and classes CMake runs. A folder without a `CMakeLists.txt` is taken to run them all."""
+"""Tells which test files and classes CMake runs. A folder without a `CMakeLists.txt` is taken to run them all."""
 
 from __future__ import annotations
 
@@ -8,132 +8,174 @@ from functools import lru_cache
 from typing import NamedTuple
 
 from no_grad_lint.model.facts import Names, Remark, Span
+from no_grad_lint.project.builds import DEVICE_BUILDS, NO_BUILDS, Builds
 from no_grad_lint.project.class_imports import ClassImports
-from no_grad_lint.project.cmake import DEVICE_BUILDS, Script
+from no_grad_lint.project.cmake import CMakeFile
 from no_grad_lint.source.files import ancestors
 from no_grad_lint.source.imports import Resolver
 from no_grad_lint.source.text import Unreadable
 
 CMAKE_FILE = "CMakeLists.txt"
 
-_script = lru_cache(maxsize=32)(Script)  # the two sides of a change mostly have the same
+_evaluate_cmake = lru_cache(maxsize=32)(CMakeFile)  # the two sides of a change mostly have the same files
 
 
-class Slot(NamedTuple):
-    """A file's place in the test runs."""
+class Scheduling(NamedTuple):
+    """The builds in which CMake runs a test file or class. The default is all of them."""
 
     builds: Names = tuple(DEVICE_BUILDS)  # the devices for which some build runs it; "cpu" is one without any other
     limits: tuple[Remark, ...] = ()  # what keeps it out of some builds, or of all
-    conditions: tuple[Remark, ...] = ()  # those of them that hang on something other than the device
+    conditions: tuple[Remark, ...] = ()  # those of the limits that depend on something other than the device
 
     @property
     def reach(self) -> tuple[Names, int]:
-        """All of it but its places and wording."""
+        """Return a summary for comparing two commits, which leaves out line numbers and wording."""
         return self.builds, len(self.conditions)
 
 
+Slot = Scheduling  # the name under which `evidence` imports it
+
+
 class Schedule:
+    """The scheduling of a project's test files and classes, worked out on demand."""
+
     def __init__(self, resolver: Resolver) -> None:
-        self._files, self._root = resolver.files, resolver.root
+        self._files = resolver.files
+        self._root = resolver.root
         self._imports = ClassImports(resolver)
-        self._class_slots: dict[tuple[str, str], Slot] = {}
-        self._scripts: dict[str, Script | None] = {}
-        self._slots: dict[str, Slot] = {}
+        self._cmake_files: dict[str, CMakeFile | None] = {}  # by folder
+        self._by_file: dict[str, Scheduling] = {}
+        self._by_class: dict[tuple[str, str], Scheduling] = {}
 
-    def slot(self, path: str) -> Slot:
-        if path not in self._slots:
+    def slot(self, path: str) -> Scheduling:
+        """Return the builds that run a file."""
+        if path not in self._by_file:
             folder, name = os.path.split(path)
-            left_out = self._left_out(folder)
-            self._slots[path] = Slot((), (left_out,)) if left_out else self._slot(folder, name.removesuffix(".py"))
-        return self._slots[path]
+            reason = self._why_left_out(folder)
+            if reason:
+                self._by_file[path] = _never_run(reason)
+            else:
+                self._by_file[path] = self._module_scheduling(folder, name.removesuffix(".py"))
+        return self._by_file[path]
 
-    def class_slot(self, path: str, name: str) -> Slot:
-        """A class runs wherever its own file does, and wherever a test file that imports it by name does."""
-        own = self.slot(path)
-        if not own.limits:
-            return own
-        if (path, name) not in self._class_slots:
-            self._class_slots[path, name] = _union([own, *self._importers_slots(path, name)])
-        return self._class_slots[path, name]
-
-    def _importers_slots(self, path: str, name: str) -> Iterator[Slot]:
-        holders = [(path, name)]
-        for holder in holders:
-            for importer, alias in self._imports.importers(*holder):
-                if (importer, alias) not in holders:
-                    holders.append((importer, alias))
-                    if self._is_a_test_file(importer):
-                        yield self.slot(importer)
-
-    def _is_a_test_file(self, path: str) -> bool:
-        """Where CMake does not name a file, its name must tell: a helper module is not handed to the loader."""
-        folder, name = os.path.split(path)
-        script = self._script(folder)
-        return name.startswith("test") or (script is not None and name.removesuffix(".py") in script.tests)
+    def class_slot(self, path: str, name: str) -> Scheduling:
+        """Return the builds that run a class: those of its file, and of each test file that imports it by name."""
+        file_scheduling = self.slot(path)
+        if not file_scheduling.limits:
+            return file_scheduling
+        if (path, name) not in self._by_class:
+            importer_schedulings = [self.slot(importer) for importer in self._importing_tests(path, name)]
+            self._by_class[path, name] = _union([file_scheduling, *importer_schedulings])
+        return self._by_class[path, name]
 
     def carried_by(self, path: str) -> list[str]:
         """Return the files that a file imports from, directly or not, and that CMake leaves out of some build."""
-        sources = [path]
-        for importer in sources:
-            sources += {imported.source for imported in self._imports.names_in(importer)}.difference(sources)
-        return [source for source in sources[1:] if self.slot(source).limits]
+        reached = [path]
+        for importer in reached:  # the list grows as it is read
+            sources = {imported.source for imported in self._imports.names_in(importer)}
+            reached += sources.difference(reached)
+        return [source for source in reached[1:] if self.slot(source).limits]
 
-    def _slot(self, folder: str, module: str) -> Slot:
-        script = self._script(folder)
-        if script is None:
-            return Slot()
-        runs = script.tests.get(module, 0)
-        removals = [(line, builds) for line, builds in script.removals.get(module, ()) if builds & ~runs]
-        if not runs and not removals:
-            is_sure = script.tests and not script.is_partial
-            return Slot((), (_remark(folder, 1, f"CMake does not run `{module}`"),)) if is_sure else Slot()
-        devices = {device: builds for device, builds in DEVICE_BUILDS.items() if runs & builds}
-        gaps = sum(devices.values()) & ~runs
-        if not runs:
-            return Slot((), (_remark(folder, removals[-1][0], f"CMake drops `{module}`"),))
+    def _importing_tests(self, path: str, name: str) -> Iterator[str]:
+        """Yield the test files that import a class by name, directly or through other modules."""
+        bindings = [(path, name)]
+        for binding in bindings:  # the list grows as it is read
+            for importer, alias in self._imports.importers(*binding):
+                if (importer, alias) in bindings:
+                    continue
+                bindings.append((importer, alias))
+                if self._is_test_file(importer):
+                    yield importer
+
+    def _is_test_file(self, path: str) -> bool:
+        """Tell whether a file is named like a test or CMake names it. A helper module is not handed to the loader."""
+        folder, name = os.path.split(path)
+        cmake = self._cmake_file(folder)
+        if name.startswith("test"):
+            return True
+        return cmake is not None and name.removesuffix(".py") in cmake.tests
+
+    def _module_scheduling(self, folder: str, module: str) -> Scheduling:
+        """Return the builds in which a folder's own `CMakeLists.txt` runs a module."""
+        cmake = self._cmake_file(folder)
+        if cmake is None:
+            return Scheduling()
+        running = cmake.tests.get(module, NO_BUILDS)
+        # A removal does not count if the module is run after all in every build that it concerns.
+        removals = [removal for removal in cmake.removals.get(module, ()) if removal.builds & ~running]
+        if not running:
+            if removals:
+                return _never_run(_remark(folder, removals[-1].line, f"CMake drops `{module}`"))
+            if cmake.tests and not cmake.is_partial:
+                return _never_run(_remark(folder, 1, f"CMake does not run `{module}`"))
+            return Scheduling()
+
+        devices = tuple(device for device, builds in DEVICE_BUILDS.items() if running & builds)
+        # These builds have a device for which the module runs, so something else keeps it out of them.
+        gaps = sum(DEVICE_BUILDS[device] for device in devices) & ~running
         if not gaps and len(devices) == len(DEVICE_BUILDS):
-            return Slot()
-        limits = {
-            _remark(folder, line, f"CMake drops `{module}` in some builds"): builds for line, builds in removals
-        } or {_remark(folder, script.mentions[module], f"CMake runs `{module}` only in some builds"): gaps}
-        return Slot(tuple(devices), tuple(limits), tuple(each for each, builds in limits.items() if builds & gaps))
+            return Scheduling()
 
-    def _left_out(self, folder: str) -> Remark | None:
-        """Why no build enters a folder that has a `CMakeLists.txt`."""
-        own = self._script(folder)
-        if own is None or own.is_project:
+        limits: dict[Remark, Builds] = {}
+        for line, builds in removals:
+            limits[_remark(folder, line, f"CMake drops `{module}` in some builds")] = builds
+        if not removals:
+            limits[_remark(folder, cmake.test_lines[module], f"CMake runs `{module}` only in some builds")] = gaps
+        conditions = tuple(limit for limit, builds in limits.items() if builds & gaps)
+        return Scheduling(devices, tuple(limits), conditions)
+
+    def _why_left_out(self, folder: str) -> Remark | None:
+        """Return the reason why no build enters a folder that has a `CMakeLists.txt`, or None if some build may."""
+        cmake = self._cmake_file(folder)
+        if cmake is None or cmake.is_project:
             return None
-        above = {each: script for each in ancestors(folder, self._root)[1:] if (script := self._script(each))}
-        for parent, script in above.items():
-            if folder in (os.path.normpath(os.path.join(parent, each)) for each in script.folders):
-                return self._left_out(parent)
+        cmake_above = {ancestor: self._cmake_file(ancestor) for ancestor in ancestors(folder, self._root)[1:]}
+        for ancestor, ancestor_cmake in cmake_above.items():
+            if ancestor_cmake is None:
+                continue
+            subdirectories = (os.path.normpath(os.path.join(ancestor, name)) for name in ancestor_cmake.subdirectories)
+            if folder in subdirectories:
+                return self._why_left_out(ancestor)
         parent = os.path.dirname(folder)
-        if parent not in above or above[parent].is_partial:
+        parent_cmake = cmake_above.get(parent)
+        if parent_cmake is None or parent_cmake.is_partial:
             return None
         return _remark(parent, 1, f"CMake leaves out the folder `{os.path.basename(folder)}`")
 
-    def _script(self, folder: str) -> Script | None:
-        if folder not in self._scripts:
-            text, listing = self._read(folder, CMAKE_FILE).decode("utf-8-sig", "replace"), self._files.listing(folder)
-            self._scripts[folder] = _script(text, listing.files | listing.folders) if text else None
-        return self._scripts[folder]
+    def _cmake_file(self, folder: str) -> CMakeFile | None:
+        """Return what a folder's `CMakeLists.txt` does, or None if it is missing or empty."""
+        if folder not in self._cmake_files:
+            text = self._read_cmake(folder)
+            listing = self._files.listing(folder)
+            if text:
+                self._cmake_files[folder] = _evaluate_cmake(text, listing.files | listing.folders)
+            else:
+                self._cmake_files[folder] = None
+        return self._cmake_files[folder]
 
-    def _read(self, folder: str, name: str) -> bytes:
+    def _read_cmake(self, folder: str) -> str:
         try:
-            return self._files.read(os.path.join(folder, name))
+            data = self._files.read(os.path.join(folder, CMAKE_FILE))
         except Unreadable:
-            return b""
+            return ""
+        return data.decode("utf-8-sig", "replace")
 
 
-def _union(slots: list[Slot]) -> Slot:
-    """Return the slot of a class that runs in each of these. That of its own file comes first."""
-    running = [slot for slot in slots if slot.builds]
+def _never_run(reason: Remark) -> Scheduling:
+    return Scheduling(builds=(), limits=(reason,))
+
+
+def _union(schedulings: list[Scheduling]) -> Scheduling:
+    """Return the scheduling of a class that several files run. That of the file that defines it comes first."""
+    running = [scheduling for scheduling in schedulings if scheduling.builds]
     if not running:
-        return slots[0]
-    builds = tuple(device for device in DEVICE_BUILDS if any(device in slot.builds for slot in running))
-    widest = min(running, key=lambda slot: (-len(slot.builds), len(slot.conditions)))
-    return Slot(builds, widest.limits, widest.conditions)
+        return schedulings[0]
+    devices = {device for scheduling in running for device in scheduling.builds}
+    builds = tuple(device for device in DEVICE_BUILDS if device in devices)
+    widest = min(running, key=lambda scheduling: (-len(scheduling.builds), len(scheduling.conditions)))
+    return Scheduling(builds, widest.limits, widest.conditions)
 
 
 def _remark(folder: str, line: int, text: str) -> Remark:
+    """Return a remark on a line of a folder's `CMakeLists.txt`."""
     return Remark(Span(os.path.join(folder, CMAKE_FILE), line, 1, line, 1), text)

@@ -1,164 +1,215 @@
-"""A commit, or the working tree as git sees it, standing in for the disk at the repository's own paths."""
+"""Presents a commit, or the working tree as git sees it, as a file system at the repository's own paths."""
 
 from __future__ import annotations
 
 import os
-from collections import defaultdict
 from functools import cached_property
 
 from no_grad_lint.model.errors import LintError
-from no_grad_lint.project.git import LINK, SUBMODULE, Entry, Repository
+from no_grad_lint.project.git import LINK, SUBMODULE, Repository, TreeEntry
 from no_grad_lint.source.files import FileSystem, Listing, is_within
 from no_grad_lint.source.text import Unreadable, read_bytes
 
-_MOST_LINKS = 40
-_NOTHING = Listing(frozenset(), frozenset(), frozenset())
+_MAX_LINKS = 40
+_EMPTY_LISTING = Listing(frozenset(), frozenset(), frozenset())
 
 
 class GitTree(FileSystem):
-    """Links are followed within the tree. What lies outside the repository is read from the disk."""
+    """The files of a commit, or of the working tree if `commit` is None.
+
+    A *path* is absolute, as on the disk. A *name* is git's: from the top, with `/`, and empty for the top itself.
+    Links are followed within the tree. What lies outside the repository is read from the disk.
+    """
 
     def __init__(self, repository: Repository, commit: str | None, untracked: bool = True) -> None:
         super().__init__()
-        self.repository, self.commit, self._untracked = repository, commit, untracked
+        self.repository = repository
+        self.commit = commit
+        self._includes_untracked = untracked
         self._prefix = os.path.join(repository.top, "")
         self._submodules: dict[str, FileSystem | None] = {}
         self._real_paths: dict[str, str] = {}
 
     @cached_property
-    def entries(self) -> dict[str, Entry]:
-        """By git's names: from the top, and with `/`."""
-        return self.repository.entries(self.commit) if self.commit else self.repository.working_entries(self._untracked)
+    def entries(self) -> dict[str, TreeEntry]:
+        """Return the tree's files, links and submodules, by name."""
+        if self.commit:
+            return self.repository.entries(self.commit)
+        return self.repository.working_entries(untracked=self._includes_untracked)
 
     @cached_property
     def _children(self) -> dict[str, list[str]]:
-        found: defaultdict[str, list[str]] = defaultdict(list, {"": []})
+        """Map the name of each folder to the base names of what it holds."""
+        children: dict[str, list[str]] = {"": []}
         for name in self.entries:
-            is_new = True
-            while is_new:
-                name, _, child = name.rpartition("/")
-                is_new = name not in found
-                found[name].append(child)
-        return dict(found)
+            folder, _, child = name.rpartition("/")
+            while folder not in children:  # a new folder is in turn a child of the one above
+                children[folder] = [child]
+                folder, _, child = folder.rpartition("/")
+            children[folder].append(child)
+        return children
 
     def path(self, name: str) -> str:
-        return self._prefix + name.replace("/", os.sep) if name else self.repository.top
+        """Return the path that a name stands for."""
+        if not name:
+            return self.repository.top
+        return self._prefix + name.replace("/", os.sep)
 
     def name(self, path: str) -> str:
-        return "" if path == self.repository.top else path.removeprefix(self._prefix).replace(os.sep, "/")
+        """Return git's name for a path in the repository."""
+        if path == self.repository.top:
+            return ""
+        return path.removeprefix(self._prefix).replace(os.sep, "/")
 
-    def real_path(self, path: str, links: int = 0) -> str:
+    def real_path(self, path: str, links_followed: int = 0) -> str:
+        """Resolve the links in a path as `os.path.realpath` does, but by the links that this tree holds."""
         if not is_within(path, self.repository.top):
             return os.path.realpath(path)
-        entry = self.entries.get(name := self.name(path))
+        name = self.name(path)
+        entry = self.entries.get(name)
         if name in self._children or (entry and entry.mode != LINK):
             return path
         if path not in self._real_paths:
-            folder, last = os.path.split(path)
-            real = os.path.join(self.real_path(folder, links), last)
-            entry = self.entries.get(name := self.name(real))
-            if entry and entry.mode == LINK and links < _MOST_LINKS:
-                target = os.fsdecode(self.repository.blob(entry.id, name)) if entry.id else os.readlink(real)
-                real = os.path.normpath(os.path.join(os.path.dirname(real), target))
-                real = self.real_path(self._reentering(real), links + 1)
-            self._real_paths[path] = real
+            folder, base_name = os.path.split(path)
+            real_path = os.path.join(self.real_path(folder, links_followed), base_name)
+            entry = self.entries.get(self.name(real_path))
+            if entry and entry.mode == LINK and links_followed < _MAX_LINKS:
+                real_path = self.real_path(self._link_target(real_path, entry), links_followed + 1)
+            self._real_paths[path] = real_path
         return self._real_paths[path]
 
-    def _reentering(self, path: str) -> str:
-        """An absolute link may name the repository by way of another link."""
-        if is_within(path, self.repository.top):
-            return path
-        return os.path.join(os.path.realpath(os.path.dirname(path)), os.path.basename(path))
+    def _link_target(self, link: str, entry: TreeEntry) -> str:
+        """Return the path that a link points to, which may be another link."""
+        if entry.id:
+            blob = self.repository.blob(entry.id, self.name(link))
+            content = os.fsdecode(blob)
+        else:
+            content = os.readlink(link)
+        target = os.path.normpath(os.path.join(os.path.dirname(link), content))
+        if is_within(target, self.repository.top):
+            return target
+        # An absolute link may lead back into the repository by way of another link.
+        folder, base_name = os.path.split(target)
+        return os.path.join(os.path.realpath(folder), base_name)
 
-    def _elsewhere(self, real: str) -> FileSystem | None:
-        """The view that holds a path which is not this tree's own."""
-        if not is_within(real, self.repository.top):
+    def _delegate_for(self, real_path: str) -> FileSystem | None:
+        """Return the file system for a path outside the repository or in a readable submodule, and else None."""
+        if not is_within(real_path, self.repository.top):
             return self._disk
-        submodule = self._submodule_around(real)
-        return self._submodule(submodule) if submodule else None
+        submodule_name = self._enclosing_submodule(real_path)
+        if submodule_name:
+            return self._submodule(submodule_name)
+        return None
 
     @cached_property
     def _disk(self) -> FileSystem:
         return FileSystem()
 
-    def _submodule_around(self, real: str) -> str | None:
-        name = self.name(real)
+    def _enclosing_submodule(self, real_path: str) -> str | None:
+        """Return the name of the submodule that is or holds a path, if there is one."""
+        name = self.name(real_path)
         while name not in self._children and name not in self.entries:
             name = name.rpartition("/")[0]
-        return name if name in self.entries and self.entries[name].mode == SUBMODULE else None
+        if name in self.entries and self.entries[name].mode == SUBMODULE:
+            return name
+        return None
 
     def _submodule(self, name: str) -> FileSystem | None:
-        """None unless it is checked out and holds the commit that this tree names."""
+        """Return a submodule's files, or None unless it is checked out and holds the commit that this tree names."""
         if name not in self._submodules:
-            found: FileSystem | None = None
-            if os.path.exists(os.path.join(self.path(name), ".git")):
-                found = self._disk if self.commit is None else self._submodule_at(name)
-            self._submodules[name] = found
+            self._submodules[name] = self._open_submodule(name)
         return self._submodules[name]
 
-    def _submodule_at(self, name: str) -> FileSystem | None:
+    def _open_submodule(self, name: str) -> FileSystem | None:
+        folder = self.path(name)
+        if not os.path.exists(os.path.join(folder, ".git")):
+            return None
+        if self.commit is None:
+            return self._disk
         try:
-            repository = Repository(self.path(name), obeys_environment=False)
+            repository = Repository(folder, obeys_environment=False)
         except LintError:
             return None
         commit = repository.find_commit(self.entries[name].id or "")
-        return GitTree(repository, commit) if commit and repository.top == self.path(name) else None
+        if commit and repository.top == folder:
+            return GitTree(repository, commit)
+        return None
 
     def missing_submodule(self, path: str) -> str | None:
-        """The submodule into which a path leads, if that cannot be read."""
-        real = self.real_path(path)
-        name = is_within(real, self.repository.top) and self._submodule_around(real)
-        return name if name and not self._submodule(name) else None
+        """Return the name of the submodule into which a path leads, if that submodule cannot be read."""
+        real_path = self.real_path(path)
+        if not is_within(real_path, self.repository.top):
+            return None
+        name = self._enclosing_submodule(real_path)
+        if name and not self._submodule(name):
+            return name
+        return None
 
     def _read(self, path: str) -> bytes:
-        real = self.real_path(path)
-        if other := self._elsewhere(real):
-            return other.read(real)
-        entry = self.entries.get(name := self.name(real))
+        real_path = self.real_path(path)
+        if delegate := self._delegate_for(real_path):
+            return delegate.read(real_path)
+        name = self.name(real_path)
+        entry = self.entries.get(name)
         if entry is None and self.commit is None:  # git ignores it, but a link or a flag may name it
-            return read_bytes(real)
+            return read_bytes(real_path)
         if entry is None or entry.mode in (LINK, SUBMODULE):
             raise Unreadable(path, "no such file or directory")
-        return read_bytes(real) if entry.is_checked_out or not entry.id else self.repository.blob(entry.id, name)
+        if entry.is_checked_out or not entry.id:
+            return read_bytes(real_path)
+        return self.repository.blob(entry.id, name)
 
     def listing(self, folder: str) -> Listing:
         if folder not in self._listings:
-            real = self.real_path(folder)
-            other = self._elsewhere(real)
-            self._listings[folder] = other.listing(real) if other else self._list(self.name(real))
+            real_path = self.real_path(folder)
+            if delegate := self._delegate_for(real_path):
+                self._listings[folder] = delegate.listing(real_path)
+            else:
+                self._listings[folder] = self._list_folder(self.name(real_path))
         return self._listings[folder]
 
-    def _list(self, folder: str) -> Listing:
-        if folder not in self._children:
-            return _NOTHING
-        prefix, children = folder and f"{folder}/", frozenset(self._children[folder])
-        modes = {child: entry.mode for child in children if (entry := self.entries.get(prefix + child))}
-        special = frozenset(child for child, mode in modes.items() if mode in (LINK, SUBMODULE))
-        folders = (children - modes.keys()) | {each for each in special if self.is_folder(self.path(prefix + each))}
-        return Listing(children - folders, frozenset(folders), special)
+    def _list_folder(self, name: str) -> Listing:
+        """List a folder of this tree. A link or a submodule counts as whatever it leads to."""
+        if name not in self._children:
+            return _EMPTY_LISTING
+        prefix = f"{name}/" if name else ""
+        children = frozenset(self._children[name])
+        folders = set()
+        special = set()
+        for child in children:
+            entry = self.entries.get(prefix + child)
+            if entry is None:  # folders have no entries
+                folders.add(child)
+            elif entry.mode in (LINK, SUBMODULE):
+                special.add(child)
+                if self.is_folder(self.path(prefix + child)):
+                    folders.add(child)
+        return Listing(children - folders, frozenset(folders), frozenset(special))
 
     def is_file(self, path: str) -> bool:
         if path in self.overlay:
             return True
-        real = self.real_path(path)
-        if other := self._elsewhere(real):
-            return other.is_file(real)
-        entry = self.entries.get(self.name(real))
-        if entry is None:
-            return self.commit is None and real != path and os.path.isfile(real)
+        real_path = self.real_path(path)
+        if delegate := self._delegate_for(real_path):
+            return delegate.is_file(real_path)
+        entry = self.entries.get(self.name(real_path))
+        if entry is None:  # a link in the working tree may lead to a file that git ignores
+            return self.commit is None and real_path != path and os.path.isfile(real_path)
         return entry.mode not in (LINK, SUBMODULE)
 
     def is_folder(self, path: str) -> bool:
-        real = self.real_path(path)
-        entry = self.entries.get(self.name(real))
-        if self.name(real) in self._children or (entry and entry.mode == SUBMODULE):
+        real_path = self.real_path(path)
+        name = self.name(real_path)
+        entry = self.entries.get(name)
+        if name in self._children or (entry and entry.mode == SUBMODULE):
             return True
-        other = self._elsewhere(real)
-        return bool(other and other.is_folder(real))
+        delegate = self._delegate_for(real_path)
+        return delegate is not None and delegate.is_folder(real_path)
 
     def exists(self, path: str) -> bool:
-        folder, name = os.path.split(path)
-        if name == ".git":  # wherever `GIT_DIR` puts it, and a submodule is part of this tree
+        folder, base_name = os.path.split(path)
+        if base_name == ".git":
+            # The top has one wherever `GIT_DIR` puts it. A submodule has none, as it counts as part of this tree.
             return folder == self.repository.top
         listing = self.listing(folder)
-        return name in listing.files or name in listing.folders or path in self.overlay
+        return base_name in listing.files or base_name in listing.folders or path in self.overlay

@@ -3,141 +3,215 @@
 from __future__ import annotations
 
 import ast
+import contextlib
 import re
 from collections.abc import Collection, Iterator, Sequence
 from typing import NamedTuple
 
 from no_grad_lint.model.errors import LintError
-from no_grad_lint.project.whitelists import Entry, Source, Whitelist, parse_whitelist
+from no_grad_lint.project.whitelists import Entry, Whitelist, WhitelistSource, parse_whitelist
 from no_grad_lint.source.files import relative
 from no_grad_lint.source.text import NEWLINE, encoding_of
 
-_Display = ast.List | ast.Tuple | ast.Set
-_GAP = r"(?:\s|\\[\r\n]|#[^\r\n]*(?![^\r\n]))*"
-_COMMA = re.compile(rf"{_GAP}(,)")
-_CUT = "\0"  # marks where text was taken out; source holds none
-_EMPTIED_LINE = re.compile(rf"(?<![^\r\n])[ \t]*{_CUT}[ \t{_CUT}]*(?:\r\n|\r|\n)")
+_Display = ast.List | ast.Tuple | ast.Set  # "display" is the language reference's word for these
+_BRACKETS: dict[type[ast.expr], str] = {ast.Set: "{}", ast.Tuple: "()"}
+_SPACE_OR_COMMENTS = r"(?:\s|\\[\r\n]|#[^\r\n]*(?![^\r\n]))*"
+_NEXT_COMMA = re.compile(rf"{_SPACE_OR_COMMENTS}(,)")
+_DELETED = "\0"  # marks where text was taken out, so that emptied lines can be found; source holds no NUL
+_EMPTIED_LINE = re.compile(rf"(?<![^\r\n])[ \t]*{_DELETED}[ \t{_DELETED}]*(?:\r\n|\r|\n)")
 
 
 class _Edit(NamedTuple):
+    """A replacement for the text between two offsets. The default deletes it."""
+
     start: int
     end: int
-    text: str = _CUT
+    text: str = _DELETED
 
 
-class _Item(NamedTuple):
+class _Element(NamedTuple):
+    """The offsets of one element of a display."""
+
     start: int
     end: int
-    comma: int | None
+    comma: int | None  # that of the comma after it, if there is one
 
 
 def without(whitelist: Whitelist, data: bytes, entries: Collection[Entry]) -> bytes:
-    """A literal that also stands for an entry that is to stay, by way of a name, is left."""
-    doomed = set(entries)
-    kept = [entry for entry in whitelist.entries if entry not in doomed]
-    starts = {entry.literals[0].start for entry in doomed} - {entry.literals[0].start for entry in kept}
-    source = Source(whitelist.path, data)
-    displays = (node for node in ast.walk(source.module) if isinstance(node, _Display))
-    edits = [edit for display in displays for edit in _cuts(source, display, starts)]
-    left = tuple(entry for entry in whitelist.entries if entry.literals[0].start not in starts)
-    return _edited(source, data, edits, Whitelist(whitelist.path, left).lists)
+    """Return a whitelist's source with these entries removed.
+
+    One literal stands for two entries if a list includes the other by name. It stays unless both are to go.
+    """
+    unwanted = set(entries)
+    kept_starts = {_start_of(entry) for entry in whitelist.entries if entry not in unwanted}
+    removed_starts = {_start_of(entry) for entry in unwanted} - kept_starts
+    source = WhitelistSource(whitelist.path, data)
+    edits: list[_Edit] = []
+    for display in _displays_in(source.module):
+        edits += _remove_elements(source, display, removed_starts)
+    remaining = tuple(entry for entry in whitelist.entries if _start_of(entry) not in removed_starts)
+    return _apply_and_verify(source, data, edits, Whitelist(whitelist.path, remaining).lists)
 
 
 def with_more(whitelist: Whitelist, data: bytes, list_name: str, op_types: Sequence[str]) -> bytes:
-    source, name = Source(whitelist.path, data), whitelist.spelling(list_name)
-    newline = found[0] if (found := NEWLINE.search(source.text)) else "\n"
-    quote = next((each for each in whitelist.entries if source.text[each.literals[0].start] == '"'), None)
-    new = [f'"{each}"' if quote and each.isidentifier() else repr(each) for each in op_types]
-    values = [value for target, value in _assignments(source.module) if target == name]
-    display = next((node for value in values[-1:] for node in ast.walk(value) if isinstance(node, _Display)), None)
-    if display and display.lineno != display.end_lineno:
-        edit = _prepended(source, display, new, newline)
-    else:
-        old = [source.text[slice(*source.span(each))] for each in display.elts] if display else []
-        lines = "".join(f"{newline}    {each}," for each in (*old, *new)) + newline
-        if replaced := display or next(reversed(values), None):
-            edit = _Edit(*source.span(replaced), lines.join({ast.Set: "{}", ast.Tuple: "()"}.get(type(replaced), "[]")))
-        else:
-            edit = _Edit(len(source.text), len(source.text), f"{newline}{name} = [{lines}]{newline}")
-    return _edited(source, data, [edit], whitelist.lists | dict.fromkeys(op_types, list_name))
+    """Return a whitelist's source with these ops added to a list, in the file's style of quotes and line ends."""
+    source = WhitelistSource(whitelist.path, data)
+    uses_double_quotes = any(source.text[_start_of(entry)] == '"' for entry in whitelist.entries)
+    literals = [_quote(op_type, prefer_double=uses_double_quotes) for op_type in op_types]
+    edit = _add_elements(source, whitelist.spelling(list_name), literals)
+    expected_lists = whitelist.lists | dict.fromkeys(op_types, list_name)
+    return _apply_and_verify(source, data, [edit], expected_lists)
 
 
-def _assignments(module: ast.Module) -> Iterator[tuple[str, ast.expr]]:
-    for statement in module.body:
+def _start_of(entry: Entry) -> int:
+    return entry.literals[0].start
+
+
+def _displays_in(tree: ast.AST) -> Iterator[_Display]:
+    return (node for node in ast.walk(tree) if isinstance(node, _Display))
+
+
+def _quote(op_type: str, *, prefer_double: bool) -> str:
+    if prefer_double and op_type.isidentifier():
+        return f'"{op_type}"'
+    return repr(op_type)
+
+
+def _add_elements(source: WhitelistSource, variable: str, literals: list[str]) -> _Edit:
+    """Return the edit that adds literals to a variable's list, and defines the list if the file does not."""
+    first_newline = NEWLINE.search(source.text)
+    newline = first_newline[0] if first_newline else "\n"
+    value = _last_assigned_value(source.module, variable)
+    if value is None:
+        end = len(source.text)
+        return _Edit(end, end, f"{newline}{variable} = [{_one_per_line(literals, newline)}{newline}]{newline}")
+    display = next(_displays_in(value), None)
+    if display is None:  # such as `set()`
+        return _replace_with_display(source, value, literals, newline)
+    if display.lineno != display.end_lineno:
+        return _prepend_elements(source, display, literals, newline)
+    old_literals = [source.text[start:end] for start, end in map(source.offsets, display.elts)]
+    return _replace_with_display(source, display, old_literals + literals, newline)
+
+
+def _last_assigned_value(module: ast.Module, variable: str) -> ast.expr | None:
+    for statement in reversed(module.body):
         match statement:
             case ast.Assign([ast.Name(name)], value) | ast.AnnAssign(ast.Name(name), _, ast.expr() as value):
-                yield name, value
+                if name == variable:
+                    return value
+    return None
 
 
-def _items(source: Source, display: _Display) -> list[_Item]:
-    end = source.span(display)[1]
-    return [
-        _Item(start, stop, comma.start(1) if (comma := _COMMA.match(source.text, stop, end)) else None)
-        for start, stop in map(source.span, display.elts)
-    ]
+def _one_per_line(literals: list[str], newline: str) -> str:
+    return "".join(f"{newline}    {literal}," for literal in literals)
 
 
-def _prepended(source: Source, display: _Display, new: list[str], newline: str) -> _Edit:
+def _replace_with_display(source: WhitelistSource, node: ast.expr, literals: list[str], newline: str) -> _Edit:
+    """Return the edit that rewrites a node with one literal to a line. A set or a tuple keeps its brackets."""
+    start, end = source.offsets(node)
+    brackets = _BRACKETS.get(type(node), "[]")
+    return _Edit(start, end, brackets[0] + _one_per_line(literals, newline) + newline + brackets[1])
+
+
+def _prepend_elements(source: WhitelistSource, display: _Display, literals: list[str], newline: str) -> _Edit:
+    """Return the edit that puts literals at the start of a display of several lines, laid out like its first."""
     if not display.elts:
-        start = source.span(display)[0] + 1
-        return _Edit(start, start, "".join(f"{newline}    {each}," for each in new))
-    first, start = display.elts[0], source.span(display.elts[0])[0]
-    lead = source.lines[first.lineno - 1][: first.col_offset]
-    gap = " " if lead.strip() else newline + lead
-    return _Edit(start, start, "".join(f"{each},{gap}" for each in new))
+        after_bracket = source.offsets(display)[0] + 1
+        return _Edit(after_bracket, after_bracket, _one_per_line(literals, newline))
+    first = display.elts[0]
+    start, _ = source.offsets(first)
+    text_before = source.lines[first.lineno - 1][: first.col_offset]
+    separator = " " if text_before.strip() else newline + text_before
+    return _Edit(start, start, "".join(f"{literal},{separator}" for literal in literals))
 
 
-def _cuts(source: Source, display: _Display, starts: set[int]) -> Iterator[_Edit]:
-    text, items = source.text, _items(source, display)
-    kept = [item for item in items if item.start not in starts]
-    if len(kept) == len(items):
+def _elements_of(source: WhitelistSource, display: _Display) -> list[_Element]:
+    _, display_end = source.offsets(display)
+    elements = []
+    for node in display.elts:
+        start, end = source.offsets(node)
+        comma = _NEXT_COMMA.match(source.text, end, display_end)
+        comma_offset = comma.start(1) if comma else None
+        elements.append(_Element(start, end, comma_offset))
+    return elements
+
+
+def _remove_elements(source: WhitelistSource, display: _Display, removed_starts: set[int]) -> Iterator[_Edit]:
+    """Yield the edits that remove a display's elements at these offsets, and that keep it of the same type."""
+    elements = _elements_of(source, display)
+    kept = [element for element in elements if element.start not in removed_starts]
+    if len(kept) == len(elements):
         return
-    for item in (item for item in items if item.start in starts):
-        yield from _cut(text, item, is_trailing=bool(kept) and item.start > kept[-1].start)
-    start, end = source.span(display)
-    needs_comma = isinstance(display, ast.Tuple) and len(kept) == 1
-    if not kept and isinstance(display, ast.Set):
-        yield from (_Edit(start, start + 1, "set("), _Edit(end - 1, end, ")"))
-    elif not kept and start == items[0].start:  # a tuple without brackets
-        yield _Edit(start, start, "()")
-    elif needs_comma and kept[0].comma is None:
-        yield _Edit(kept[0].end, kept[0].end, ",")
-    elif kept and not needs_comma and items[-1].comma is None:
-        comma = kept[-1].comma  # it would trail, on a line where none did
-        if comma is not None and not NEWLINE.search(text, comma, items[-1].start):
+    for element in elements:
+        if element.start in removed_starts:
+            is_trailing = bool(kept) and element.start > kept[-1].start
+            yield from _remove_element(source.text, element, is_trailing=is_trailing)
+
+    start, end = source.offsets(display)
+    if not kept:
+        if isinstance(display, ast.Set):  # `{}` would be a dict
+            yield _Edit(start, start + 1, "set(")
+            yield _Edit(end - 1, end, ")")
+        elif start == elements[0].start:  # a tuple without brackets
+            yield _Edit(start, start, "()")
+    elif isinstance(display, ast.Tuple) and len(kept) == 1:
+        if kept[0].comma is None:
+            yield _Edit(kept[0].end, kept[0].end, ",")
+    elif elements[-1].comma is None:
+        # The last element's line had no trailing comma, so it is not left with one.
+        comma = kept[-1].comma
+        if comma is not None and not NEWLINE.search(source.text, comma, elements[-1].start):
             yield _Edit(comma, comma + 1)
 
 
-def _cut(text: str, item: _Item, *, is_trailing: bool) -> Iterator[_Edit]:
-    """The literal, its comma, and the blanks on the side that faces what stays."""
-    start, end = item.start, item.end
-    if item.comma is not None and text[end : item.comma].strip(" \t"):
-        yield _Edit(item.comma, item.comma + 1)
-    elif item.comma is not None:
-        end = item.comma + 1
-    lead = start
-    while text[lead - 1] in " \t":
-        lead -= 1
-    if is_trailing and text[lead - 1] not in "\r\n":
-        start = lead
+def _remove_element(text: str, element: _Element, *, is_trailing: bool) -> Iterator[_Edit]:
+    """Yield the edits that delete an element, its comma, and the blanks on the side that faces what stays.
+
+    `is_trailing` says that all the elements that stay come before this one.
+    """
+    start = element.start
+    end = element.end
+    if element.comma is not None:
+        if text[end : element.comma].strip(" \t"):  # a comment or a line break lies between, and stays
+            yield _Edit(element.comma, element.comma + 1)
+        else:
+            end = element.comma + 1
+    blanks_start = start
+    while text[blanks_start - 1] in " \t":
+        blanks_start -= 1
+    is_first_on_line = text[blanks_start - 1] in "\r\n"
+    if is_trailing and not is_first_on_line:
+        start = blanks_start
     else:
         while text[end : end + 1] in (" ", "\t"):
             end += 1
     yield _Edit(start, end)
 
 
-def _edited(source: Source, data: bytes, edits: list[_Edit], expected: dict[str, str]) -> bytes:
-    """The result is read again, so that an odd layout is refused and never mangled."""
-    pieces, done = [], 0
+def _apply(text: str, edits: list[_Edit]) -> str:
+    """Apply edits, which may overlap, and drop the lines that they leave empty."""
+    pieces = []
+    position = 0
     for edit in sorted(edits):
-        pieces += [source.text[done : edit.start], edit.text]
-        done = max(done, edit.end)
-    text = _EMPTIED_LINE.sub("", "".join([*pieces, source.text[done:]])).replace(_CUT, "")
+        pieces += [text[position : edit.start], edit.text]
+        position = max(position, edit.end)
+    pieces.append(text[position:])
+    return _EMPTIED_LINE.sub("", "".join(pieces)).replace(_DELETED, "")
+
+
+def _apply_and_verify(
+    source: WhitelistSource, data: bytes, edits: list[_Edit], expected_lists: dict[str, str]
+) -> bytes:
+    """Return the edited file in its original encoding, or raise `LintError` if it does not read back as expected.
+
+    So an odd layout is refused, and never mangled.
+    """
+    text = _apply(source.text, edits)
     encoding = encoding_of(source.path, data)
-    try:
-        result = text.encode(encoding)
-        if source.text.encode(encoding) == data and parse_whitelist(source.path, result).lists == expected:
-            return result
-    except (LintError, UnicodeError):
-        pass
+    with contextlib.suppress(LintError, UnicodeError):
+        edited = text.encode(encoding)
+        encoding_round_trips = source.text.encode(encoding) == data
+        if encoding_round_trips and parse_whitelist(source.path, edited).lists == expected_lists:
+            return edited
     raise LintError(f"cannot edit {relative(source.path)} safely: write its lists as plain lists of string literals")

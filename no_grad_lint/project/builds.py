@@ -1,0 +1,46 @@
+"""Represents the set of builds in which a CMake condition holds.
+
+A set of builds is a bit mask over a fixed sample of them. The options that pick a device divide the sample in three,
+and any other condition holds in a half that its text decides, so `AND`, `OR`, `NOT` and `else` are bit operations.
+"""
+
+from __future__ import annotations
+
+import hashlib
+from functools import cache
+
+Builds = int
+
+_BYTES_PER_DEVICE = 128
+_BITS_PER_DEVICE = 8 * _BYTES_PER_DEVICE
+_FIRST_THIRD = (1 << _BITS_PER_DEVICE) - 1
+
+DEVICE_BUILDS: dict[str, Builds] = {
+    "cpu": _FIRST_THIRD,
+    "gpu": _FIRST_THIRD << _BITS_PER_DEVICE,
+    "xpu": _FIRST_THIRD << (2 * _BITS_PER_DEVICE),
+}
+ALL_BUILDS: Builds = sum(DEVICE_BUILDS.values())
+NO_BUILDS: Builds = 0
+
+# CMake's constants, the options that every build with tests has, and those that pick a device.
+_KNOWN_CONDITIONS = {
+    **dict.fromkeys(("1", "ON", "YES", "TRUE", "Y", "WITH_TESTING", "WITH_PYTHON"), ALL_BUILDS),
+    **dict.fromkeys(("0", "OFF", "NO", "FALSE", "N", ""), NO_BUILDS),
+    "WITH_GPU": DEVICE_BUILDS["gpu"],
+    "WITH_XPU": DEVICE_BUILDS["xpu"],
+}
+
+
+def builds_with_option(name: str) -> Builds:
+    """Return the builds in which an option or a constant is true."""
+    if name.upper() in _KNOWN_CONDITIONS:
+        return _KNOWN_CONDITIONS[name.upper()]
+    return arbitrary_builds(name)
+
+
+@cache
+def arbitrary_builds(condition: str) -> Builds:
+    """Return about half of the builds, for a condition that cannot be decided. The same text gets the same half."""
+    digest = hashlib.shake_128(ascii(condition).encode()).digest(len(DEVICE_BUILDS) * _BYTES_PER_DEVICE)
+    return int.from_bytes(digest, "big")
