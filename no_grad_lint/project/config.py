@@ -10,6 +10,7 @@ from typing import Any, NamedTuple
 
 from no_grad_lint.model.errors import LintError
 from no_grad_lint.model.wording import did_you_mean, listing
+from no_grad_lint.project.decoding import decode_utf8
 from no_grad_lint.source.files import FileSystem, relative
 from no_grad_lint.source.text import Unreadable
 
@@ -83,11 +84,11 @@ def read_config(path: str, files: FileSystem, *, required: bool) -> Config | Non
         data = files.read(path)
     except Unreadable as error:
         raise LintError(f"cannot read the config {relative(path)}: {error}") from None
+    text = decode_utf8(path, data)
     # A file that does not mention this tool is not parsed, so its syntax errors stop nothing.
-    searchable = data.replace(b"\0", b"").replace(b"_", b"-")
-    if not required and TABLE.encode() not in searchable:
+    if not required and TABLE not in text.replace("_", "-"):
         return None
-    tools = parse_toml(path, data).get("tool")
+    tools = parse_toml(path, text).get("tool")
     if not isinstance(tools, dict):
         tools = {}
     if "no_grad_lint" in tools:
@@ -111,16 +112,14 @@ def require_folders(config: Config) -> None:
             raise LintError(f"{relative(config.path or '')}: `{key}` names {relative(folder)}, which is not a folder")
 
 
-def parse_toml(path: str, data: bytes) -> dict[str, Any]:
+def parse_toml(path: str, text: str) -> dict[str, Any]:
     """Parse a TOML document, or raise a `LintError` that names `path`."""
     if sys.version_info >= (3, 11):
         import tomllib
     else:
         import tomli as tomllib
     try:
-        return tomllib.loads(data.decode("utf-8-sig"))
-    except UnicodeDecodeError:
-        raise LintError(f"{relative(path)} is not UTF-8, which TOML requires") from None
+        return tomllib.loads(text)
     except (ValueError, RecursionError) as error:
         raise LintError(f"{relative(path)} is not valid TOML: {error}") from None
 

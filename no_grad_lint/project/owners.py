@@ -9,6 +9,7 @@ from dataclasses import dataclass
 from no_grad_lint.model.errors import LintError
 from no_grad_lint.model.wording import listing
 from no_grad_lint.project.config import TABLE, Config
+from no_grad_lint.project.decoding import decode_utf8
 from no_grad_lint.source.files import FileSystem, ancestors, relative
 from no_grad_lint.source.text import Unreadable, split_lines
 
@@ -119,7 +120,7 @@ def _read_lines(path: str, files: FileSystem) -> list[str]:
         raise LintError(f"cannot read {relative(path)}: {error}") from None
     if len(data) > _MAX_BYTES:
         return []
-    return split_lines(data.decode("utf-8-sig", "replace"))
+    return split_lines(decode_utf8(path, data))
 
 
 def _split_words(line: str) -> list[str]:

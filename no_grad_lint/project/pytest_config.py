@@ -10,6 +10,7 @@ from typing import Any
 from no_grad_lint.model.errors import LintError
 from no_grad_lint.model.naming import PytestNames
 from no_grad_lint.project.config import parse_toml
+from no_grad_lint.project.decoding import decode_utf8
 from no_grad_lint.source.files import FileSystem, relative
 from no_grad_lint.source.text import Unreadable
 
@@ -41,13 +42,13 @@ def _read_sections(path: str, files: FileSystem) -> list[Mapping[str, Any]]:
         data = files.read(path)
     except Unreadable as error:
         raise _error(path, str(error)) from None
-    searchable = data.replace(b"\0", b"")  # so that UTF-16 is refused, and not passed over
-    if not any(key.encode() in searchable for key in _KEYS):
+    text = decode_utf8(path, data)
+    if not any(key in text for key in _KEYS):
         return []
     if path.endswith(".toml"):
-        document = parse_toml(path, data)
+        document = parse_toml(path, text)
         return [_toml_table(document, name) for name in _TOML_TABLES]
-    return _ini_sections(path, data)
+    return _ini_sections(path, text)
 
 
 def _toml_table(document: dict[str, Any], dotted_name: str) -> Mapping[str, Any]:
@@ -61,14 +62,12 @@ def _toml_table(document: dict[str, Any], dotted_name: str) -> Mapping[str, Any]
     return table
 
 
-def _ini_sections(path: str, data: bytes) -> list[Mapping[str, Any]]:
+def _ini_sections(path: str, text: str) -> list[Mapping[str, Any]]:
     import configparser
 
     parser = configparser.ConfigParser(interpolation=None, strict=False, allow_no_value=True)
     try:
-        parser.read_file(data.decode("utf-8-sig").splitlines(), relative(path))
-    except UnicodeDecodeError:
-        raise _error(path, "it is not UTF-8") from None
+        parser.read_file(text.splitlines(), relative(path))
     except configparser.Error as error:
         cause_on_one_line = " ".join(str(error).split())
         raise _error(path, cause_on_one_line) from None

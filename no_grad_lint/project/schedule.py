@@ -11,6 +11,7 @@ from no_grad_lint.model.facts import Names, Remark, Span
 from no_grad_lint.project.builds import DEVICE_BUILDS, NO_BUILDS, Builds
 from no_grad_lint.project.class_imports import ClassImports
 from no_grad_lint.project.cmake import CMakeFile
+from no_grad_lint.project.decoding import decode_utf8
 from no_grad_lint.source.files import ancestors
 from no_grad_lint.source.imports import Resolver
 from no_grad_lint.source.text import Unreadable
@@ -154,11 +155,12 @@ class Schedule:
         return self._cmake_files[folder]
 
     def _read_cmake(self, folder: str) -> str:
+        path = os.path.join(folder, CMAKE_FILE)
         try:
-            data = self._files.read(os.path.join(folder, CMAKE_FILE))
+            data = self._files.read(path)
         except Unreadable:
             return ""
-        return data.decode("utf-8-sig", "replace")
+        return decode_utf8(path, data)
 
 
 def _never_run(reason: Remark) -> Scheduling:

@@ -1,0 +1,22 @@
+"""Decodes the files of a project that are not Python: its settings, CODEOWNERS and `CMakeLists.txt`."""
+
+from __future__ import annotations
+
+from no_grad_lint.model.errors import LintError
+from no_grad_lint.source.files import relative
+
+
+def decode_utf8(path: str, data: bytes) -> str:
+    """Decode a file as UTF-8, with or without a BOM, or raise a `LintError` that names the file and the cause."""
+    # UTF-16 without a BOM is often valid UTF-8, with a NUL beside every character.
+    if b"\0" in data:
+        raise _not_utf8(path, "it holds NUL bytes, as UTF-16 does")
+    try:
+        return data.decode("utf-8-sig")
+    except UnicodeDecodeError as error:
+        line = error.object.count(b"\n", 0, error.start) + 1
+        raise _not_utf8(path, f"line {line} has the byte {error.object[error.start]:#x}") from None
+
+
+def _not_utf8(path: str, cause: str) -> LintError:
+    return LintError(f"{relative(path)} is not UTF-8 ({cause}); save it as UTF-8")
