@@ -1,9 +1,9 @@
-"""Decides whether what needs approval has it."""
+"""Decides, from a pull request's reviews, whether the parts of a change that need approval have it."""
 
 from __future__ import annotations
 
 from collections import defaultdict
-from collections.abc import Callable, Iterable, Iterator
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from dataclasses import dataclass
 from typing import NamedTuple
 
@@ -12,28 +12,28 @@ from no_grad_lint.model.wording import listing
 from no_grad_lint.project.config import TABLE
 from no_grad_lint.project.owners import Approvers
 from no_grad_lint.review.change import Change
-from no_grad_lint.review.reviews import Review, Reviews
+from no_grad_lint.review.reviews import PullRequestReview, PullRequestReviews
 
 _WITHDRAWALS = {"CHANGES_REQUESTED": "requested changes", "DISMISSED": "was dismissed"}
 
 
 class ApprovalRequest(NamedTuple):
-    """One thing that needs approval."""
+    """One part of a change that needs approval, with the people who can give it."""
 
-    subject: object  # a whitelist change, a silenced finding or a loss
+    subject: object  # a change to any whitelist, a silenced finding or a loss
     label: str
     approvers: Approvers
-    was_held: Callable[[Change], bool]  # whether the change already had it, as of an earlier commit
+    is_part_of: Callable[[Change], bool]  # tells whether an earlier version of the change had it already
 
 
 @dataclass(frozen=True)
-class Gate:
-    """The requests that one set of approvers decides on."""
+class Decision:
+    """The answer of one set of approvers to all the requests that go to them."""
 
     requests: tuple[ApprovalRequest, ...]
     approvers: Approvers
     approved_by: tuple[str, ...]
-    notes: tuple[str, ...]  # why a review does not count, or none can
+    notes: tuple[str, ...]  # why a review does not count, or why none can
 
     @property
     def is_granted(self) -> bool:
@@ -42,91 +42,88 @@ class Gate:
 
 @dataclass(frozen=True)
 class Approval:
-    gates: tuple[Gate, ...]
-    approvers: tuple[Approvers, ...]  # of the gates; without any, of the whitelists in effect
+    """The state of approval of a whole change, with one decision for each set of approvers."""
+
+    decisions: tuple[Decision, ...]
+    approvers: tuple[Approvers, ...]  # of the decisions; if there are none, of the whitelists in effect
     warnings: tuple[str, ...]
 
     @property
-    def needed(self) -> bool:
-        return bool(self.gates)
+    def is_needed(self) -> bool:
+        return bool(self.decisions)
 
     @property
-    def granted(self) -> bool:
-        return self.needed and all(gate.is_granted for gate in self.gates)
+    def is_granted(self) -> bool:
+        return self.is_needed and all(decision.is_granted for decision in self.decisions)
 
     @property
     def is_missing(self) -> bool:
-        return self.needed and not self.granted
+        return self.is_needed and not self.is_granted
 
-    def unmet_gate(self, subject: object) -> Gate | None:
-        unmet = (gate for gate in self.gates if not gate.is_granted)
-        return next((gate for gate in unmet if any(each.subject is subject for each in gate.requests)), None)
+    def pending_decision(self, subject: object) -> Decision | None:
+        """Return the first decision on a request's subject that is not granted, if there is one."""
+        for decision in self.decisions:
+            if not decision.is_granted and any(request.subject is subject for request in decision.requests):
+                return decision
+        return None
 
 
-def labels(requests: Iterable[ApprovalRequest]) -> str:
-    return listing(dict.fromkeys(each.label for each in requests))
+def describe_requests(requests: Iterable[ApprovalRequest]) -> str:
+    """Return the labels of the requests as a phrase, naming each label once."""
+    return listing(dict.fromkeys(request.label for request in requests))
 
 
-class Gatekeeper:
-    def __init__(self, change: Change, reviews: Reviews | None) -> None:
-        self._change, self._reviews = change, reviews
-        self._earlier: dict[str, Change] = {}
+def decide_approval(
+    change: Change,
+    reviews: PullRequestReviews | None,
+    requests: Iterable[ApprovalRequest],
+    default_approvers: Iterable[Approvers],
+) -> Approval:
+    """Group the requests by their approvers, and decide each group from the reviews.
 
-    def decide(self, requests: Iterable[ApprovalRequest], standing: Iterable[Approvers]) -> Approval:
-        groups: defaultdict[Approvers, list[ApprovalRequest]] = defaultdict(list)
-        for request in requests:
-            groups[request.approvers].append(request)
-        gates = tuple(self._gate(approvers, group, groups) for approvers, group in groups.items())
-        everyone = tuple(groups or dict.fromkeys(standing))
-        return Approval(gates, everyone, self._reviews.warnings if self._reviews else ())
+    The result names `default_approvers` if there are no requests.
+    """
+    by_approvers: defaultdict[Approvers, list[ApprovalRequest]] = defaultdict(list)
+    for request in requests:
+        by_approvers[request.approvers].append(request)
+    all_approvers = tuple(by_approvers or dict.fromkeys(default_approvers))
+    counter = _ApprovalCounter(change, reviews, all_approvers)
+    decisions = tuple(counter.decide(approvers, group) for approvers, group in by_approvers.items())
+    warnings = reviews.warnings if reviews else ()
+    return Approval(decisions, all_approvers, warnings)
 
-    def _gate(self, approvers: Approvers, requests: list[ApprovalRequest], everyone: Iterable[Approvers]) -> Gate:
-        approved_by, notes = [], list(self._obstacles(approvers))
-        for review in self._deciding_reviews():
+
+class _ApprovalCounter:
+    """Counts the approvals that are valid, and explains those that are not."""
+
+    def __init__(self, change: Change, reviews: PullRequestReviews | None, all_approvers: Sequence[Approvers]) -> None:
+        self._change = change
+        self._reviews = reviews
+        self._all_approvers = all_approvers
+        self._change_at_commit: dict[str, Change] = {}
+
+    def decide(self, approvers: Approvers, requests: list[ApprovalRequest]) -> Decision:
+        approved_by = []
+        notes = list(_setup_problems(approvers, self._reviews))
+        for review in _latest_reviews(self._reviews):
             name = review.login or f"user id {review.user_id}"
-            if not any(map(review.is_by, approvers.people)):
-                if review.state == "APPROVED" and not any(
-                    review.is_by(who) for each in everyone for who in each.people
-                ):
+            if not _is_by_approver(review, [approvers]):
+                if review.state == "APPROVED" and not _is_by_approver(review, self._all_approvers):
                     notes.append(f"The approval by {name} does not count: they are not an approver.")
             elif review.state in _WITHDRAWALS:
-                notes.append(
-                    f"The latest review by {name} {_WITHDRAWALS[review.state]}, which cancels any earlier approval."
-                )
-            elif flaw := self._flaw(review, requests):
-                notes.append(f"The approval by {name} does not count: {flaw}.")
+                withdrawal = _WITHDRAWALS[review.state]
+                notes.append(f"The latest review by {name} {withdrawal}, which cancels any earlier approval.")
+            elif reason := self._why_invalid(review, requests):
+                notes.append(f"The approval by {name} does not count: {reason}.")
             else:
                 approved_by.append(name)
-        return Gate(tuple(requests), approvers, tuple(approved_by), tuple(notes))
+        return Decision(tuple(requests), approvers, tuple(approved_by), tuple(notes))
 
-    def _deciding_reviews(self) -> list[Review]:
-        """Each person's last review that is more than a comment."""
-        reviews = [each for each in (self._reviews.items if self._reviews else ()) if each.state != "COMMENTED"]
-        ids = {each.login.lower(): each.user_id for each in reviews if each.login and each.user_id is not None}
-        latest = {each.user_id or ids.get(login := (each.login or "").lower(), login): each for each in reviews}
-        return [review for person, review in latest.items() if person]
+    def _why_invalid(self, review: PullRequestReview, requests: list[ApprovalRequest]) -> str | None:
+        """Return the reason why an approval does not cover the requests, or None if it does.
 
-    def _obstacles(self, approvers: Approvers) -> Iterator[str]:
-        if approvers.groups:
-            groups = listing(approvers.groups)
-            yield f"{groups} cannot be resolved offline: list the people as `approvers` in [tool.{TABLE}]."
-        if 0 < len(approvers.people) < approvers.required:
-            yield f"{approvers.required} approvals are required, but there are fewer approvers."
-        if self._reviews is None:
-            yield "No reviews were given: pass them with `--reviews`."
-            return
-        items = self._reviews.items
-        if (
-            any(isinstance(each, int) for each in approvers.people)
-            and items
-            and all(each.user_id is None for each in items)
-        ):
-            yield "These reviews have no numeric user ids, so approvers given by id cannot match: use `gh api`."
-        if any(each.state == "APPROVED" and each.login is None and each.user_id is None for each in items):
-            yield "An approval by a deleted account does not count."
-
-    def _flaw(self, review: Review, requests: list[ApprovalRequest]) -> str | None:
-        """An approval covers only what its giver could see."""
+        An approval covers only what the reviewer could see at the commit that they approved.
+        """
         if review.commit is None:
             return "it names no commit, so there is no telling what was approved"
         repository = self._change.repository
@@ -136,9 +133,53 @@ class Gatekeeper:
         if review.time is not None and review.time < repository.commit_time(commit):
             return f"it was given before its commit {commit[:10]} was made, as after a force-push; ask for a new one"
         try:
-            if commit not in self._earlier:
-                self._earlier[commit] = self._change.as_of(commit)
-            missing = [each for each in requests if not each.was_held(self._earlier[commit])]
+            if commit not in self._change_at_commit:
+                self._change_at_commit[commit] = self._change.as_of(commit)
+            approved_change = self._change_at_commit[commit]
+            unseen = [request for request in requests if not request.is_part_of(approved_change)]
         except LintError as error:
             return f"its commit {commit[:10]} cannot be judged ({error})"
-        return f"its commit {commit[:10]} did not yet hold {labels(missing)}; ask for a new one" if missing else None
+        if unseen:
+            return f"its commit {commit[:10]} did not yet hold {describe_requests(unseen)}; ask for a new one"
+        return None
+
+
+def _is_by_approver(review: PullRequestReview, approver_sets: Iterable[Approvers]) -> bool:
+    return any(review.is_by(person) for approvers in approver_sets for person in approvers.people)
+
+
+def _latest_reviews(reviews: PullRequestReviews | None) -> list[PullRequestReview]:
+    """Return each person's last review that is more than a comment."""
+    if reviews is None:
+        return []
+    deciding = [review for review in reviews.items if review.state != "COMMENTED"]
+    # Some reviews may give a person's login alone, and others the id as well.
+    id_by_login: dict[str, int] = {}
+    for review in deciding:
+        if review.login and review.user_id is not None:
+            id_by_login[review.login.lower()] = review.user_id
+    latest: dict[int | str, PullRequestReview] = {}
+    for review in deciding:
+        login = (review.login or "").lower()
+        person: int | str = review.user_id or id_by_login.get(login, login)
+        if person:
+            latest[person] = review
+    return list(latest.values())
+
+
+def _setup_problems(approvers: Approvers, reviews: PullRequestReviews | None) -> Iterator[str]:
+    """Yield a note for each thing in the list of approvers, or in the form of the reviews, that hinders approval."""
+    if approvers.groups:
+        groups = listing(approvers.groups)
+        yield f"{groups} cannot be resolved offline: list the people as `approvers` in [tool.{TABLE}]."
+    if 0 < len(approvers.people) < approvers.required:
+        yield f"{approvers.required} approvals are required, but there are fewer approvers."
+    if reviews is None:
+        yield "No reviews were given: pass them with `--reviews`."
+        return
+    needs_ids = any(isinstance(person, int) for person in approvers.people)
+    without_id = [review for review in reviews.items if review.user_id is None]
+    if needs_ids and without_id and len(without_id) == len(reviews.items):
+        yield "These reviews have no numeric user ids, so approvers given by id cannot match: use `gh api`."
+    if any(review.state == "APPROVED" and review.login is None for review in without_id):
+        yield "An approval by a deleted account does not count."

@@ -1,4 +1,4 @@
-"""A change: its two sides, the tip of its base, and the files in which they differ."""
+"""Models the change under review: its head, its merge base, the tip of its base, and the files that it affects."""
 
 from __future__ import annotations
 
@@ -16,16 +16,22 @@ from no_grad_lint.project.policy import Options
 from no_grad_lint.project.pytest_config import PYTEST_FILES
 from no_grad_lint.project.trees import GitTree
 from no_grad_lint.project.whitelists import FILE_NAME
-from no_grad_lint.review.base_rules import BaseRules
-from no_grad_lint.review.repairs import mend_configs, mend_whitelists
+from no_grad_lint.review.governance import Governance
+from no_grad_lint.review.repairs import repair_configs, repair_whitelists
 from no_grad_lint.review.sides import Side
 from no_grad_lint.source.files import is_within, relative
 
-MANIFEST = "pyproject.toml"
+PYPROJECT = "pyproject.toml"
+
+_RELEVANT_ENDINGS = (".py", ".yaml", PYPROJECT, "CODEOWNERS", "CMakeLists.txt", *PYTEST_FILES)
 
 
 class Change:
-    """`base` is the merge base, from which `head` departs; `tip` is what it will be merged into."""
+    """A change to a repository, seen as three sides.
+
+    `head` is the changed tree, `base` is the merge base from which it departs, and `tip` is the commit that it will be
+    merged into. The sets of files hold git's names, from the top of the repository and with `/`.
+    """
 
     def __init__(
         self,
@@ -35,17 +41,29 @@ class Change:
         paths: Sequence[str],
         options: Options,
         progress: Progress,
+        *,
         untracked: bool = True,
     ) -> None:
-        self.repository, self._tip_commit, self._paths, self._progress = repository, tip, paths, progress
-        whitelist, config = (path and _in_real_folder(path) for path in (options.whitelist, options.config))
-        self._options = replace(options, whitelist=whitelist, config=config)
-        self.merge_base = repository.merge_base(tip, [head] if head else repository.working_parents())
+        self.repository = repository
+        self._tip_commit = tip
+        self._paths = paths
+        self._progress = progress
+        if options.whitelist:
+            options = replace(options, whitelist=_resolve_folder(options.whitelist))
+        if options.config:
+            options = replace(options, config=_resolve_folder(options.config))
+        self._options = options
+
+        head_commits = [head] if head else repository.working_parents()
+        self.merge_base = repository.merge_base(tip, head_commits)
+        # If the tip is the merge base, the two sides share one tree.
         trees = {commit: GitTree(repository, commit) for commit in (tip, self.merge_base)}
-        self.rules = BaseRules(trees[tip], self._options)
-        self.repairs = list(dict.fromkeys(note for files in trees.values() for note in self._mend(files)))
-        self.tip, self.base = self._side(trees[tip]), self._side(trees[self.merge_base])
-        self.head = self._side(GitTree(repository, head, untracked))
+        self.governance = Governance(trees[tip], options)
+        notes = [note for files in trees.values() for note in self._repair(files)]
+        self.repair_notes = list(dict.fromkeys(notes))
+        self.tip = self._make_side(trees[tip])
+        self.base = self._make_side(trees[self.merge_base])
+        self.head = self._make_side(GitTree(repository, head, untracked))
 
     @classmethod
     def between(
@@ -55,79 +73,93 @@ class Change:
         paths: Sequence[str],
         options: Options | None,
         progress: Progress,
+        *,
         untracked: bool = True,
     ) -> Change:
-        """From the revisions as the user gives them. No head means the working tree."""
+        """Return the change between two revisions as the user spells them. No head means the working tree."""
         repository = Repository(os.getcwd())
         tip = repository.commit(base)
-        return cls(
-            repository, tip, repository.commit(head) if head else None, paths, options or Options(), progress, untracked
-        )
+        head_commit = repository.commit(head) if head else None
+        return cls(repository, tip, head_commit, paths, options or Options(), progress, untracked=untracked)
 
     def as_of(self, commit: str) -> Change:
-        """The same change, as it stood at an earlier commit."""
+        """Return this change as it stood at an earlier commit."""
         return Change(self.repository, self._tip_commit, commit, self._paths, self._options, self._progress)
 
     def is_same_as(self, other: Change) -> bool:
-        """Whether both make the same edits to the same files."""
-        return (self.merge_base, self.changed) == (other.merge_base, other.changed) and all(
-            self.head.read(name) == other.head.read(name) for name in self.changed
-        )
+        """Tell whether both changes make the same edits to the same files."""
+        if (self.merge_base, self.changed) != (other.merge_base, other.changed):
+            return False
+        return all(self.head.read(name) == other.head.read(name) for name in self.changed)
 
-    def _side(self, files: GitTree) -> Side:
+    def _make_side(self, files: GitTree) -> Side:
         config = self._options.config
         if config and is_within(config, self.repository.top) and not files.is_file(config):
             files.overlay[config] = self.tip.files.read(config)
-        return Side(files, self._options, self.rules.config, self._progress)
+        return Side(files, self._options, self.governance.config, self._progress)
 
-    def _mend(self, files: GitTree) -> Iterator[str]:
-        """The head gets no such help: what is still broken there is an error."""
-        given = self._options
-        configs = [given.config] if given.config else _named(files, MANIFEST)
+    def _repair(self, files: GitTree) -> Iterator[str]:
+        """Put stand-ins for the broken configs and whitelists of a tree of the base, and yield a note for each.
+
+        The head gets no such help: what is still broken there is an error.
+        """
+        options = self._options
+        configs = [options.config] if options.config else _paths_named(files, PYPROJECT)
         configs = [path for path in configs if is_within(path, self.repository.top)]
-        yield from mend_configs(files, configs)
-        found = (read_config(path, files, required=False) for path in configs if files.is_file(path))
-        named = [given.whitelist, *(config.whitelist for config in found if config)]
-        yield from mend_whitelists(files, [*_named(files, FILE_NAME), *filter(None, named)])
+        yield from repair_configs(files, configs)
+
+        whitelists = _paths_named(files, FILE_NAME)
+        if options.whitelist:
+            whitelists.append(options.whitelist)
+        for path in filter(files.is_file, configs):
+            config = read_config(path, files, required=False)
+            if config and config.whitelist:
+                whitelists.append(config.whitelist)
+        yield from repair_whitelists(files, whitelists)
 
     @cached_property
     def changed(self) -> set[str]:
-        """The Python files and settings whose content differs. A link's is that of its target."""
-        before, after = self.base.files.entries, self.head.files.entries
-        suspects = {
-            name
-            for name, entry in after.items()
-            if entry.mode == LINK or (old := before.get(name)) is None or old.id != entry.id or old.mode == LINK
-        }
-        endings = (".py", ".yaml", MANIFEST, "CODEOWNERS", "CMakeLists.txt", *PYTEST_FILES)
-        return {
-            name
-            for name in suspects | (before.keys() - after.keys())
-            if name.endswith(endings) and self.base.read(name) != self.head.read(name)
-        }
+        """The Python files and the settings files whose content differs. A link's content is that of its target."""
+        old_entries = self.base.files.entries
+        new_entries = self.head.files.entries
+        candidates = old_entries.keys() - new_entries.keys()
+        for name, new in new_entries.items():
+            old = old_entries.get(name)
+            if old is None or old.id != new.id or LINK in (old.mode, new.mode):
+                candidates.add(name)
+        relevant = (name for name in candidates if name.endswith(_RELEVANT_ENDINGS))
+        return {name for name in relevant if self.base.read(name) != self.head.read(name)}
 
     @cached_property
     def scope(self) -> set[str]:
-        """The Python files below the paths given, on either side."""
-        top, python = self.repository.top, self.base.python_files | self.head.python_files
-        found = set() if self._paths else python
+        """The Python files of the base and of the head that lie below the paths which the user gave."""
+        python_files = self.base.python_files | self.head.python_files
+        if not self._paths:
+            return python_files
+        scope: set[str] = set()
         for path in self._paths:
-            absolute = os.path.realpath(path) if os.path.isdir(path) else _in_real_folder(path)
-            is_known = any(side.files.exists(absolute) for side in (self.base, self.head)) or os.path.exists(path)
-            if not (is_known and is_within(absolute, top)):
-                raise LintError(f"no such file or folder in this repository, before or after the change: {path}")
-            prefix = relative(absolute, top)
-            found |= {name for name in python if prefix in (".", name) or name.startswith(f"{prefix}/")}
-        return found
+            prefix = self._name_in_repository(path)
+            scope |= {name for name in python_files if prefix in (".", name) or name.startswith(f"{prefix}/")}
+        return scope
+
+    def _name_in_repository(self, path: str) -> str:
+        """Return a path of the command line as seen from the top of the repository, or raise `LintError`."""
+        absolute = os.path.realpath(path) if os.path.isdir(path) else _resolve_folder(path)
+        exists = self.base.files.exists(absolute) or self.head.files.exists(absolute) or os.path.exists(path)
+        if not (exists and is_within(absolute, self.repository.top)):
+            raise LintError(f"no such file or folder in this repository, before or after the change: {path}")
+        return relative(absolute, self.repository.top)
 
     @cached_property
     def affected(self) -> set[str]:
-        """The changed files and the tests that import them. Only the base knows who imported a deleted one."""
-        found = self.changed | self.head.depending_on(self.changed)
-        found |= self.base.depending_on(self.changed - self.head.python_files)
-        return (found | self._collected_differently()) & self.scope
+        """The files in scope that are changed, import a changed file, or are collected differently by pytest."""
+        affected = self.changed | self.head.tests_depending_on(self.changed)
+        # Only the base knows which tests imported a deleted file.
+        affected |= self.base.tests_depending_on(self.changed - self.head.python_files)
+        affected |= self._tests_collected_differently()
+        return affected & self.scope
 
-    def _collected_differently(self) -> set[str]:
+    def _tests_collected_differently(self) -> set[str]:
         """Return the tests below a folder in which the change gives pytest other names to collect."""
         folders = {posixpath.dirname(name) for name in self.changed if posixpath.basename(name) in PYTEST_FILES}
         prefixes = tuple(
@@ -135,16 +167,18 @@ class Change:
             for folder in folders
             if self.base.policy(folder).pytest_names != self.head.policy(folder).pytest_names
         )
-        return {name for name in self.head.tests if name.startswith(prefixes)} if prefixes else set()
+        if not prefixes:
+            return set()
+        return {name for name in self.head.tests if name.startswith(prefixes)}
 
 
-def _named(files: GitTree, basename: str) -> list[str]:
-    return [
-        files.path(name) for name in files.entries if name.endswith(basename) and posixpath.basename(name) == basename
-    ]
+def _paths_named(files: GitTree, basename: str) -> list[str]:
+    """Return the paths of all the files in a tree that have this base name."""
+    candidates = (name for name in files.entries if name.endswith(basename))  # much quicker than `basename`
+    return [files.path(name) for name in candidates if posixpath.basename(name) == basename]
 
 
-def _in_real_folder(path: str) -> str:
-    """With the links among its folders resolved, as git has them resolved in the repository's top."""
+def _resolve_folder(path: str) -> str:
+    """Return an absolute path with the links among its folders resolved, as git gives the top of the repository."""
     folder, name = os.path.split(os.path.abspath(path))
     return os.path.join(os.path.realpath(folder), name)

@@ -1,4 +1,4 @@
-"""The findings that a change brings. This is all that `check --since` needs, so it computes no coverage."""
+"""Works out the findings that a change brings. This is all that `check --since` needs, so it computes no coverage."""
 
 from __future__ import annotations
 
@@ -15,42 +15,34 @@ from no_grad_lint.model.facts import Span
 from no_grad_lint.model.findings import Finding
 from no_grad_lint.model.progress import Progress, no_progress
 from no_grad_lint.paddle import op_definitions
-from no_grad_lint.project.owners import Approvers
 from no_grad_lint.project.policy import Options
+from no_grad_lint.project.whitelists import Whitelist
 from no_grad_lint.review.change import Change
-from no_grad_lint.review.matching import Fingerprint, compare, fingerprint
+from no_grad_lint.review.matching import Fingerprint, added_and_removed, fingerprint
 from no_grad_lint.review.sides import Side
-from no_grad_lint.review.whitelist_changes import WhitelistChange, WhitelistPair, changes_in, merge_whitelists
+from no_grad_lint.review.whitelist_changes import WhitelistChange, whitelist_changes
+from no_grad_lint.review.whitelist_pairs import WhitelistPair, merge_whitelists
 from no_grad_lint.rules import not_none, unreadable_file, unresolved, verdicts
 from no_grad_lint.source.files import digest, is_within
 
 _OP_TYPE = re.compile(rb"""\bop_type\W+(\w+)["']""")
 
-_Extents = dict[tuple[Side, Span, str | None], frozenset[str]]
+# The inputs that each NG001 violation excludes, by side, call and op.
+_ViolationExtents = dict[tuple[Side, Span, str | None], frozenset[str]]
 
 
 @dataclass(frozen=True)
 class NewFindings:
+    """The findings and the whitelist entries that a change brings."""
+
     check: CheckResult  # with only the findings, and the exempt uses, that the change brings
-    old: int  # the findings that remain in the files judged
-    fixed: int
+    old_count: int  # of the findings that remain in the files judged
+    fixed_count: int
     merge_base: str
     files_changed: int
     whitelist_changes: list[WhitelistChange]
     silenced: list[Finding]  # the NG008 errors that a comment newly silences, which needs approval
     notes: list[str]
-
-    @property
-    def needs_approval(self) -> list[WhitelistChange]:
-        return [each for each in self.whitelist_changes if each.needs_approval]
-
-    @property
-    def approvers(self) -> list[Approvers]:
-        return list(dict.fromkeys(each.pair.approvers for each in self.needs_approval))
-
-    @property
-    def closed(self) -> list[WhitelistChange]:
-        return [each for each in self.whitelist_changes if each.is_refused]
 
 
 def new_findings(
@@ -59,135 +51,183 @@ def new_findings(
     paths: Sequence[str] = (),
     options: Options | None = None,
     progress: Progress = no_progress,
+    *,
     untracked: bool = True,
-    everything: bool = False,
+    judge_all: bool = False,
 ) -> NewFindings:
     """Compare `head`, or the working tree, with its merge base with `base`. May raise `LintError`.
 
-    While another commit is being merged into `base`, only what neither of them has is new. With `everything`, the
+    While another commit is being merged into `base`, only what neither of them has is new. With `judge_all`, the
     files that the change cannot affect are judged too, so that all the old findings are counted.
     """
-    change = Change.between(base, head, paths, options, progress, untracked)
-    found = findings_of(change, merge_whitelists(change), everything)
-    parents = [] if head else change.repository.working_parents()
-    for parent in parents[1:] if parents[:1] == [change.tip.files.commit] else ():
-        other = Change.between(parent, None, paths, options, progress, untracked)
-        found = _common(found, findings_of(other, merge_whitelists(other)))
-    return found
+    change = Change.between(base, head, paths, options, progress, untracked=untracked)
+    result = findings_of(change, merge_whitelists(change), judge_all=judge_all)
+    if head:
+        return result
+    first_parent, *merged_parents = change.repository.working_parents()
+    if first_parent != change.tip.files.commit:
+        return result
+    for parent in merged_parents:
+        since_parent = Change.between(parent, None, paths, options, progress, untracked=untracked)
+        result = _intersect(result, findings_of(since_parent, merge_whitelists(since_parent)))
+    return result
 
 
-def _common(found: NewFindings, other: NewFindings) -> NewFindings:
-    places = {each.order for each in other.check.findings}
-    entries = {(each.op_type, each.new_list) for each in other.whitelist_changes}
-    findings = [each for each in found.check.findings if each.order in places]
+def _intersect(result: NewFindings, other: NewFindings) -> NewFindings:
+    """Return a result with only what is new in the other one too. The rest of its findings count as old."""
+    other_findings = {finding.order for finding in other.check.findings}
+    other_silenced = {finding.order for finding in other.silenced}
+    other_entries = {(entry.op_type, entry.new_list) for entry in other.whitelist_changes}
+
+    findings = [finding for finding in result.check.findings if finding.order in other_findings]
+    op_types = {finding.op_type for finding in findings}
     check = replace(
-        found.check,
+        result.check,
         findings=findings,
-        guidance=[each for each in found.check.guidance if any(each.op_type == kept.op_type for kept in findings)],
-        failed=found.check.failed and other.check.failed and bool(findings),
+        guidance=[guidance for guidance in result.check.guidance if guidance.op_type in op_types],
+        failed=result.check.failed and other.check.failed and bool(findings),
     )
-    changes = [each for each in found.whitelist_changes if (each.op_type, each.new_list) in entries]
-    old = found.old + len(found.check.findings) - len(findings)
-    silenced = [each for each in found.silenced if each.order in {also.order for also in other.silenced}]
-    return replace(found, check=check, old=old, whitelist_changes=changes, silenced=silenced)
+    entries = [entry for entry in result.whitelist_changes if (entry.op_type, entry.new_list) in other_entries]
+    return replace(
+        result,
+        check=check,
+        old_count=result.old_count + len(result.check.findings) - len(findings),
+        whitelist_changes=entries,
+        silenced=[finding for finding in result.silenced if finding.order in other_silenced],
+    )
 
 
-def findings_of(change: Change, pairs: list[WhitelistPair], everything: bool = False) -> NewFindings:
+def findings_of(change: Change, pairs: list[WhitelistPair], *, judge_all: bool = False) -> NewFindings:
+    """Run the rules on both sides of a change and return the difference. `pairs` come from `merge_whitelists`."""
     base, head = change.base, change.head
-    changes = list(changes_in(pairs))
-    judged = change.scope if everything else _files_to_judge(change, changes)
-    surveyed = head.survey(judged, Interest.SETS)
-    before, after = base.evidence(judged, Interest.SETS), with_surroundings(head.surveyor, surveyed)
-    was, now = verdicts(before), verdicts(after)
-    identify = partial(_identify_with_extent, _extents(base, before) | _extents(head, after))
-    brought, gone = compare(base, was.reported, head, now.reported, identify)
-    silenced = compare(base, _unjudged(was.silenced), head, _unjudged(now.silenced), identify_silenced)[0]
-    fixed = compare(base, gone, head, brought + silenced, _identify_finding)[1]  # one that has grown is not fixed
-    added = {each.op_type for each in changes if each.change == "added"}
-    calls = compare(base, before.calls, head, after.calls, _identify_call)[0]
-    exempt = set(map(id, after.exempt_calls))
-    whitelists = {pair.after.path: pair.after for pair in pairs if not (pair.is_displaced or pair.after.is_placeholder)}
+    entry_changes = list(whitelist_changes(pairs))
+    judged = change.scope if judge_all else _files_to_judge(change, entry_changes)
+    survey = head.survey(judged, Interest.SETS)
+    before = base.evidence(judged, Interest.SETS)
+    after = with_surroundings(head.surveyor, survey)
+    old_verdicts = verdicts(before)
+    new_verdicts = verdicts(after)
+
+    extents = _violation_extents(base, before) | _violation_extents(head, after)
+    with_extent = partial(_fingerprint_with_extent, extents)
+    added, removed = added_and_removed(base, old_verdicts.reported, head, new_verdicts.reported, with_extent)
+    old_silenced = _unresolved_errors(old_verdicts.silenced)
+    new_silenced = _unresolved_errors(new_verdicts.silenced)
+    silenced, _ = added_and_removed(base, old_silenced, head, new_silenced, fingerprint_silenced)
+    # A finding that has grown, or has been silenced, is not fixed.
+    _, fixed = added_and_removed(base, removed, head, added + silenced, _fingerprint_finding)
+    new_calls, _ = added_and_removed(base, before.calls, head, after.calls, _fingerprint_call)
+
     check = replace(
-        conclude(surveyed, after, brought),
-        checks_with_set=len(calls),
-        exempt=[ExemptUse.of(uses) for uses in calls if id(uses) in exempt and uses[0].check.op_type not in added],
-        whitelists=list(whitelists.values()) or [head.policy("").whitelist],
+        conclude(survey, after, added),
+        checks_with_set=len(new_calls),
+        exempt=_under_existing_exemptions(new_calls, after, entry_changes),
+        whitelists=_whitelists_in_effect(head, pairs),
         repository=change.repository.top,
     )
     return NewFindings(
         check=check,
-        old=len(now.reported) - len(brought),
-        fixed=len(fixed),
+        old_count=len(new_verdicts.reported) - len(added),
+        fixed_count=len(fixed),
         merge_base=change.merge_base,
         files_changed=len(change.changed & change.scope),
-        whitelist_changes=changes,
+        whitelist_changes=entry_changes,
         silenced=silenced,
-        notes=change.repairs,
+        notes=change.repair_notes,
     )
 
 
-def _unjudged(findings: list[Finding]) -> list[Finding]:
-    """Silencing one of these lets through a set that may need the whitelist."""
-    return [each for each in findings if each.rule is unresolved.RULE and each.severity == "error"]
+def _under_existing_exemptions(
+    calls: list[list[Use]], evidence: Evidence, entry_changes: list[WhitelistChange]
+) -> list[ExemptUse]:
+    """Return those of the calls that are exempt, except where the change itself whitelists the op."""
+    added_ops = {entry.op_type for entry in entry_changes if entry.kind == "added"}
+    exempt_ids = set(map(id, evidence.exempt_calls))
+    return [ExemptUse.of(uses) for uses in calls if id(uses) in exempt_ids and uses[0].check.op_type not in added_ops]
 
 
-def _files_to_judge(change: Change, changes: list[WhitelistChange]) -> set[str]:
-    """A finding is new only if no class had it before, so all that inherit the same calls are judged too."""
-    if changes or any(_defines_ops(change, name) for name in change.changed):
+def _whitelists_in_effect(head: Side, pairs: list[WhitelistPair]) -> list[Whitelist]:
+    by_path = {pair.after.path: pair.after for pair in pairs if not (pair.is_displaced or pair.after.is_placeholder)}
+    return list(by_path.values()) or [head.policy("").whitelist]
+
+
+def _unresolved_errors(findings: list[Finding]) -> list[Finding]:
+    """Return the NG008 errors. Silencing one of them lets through a set that may need the whitelist."""
+    return [finding for finding in findings if finding.rule is unresolved.RULE and finding.severity == "error"]
+
+
+def _files_to_judge(change: Change, entry_changes: list[WhitelistChange]) -> set[str]:
+    """Return the files in which the change may bring or fix a finding.
+
+    A finding is new only if no class had it before, so all the tests that inherit the same calls are judged too.
+    """
+    if entry_changes or any(_defines_ops(change, name) for name in change.changed):
         return change.scope
-    homes = {
-        side.name(uses[0].check.span.path)
-        for side in (change.base, change.head)
-        for uses in side.evidence(change.affected, Interest.SETS).calls
-    }
-    return change.affected | (change.head.depending_on(homes - change.changed) & change.scope)
+    files_with_calls = set()
+    for side in (change.base, change.head):
+        for uses in side.evidence(change.affected, Interest.SETS).calls:
+            files_with_calls.add(side.name(uses[0].check.span.path))
+    inheriting = change.head.tests_depending_on(files_with_calls - change.changed)
+    return change.affected | (inheriting & change.scope)
 
 
 def _defines_ops(change: Change, name: str) -> bool:
-    """The op definitions decide NG005 in files that did not change."""
-    named = change.rules.config("").op_definitions
-    is_in_named = named is not None and is_within(change.head.path(name), named)
-    return name.endswith(".yaml") and (is_in_named or any(folder in name for folder in op_definitions.FOLDERS))
+    """Tell whether a file holds op definitions, which decide NG005 even in files that did not change."""
+    configured = change.governance.config("").op_definitions
+    if not name.endswith(".yaml"):
+        return False
+    if configured is not None and is_within(change.head.path(name), configured):
+        return True
+    return any(folder in name for folder in op_definitions.FOLDERS)
 
 
-def _extents(side: Side, evidence: Evidence) -> _Extents:
-    """What each call's set takes away: an old violation that takes more is a new one."""
-    return {
-        (side, uses[0].check.span, uses[0].check.op_type): frozenset(
-            name for use in uses for name in (use.check.excluded if use.check.names_are_known else ["?"])
-        )
-        for uses in evidence.calls_where(not_none.is_violation)
-    }
+def _violation_extents(side: Side, evidence: Evidence) -> _ViolationExtents:
+    """Return the inputs that each NG001 violation excludes, with "?" for those that are undetermined."""
+    by_call: _ViolationExtents = {}
+    for uses in evidence.calls_where(not_none.is_violation):
+        names: set[str] = set()
+        for use in uses:
+            if use.check.names_are_known:
+                names.update(use.check.excluded)
+            else:
+                names.add("?")
+        check = uses[0].check
+        by_call[side, check.span, check.op_type] = frozenset(names)
+    return by_call
 
 
-def _identify_finding(side: Side, finding: Finding) -> Fingerprint:
-    essence = finding.rule.code, finding.severity, finding.op_type, finding.message
-    return fingerprint(side, essence, finding.call or finding.span, frozenset(each.text for each in finding.classes))
+def _fingerprint_finding(side: Side, finding: Finding) -> Fingerprint:
+    identity = finding.rule.code, finding.severity, finding.op_type, finding.message
+    classes = frozenset(remark.text for remark in finding.classes)
+    return fingerprint(side, identity, finding.call or finding.span, classes)
 
 
-def identify_silenced(side: Side, finding: Finding) -> Fingerprint:
-    """Where the op could not be determined, the comment stands only for the ops that its file has named so far."""
-    found = _identify_finding(side, finding)
+def fingerprint_silenced(side: Side, finding: Finding) -> Fingerprint:
+    """Return the fingerprint of a silenced finding.
+
+    Where the op could not be determined, the comment stands only for the ops that its file has named so far.
+    """
+    plain = _fingerprint_finding(side, finding)
     if finding.op_type:
-        return found
-    ops = _OP_TYPE.findall(b"\n".join(side.lines(finding.linted_file)))
-    return found._replace(extent=frozenset(op.decode() for op in ops))
+        return plain
+    source = b"\n".join(side.lines(finding.linted_file))
+    op_types = frozenset(op_type.decode() for op_type in _OP_TYPE.findall(source))
+    return plain._replace(extent=op_types)
 
 
-def _identify_with_extent(extents: _Extents, side: Side, finding: Finding) -> Fingerprint:
-    found = _identify_finding(side, finding)
+def _fingerprint_with_extent(extents: _ViolationExtents, side: Side, finding: Finding) -> Fingerprint:
+    """Return a fingerprint by which an old finding counts as new once it covers more."""
+    plain = _fingerprint_finding(side, finding)
     if finding.rule is not_none.RULE:
-        return found._replace(extent=extents.get((side, finding.span, finding.op_type), frozenset()))
-    if finding.rule is unreadable_file.RULE:  # an edit to it may hide anything
-        return found._replace(extent=frozenset([digest(b"\n".join(side.lines(finding.span.path)))]))
-    return found
+        return plain._replace(extent=extents.get((side, finding.span, finding.op_type), frozenset()))
+    if finding.rule is unreadable_file.RULE:  # an edit to such a file may hide anything
+        source = b"\n".join(side.lines(finding.span.path))
+        return plain._replace(extent=frozenset([digest(source)]))
+    return plain
 
 
-def _identify_call(side: Side, uses: list[Use]) -> Fingerprint:
+def _fingerprint_call(side: Side, uses: list[Use]) -> Fingerprint:
     check = uses[0].check
-    return fingerprint(
-        side,
-        (check.op_type, frozenset(name for use in uses for name in use.check.named)),
-        check.call,
-        frozenset((use.cls.name, use.check.test) for use in uses),
-    )
+    names_in_set = frozenset(name for use in uses for name in use.check.named)
+    tests = frozenset((use.cls.name, use.check.test) for use in uses)
+    return fingerprint(side, (check.op_type, names_in_set), check.call, tests)

@@ -1,4 +1,4 @@
-"""Tells what is new from what only moved. Line numbers play no part."""
+"""Matches things across a change, to tell what is new from what has only moved. Line numbers play no part."""
 
 from __future__ import annotations
 
@@ -11,64 +11,78 @@ from typing import NamedTuple, TypeVar
 from no_grad_lint.model.facts import Span
 from no_grad_lint.review.sides import Side
 
-Item = TypeVar("Item")
+T = TypeVar("T")
 
 
 class Fingerprint(NamedTuple):
-    """What identifies a thing across a change. Two match only if their `essence` does."""
+    """The traits by which a finding, a call or a comment is recognized on the other side of a change."""
 
-    essence: Hashable
+    identity: Hashable  # must be equal for a match
     file: str
-    text: bytes
-    owners: Hashable
-    extent: frozenset[str] = frozenset()  # a thing whose extent has grown is new
+    code: bytes
+    context: Hashable  # such as the classes in which it occurs
+    extent: frozenset[str] = frozenset()  # what it covers; a thing whose extent has grown is new
 
 
-# From the closest likeness to the loosest: untouched, in a renamed class, in another file, edited in place.
-_LIKENESSES = (("file", "text", "owners"), ("file", "text"), ("text", "owners"), ("file", "owners"))
+# The ways in which two fingerprints can match, from the closest to the loosest.
+_MATCH_KEYS = (
+    attrgetter("identity", "file", "code", "context"),  # untouched
+    attrgetter("identity", "file", "code"),  # in a renamed class
+    attrgetter("identity", "code", "context"),  # moved to another file
+    attrgetter("identity", "file", "context"),  # edited in place
+)
 
 
-def fingerprint(side: Side, essence: Hashable, span: Span, owners: Hashable = None) -> Fingerprint:
-    return Fingerprint(essence, span.path, bare_text(side, span), owners)
+def fingerprint(side: Side, identity: Hashable, span: Span, context: Hashable = None) -> Fingerprint:
+    return Fingerprint(identity, span.path, normalized_code(side, span), context)
 
 
-def bare_text(side: Side, span: Span) -> bytes:
-    """The span's lines, less what a formatter or a comment changes."""
+def normalized_code(side: Side, span: Span) -> bytes:
+    """Return a span's lines without comments, and without the spaces, commas and quotes that a formatter changes."""
     lines = side.lines(span.path)[span.line - 1 : span.end_line]
     return re.sub(rb"""#.*|[\s,'"]""", b"", b"\n".join(lines))
 
 
-def compare(
+def added_and_removed(
     base: Side,
-    before: Sequence[Item],
+    before: Sequence[T],
     head: Side,
-    after: Sequence[Item],
-    identify: Callable[[Side, Item], Fingerprint],
-) -> tuple[list[Item], list[Item]]:
-    """The items that are new, and those that are gone."""
-    old = {index: identify(base, item) for index, item in enumerate(before)}
-    new = {index: identify(head, item) for index, item in enumerate(after)}
-    keys = [attrgetter("essence", *fields) for fields in _LIKENESSES]
-    pair_off(old, new, keys, lambda was, now: now.extent <= was.extent)
-    return [after[index] for index in new], [before[index] for index in old]
+    after: Sequence[T],
+    fingerprint_of: Callable[[Side, T], Fingerprint],
+) -> tuple[list[T], list[T]]:
+    """Return the items of `after` that match none of `before`, and those of `before` that match none of `after`."""
+    old = {index: fingerprint_of(base, item) for index, item in enumerate(before)}
+    new = {index: fingerprint_of(head, item) for index, item in enumerate(after)}
+    pop_pairs(old, new, _MATCH_KEYS, _has_not_grown)
+    added = [after[index] for index in new]
+    removed = [before[index] for index in old]
+    return added, removed
 
 
-def pair_off(
-    old: dict[int, Item],
-    new: dict[int, Item],
-    keys: Iterable[Callable[[Item], Hashable]],
-    fit: Callable[[Item, Item], bool] = lambda was, now: True,
-) -> list[tuple[Item, Item]]:
-    """Takes out of both the pairs that fit and share a key, one to one, trying the keys in turn."""
+def _has_not_grown(old: Fingerprint, new: Fingerprint) -> bool:
+    return new.extent <= old.extent
+
+
+def pop_pairs(
+    old: dict[int, T],
+    new: dict[int, T],
+    keys: Iterable[Callable[[T], Hashable]],
+    can_pair: Callable[[T, T], bool] = lambda old_item, new_item: True,
+) -> list[tuple[T, T]]:
+    """Pair old items with new ones, one to one, remove them from both dicts and return the pairs.
+
+    Two items make a pair if they have the same key and `can_pair` accepts them. The keys are tried in turn.
+    """
     pairs = []
     for key in keys:
-        waiting: defaultdict[Hashable, dict[int, Item]] = defaultdict(dict)
-        for index, each in old.items():
-            waiting[key(each)][index] = each
-        for index, each in list(new.items()):
-            twins = waiting.get(key(each), {})
-            twin = next((number for number, was in twins.items() if fit(was, each)), None)
-            if twin is not None:
-                del twins[twin]
-                pairs.append((old.pop(twin), new.pop(index)))
+        old_by_key: defaultdict[Hashable, dict[int, T]] = defaultdict(dict)
+        for old_index, old_item in old.items():
+            old_by_key[key(old_item)][old_index] = old_item
+        for new_index, new_item in list(new.items()):
+            candidates = old_by_key.get(key(new_item), {})
+            for old_index, old_item in candidates.items():
+                if can_pair(old_item, new_item):
+                    del candidates[old_index], old[old_index], new[new_index]
+                    pairs.append((old_item, new_item))
+                    break
     return pairs

@@ -1,4 +1,4 @@
-"""Compares the whitelists beside ours, entry by entry."""
+"""Compares the other whitelists, which lie beside the one for `no_grad_set`, entry by entry."""
 
 from __future__ import annotations
 
@@ -14,69 +14,88 @@ from no_grad_lint.project.owners import Approvers
 from no_grad_lint.project.whitelists import Whitelist
 from no_grad_lint.review.change import Change
 from no_grad_lint.review.sides import Side
-from no_grad_lint.review.whitelist_changes import WhitelistPair
+from no_grad_lint.review.whitelist_pairs import WhitelistPair
 
 
 @dataclass(frozen=True)
-class OtherChange:
+class OtherWhitelistChange:
+    """An entry that is added to or removed from another whitelist, or an edit to one that cannot be read."""
+
     span: Span
-    change: Literal["added", "removed", "unreadable"]
-    list_name: str | None
+    kind: Literal["added", "removed", "unreadable"]
+    list_name: str | None  # None if the file cannot be read, and so is `entry`
     entry: str | None
     owners: Approvers
-    stale_path: str | None  # under which CODEOWNERS names them, if not under the file's own
-    pair: WhitelistPair
-    problem: str | None = None
+    stale_path: str | None  # the path under which CODEOWNERS names the owners, if it is not the file's
+    pair: WhitelistPair  # the `no_grad_set` whitelists beside the file
+    problem: str | None = None  # why the file cannot be read
 
     @property
     def may_loosen(self) -> bool:
-        return self.change != "removed"
+        return self.kind != "removed"
 
-    def was_held(self, then: Change, now: Change) -> bool:
+    def is_part_of(self, earlier: Change, current: Change) -> bool:
+        """Tell whether an earlier version of the change had this entry, or this content of an unreadable file."""
+        path = self.span.path
         if self.list_name is None:
-            return then.head.lines(self.span.path) == now.head.lines(self.span.path)
-        return self.entry in read_lists(self.span.path, then.head.files).lists.get(self.list_name, ())
+            return earlier.head.lines(path) == current.head.lines(path)
+        lists = read_lists(path, earlier.head.files).lists
+        return self.entry in lists.get(self.list_name, ())
 
 
-def other_changes(change: Change, pairs: Sequence[WhitelistPair]) -> list[OtherChange]:
-    found: dict[object, OtherChange] = {}
+def other_whitelist_changes(change: Change, pairs: Sequence[WhitelistPair]) -> list[OtherWhitelistChange]:
+    """Return the changes to the whitelists beside those of the pairs, with the removals last."""
+    distinct: dict[object, OtherWhitelistChange] = {}
     for pair in pairs:
-        before, after = _neighbours(change.base, pair.before), _neighbours(change.head, pair.after)
-        for name in sorted(before | after):
-            for each in _compare(change, pair, before.get(name), after.get(name)):
-                found.setdefault((each.span.path, each.list_name, each.entry), each)
-    return sorted(found.values(), key=lambda each: not each.may_loosen)
+        old_paths = _whitelists_beside(change.base, pair.before)
+        new_paths = _whitelists_beside(change.head, pair.after)
+        for name in sorted(old_paths | new_paths):
+            for edit in _compare_file(change, pair, old_paths.get(name), new_paths.get(name)):
+                distinct.setdefault((edit.span.path, edit.list_name, edit.entry), edit)
+    return sorted(distinct.values(), key=lambda edit: not edit.may_loosen)
 
 
-def _neighbours(side: Side, whitelist: Whitelist) -> dict[str, str]:
-    """The modules in a whitelist's folder. If that is not a folder for whitelists, only those named like one."""
-    folder, own = os.path.split(whitelist.path)
-    names = () if whitelist.is_bundled else side.files.listing(folder).files - {own}
-    return {
-        name: os.path.join(folder, name)
-        for name in names
-        if name.endswith(".py") and "whitelist" in f"{os.path.basename(folder)}/{name}".replace("_", "")
-    }
+def _whitelists_beside(side: Side, whitelist: Whitelist) -> dict[str, str]:
+    """Return the paths of the other modules in a whitelist's folder, by file name.
+
+    If the folder is not named like one for whitelists, only the modules that are named like a whitelist count.
+    """
+    if whitelist.is_bundled:
+        return {}
+    folder, whitelist_name = os.path.split(whitelist.path)
+    paths = {}
+    for name in side.files.listing(folder).files - {whitelist_name}:
+        folder_and_name = f"{os.path.basename(folder)}/{name}"
+        if name.endswith(".py") and "whitelist" in folder_and_name.replace("_", ""):
+            paths[name] = os.path.join(folder, name)
+    return paths
 
 
-def _compare(change: Change, pair: WhitelistPair, old_path: str | None, new_path: str | None) -> Iterator[OtherChange]:
+def _compare_file(
+    change: Change, pair: WhitelistPair, old_path: str | None, new_path: str | None
+) -> Iterator[OtherWhitelistChange]:
+    """Yield the changes to one file. A path is None on the side that lacks the file."""
     base, head = change.base, change.head
-    path = new_path or old_path or ""
     if old_path and new_path and base.lines(old_path) == head.lines(new_path):
         return
     old = read_lists(old_path, base.files) if old_path else ListModule()
     new = read_lists(new_path, head.files) if new_path else ListModule()
-    stale_path = change.rules.stale_path(old_path or path)
-    owners = change.rules.owners(stale_path or old_path or path)
-    found = partial(OtherChange, owners=owners, stale_path=stale_path, pair=pair)
+    path = new_path or old_path or ""
+    base_path = old_path or path
+    stale_path = change.governance.stale_path(base_path)
+    owners = change.governance.owners(stale_path or base_path)
+    make_change = partial(OtherWhitelistChange, owners=owners, stale_path=stale_path, pair=pair)
     if new.problem or (old.problem and new.lists):
         problem = new.problem or f"on the base, {old.problem}"
-        yield found(Span(path), "unreadable", None, None, problem=problem)
+        yield make_change(Span(path), "unreadable", list_name=None, entry=None, problem=problem)
         return
-    tip = read_lists(old_path or path, change.tip.files)
-    for name in sorted(old.lists | new.lists):
-        was, now = old.lists.get(name, {}), new.lists.get(name, {})
-        for entry in sorted(now.keys() - was.keys() - tip.lists.get(name, {}).keys()):
-            yield found(Span(path, now[entry], 1, now[entry], 1), "added", name, entry)
-        for entry in sorted(was.keys() - now.keys()):
-            yield found(Span(path), "removed", name, entry)
+    tip = read_lists(base_path, change.tip.files)
+    for list_name in sorted(old.lists | new.lists):
+        old_entries = old.lists.get(list_name, {})
+        new_entries = new.lists.get(list_name, {})
+        tip_entries = tip.lists.get(list_name, {})
+        for entry in sorted(new_entries.keys() - old_entries.keys() - tip_entries.keys()):
+            line = new_entries[entry]
+            yield make_change(Span(path, line, 1, line, 1), "added", list_name, entry)
+        for entry in sorted(old_entries.keys() - new_entries.keys()):
+            yield make_change(Span(path), "removed", list_name, entry)

@@ -1,4 +1,4 @@
-"""Stands in for a whitelist or a config that is broken on the base, so that its repair can be reviewed."""
+"""Puts a stand-in for a whitelist or a config that is broken on the base, so that its repair can be reviewed."""
 
 from __future__ import annotations
 
@@ -13,23 +13,34 @@ from no_grad_lint.project.whitelists import read_whitelist
 from no_grad_lint.source.files import FileSystem
 from no_grad_lint.source.text import COMMENT_OR_STRING, Unreadable
 
-_MOST_VERSIONS = 20
+_MAX_VERSIONS = 20
+# The first group is a name that is assigned to, and the second a comment or a string.
 _TOKEN = re.compile(rb"(?m)^[ \t]*(\w+)[ \t]*(?:[:=]|\+=)|(%s)" % COMMENT_OR_STRING)
 
 
-def mend_configs(files: GitTree, paths: Collection[str]) -> Iterator[str]:
-    """The last version that can be read stands in, and never the change's, which could appoint its approver."""
+def repair_configs(files: GitTree, paths: Collection[str]) -> Iterator[str]:
+    """Overlay each broken config with its last version that can be read, and yield a note that says so.
+
+    The change's own version never stands in, since it could appoint its approver.
+    """
+    if not files.commit:
+        return
     for path in paths:
-        if files.commit and files.is_file(path) and not _is_config(path, files):
-            commits = files.repository.versions(files.commit, files.name(path), _MOST_VERSIONS)
-            earlier = (GitTree(files.repository, commit) for commit in commits)
-            sound = next((each for each in earlier if each.is_file(path) and _is_config(path, each)), None)
-            files.overlay[path] = sound.read(path) if sound else f"[tool.{TABLE}]".encode()
-            stand_in = f"its version at {(sound.commit or '')[:10]} decides" if sound else "the defaults decide"
-            yield f"{files.name(path)} cannot be read on the base, so {stand_in} this review."
+        if not files.is_file(path) or _is_readable_config(path, files):
+            continue
+        for commit in files.repository.versions(files.commit, files.name(path), _MAX_VERSIONS):
+            earlier = GitTree(files.repository, commit)
+            if earlier.is_file(path) and _is_readable_config(path, earlier):
+                files.overlay[path] = earlier.read(path)
+                stand_in = f"its version at {commit[:10]} decides"
+                break
+        else:
+            files.overlay[path] = f"[tool.{TABLE}]".encode()
+            stand_in = "the defaults decide"
+        yield f"{files.name(path)} cannot be read on the base, so {stand_in} this review."
 
 
-def _is_config(path: str, files: FileSystem) -> bool:
+def _is_readable_config(path: str, files: FileSystem) -> bool:
     try:
         read_config(path, files, required=False)
     except LintError:
@@ -37,26 +48,29 @@ def _is_config(path: str, files: FileSystem) -> bool:
     return True
 
 
-def mend_whitelists(files: GitTree, paths: Collection[str]) -> Iterator[str]:
+def repair_whitelists(files: GitTree, paths: Collection[str]) -> Iterator[str]:
+    """Overlay each broken whitelist with the entries that can be made out in it, and yield a note that says so."""
     for path in filter(files.is_file, paths):
         try:
             read_whitelist(path, files)
         except LintError:
-            files.overlay[path] = _spelled_out(files, path)
+            files.overlay[path] = _salvage_whitelist(files, path)
             yield f"{files.name(path)} cannot be read on the base, so the names spelled out in it count as its entries."
 
 
-def _spelled_out(files: FileSystem, path: str) -> bytes:
-    """A whitelist of the plain words in quotes that follow each list's name."""
-    lists: dict[str, list[str]] = {name: [] for name in LIST_SPELLINGS.values()}
-    current: list[str] = []
+def _salvage_whitelist(files: FileSystem, path: str) -> bytes:
+    """Return the source of a whitelist made of the quoted words that follow each list's name in a broken one."""
     try:
         tokens = _TOKEN.findall(files.read(path))
     except Unreadable:
         tokens = []
-    for name, string in tokens:
-        if name:
-            current = lists.get(LIST_SPELLINGS.get(name.decode(), ""), [])
-        elif word := re.fullmatch(rb"""["'](\w+)["']""", string):
-            current.append(word[1].decode())
+    lists: dict[str, list[str]] = {name: [] for name in LIST_SPELLINGS.values()}
+    current_list = None
+    for assigned_name, string in tokens:
+        if assigned_name:
+            current_list = LIST_SPELLINGS.get(assigned_name.decode())
+            continue
+        word = re.fullmatch(rb"""["'](\w+)["']""", string)
+        if word and current_list:
+            lists[current_list].append(word[1].decode())
     return "".join(f"{name} = {entries}\n" for name, entries in lists.items()).encode()

@@ -12,12 +12,14 @@ from typing import Any
 from no_grad_lint.model.errors import LintError
 
 _STATES = ("APPROVED", "CHANGES_REQUESTED", "COMMENTED", "DISMISSED", "PENDING")
-_PAGE_SIZES = (30, 100)
+_PAGE_SIZES = (30, 100)  # GitHub's default and its maximum
 _COMMAND = "gh api --paginate repos/OWNER/REPO/pulls/NUMBER/reviews"
 
 
 @dataclass(frozen=True)
-class Review:
+class PullRequestReview:
+    """One review on GitHub. None stands for what the input does not give."""
+
     login: str | None
     user_id: int | None
     state: str
@@ -25,32 +27,42 @@ class Review:
     time: float | None = None  # when it was submitted, in seconds since 1970
 
     def is_by(self, person: str | int) -> bool:
-        return self.user_id == person if isinstance(person, int) else (self.login or "").lower() == person.lower()
+        """Tell whether the reviewer has this numeric id, or this login in any letter case."""
+        if isinstance(person, int):
+            return self.user_id == person
+        return (self.login or "").lower() == person.lower()
 
 
 @dataclass(frozen=True)
-class Reviews:
-    items: tuple[Review, ...]  # oldest first
+class PullRequestReviews:
+    """The submitted reviews of a pull request, with any warnings about the input that they came from."""
+
+    items: tuple[PullRequestReview, ...]  # oldest first
     warnings: tuple[str, ...] = ()
 
 
-def parse_reviews(data: bytes) -> Reviews:
-    pages = [page for document in _documents(data) for page in _pages(document)]
-    raw = [item for page in pages for item in page]
-    items = [review for number, item in enumerate(raw, 1) if (review := _review(number, item)).state != "PENDING"]
-    if all(each.time is not None for each in items):
-        items.sort(key=lambda each: each.time or 0)
+def parse_reviews(data: bytes) -> PullRequestReviews:
+    """Parse the JSON that `gh` prints, leaving out pending reviews. Raise `LintError` if it is malformed."""
+    pages = [page for document in _json_documents(data) for page in _pages(document)]
+    records = [record for page in pages for record in page]
+    reviews = []
+    for number, record in enumerate(records, 1):
+        review = _parse_review(number, record)
+        if review.state != "PENDING":
+            reviews.append(review)
+    if all(review.time is not None for review in reviews):
+        reviews.sort(key=lambda review: review.time or 0)
     warnings = []
-    if len(pages) == 1 and len(raw) in _PAGE_SIZES:
+    if len(pages) == 1 and len(records) in _PAGE_SIZES:
         warnings.append(
-            f"Exactly {len(raw)} reviews were given, which looks like one truncated page: "
+            f"Exactly {len(records)} reviews were given, which looks like one truncated page: "
             f"later ones may be missing. Use `{_COMMAND}`."
         )
-    return Reviews(tuple(items), tuple(warnings))
+    return PullRequestReviews(tuple(reviews), tuple(warnings))
 
 
-def _documents(data: bytes) -> Iterator[Any]:
-    """Older versions of `gh` print one array after another."""
+def _json_documents(data: bytes) -> Iterator[Any]:
+    """Yield each JSON document in the input, since older versions of `gh` print one array after another."""
     try:
         text = data.decode(json.detect_encoding(data)).strip()
         if not text:
@@ -59,13 +71,14 @@ def _documents(data: bytes) -> Iterator[Any]:
         while position < len(text):
             document, position = json.JSONDecoder().raw_decode(text, position)
             yield document
-            while text[position : position + 1].isspace():
+            while position < len(text) and text[position].isspace():
                 position += 1
     except (ValueError, RecursionError) as error:
         raise _malformed(f"it is not JSON ({error})") from None
 
 
 def _pages(document: Any) -> list[list[Any]]:
+    """Return the pages of reviews that one JSON document holds."""
     match document:
         case {"reviews": list(page)}:
             return [page]
@@ -80,24 +93,32 @@ def _pages(document: Any) -> list[list[Any]]:
     raise _malformed("it is neither a list of reviews nor an object with `reviews`")
 
 
-def _review(number: int, item: Any) -> Review:
-    if not isinstance(item, dict) or str(item.get("state")).upper() not in _STATES:
+def _parse_review(number: int, record: Any) -> PullRequestReview:
+    """Parse one review, as `gh api` or `gh pr view` spells it. `number` names it in errors."""
+    if not isinstance(record, dict) or str(record.get("state")).upper() not in _STATES:
         raise _malformed(f"review {number} has no `state` that a review can have")
-    if "user" not in item and "author" not in item:
+    if "user" not in record and "author" not in record:
         raise _malformed(f"review {number} has neither `user` nor `author`")
-    user, commit = item.get("user") or item.get("author") or {}, item.get("commit") or {}
+    user = record.get("user") or record.get("author") or {}
+    commit = record.get("commit") or {}
     if not isinstance(user, dict) or not isinstance(commit, dict):
         raise _malformed(f"the user or the commit of review {number} is not an object")
-    login, user_id, oid = (user.get("login"), user.get("id"), item.get("commit_id") or commit.get("oid") or None)
+
+    login = user.get("login")
     if not isinstance(login, str | None):
         raise _malformed(f"the login of review {number} is not a string")
-    if oid is not None and not (isinstance(oid, str) and re.fullmatch(r"[0-9a-fA-F]{7,64}", oid)):
+    user_id = user.get("id")
+    if type(user_id) is not int:
+        user_id = None
+    commit_id = record.get("commit_id") or commit.get("oid") or None
+    if commit_id is not None and not (isinstance(commit_id, str) and re.fullmatch(r"[0-9a-fA-F]{7,64}", commit_id)):
         raise _malformed(f"the commit of review {number} is not a commit id")
-    time = _time(number, item.get("submitted_at") or item.get("submittedAt"))
-    return Review(login, user_id if type(user_id) is int else None, item["state"].upper(), oid, time)
+    time = _parse_time(number, record.get("submitted_at") or record.get("submittedAt"))
+    return PullRequestReview(login, user_id, record["state"].upper(), commit_id, time)
 
 
-def _time(number: int, text: Any) -> float | None:
+def _parse_time(number: int, text: Any) -> float | None:
+    """Return an ISO 8601 time as seconds since 1970. One without a zone is in UTC."""
     if not text:
         return None
     try:
@@ -107,5 +128,5 @@ def _time(number: int, text: Any) -> float | None:
         raise _malformed(f"the time of review {number} is not like 2025-02-07T09:30:00Z") from None
 
 
-def _malformed(cause: str) -> LintError:
-    return LintError(f"cannot read the reviews: {cause}; pass the output of `{_COMMAND}`")
+def _malformed(reason: str) -> LintError:
+    return LintError(f"cannot read the reviews: {reason}; pass the output of `{_COMMAND}`")

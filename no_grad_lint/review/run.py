@@ -16,40 +16,47 @@ from no_grad_lint.project.config import GATES, TABLE
 from no_grad_lint.project.owners import LOCATIONS, find_approvers
 from no_grad_lint.project.policy import Options
 from no_grad_lint.project.whitelists import Whitelist
-from no_grad_lint.review import requests
-from no_grad_lint.review.approval import Approval, Gatekeeper
-from no_grad_lint.review.change import MANIFEST, Change
-from no_grad_lint.review.coverage import Loss, coverage_of
+from no_grad_lint.review import approval_requests
+from no_grad_lint.review.approval import Approval, decide_approval
+from no_grad_lint.review.change import PYPROJECT, Change
+from no_grad_lint.review.coverage.compare import compare_coverage
+from no_grad_lint.review.coverage.losses import Loss
 from no_grad_lint.review.findings import findings_of
-from no_grad_lint.review.other_whitelists import OtherChange, other_changes
-from no_grad_lint.review.reviews import Reviews
+from no_grad_lint.review.other_whitelists import OtherWhitelistChange, other_whitelist_changes
+from no_grad_lint.review.reviews import PullRequestReviews
 from no_grad_lint.review.sides import Side
-from no_grad_lint.review.whitelist_changes import WhitelistChange, WhitelistPair, merge_whitelists
+from no_grad_lint.review.whitelist_changes import WhitelistChange
+from no_grad_lint.review.whitelist_pairs import WhitelistPair, merge_whitelists
 
 
 @dataclass(frozen=True)
 class ReviewResult:
+    """Everything that `review` reports. The changes to whitelists and the losses have the riskiest first."""
+
     merge_base: str
     files_changed: int
     check: CheckResult  # with only the findings, and the exempt uses, that the change brings
-    fixed: int
-    whitelist_changes: list[WhitelistChange]  # these three have the riskiest first
-    other_changes: list[OtherChange]
+    fixed_count: int
+    whitelist_changes: list[WhitelistChange]
+    other_whitelist_changes: list[OtherWhitelistChange]
     losses: list[Loss]
     silenced: list[Finding]  # the NG008 errors that a comment newly silences
-    gates: list[str]
+    gates: list[str]  # those that are on
     approval: Approval
     notes: list[str]
 
     @property
     def refused(self) -> list[WhitelistChange]:
-        return [each for each in self.whitelist_changes if each.is_refused]
+        return [entry for entry in self.whitelist_changes if entry.is_refused]
 
     @property
     def ungated(self) -> list[str]:
-        """The gates that are off, and at which the change would have to wait."""
-        wanted = {"coverage": bool(self.losses), "whitelists": any(each.may_loosen for each in self.other_changes)}
-        return [gate for gate in GATES if wanted[gate] and gate not in self.gates]
+        """The gates that are off, and that would make the change wait for approval if they were on."""
+        would_stop = {
+            "coverage": bool(self.losses),
+            "whitelists": any(edit.may_loosen for edit in self.other_whitelist_changes),
+        }
+        return [gate for gate in GATES if would_stop[gate] and gate not in self.gates]
 
     @property
     def failed(self) -> bool:
@@ -60,7 +67,7 @@ def review(
     base: str,
     head: str | None = None,
     paths: Sequence[str] = (),
-    reviews: Reviews | None = None,
+    reviews: PullRequestReviews | None = None,
     options: Options | None = None,
     progress: Progress = no_progress,
     gates: Collection[str] = (),
@@ -71,73 +78,106 @@ def review(
     """
     change = Change.between(base, head, paths, options, progress)
     pairs = merge_whitelists(change)
-    coverage = coverage_of(change)  # first, as its facts are thorough, and then serve for the findings too
-    found, others = findings_of(change, pairs), other_changes(change, pairs)
-    entries = sorted(_with_evidence(change, found.whitelist_changes), key=lambda each: each.risk)
-    folders = {"", *map(posixpath.dirname, change.changed), *(pair.folder for pair in pairs)}
-    configs = [*map(change.rules.config, folders), *(pair.config for pair in pairs)]
-    in_force = [gate for gate in GATES if gate in gates or any(gate in config.gate for config in configs)]
-    wanted = [
-        *requests.for_entries(entries),
-        *requests.for_silenced(change, found.silenced, pairs),
-        *requests.for_other_entries(change, others if "whitelists" in in_force else ()),
-        *requests.for_losses(change, coverage.losses if "coverage" in in_force else (), pairs),
-    ]
+    # Coverage comes first, because its facts are the more thorough and then serve for the findings too.
+    coverage = compare_coverage(change)
+    findings = findings_of(change, pairs)
+    other_changes = other_whitelist_changes(change, pairs)
+    entry_changes = sorted(_with_evidence(change, findings.whitelist_changes), key=lambda entry: entry.risk_order)
+
+    enabled_gates = _enabled_gates(change, pairs, gates)
+    requests = list(approval_requests.for_whitelist_changes(entry_changes))
+    requests += approval_requests.for_silenced(change, findings.silenced, pairs)
+    if "whitelists" in enabled_gates:
+        requests += approval_requests.for_other_whitelists(change, other_changes)
+    if "coverage" in enabled_gates:
+        requests += approval_requests.for_losses(change, coverage.losses, pairs)
+    approval = decide_approval(change, reviews, requests, default_approvers=[pair.approvers for pair in pairs])
+
     return ReviewResult(
-        merge_base=found.merge_base,
-        files_changed=found.files_changed,
-        check=found.check,
-        fixed=found.fixed,
-        whitelist_changes=entries,
-        other_changes=others,
+        merge_base=findings.merge_base,
+        files_changed=findings.files_changed,
+        check=findings.check,
+        fixed_count=findings.fixed_count,
+        whitelist_changes=entry_changes,
+        other_whitelist_changes=other_changes,
         losses=coverage.losses,
-        silenced=found.silenced,
-        gates=in_force,
-        approval=Gatekeeper(change, reviews).decide(wanted, (pair.approvers for pair in pairs)),
-        notes=[*found.notes, *_whitelist_notes(change, pairs), *_settings_notes(change), *coverage.notes],
+        silenced=findings.silenced,
+        gates=enabled_gates,
+        approval=approval,
+        notes=[*findings.notes, *_whitelist_notes(change, pairs), *_governance_notes(change), *coverage.notes],
     )
 
 
-def _with_evidence(change: Change, changes: list[WhitelistChange]) -> Iterator[WhitelistChange]:
-    if not changes:
+def _enabled_gates(change: Change, pairs: list[WhitelistPair], requested: Collection[str]) -> list[str]:
+    """Return the gates that the command line turns on, or any config of the base that bears on the change."""
+    folders = {""}
+    folders.update(posixpath.dirname(name) for name in change.changed)
+    folders.update(pair.folder for pair in pairs)
+    enabled = set(requested)
+    for folder in folders:
+        enabled.update(change.governance.config(folder).gate)
+    for pair in pairs:
+        enabled.update(pair.config.gate)
+    return [gate for gate in GATES if gate in enabled]
+
+
+def _with_evidence(change: Change, entry_changes: list[WhitelistChange]) -> Iterator[WhitelistChange]:
+    """Yield each change to an entry with the evidence of how the tests use that entry."""
+    if not entry_changes:
         return
-    now = _all_sets(change.head, {each.op_type for each in changes})
-    removed = {each.op_type for each in changes if each.change == "removed"}
-    then = _all_sets(change.base, removed) if removed else now
-    for each in changes:
-        has_lost_its_uses = each.change == "removed" and not entry_evidence(now, each.op_type).calls
-        former = entry_evidence(then, each.op_type, each.pair.before.path) if has_lost_its_uses else None
-        yield replace(each, evidence=entry_evidence(now, each.op_type, each.pair.after.path), former_evidence=former)
+    after = _repository_evidence(change.head, {entry.op_type for entry in entry_changes})
+    removed_ops = {entry.op_type for entry in entry_changes if entry.kind == "removed"}
+    before = _repository_evidence(change.base, removed_ops) if removed_ops else after
+    for entry in entry_changes:
+        former_evidence = None
+        if entry.kind == "removed" and not entry_evidence(after, entry.op_type).calls:
+            former_evidence = entry_evidence(before, entry.op_type, entry.pair.before.path)
+        evidence = entry_evidence(after, entry.op_type, entry.pair.after.path)
+        yield replace(entry, evidence=evidence, former_evidence=former_evidence)
 
 
-def _all_sets(side: Side, ops: set[str]) -> Evidence:
-    """Every set in the repository, and every check of these ops, to tell what is checked elsewhere."""
-    thorough, rest = side.survey(side.mentioning(ops), Interest.CHECKS), side.survey(side.tests, Interest.SETS)
-    policies = rest.found.files | thorough.found.files
-    return Evidence(rest.facts | thorough.facts, policies.__getitem__)
+def _repository_evidence(side: Side, op_types: set[str]) -> Evidence:
+    """Return every set in the repository, and every check of these ops, to tell what is checked elsewhere."""
+    checks = side.survey(side.tests_mentioning(op_types), Interest.CHECKS)
+    sets = side.survey(side.tests, Interest.SETS)
+    policies = sets.found.files | checks.found.files
+    return Evidence(sets.facts | checks.facts, policies.__getitem__)
 
 
 def _whitelist_notes(change: Change, pairs: list[WhitelistPair]) -> Iterator[str]:
+    """Yield a note for each whitelist that gives way to another, or whose changes nobody can approve."""
     head = change.head
     for pair in pairs:
-        before, after = (_name_of(each, head) for each in (pair.before, pair.after))
+        before = _describe_whitelist(pair.before, head)
+        after = _describe_whitelist(pair.after, head)
         if before != after:
             yield f"The whitelist in effect for {pair.folder or '.'} changes from {before} to {after}."
-            future = find_approvers(head.policy("").config, pair.after.path, change.repository.top, head.files)
-            if not (pair.after.is_bundled or future.source):
+            approvers = find_approvers(head.policy("").config, pair.after.path, change.repository.top, head.files)
+            if not (pair.after.is_bundled or approvers.source):
                 yield f"No CODEOWNERS line covers {after}, so nobody could approve a later change to it."
         elif pair.before.lists != pair.after.lists and not pair.approvers.source:
             yield f"No CODEOWNERS line covers {after}, and the config names no approvers."
 
 
-def _name_of(whitelist: Whitelist, side: Side) -> str:
+def _describe_whitelist(whitelist: Whitelist, side: Side) -> str:
     if whitelist.is_placeholder:
         return "none"
-    return "the bundled one" if whitelist.is_bundled else side.name(whitelist.path)
+    if whitelist.is_bundled:
+        return "the bundled one"
+    return side.name(whitelist.path)
 
 
-def _settings_notes(change: Change) -> Iterator[str]:
+def _governance_notes(change: Change) -> Iterator[str]:
+    """Yield a note for each edit to CODEOWNERS or to the config, which has no effect on this review."""
     for name in sorted(change.changed):
-        tables = {(side.read(name) or b"").partition(TABLE.encode())[2] for side in (change.base, change.head)}
-        if name in LOCATIONS or (posixpath.basename(name) == MANIFEST and len(tables) > 1):
+        if name in LOCATIONS or _edits_config(change, name):
             yield f"This change edits {name}. The base's approvers and rules decide this review."
+
+
+def _edits_config(change: Change, name: str) -> bool:
+    """Tell whether a file is a `pyproject.toml` that differs anywhere after its first mention of this tool."""
+    if posixpath.basename(name) != PYPROJECT:
+        return False
+    _, _, old = (change.base.read(name) or b"").partition(TABLE.encode())
+    _, _, new = (change.head.read(name) or b"").partition(TABLE.encode())
+    return old != new

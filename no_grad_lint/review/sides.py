@@ -1,4 +1,4 @@
-"""One state of the repository, a commit or the working tree, judged by the base's config."""
+"""Gives access to the files, the whitelists and the facts of one side of a change."""
 
 from __future__ import annotations
 
@@ -9,7 +9,6 @@ import re
 from collections.abc import Callable, Collection, Iterable, Iterator
 from dataclasses import replace
 from functools import cached_property
-from itertools import filterfalse
 
 from no_grad_lint.analysis.triage.files import Interest
 from no_grad_lint.evidence.uses import Evidence
@@ -26,110 +25,132 @@ from no_grad_lint.source.text import Unreadable
 from no_grad_lint.survey.gather import Survey, Surveyor
 from no_grad_lint.survey.harness_imports import ImportedWhitelist
 
-_OF_TESTS = re.compile(rb"check_grad|grad_with_place|OpTest|no_grad_set_white_list|no-grad-lint")
-_MOST_SEARCHES = 12  # past this many modules, following every file's imports is quicker than searching for each
+_OP_TEST_WORDS = re.compile(rb"check_grad|grad_with_place|OpTest|no_grad_set_white_list|no-grad-lint")
+_MAX_SEARCHES = 12  # past this many modules, following every file's imports is quicker than searching for each
 
 
 class Side:
-    """Files are named as git names them, from the top and with `/`."""
+    """One state of the repository, a commit or the working tree, judged by the config of the base.
+
+    A `name` or a `folder` is spelled as git spells it, from the top and with `/`. A `path` is absolute.
+    """
 
     def __init__(
-        self, files: GitTree, options: Options, config_at: Callable[[str], Config], progress: Progress
+        self, files: GitTree, options: Options, base_config_at: Callable[[str], Config], progress: Progress
     ) -> None:
-        self.files, self.path, self.name = files, files.path, files.name
-        self.in_effect: dict[str, Whitelist] = {}  # by path: what stands in for a whitelist once merged
-        self._config_at, self._progress = config_at, progress
-        self._policies: dict[Policy, Policy] = {}
+        self.files = files
+        self.path = files.path
+        self.name = files.name
+        # By path, each whitelist as it will be after the merge. `merge_whitelists` fills this in.
+        self.merged_whitelists: dict[str, Whitelist] = {}
+        self._base_config_at = base_config_at
+        self._progress = progress
+        self._merged_policies: dict[Policy, Policy] = {}
         self._lines: dict[str, list[bytes]] = {}
         if files.commit and options.whitelist and not files.is_file(options.whitelist):
             options = replace(options, whitelist=None)
-        self.surveyor = Surveyor(options, self._adjust, files)
+        self.surveyor = Surveyor(options, self._effective_config, files)
 
-    def _adjust(self, folder: str, own: Config) -> Config:
-        """Only `whitelist` is this tree's own: pointing it elsewhere changes the entries in effect."""
-        return replace(self._config_at(self.name(folder)), whitelist=own.whitelist)
+    def _effective_config(self, folder_path: str, tree_config: Config) -> Config:
+        """Return the base's config for a folder, with the `whitelist` key of this tree's config.
+
+        That key is kept because pointing it elsewhere changes the entries in effect.
+        """
+        return replace(self._base_config_at(self.name(folder_path)), whitelist=tree_config.whitelist)
 
     @cached_property
     def python_files(self) -> set[str]:
         return {
             name
             for name, entry in self.files.entries.items()
-            if name.endswith(".py") and (entry.mode not in (LINK, SUBMODULE) or self.has(name))
+            if name.endswith(".py") and (entry.mode not in (LINK, SUBMODULE) or self._has_file(name))
         }
 
-    def has(self, name: str) -> bool:
+    def _has_file(self, name: str) -> bool:
         return self.files.is_file(self.path(name))
 
     def read(self, name: str) -> bytes | None:
-        """With git's line ends, whatever the checkout has."""
+        """Return a file's content with LF line ends, whatever the checkout has, or None if it cannot be read."""
         try:
-            return self.files.read(self.path(name)).replace(b"\r\n", b"\n") if self.has(name) else None
+            if not self._has_file(name):
+                return None
+            return self.files.read(self.path(name)).replace(b"\r\n", b"\n")
         except Unreadable:
             return None
 
     def lines(self, path: str) -> list[bytes]:
+        """Return a file's lines, or an empty list if it cannot be read."""
         if path not in self._lines:
-            self._lines[path] = (self.read(self.name(path)) or b"").splitlines()
+            content = self.read(self.name(path)) or b""
+            self._lines[path] = content.splitlines()
         return self._lines[path]
 
     def policy(self, folder: str) -> Policy:
-        with naming_commit(self.files):
+        with errors_naming_commit(self.files):
             return self.surveyor.policies.at(self.path(folder))
+
+    def _policy_around(self, name: str) -> Policy:
+        """Return the policy of the folder that holds a file."""
+        return self.policy(posixpath.dirname(name))
 
     def imported_whitelist(self, name: str) -> ImportedWhitelist | None:
         """Return the whitelist that a file's harness imports, if there is one."""
         if name not in self.python_files:
             return None
-        imported = self.surveyor.imported_whitelists(self.path(name), self.policy(posixpath.dirname(name)))
-        return next((each for each in imported if each.odds == "likely"), None)
+        for imported in self.surveyor.imported_whitelists(self.path(name), self._policy_around(name)):
+            if imported.odds == "likely":
+                return imported
+        return None
 
     def whitelist(self, folder: str, test: str = "") -> Whitelist:
-        """Return the tree's own for a folder, or for a test whose harness imports one.
-
-        One in a submodule that cannot be read must not pass for absent.
-        """
+        """Return the whitelist that a test's harness imports or, failing that, the one that governs the folder."""
         if self.imported_whitelist(test):
-            with naming_commit(self.files):
-                return _in_effect(self.surveyor.policy_of(self.path(test), self.policy(posixpath.dirname(test))))
-        above = ancestors(self.path(folder), self.path(""))
-        with naming_commit(self.files):
-            named = self.surveyor.policies.project(above[0]).config.whitelist
-        sought = (path for each in above for path in candidates_in(each))
-        for path in [named] if named else sought:
+            with errors_naming_commit(self.files):
+                return _tied_whitelist(self.surveyor.policy_of(self.path(test), self._policy_around(test)))
+        self._require_whitelist_submodule(folder)
+        return _tied_whitelist(self.policy(folder))
+
+    def _require_whitelist_submodule(self, folder: str) -> None:
+        """Raise `LintError` if a folder's whitelist lies in a missing submodule, where it would pass for absent."""
+        folders = ancestors(self.path(folder), self.path(""))
+        with errors_naming_commit(self.files):
+            configured = self.surveyor.policies.project(folders[0]).config.whitelist
+        usual_paths = (path for ancestor in folders for path in candidates_in(ancestor))
+        candidates = [configured] if configured else usual_paths
+        for path in candidates:
             submodule = self.files.missing_submodule(path)
-            if submodule and (named or self.files.exists(path) or self.files.is_folder(os.path.dirname(path))):
-                at = f"at {self.files.commit[:10]}" if self.files.commit else "in the working tree"
+            if submodule and (configured or self.files.exists(path) or self.files.is_folder(os.path.dirname(path))):
+                where = f"at {self.files.commit[:10]}" if self.files.commit else "in the working tree"
                 raise LintError(
-                    f"the whitelist lies in the submodule {submodule}, whose commit {at} is not in this clone; "
+                    f"the whitelist lies in the submodule {submodule}, whose commit {where} is not in this clone; "
                     f"run `git submodule update --init`, and `git fetch` inside it"
                 )
             if self.files.exists(path):
-                break
-        return _in_effect(self.policy(folder))
+                return
 
     def whitelist_at(self, path: str) -> Whitelist:
-        with naming_commit(self.files):
+        with errors_naming_commit(self.files):
             return read_whitelist(path, self.files)
 
     def survey(self, names: Iterable[str], interest: Interest) -> Survey:
-        paths = sorted(
-            self.path(name) for name in self.python_files.intersection(names) if not self._is_in_paddle(name)
-        )
-        with naming_commit(self.files):
-            found = self.surveyor.discover(paths, literally=True)
-            surveyed = self.surveyor.gather(found, found.files, interest, self._progress)
-        found.files = {path: self._merged(policy) for path, policy in found.files.items()}
-        return surveyed
+        """Gather the facts of these files, each under a policy that has the merged whitelist."""
+        present = self.python_files.intersection(names)
+        paths = sorted(self.path(name) for name in present if not self._is_paddle_library(name))
+        with errors_naming_commit(self.files):
+            discovered = self.surveyor.discover(paths, literally=True)
+            survey = self.surveyor.gather(discovered, discovered.files, interest, self._progress)
+        discovered.files = {path: self._with_merged_whitelist(policy) for path, policy in discovered.files.items()}
+        return survey
 
     def evidence(self, names: Iterable[str], interest: Interest) -> Evidence:
-        surveyed = self.survey(names, interest)
-        return Evidence(surveyed.facts, surveyed.policy)
+        survey = self.survey(names, interest)
+        return Evidence(survey.facts, survey.policy)
 
-    def _merged(self, policy: Policy) -> Policy:
-        if policy not in self._policies:
-            whitelist = self.in_effect.get(policy.whitelist.path)
-            self._policies[policy] = replace(policy, whitelist=whitelist) if whitelist else policy
-        return self._policies[policy]
+    def _with_merged_whitelist(self, policy: Policy) -> Policy:
+        if policy not in self._merged_policies:
+            whitelist = self.merged_whitelists.get(policy.whitelist.path)
+            self._merged_policies[policy] = replace(policy, whitelist=whitelist) if whitelist else policy
+        return self._merged_policies[policy]
 
     @cached_property
     def tests(self) -> set[str]:
@@ -137,66 +158,77 @@ class Side:
         return set(filter(self._is_test, self.python_files))
 
     def _is_test(self, name: str) -> bool:
-        triage = self.surveyor.triage(self.policy(posixpath.dirname(name)))
-        return not self._is_in_paddle(name) and triage.matters(self.path(name), Interest.TESTS)
+        triage = self.surveyor.triage(self._policy_around(name))
+        return not self._is_paddle_library(name) and triage.matters(self.path(name), Interest.TESTS)
 
-    def _imports(self, name: str) -> set[str]:
-        return self.surveyor.triage(self.policy(posixpath.dirname(name))).closure(self.path(name))
+    def _is_paddle_library(self, name: str) -> bool:
+        """Tell whether a file belongs to Paddle's own package, and its text has nothing to do with op tests."""
+        parent, package, module = f"/{name}".partition("/paddle/")
+        if not package or not self._has_file(f"{parent}{package}__init__.py".removeprefix("/")):
+            return False
+        if not is_library("paddle." + module.replace("/", ".")):
+            return False
+        return not _OP_TEST_WORDS.search(self.read(name) or b"")
+
+    def tests_depending_on(self, names: Collection[str]) -> set[str]:
+        """Return the tests that are among these files or import one of them, directly or not."""
+        reached = self.python_files.intersection(names)
+        frontier = {name for name in reached if not self._is_paddle_library(name)}
+        paths = set(map(self.path, frontier))
+        while frontier:
+            candidates = self._possible_importers(frontier) - reached
+            frontier = {name for name in candidates if self._imports_any(name, paths)}
+            reached |= frontier
+        return set(filter(self._is_test, reached))
+
+    def _imports_any(self, name: str, paths: set[str]) -> bool:
+        """Tell whether a file outside Paddle's library imports one of these paths, directly or not."""
+        if self._is_paddle_library(name):
+            return False
+        triage = self.surveyor.triage(self._policy_around(name))
+        return not paths.isdisjoint(triage.closure(self.path(name)))
+
+    def _possible_importers(self, modules: set[str]) -> set[str]:
+        """Return the files that may import one of the modules directly, going by a search for the modules' names."""
+        stems = {name.removesuffix(".py").removesuffix("/__init__") for name in modules}
+        words = {os.fsencode(posixpath.basename(stem)) for stem in stems}
+        if len(words) > _MAX_SEARCHES or "__init__" in stems:
+            return self.python_files
+        # A file inside a package can import it without naming it.
+        packages = tuple(f"{stem}/" for stem in stems)
+        importers = {name for name in self.python_files if name.startswith(packages)}
+        for word in words:
+            importers.update(name for name, source in self._sources.items() if word in source)
+        return importers
+
+    def tests_mentioning(self, op_types: Collection[str]) -> set[str]:
+        """Return the tests that spell out one of these ops, or import a file that does."""
+        if not op_types:
+            return set()
+        alternatives = b"|".join(re.escape(op_type.encode(errors="replace")) for op_type in op_types)
+        quoted_op = re.compile(rb"""["'](?:%s)["']""" % alternatives)
+        return self.tests_depending_on({name for name, source in self._sources.items() if quoted_op.search(source)})
 
     @cached_property
     def _sources(self) -> dict[str, bytes]:
-        found = dict.fromkeys(self.python_files, b"")
-        for name in found:
+        """The content of each Python file, which is empty if it cannot be read."""
+        sources = dict.fromkeys(self.python_files, b"")
+        for name in sources:
             with contextlib.suppress(Unreadable):
-                found[name] = self.files.read(self.path(name))
-        return found
-
-    def depending_on(self, names: Collection[str]) -> set[str]:
-        """The tests among these files, and those that import one of them, directly or not."""
-        found = self.python_files.intersection(names)
-        newest = set(filterfalse(self._is_in_paddle, found))
-        paths = set(map(self.path, newest))
-        while newest:
-            others = filterfalse(self._is_in_paddle, self._naming(newest) - found)
-            newest = {name for name in others if not paths.isdisjoint(self._imports(name))}
-            found = found | newest
-        return set(filter(self._is_test, found))
-
-    def _is_in_paddle(self, name: str) -> bool:
-        """Paddle's own package is a library to the tests, unless a file's own text has to do with them."""
-        before, package, rest = f"/{name}".partition("/paddle/")
-        is_package = self.has(f"{before}{package}__init__.py".removeprefix("/"))
-        if not (package and is_package and is_library("paddle." + rest.replace("/", "."))):
-            return False
-        return not _OF_TESTS.search(self.read(name) or b"")
-
-    def _naming(self, modules: set[str]) -> set[str]:
-        """The files that may import one of the modules directly. From inside, a package needs no name."""
-        stems = {name.removesuffix(".py").removesuffix("/__init__") for name in modules}
-        words = {os.fsencode(posixpath.basename(stem)) for stem in stems}
-        if len(words) > _MOST_SEARCHES or "__init__" in stems:
-            return self.python_files
-        packages = tuple(f"{stem}/" for stem in stems)
-        inside = {name for name in self.python_files if name.startswith(packages)}
-        return inside | {name for word in words for name, text in self._sources.items() if word in text}
-
-    def mentioning(self, op_types: Collection[str]) -> set[str]:
-        """The tests that spell out one of these ops, or import a file that does."""
-        if not op_types:
-            return set()
-        ops = b"|".join(re.escape(each.encode(errors="replace")) for each in op_types)
-        quoted = re.compile(rb"""["'](?:%s)["']""" % ops)
-        return self.depending_on({name for name, text in self._sources.items() if quoted.search(text)})
+                sources[name] = self.files.read(self.path(name))
+        return sources
 
 
-def _in_effect(policy: Policy) -> Whitelist:
+def _tied_whitelist(policy: Policy) -> Whitelist:
+    """Return a policy's whitelist if the source ties the tests to it, and the empty placeholder if it is a guess."""
     return policy.whitelist if policy.choice.is_tied else no_whitelist()
 
 
 @contextlib.contextmanager
-def naming_commit(files: GitTree) -> Iterator[None]:
-    """A file of a commit has the path of the one in the checkout, so an error has to say which it means."""
+def errors_naming_commit(files: GitTree) -> Iterator[None]:
+    """Prefix any `LintError` with the tree's commit, since a file has the same path there as in the checkout."""
     try:
         yield
     except LintError as error:
-        raise LintError(f"at {files.commit[:10]}: {error}" if files.commit else str(error)) from None
+        prefix = f"at {files.commit[:10]}: " if files.commit else ""
+        raise LintError(f"{prefix}{error}") from None

@@ -1,4 +1,4 @@
-"""`check --since` and the hook `no-grad-lint-new`: only what a change brings, with no approval asked for."""
+"""Runs `check --since` and the hook `no-grad-lint-new`, which report what a change brings and ask for no approval."""
 
 from __future__ import annotations
 
@@ -17,27 +17,31 @@ from no_grad_lint.source.files import relative
 
 
 def check_since(revision: str, paths: Sequence[str], options: Options, progress: Progress = no_progress) -> CheckResult:
-    found = new_findings(revision, None, paths, options, progress, everything=True)
-    return _result(found, revision, counts_all=True)
+    """Check the working tree, and report only the findings that are new since a revision."""
+    findings = new_findings(revision, None, paths, options, progress, judge_all=True)
+    return _to_check_result(findings, revision, counts_all=True)
 
 
 def check_for_hook(
     files: Sequence[str], environment: Mapping[str, str], options: Options, progress: Progress = no_progress
 ) -> CheckResult:
-    """The range that pre-commit names, or else the commit being made.
+    """Report the findings that are new in the range that pre-commit names, or else in the commit being made.
 
-    If the files are neither's, as under `--all-files`, they are checked in full: a pass would look like the tree's.
+    If the files belong to neither, as under `--all-files`, they are checked in full, since a pass would be taken to
+    mean that the whole tree is clean.
     """
-    start, end = environment.get("PRE_COMMIT_FROM_REF"), environment.get("PRE_COMMIT_TO_REF")
-    if start and end:
-        return _result(new_findings(start, end, (), options, progress), start)
+    from_ref = environment.get("PRE_COMMIT_FROM_REF")
+    to_ref = environment.get("PRE_COMMIT_TO_REF")
+    if from_ref and to_ref:
+        return _to_check_result(new_findings(from_ref, to_ref, (), options, progress), from_ref)
     if _are_being_committed(files):
-        return _result(new_findings("HEAD", None, (), options, progress, untracked=False), "HEAD")
+        return _to_check_result(new_findings("HEAD", None, (), options, progress, untracked=False), "HEAD")
     note = "No commit or range to compare with, so old findings are reported too."
     return replace(check(files, options, progress), notes=[note])
 
 
 def _are_being_committed(files: Sequence[str]) -> bool:
+    """Tell whether there is a commit to compare with, and the files are all staged or a merge is in progress."""
     repository = Repository(os.getcwd())
     if repository.find_commit("HEAD") is None:
         return False
@@ -45,20 +49,29 @@ def _are_being_committed(files: Sequence[str]) -> bool:
     return names.issubset(repository.staged_names()) or len(repository.working_parents()) > 1
 
 
-def _result(found: NewFindings, revision: str, *, counts_all: bool = False) -> CheckResult:
-    entries = [
-        NewEntry(each.op_type, each.pair.after.spelling(each.new_list), each.pair.approvers, each.is_refused)
-        for each in found.whitelist_changes
-        if each.new_list and (each.needs_approval or each.is_refused)
-    ]
+def _to_check_result(findings: NewFindings, revision: str, *, counts_all: bool = False) -> CheckResult:
+    new_entries = []
+    for entry in findings.whitelist_changes:
+        if entry.new_list and (entry.needs_approval or entry.is_refused):
+            list_name = entry.pair.after.spelling(entry.new_list)
+            new_entries.append(NewEntry(entry.op_type, list_name, entry.pair.approvers, entry.is_refused))
+    comparison = Comparison(
+        revision,
+        findings.merge_base,
+        findings.files_changed,
+        findings.old_count,
+        counts_all,
+        findings.fixed_count,
+        new_entries,
+    )
     return replace(
-        found.check,
-        failed=found.check.failed or bool(found.closed),
-        since=Comparison(revision, found.merge_base, found.files_changed, found.old, counts_all, found.fixed, entries),
-        notes=[*found.notes, *map(_approval_ahead, found.silenced)],
+        findings.check,
+        failed=findings.check.failed or any(entry.is_refused for entry in findings.whitelist_changes),
+        since=comparison,
+        notes=[*findings.notes, *map(_silenced_note, findings.silenced)],
     )
 
 
-def _approval_ahead(silenced: Finding) -> str:
-    place = f"{relative(silenced.span.path)}:{silenced.span.line}"
+def _silenced_note(finding: Finding) -> str:
+    place = f"{relative(finding.span.path)}:{finding.span.line}"
     return f"The comment that silences NG008 at {place} will need approval, as a whitelist entry does."

@@ -222,7 +222,7 @@ def test_new_findings_counts_the_old_and_may_leave_out_untracked_files(repositor
     on_main(repository, {"tests/test_a.py": VIOLATION})
     repository.write({"tests/test_a.py": VIOLATION + "# edited", "tests/test_b.py": op_test(EXCLUDES_Y, op="dot")})
     found = [new_findings("HEAD", untracked=each) for each in (True, False)]
-    assert [(len(each.check.findings), each.old) for each in found] == [(1, 1), (0, 1)]
+    assert [(len(each.check.findings), each.old_count) for each in found] == [(1, 1), (0, 1)]
 
 
 def test_new_findings_leaves_out_what_a_merge_brings(repository):
@@ -230,7 +230,8 @@ def test_new_findings_leaves_out_what_a_merge_brings(repository):
     meanwhile_on_main(repository, {"tests/test_a.py": VIOLATION, WHITELIST: whitelist(["kron", "dot"], ["mul"])})
     repository.git("merge", "--no-commit", "main")
     found = new_findings("HEAD")
-    assert (found.check.findings, found.check.failed, found.needs_approval) == ([], False, [])
+    assert (found.check.findings, found.check.failed) == ([], False)
+    assert not any(entry.needs_approval for entry in found.whitelist_changes)
     repository.write({"tests/test_b.py": op_test(EXCLUDES_Y, op="outer", name="Own")})
     found = new_findings("HEAD")
     assert ([each.op_type for each in found.check.findings], found.check.failed) == (["outer"], True)

@@ -1,4 +1,4 @@
-"""A review in every format."""
+"""Renders a review in the format that the user asks for."""
 
 from __future__ import annotations
 
@@ -14,12 +14,14 @@ from no_grad_lint.model.findings import Finding, RuleInfo
 from no_grad_lint.report import github, json_format, markdown
 from no_grad_lint.report.blocks import Block, Heading, Prose, Report
 from no_grad_lint.report.phrases import place
-from no_grad_lint.review.output import phrases as say
+from no_grad_lint.review.approval import Approval
+from no_grad_lint.review.coverage.losses import Loss
+from no_grad_lint.review.output import phrases
 from no_grad_lint.review.output.json_format import review_document
 from no_grad_lint.review.run import ReviewResult
 
-# For the formats that have nothing but findings to carry the verdict in.
-_APPROVAL = RuleInfo(
+# SARIF has nothing but findings to carry the verdict in, so a missing approval is reported under this rule.
+_APPROVAL_RULE = RuleInfo(
     "approval",
     "approval-needed",
     "error",
@@ -33,98 +35,129 @@ _APPROVAL = RuleInfo(
 )
 
 
-class _Item(NamedTuple):
-    """A whitelist change, a silenced error or a loss, for the formats that show each at its place."""
+class _LocatedMessage(NamedTuple):
+    """A message about a whitelist change, a silenced error or a loss, for the formats that show each at its place."""
 
     title: str
-    message: str
+    text: str
     span: Span
     op_type: str | None
-    is_in_base: bool
-    remedy: str | None  # if it fails the review
+    remedy: str | None  # None unless it fails the review
+    is_in_base: bool = False
+
+    @property
+    def span_in_head(self) -> Span | None:
+        return None if self.is_in_base else self.span
 
 
 def render_review(result: ReviewResult, output: str) -> Report:
+    """Render a review in the format that `output` names."""
     if output == "json":
         return json_format.dumps(review_document(result))
     if output == "sarif":
-        blocking = [
-            Finding(_APPROVAL, "error", each.span, each.message, each.remedy, each.span.path, each.op_type)
-            for each in _items(result)
-            if each.remedy
-        ]
-        return json_format.dumps(sarif.sarif_document(result.check, blocking))
+        return json_format.dumps(sarif.sarif_document(result.check, _approval_findings(result)))
     if output == "github":
-        lines = [f"{say.verdict(result)}.", *say.verdict_details(result), *say.closing(result)]
-        return github.log(_annotations(result), lines)
+        lines = [f"{phrases.verdict(result)}.", *phrases.verdict_details(result), *phrases.summary_lines(result)]
+        return github.log(_github_annotations(result), lines)
     if output == "markdown":
         return markdown.to_markdown(_markdown_blocks(result), markdown.MAX_COMMENT_CHARACTERS)
     return _text_blocks(result, concise=output == "concise")
 
 
 def _text_blocks(result: ReviewResult, *, concise: bool) -> Iterator[Block]:
-    """The verdict comes last, where a terminal leaves it in sight."""
+    """Yield the report for a terminal. The verdict comes last, where it stays in sight."""
     yield from text.render_findings(result.check, concise=concise)
     yield from text.render_guidance(result.check)
     yield from _sections(result)
-    yield from _section(say.verdict(result), say.verdict_details(result), always=True)
-    yield from text.render_summary(say.closing(result), failed=result.failed)
+    yield from _section(phrases.verdict(result), phrases.verdict_details(result), even_if_empty=True)
+    yield from text.render_summary(phrases.summary_lines(result), failed=result.failed)
 
 
 def _markdown_blocks(result: ReviewResult) -> Iterator[Block]:
-    yield Heading(f"no-grad-lint: {say.verdict(result)}")
-    yield from map(Prose, (*say.verdict_details(result), *say.closing(result)))
+    """Yield the report for a comment on a pull request, which has the verdict first."""
+    yield Heading(f"no-grad-lint: {phrases.verdict(result)}")
+    yield from map(Prose, phrases.verdict_details(result))
+    yield from map(Prose, phrases.summary_lines(result))
     yield from findings_table(result.check)
     yield from text.render_guidance(result.check)
     yield from _sections(result)
 
 
 def _sections(result: ReviewResult) -> Iterator[Block]:
-    yield from _section("Whitelist changes", map(say.describe_change, result.whitelist_changes))
-    silenced = (f"{place(each.span)}: {say.describe_silenced(each)}" for each in result.silenced)
+    """Yield the sections that the text and the Markdown reports share."""
+    yield from _section("Whitelist changes", map(phrases.describe_whitelist_change, result.whitelist_changes))
+    silenced = (f"{place(finding.span)}: {phrases.describe_silenced(finding)}" for finding in result.silenced)
     yield from _section("Sets that cannot be judged", silenced)
-    losses = say.losses_by_cause(result.losses)
-    lines = (f"{loss.message} ({'was ' * loss.is_in_base}at {place(loss.span)})" for loss in losses)
-    yield from _section("Coverage lost", lines)
-    yield from _section("Other whitelists", map(say.describe_other, result.other_changes))
+    yield from _section("Coverage lost", map(_loss_line, phrases.merge_losses_by_cause(result.losses)))
+    other_changes = map(phrases.describe_other_whitelist_change, result.other_whitelist_changes)
+    yield from _section("Other whitelists", other_changes)
     uses = (f"{place(use.span)}: {describe_use(use)} ({use.exempted_by})" for use in result.check.exempt)
     yield from _section("New uses under an existing exemption (for information)", uses)
     yield from _section("Notes", result.notes)
 
 
-def _section(heading: str, lines: Iterable[str], *, always: bool = False) -> list[Block]:
-    items = [Prose(line) for line in lines]
-    return [Heading(heading), *items, []] if items or always else []
+def _loss_line(loss: Loss) -> str:
+    if loss.is_in_base:
+        return f"{loss.message} (was at {place(loss.span)})"
+    return f"{loss.message} (at {place(loss.span)})"
 
 
-def _items(result: ReviewResult) -> Iterator[_Item]:
-    def remedy(subject: object) -> str | None:
-        gate = result.approval.unmet_gate(subject)
-        return " ".join([say.describe_gate(gate), *gate.notes]) if gate else None
+def _section(heading: str, lines: Iterable[str], *, even_if_empty: bool = False) -> list[Block]:
+    """Return a heading, its lines and a blank line, or nothing if there are no lines."""
+    paragraphs = [Prose(line) for line in lines]
+    if not paragraphs and not even_if_empty:
+        return []
+    return [Heading(heading), *paragraphs, []]
 
-    for change in result.whitelist_changes:
-        step = say.describe_refusal([change.op_type]) if change.is_refused else remedy(change)
-        yield _Item("Whitelist change", say.describe_change(change), change.span, change.op_type, False, step)
-    for each in result.silenced:
-        yield _Item("Silenced error", say.describe_silenced(each), each.span, each.op_type, False, remedy(each))
+
+def _located_messages(result: ReviewResult) -> Iterator[_LocatedMessage]:
+    approval = result.approval
+    for entry in result.whitelist_changes:
+        description = phrases.describe_whitelist_change(entry)
+        remedy = phrases.describe_refusal([entry.op_type]) if entry.is_refused else _remedy(approval, entry)
+        yield _LocatedMessage("Whitelist change", description, entry.span, entry.op_type, remedy)
+    for finding in result.silenced:
+        description = phrases.describe_silenced(finding)
+        yield _LocatedMessage("Silenced error", description, finding.span, finding.op_type, _remedy(approval, finding))
     for loss in result.losses:
-        yield _Item("Coverage lost", loss.message, loss.span, loss.op_type, loss.is_in_base, remedy(loss))
-    for other in result.other_changes:
-        yield _Item("Other whitelist", say.describe_other(other), other.span, None, False, remedy(other))
+        remedy = _remedy(approval, loss)
+        yield _LocatedMessage("Coverage lost", loss.message, loss.span, loss.op_type, remedy, loss.is_in_base)
+    for edit in result.other_whitelist_changes:
+        description = phrases.describe_other_whitelist_change(edit)
+        yield _LocatedMessage("Other whitelist", description, edit.span, op_type=None, remedy=_remedy(approval, edit))
 
 
-def _annotations(result: ReviewResult) -> Iterator[str]:
-    top, items = result.check.repository, list(_items(result))
-    for each in items:
-        if each.remedy:
-            span = None if each.is_in_base else each.span
-            yield github.annotation("error", "Approval needed", [each.message, each.remedy], span, top)
+def _remedy(approval: Approval, subject: object) -> str | None:
+    """Say how to get the approval that a part of the change lacks, or return None if it lacks none."""
+    decision = approval.pending_decision(subject)
+    if decision is None:
+        return None
+    return " ".join([phrases.describe_decision(decision), *decision.notes])
+
+
+def _approval_findings(result: ReviewResult) -> list[Finding]:
+    """Return a finding for each part of the change that is refused or lacks its approval."""
+    return [
+        Finding(_APPROVAL_RULE, "error", message.span, message.text, message.remedy, message.span.path, message.op_type)
+        for message in _located_messages(result)
+        if message.remedy
+    ]
+
+
+def _github_annotations(result: ReviewResult) -> Iterator[str]:
+    """Yield the annotations for GitHub Actions, with what fails the review first."""
+    top = result.check.repository
+    messages = list(_located_messages(result))
+    for message in messages:
+        if message.remedy:
+            lines = [message.text, message.remedy]
+            yield github.annotation("error", "Approval needed", lines, message.span_in_head, top)
     yield from finding_annotations(result.check)
     for warning in result.approval.warnings:
         yield github.annotation("warning", "Reviews", [warning], None, top)
-    for each in items:
-        if not each.remedy:
-            yield github.annotation("notice", each.title, [each.message], None if each.is_in_base else each.span, top)
+    for message in messages:
+        if not message.remedy:
+            yield github.annotation("notice", message.title, [message.text], message.span_in_head, top)
     for use in result.check.exempt:
         yield github.annotation("notice", "New use of no_grad_set", [describe_use(use)], use.span, top)
     for note in result.notes:

@@ -1,60 +1,62 @@
-"""A review as JSON."""
+"""Renders a review as JSON, with the keys that docs/review.md lists."""
 
 from __future__ import annotations
 
 from no_grad_lint.check.output.json_format import check_document, describe_finding, exempt_use, usage
 from no_grad_lint.report.json_format import Json, location
-from no_grad_lint.review.approval import Approval
-from no_grad_lint.review.coverage import Loss
-from no_grad_lint.review.other_whitelists import OtherChange
-from no_grad_lint.review.output.phrases import describe_change, describe_gate, describe_other
+from no_grad_lint.review.coverage.losses import Loss
+from no_grad_lint.review.other_whitelists import OtherWhitelistChange
+from no_grad_lint.review.output import phrases
 from no_grad_lint.review.run import ReviewResult
 from no_grad_lint.review.whitelist_changes import WhitelistChange
 from no_grad_lint.source.files import relative
 
 
 def review_document(result: ReviewResult) -> Json:
+    """Return the document of `check` for the new findings, with the keys of `review` added."""
     document = check_document(result.check)
-    document["summary"] |= {"fixed": result.fixed, "files_changed": result.files_changed}
+    document["summary"] |= {"fixed": result.fixed_count, "files_changed": result.files_changed}
     return document | {
         "merge_base": result.merge_base,
-        "whitelist_changes": [_change(each) for each in result.whitelist_changes],
-        "other_whitelist_changes": [_other_change(each) for each in result.other_changes],
-        "silenced": [describe_finding(each) for each in result.silenced],
+        "whitelist_changes": [_whitelist_change_json(entry) for entry in result.whitelist_changes],
+        "other_whitelist_changes": [_other_whitelist_change_json(edit) for edit in result.other_whitelist_changes],
+        "silenced": [describe_finding(finding) for finding in result.silenced],
         "new_uses": [exempt_use(use) for use in result.check.exempt],
-        "coverage_lost": [_loss(each) for each in result.losses],
-        "approval": _approval(result.approval) | {"gates": result.gates, "ungated": result.ungated},
+        "coverage_lost": [_loss_json(loss) for loss in result.losses],
+        "approval": _approval_json(result),
         "notes": result.notes,
     }
 
 
-def _change(change: WhitelistChange) -> Json:
-    return {
-        "op_type": change.op_type,
-        "change": change.change,
-        "from": change.old_list,
-        "to": change.new_list,
-        "needs_approval": change.needs_approval,
-        "refused": change.is_refused,
-        **location(change.span),
-        "message": describe_change(change),
-        **(usage(change.evidence) if change.evidence else {}),
-        "before": usage(change.former_evidence) if change.former_evidence else None,
+def _whitelist_change_json(entry: WhitelistChange) -> Json:
+    document: Json = {
+        "op_type": entry.op_type,
+        "change": entry.kind,
+        "from": entry.old_list,
+        "to": entry.new_list,
+        "needs_approval": entry.needs_approval,
+        "refused": entry.is_refused,
+        **location(entry.span),
+        "message": phrases.describe_whitelist_change(entry),
+    }
+    if entry.evidence:
+        document |= usage(entry.evidence)
+    document["before"] = usage(entry.former_evidence) if entry.former_evidence else None
+    return document
+
+
+def _other_whitelist_change_json(edit: OtherWhitelistChange) -> Json:
+    return location(edit.span) | {
+        "list": edit.list_name,
+        "entry": edit.entry,
+        "change": edit.kind,
+        "approvers": edit.owners.names,
+        "message": phrases.describe_other_whitelist_change(edit),
     }
 
 
-def _other_change(change: OtherChange) -> Json:
-    return location(change.span) | {
-        "list": change.list_name,
-        "entry": change.entry,
-        "change": change.change,
-        "approvers": change.owners.names,
-        "message": describe_other(change),
-    }
-
-
-def _loss(loss: Loss) -> Json:
-    inputs = sorted({(each.op_type, each.input, relative(each.backend)) for each in loss.claims})
+def _loss_json(loss: Loss) -> Json:
+    inputs = sorted({(check.op_type, check.input, relative(check.backend)) for check in loss.input_checks})
     return location(loss.span) | {
         "kind": loss.kind,
         "op_type": loss.op_type,
@@ -63,17 +65,26 @@ def _loss(loss: Loss) -> Json:
         "message": loss.message,
         "cause": loss.cause,
         "inputs": [{"op_type": op_type, "input": name, "backend": backend} for op_type, name, backend in inputs],
-        "classes": sorted({each.cls for each in loss.claims}),
+        "classes": sorted({check.cls for check in loss.input_checks}),
     }
 
 
-def _approval(approval: Approval) -> Json:
+def _approval_json(result: ReviewResult) -> Json:
+    approval = result.approval
+    approver_names = [name for approvers in approval.approvers for name in approvers.names]
+    approved_by: list[str] = []
+    notes = []
+    for decision in approval.decisions:
+        approved_by += decision.approved_by
+        notes += [phrases.describe_decision(decision), *decision.notes]
     return {
-        "needed": approval.needed,
-        "granted": approval.granted,
-        "approvers": list(dict.fromkeys(name for each in approval.approvers for name in each.names)),
-        "required": max((each.required for each in approval.approvers), default=1),
-        "approved_by": list(dict.fromkeys(name for gate in approval.gates for name in gate.approved_by)),
-        "notes": [note for gate in approval.gates for note in (describe_gate(gate), *gate.notes)],
+        "needed": approval.is_needed,
+        "granted": approval.is_granted,
+        "approvers": list(dict.fromkeys(approver_names)),
+        "required": max((approvers.required for approvers in approval.approvers), default=1),
+        "approved_by": list(dict.fromkeys(approved_by)),
+        "notes": notes,
         "warnings": approval.warnings,
+        "gates": result.gates,
+        "ungated": result.ungated,
     }

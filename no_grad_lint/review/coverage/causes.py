@@ -1,0 +1,249 @@
+"""Says why a check was lost, in such a way that all the checks lost to one edit get the same answer."""
+
+from __future__ import annotations
+
+import os
+import re
+from collections import defaultdict
+from collections.abc import Iterable
+from dataclasses import dataclass, field
+
+from no_grad_lint.evidence.strength import describe_devices
+from no_grad_lint.evidence.uses import Evidence
+from no_grad_lint.model.facts import Dodge, FileFacts, OpClass, Remark, Span
+from no_grad_lint.model.wording import quoted
+from no_grad_lint.project.other_whitelists import FLOAT64_THRESHOLD_LIST, THRESHOLDS_FILE, read_lists
+from no_grad_lint.review.coverage.input_checks import InputCheck, exceeds, is_covered_by, is_loosened, keeps_dtype
+from no_grad_lint.review.matching import Fingerprint, added_and_removed, fingerprint, normalized_code
+from no_grad_lint.review.sides import Side
+from no_grad_lint.source.files import relative
+
+TEST_REMOVED = "test-removed"
+UNDETERMINED = "undetermined"
+
+_OPT_OUT_TEXTS = {
+    "emptied-test": "the gradient test {} is newly emptied",
+    "skip_check_grad_ci": "{} newly has `skip_check_grad_ci`",
+    "no_need_check_grad": "{} newly has `no_need_check_grad = True`",
+    "only_check_prim": "{} newly has `only_check_prim=True`",
+}
+
+
+@dataclass(frozen=True)
+class Cause:
+    """The edit to which a check was lost. Checks with equal causes are reported together."""
+
+    kind: str
+    text: str
+    key: object  # tells it from other causes of the same wording
+    span: Span = field(compare=False)
+    is_in_base: bool = field(default=False, compare=False)  # the span is that of something which is gone
+    takes_classes: bool = False  # the text ends where the classes are to be named
+
+    @classmethod
+    def of_opt_out(cls, opt_out: Dodge) -> Cause:
+        text = _OPT_OUT_TEXTS[opt_out.kind].format(opt_out.owner)
+        return cls(opt_out.kind, text, opt_out, opt_out.span)
+
+    @classmethod
+    def of_remark(cls, kind: str, remark: Remark) -> Cause:
+        return cls(kind, remark.text, remark.span, remark.span)
+
+    def describe(self, classes: Iterable[str]) -> str:
+        """Return the text, completed with the names of the classes if it takes them."""
+        if self.takes_classes:
+            return f"{self.text} {quoted(classes)}"
+        return self.text
+
+
+class CauseFinder:
+    """Finds the cause of each check that a change loses."""
+
+    def __init__(
+        self,
+        base: Side,
+        before: Evidence,
+        head: Side,
+        after: Evidence,
+        head_checks: list[InputCheck],
+        new_opt_outs: list[Dodge],
+    ) -> None:
+        self._base = base
+        self._head = head
+        self._head_facts = after.facts
+        self._new_opt_outs = new_opt_outs
+        self._newly_dead, _ = added_and_removed(
+            base, _dead_checks(before), head, _dead_checks(after), _fingerprint_remark
+        )
+        self._less_understood_files: set[str] = set()
+        self._head_classes: dict[tuple[str, str], OpClass] = {}
+        for path, facts in after.facts.items():
+            if _count_unfollowed(facts) > _count_unfollowed(before.facts.get(path)):
+                self._less_understood_files.add(path)
+            for cls in facts.classes:
+                self._head_classes[path, cls.name] = cls
+        self._head_checks_by_class: defaultdict[tuple[str, str], list[InputCheck]] = defaultdict(list)
+        for check in head_checks:
+            self._head_checks_by_class[check.file, check.cls].append(check)
+
+    def find(self, old: InputCheck, new: InputCheck | None) -> Cause | None:
+        """Return why a check has become the weaker `new`, or has gone.
+
+        Return None if its class has only shared the same work out among its tests in another way.
+        """
+        if new is None:
+            if cause := self._why_unreached(old):
+                return cause
+            if is_covered_by(old, self._head_checks_by_class[old.file, old.cls]):
+                return None
+            return self._why_absent(old)
+        if new.strength.obstacle:
+            return self._why_disabled(new, new.strength.obstacle)
+        is_rearranged = new.test != old.test or new.strength.devices != old.strength.devices
+        if is_rearranged and is_covered_by(old, self._head_checks_by_class[new.file, new.cls]):
+            return None
+        return self._why_weaker(old, new)
+
+    def _why_disabled(self, new: InputCheck, obstacle: Remark) -> Cause:
+        """Return the cause for a check that no longer counts, which is a new opt-out if one stands at the obstacle."""
+        for opt_out in self._new_opt_outs:
+            if _share_line_or_call(opt_out.span, obstacle.span, new.use.check.call):
+                return Cause.of_opt_out(opt_out)
+        return Cause.of_remark("not-run", obstacle)
+
+    def _why_weaker(self, old: InputCheck, new: InputCheck) -> Cause:
+        """Return the cause for a check that still counts, but has another dtype, device, tolerance or condition."""
+        before, after = old.strength, new.strength
+        span = new.use.check.span
+        if not keeps_dtype(before, after):
+            text = f"{before.dtype} gives way to {after.dtype} in"
+            return Cause("dtype-lost", text, span.path, new.use.cls.span, takes_classes=True)
+        lost_devices = set(before.devices) - set(after.devices)
+        if lost_devices:
+            cmake_limits = new.use.slot.limits
+            if cmake_limits and lost_devices <= set(new.use.check.setting.devices):
+                return Cause.of_remark("device-lost", cmake_limits[-1])
+            verb = "is" if len(lost_devices) == 1 else "are"
+            text = f"{describe_devices(lost_devices, 'and')} {verb} now left out in"
+            return Cause("device-lost", text, span.path, span, takes_classes=True)
+        if is_loosened(old, new):
+            return self._why_looser(old, new)
+        old_conditions = {condition.text for condition in before.conditions}
+        for condition in after.conditions:
+            if condition.text not in old_conditions:
+                return Cause.of_remark("conditional", condition)
+        return Cause.of_remark("conditional", after.conditions[-1])
+
+    def _why_looser(self, old: InputCheck, new: InputCheck) -> Cause:
+        """Return the cause for a check whose tolerance has grown."""
+        before, after = old.use.check.setting, new.use.check.setting
+        was_listed = new.op_type in (old.use.policy.loose_in_float64 or ())
+        is_listed = new.op_type in (new.use.policy.loose_in_float64 or ())
+        if after.dtype == "float64" and is_listed and not was_listed:
+            path = os.path.join(os.path.dirname(new.use.policy.whitelist.path), THRESHOLDS_FILE)
+            line = read_lists(path, self._head.files).lists[FLOAT64_THRESHOLD_LIST][new.op_type]
+            text = f"`{new.op_type}` is added to {FLOAT64_THRESHOLD_LIST}"
+            return Cause.of_remark("looser-tolerance", Remark(Span(path, line, 1, line, 1), text))
+        span = new.use.check.span
+        arguments = [
+            ("max_relative_error", before.max_relative_error, after.max_relative_error),
+            ("atol", before.atol, after.atol),
+        ]
+        for name, old_value, new_value in arguments:
+            if exceeds(new_value, old_value):
+                return Cause("looser-tolerance", f"`{name}` goes from {old_value:g} to {new_value:g}", span.path, span)
+        return Cause("looser-tolerance", "the harness allows more in", span.path, span, takes_classes=True)
+
+    def _why_unreached(self, old: InputCheck) -> Cause | None:
+        """Return the cause if the check is still written, but its test no longer gets to it."""
+        for opt_out in self._new_opt_outs:
+            if opt_out.kind == "emptied-test" and self._empties_test_of(opt_out, old):
+                return Cause.of_opt_out(opt_out)
+        span = old.use.check.span
+        code = normalized_code(self._base, span)
+        for remark in self._newly_dead:
+            if remark.span.path == span.path and normalized_code(self._head, remark.span).startswith(code):
+                return Cause("not-run", remark.text, span.path, remark.span)
+        return None
+
+    def _empties_test_of(self, opt_out: Dodge, old: InputCheck) -> bool:
+        """Tell whether an emptied test is the one that made this check."""
+        cls = self._head_classes.get((old.file, old.cls))
+        if cls is None or any(check.test == old.test for check in cls.checks):
+            return False
+        is_related = old.op_type in opt_out.op_types or opt_out.span.path == old.use.check.span.path
+        return is_related and opt_out.owner.endswith(f".{old.test}")
+
+    def _why_absent(self, old: InputCheck) -> Cause:
+        """Return the cause for a check of which the head has no trace."""
+        facts = self._head_facts.get(old.file)
+        if facts and facts.unreadable:
+            problem = facts.unreadable[0]
+            return Cause("not-run", f"{relative(problem.span.path)} cannot be read: {problem.text}", None, problem.span)
+        span = old.use.check.span
+        cls = self._head_classes.get((old.file, old.cls))
+        if old.file in self._less_understood_files or (cls and _has_undetermined_check(cls, old.op_type)):
+            return Cause(UNDETERMINED, "", old.file, span)
+        if cls is None:
+            return self._why_class_absent(old)
+        for opt_out in self._new_opt_outs:
+            is_on_class = opt_out.span.path == old.file and old.cls in opt_out.owner.split(".")
+            if is_on_class and opt_out.kind != "emptied-test":
+                return Cause.of_opt_out(opt_out)
+        if cls.op_types and old.op_type not in cls.op_types:
+            text = f"the op becomes {quoted(cls.op_types)} in"
+            return Cause("check-removed", text, span.path, cls.span, takes_classes=True)
+        test = old.test or "setUp"
+        for check in cls.checks:
+            if check.test == old.test:
+                text = f"`{test}` now leaves an input out in"
+                return Cause("check-removed", text, span.path, check.span, takes_classes=True)
+        text = f"`{test}` makes no gradient check any more in"
+        return Cause("check-removed", text, span.path, cls.span, takes_classes=True)
+
+    def _why_class_absent(self, old: InputCheck) -> Cause:
+        """Return the cause for a check whose class the head does not run."""
+        path = old.file
+        if not self._head.files.is_file(path):
+            return Cause(TEST_REMOVED, f"{relative(path)} is deleted", None, old.use.check.span, is_in_base=True)
+        header = re.compile(rb"\s*class\s+%s\b" % re.escape(old.cls.encode(errors="replace")))
+        header_lines = [number for number, line in enumerate(self._head.lines(path), 1) if header.match(line)]
+        if not header_lines:
+            span = old.use.cls.span
+            return Cause(TEST_REMOVED, "the change removes", path, span, is_in_base=True, takes_classes=True)
+        text = "a later class of the same name replaces" if len(header_lines) > 1 else "unittest no longer runs"
+        last_line = header_lines[-1]
+        return Cause("not-run", text, path, Span(path, last_line, 1, last_line, 1), takes_classes=True)
+
+
+def _has_undetermined_check(cls: OpClass, op_type: str) -> bool:
+    """Tell whether a class makes a check that may be of any input of this op."""
+    for check in cls.checks:
+        if check.malformed or check.op_unset:
+            continue
+        if check.op_type is None or (check.op_type == op_type and check.checked is None):
+            return True
+    return False
+
+
+def _share_line_or_call(first: Span, second: Span, call: Span) -> bool:
+    """Tell whether two spans start on the same line, or both lie within the call."""
+    if first.path != second.path:
+        return False
+    return first.line == second.line or (call.contains(first) and call.contains(second))
+
+
+def _count_unfollowed(facts: FileFacts | None) -> int:
+    """Count the places in a file at which a check may run in a way that the analyzer did not follow."""
+    if facts is None:
+        return 0
+    return len(facts.limits) + len(facts.lost_checks)
+
+
+def _dead_checks(evidence: Evidence) -> list[Remark]:
+    """Return a remark for each call to a check that no test reaches."""
+    return [dead_check.cause for facts in evidence.facts.values() for dead_check in facts.dead_checks]
+
+
+def _fingerprint_remark(side: Side, remark: Remark) -> Fingerprint:
+    return fingerprint(side, identity=None, span=remark.span, context=remark.text)

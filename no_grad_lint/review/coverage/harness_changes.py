@@ -1,0 +1,228 @@
+"""Finds changes to the code of the harness's gradient checks, which the analyzer takes on trust."""
+
+from __future__ import annotations
+
+import ast
+import posixpath
+import warnings
+from collections import defaultdict
+from collections.abc import Iterator
+from typing import NamedTuple
+
+from no_grad_lint.model.facts import Span
+from no_grad_lint.paddle import harness
+from no_grad_lint.review.change import Change
+from no_grad_lint.source.files import digest
+from no_grad_lint.source.text import MAX_PARSED_BYTES
+
+# What tests and unittest call. Whatever these use, by name, is followed.
+_ENTRY_POINTS = frozenset(
+    {*harness.CLASSES, *harness.CHECKS, *harness.HIGHER_ORDER_CHECKS}
+    | {"setUp", "setUpClass", "tearDown", "tearDownClass", "run", "skip_check_grad_ci"}
+    | {"create_test_class", "get_xpu_op_support_types"}
+)
+
+
+class HarnessChange(NamedTuple):
+    """An edit to the checking code in one file of the harness."""
+
+    span: Span
+    names: list[str]  # of the definitions that differ; empty if the file cannot be parsed
+    digest: str  # of what they have become
+
+
+class _Definition(NamedTuple):
+    """A statement that defines a name in a module or a class."""
+
+    line: int
+    code: str  # a dump of its syntax tree, without what cannot affect a check
+    names_used: set[str]
+
+
+_DefinitionsByName = dict[str, list[_Definition]]
+
+
+def harness_changes(change: Change) -> Iterator[HarnessChange]:
+    """Yield a change for each file of the harness in which code that a gradient check may reach differs."""
+    head = change.head
+    seen = set()
+    for name in sorted(change.changed & change.scope & head.python_files):
+        path = head.files.real_path(head.path(name))
+        new_source = head.read(name) or b""
+        old_source = _source_on_base(change, name)
+        if old_source is None or path in seen or not harness.is_harness(name, old_source + b"\n" + new_source):
+            continue
+        seen.add(path)
+        if harness_change := _compare_sources(path, old_source, new_source):
+            yield harness_change
+
+
+def _source_on_base(change: Change, name: str) -> bytes | None:
+    """Return the base's version of a file that is named like part of the harness, or else None.
+
+    A new copy of the harness takes over from the nearest file of the same name, so it is compared with that.
+    """
+    if "op_test" not in name and harness.stem(name) not in harness.KNOWN_BY_NAME:
+        return None
+    basename = posixpath.basename(name)
+    namesakes = [other for other in change.base.python_files if posixpath.basename(other) == basename]
+    if not namesakes:
+        return None
+
+    def distance(other: str) -> tuple[int, int, str]:
+        shared = posixpath.commonpath([other, name])
+        return -len(shared), len(other), other
+
+    return change.base.read(min(namesakes, key=distance))
+
+
+def _compare_sources(path: str, old_source: bytes, new_source: bytes) -> HarnessChange | None:
+    old = _reachable_definitions(old_source)
+    new = _reachable_definitions(new_source)
+    if old is None or new is None:
+        return HarnessChange(Span(path), [], digest(new_source))
+    edited = sorted(name for name in old | new if _code_of(old, name) != _code_of(new, name))
+    if not edited:
+        return None
+    line = min((new[name][0].line for name in edited if name in new), default=1)
+    new_code = [_code_of(new, name) for name in edited]
+    return HarnessChange(Span(path, line, 1, line, 1), edited, digest(repr(new_code).encode()))
+
+
+def _code_of(definitions: _DefinitionsByName, name: str) -> list[str]:
+    return [definition.code for definition in definitions.get(name, ())]
+
+
+def _reachable_definitions(source: bytes) -> _DefinitionsByName | None:
+    """Return the definitions that a gradient check may reach, or None if the source cannot be parsed."""
+    definitions = _parse_definitions(source)
+    if definitions is None:
+        return None
+    reached: _DefinitionsByName = {}
+    pending = list(_ENTRY_POINTS)
+    while pending:
+        name = pending.pop()
+        if name in definitions and name not in reached:
+            reached[name] = definitions[name]
+            for definition in definitions[name]:
+                pending += definition.names_used
+    return reached
+
+
+def _parse_definitions(source: bytes) -> _DefinitionsByName | None:
+    """Return all the definitions in a module and its classes, or None if the source cannot be parsed."""
+    if len(source) > MAX_PARSED_BYTES:
+        return None
+    definitions: defaultdict[str, list[_Definition]] = defaultdict(list)
+    try:
+        with warnings.catch_warnings():
+            warnings.simplefilter("ignore")
+            module = _ProseStripper().visit(ast.parse(source))
+        for name, statement in _defining_statements(module.body):
+            names_used = _names_in(statement)
+            if isinstance(statement, ast.FunctionDef):
+                _number_locals(statement)
+            definitions[name].append(_Definition(statement.lineno, ast.dump(statement), names_used))
+    except (SyntaxError, ValueError, RecursionError, MemoryError):
+        return None
+    return definitions
+
+
+def _defining_statements(statements: list[ast.stmt]) -> Iterator[tuple[str, ast.stmt]]:
+    """Yield each statement with each name that it defines. A class is split, in place, into its header and members."""
+    for statement in statements:
+        match statement:
+            case ast.ClassDef(name=name, body=body):
+                statement.body = []
+                yield name, statement
+                yield from _defining_statements(body)
+            case ast.FunctionDef(name=name):
+                yield name, statement
+            case ast.Import(aliases) | ast.ImportFrom(_, aliases):
+                # Modules move, so all that counts of an import is the name which an alias stands for.
+                for alias in aliases:
+                    if alias.asname:
+                        original_name = ast.Constant(alias.name.rpartition(".")[2])
+                        yield alias.asname, ast.copy_location(ast.Expr(original_name), statement)
+            case _:
+                for name in sorted(_names_written(statement)):
+                    yield name, statement
+
+
+def _names_written(statement: ast.stmt) -> set[str]:
+    """Return the names that a statement may assign to, delete or define.
+
+    A string that spells an entry point counts, since it may be passed to `setattr`.
+    """
+    names = set()
+    for node in ast.walk(statement):
+        if isinstance(getattr(node, "ctx", None), (ast.Store, ast.Del)):
+            names |= _names_in(node)
+        elif isinstance(node, ast.Constant) and isinstance(node.value, str) and node.value in _ENTRY_POINTS:
+            names.add(node.value)
+        elif isinstance(node, ast.FunctionDef):
+            names.add(node.name)
+    return names
+
+
+def _names_in(tree: ast.AST) -> set[str]:
+    """Return the names of all the variables and attributes in a syntax tree."""
+    names = set()
+    for node in ast.walk(tree):
+        if isinstance(node, ast.Name):
+            names.add(node.id)
+        elif isinstance(node, ast.Attribute):
+            names.add(node.attr)
+    return names
+
+
+def _number_locals(function: ast.FunctionDef) -> None:
+    """Replace the names of a function's local variables with numbers, so that renaming one changes nothing."""
+    variables = [node for node in ast.walk(function) if isinstance(node, ast.Name)]
+    parameters = {node.arg for node in ast.walk(function) if isinstance(node, ast.arg)}
+    assigned = dict.fromkeys(variable.id for variable in variables if isinstance(variable.ctx, ast.Store))
+    numbers = {name: str(number) for number, name in enumerate(assigned) if name not in parameters}
+    for variable in variables:
+        variable.id = numbers.get(variable.id, variable.id)
+
+
+def _fixed_text(node: ast.AST) -> str:
+    """Return the fixed text of a string, however it is formatted, or nothing if the node is not a string."""
+    match node:
+        case ast.Constant(str(text)):
+            return text
+        case ast.JoinedStr(parts):
+            return "".join(map(_fixed_text, parts))
+        case ast.BinOp(ast.Constant(str(text)), ast.Mod()):
+            return text
+        case ast.Call(ast.Attribute(ast.Constant(str(text)), "format")):
+            return text
+    return ""
+
+
+class _ProseStripper(ast.NodeTransformer):
+    """Removes docstrings, annotations and failure messages, none of which decides whether a check passes.
+
+    Any string with a space in it is taken for a message.
+    """
+
+    def generic_visit(self, node: ast.AST) -> ast.AST:
+        match node:
+            case ast.expr() if " " in _fixed_text(node):
+                return ast.copy_location(ast.Constant(""), node)
+            case ast.arg():
+                node.annotation = None
+            case ast.FunctionDef():
+                node.returns = None
+            case ast.Assert():
+                node.msg = None
+            case ast.Raise(ast.Call() as error):
+                error.args = []
+            case ast.keyword("err_msg" | "msg"):
+                node.value = ast.Constant("")
+        return super().generic_visit(node)
+
+    def visit_Expr(self, node: ast.Expr) -> ast.AST | None:
+        if isinstance(node.value, ast.Constant):
+            return None
+        return self.generic_visit(node)

@@ -1,0 +1,119 @@
+"""Defines a loss of coverage, and builds the losses that need no matching of checks."""
+
+from __future__ import annotations
+
+from collections.abc import Hashable, Iterator
+from dataclasses import dataclass
+
+from no_grad_lint.evidence.uses import Evidence
+from no_grad_lint.model.facts import Dodge, IgnoreComment, Remark, Span
+from no_grad_lint.model.wording import quoted
+from no_grad_lint.review.change import Change
+from no_grad_lint.review.coverage.causes import Cause
+from no_grad_lint.review.coverage.harness_changes import harness_changes
+from no_grad_lint.review.coverage.impact import Harm
+from no_grad_lint.review.coverage.input_checks import InputCheck
+from no_grad_lint.review.matching import Fingerprint, added_and_removed, fingerprint
+from no_grad_lint.review.sides import Side
+from no_grad_lint.source.files import relative
+
+
+@dataclass(frozen=True, kw_only=True)
+class Loss:
+    """One way in which gradients are checked less after a change."""
+
+    kind: str  # docs/review.md lists them
+    op_type: str | None = None  # None unless there is just one
+    subject: str  # the inputs, the test, the rules or the functions
+    span: Span
+    impact: str | None = None  # what becomes of the inputs
+    cause: str | None = None
+    parts: frozenset[Hashable]  # the single things lost, by which an approval of an earlier commit is judged
+    harm: Harm = Harm.NONE
+    is_in_base: bool = False  # the span is that of something which is gone
+    input_checks: tuple[InputCheck, ...] = ()  # as they were on the base
+
+    @property
+    def message(self) -> str:
+        return ": ".join(filter(None, [self.impact, self.cause]))
+
+
+def opt_out_loss(opt_out: Dodge) -> Loss:
+    """Return the loss for a new opt-out to which no check of the base is lost, such as one in a new test."""
+    return Loss(
+        kind=opt_out.kind,
+        op_type=opt_out.op_types[0] if len(opt_out.op_types) == 1 else None,
+        subject=opt_out.owner,
+        span=opt_out.span,
+        cause=Cause.of_opt_out(opt_out).text,
+        parts=frozenset([(opt_out.kind, opt_out.span.path, opt_out.owner)]),
+    )
+
+
+def ignore_comment_losses(change: Change, before: Evidence, after: Evidence) -> Iterator[Loss]:
+    """Yield a loss for each new ignore comment."""
+    old_comments = _ignore_comments(before)
+    new_comments = _ignore_comments(after)
+    added, _ = added_and_removed(change.base, old_comments, change.head, new_comments, _fingerprint_comment)
+    for comment in added:
+        rules = quoted(comment.rules)
+        yield Loss(
+            kind="ignore-comment",
+            subject=rules,
+            span=comment.span,
+            cause=f"a new comment ignores {rules or 'nothing'}",
+            parts=frozenset([_fingerprint_comment(change.head, comment)]),
+        )
+
+
+def _ignore_comments(evidence: Evidence) -> list[IgnoreComment]:
+    """Return the ignore comments of the files themselves, without those of the modules that they import."""
+    comments = []
+    for path, facts in evidence.facts.items():
+        comments += [comment for comment in facts.ignores if comment.span.path == path]
+    return comments
+
+
+def _fingerprint_comment(side: Side, comment: IgnoreComment) -> Fingerprint:
+    return fingerprint(side, comment.rules, comment.span)
+
+
+def unreadable_file_losses(change: Change, before: Evidence, after: Evidence) -> Iterator[Loss]:
+    """Yield a loss for each changed file that can be read on neither side.
+
+    If a file could be read before, the checks that it had are lost instead.
+    """
+    old_problems = _read_problems(before)
+    new_problems = _read_problems(after)
+    changed_paths = set(map(change.head.path, change.changed))
+    for path in sorted(old_problems.keys() & new_problems.keys() & changed_paths):
+        problem = new_problems[path]
+        yield Loss(
+            kind="unreadable",
+            subject=relative(path),
+            span=problem.span,
+            impact=f"{relative(path)} is changed but cannot be read, so its checks may be weaker",
+            cause=problem.text,
+            parts=frozenset([(path, *change.head.lines(path))]),
+            harm=Harm.DTYPE,
+        )
+
+
+def _read_problems(evidence: Evidence) -> dict[str, Remark]:
+    """Return why each unreadable file cannot be read, by its path."""
+    return {problem.span.path: problem for facts in evidence.facts.values() for problem in facts.unreadable}
+
+
+def harness_losses(change: Change) -> Iterator[Loss]:
+    """Yield a loss for each file of the harness whose checking code is edited."""
+    for edit in harness_changes(change):
+        cause = f"the change edits {quoted(edit.names)}" if edit.names else "it cannot be parsed on both sides"
+        yield Loss(
+            kind="harness-changed",
+            subject=", ".join(edit.names),
+            span=edit.span,
+            impact=f"any check made through {relative(edit.span.path)} may be weaker",
+            cause=cause,
+            parts=frozenset([edit.digest]),
+            harm=Harm.UNCHECKED,
+        )

@@ -1,0 +1,54 @@
+"""Chooses the files whose checks a change may weaken."""
+
+from __future__ import annotations
+
+import posixpath
+
+from no_grad_lint.project.other_whitelists import THRESHOLDS_FILE
+from no_grad_lint.project.schedule import CMAKE_FILE
+from no_grad_lint.review.change import Change
+
+
+def files_to_compare(change: Change) -> set[str]:
+    """Return the affected files, and those that the change reaches through CMake or the threshold whitelist."""
+    rescheduled = _rescheduled_files(change)
+    run_by_import = _files_run_by_import(change, rescheduled | change.changed)
+    affected = change.affected
+    indirectly_affected = rescheduled | run_by_import | _tests_of_loosened_ops(change)
+    return affected | (indirectly_affected & change.scope)
+
+
+def _rescheduled_files(change: Change) -> set[str]:
+    """Return the files that a changed `CMakeLists.txt` runs in other builds than before."""
+    folders = tuple(name.removesuffix(CMAKE_FILE) for name in change.changed if posixpath.basename(name) == CMAKE_FILE)
+    old_schedule = change.base.policy("").schedule
+    new_schedule = change.head.policy("").schedule
+    rescheduled = set()
+    for name in change.head.python_files:
+        if name.startswith(folders):
+            path = change.head.path(name)
+            if old_schedule.slot(path).reach != new_schedule.slot(path).reach:
+                rescheduled.add(name)
+    return rescheduled
+
+
+def _files_run_by_import(change: Change, importers: set[str]) -> set[str]:
+    """Return the files whose classes run, in some builds, only because one of these files imports them."""
+    imported: set[str] = set()
+    for side in (change.base, change.head):
+        schedule = side.policy("").schedule
+        for name in side.python_files.intersection(importers):
+            imported.update(map(side.name, schedule.carried_by(side.path(name))))
+    return imported
+
+
+def _tests_of_loosened_ops(change: Change) -> set[str]:
+    """Return the tests of the ops that are new on the threshold whitelist."""
+    op_types: set[str] = set()
+    for name in change.changed:
+        if posixpath.basename(name) == THRESHOLDS_FILE:
+            folder = posixpath.dirname(name)
+            old_ops = change.base.policy(folder).loose_in_float64 or frozenset()
+            new_ops = change.head.policy(folder).loose_in_float64 or frozenset()
+            op_types |= new_ops - old_ops
+    return change.head.tests_mentioning(op_types)
