@@ -267,7 +267,7 @@ class Policies:
 
     def _add_files_left_out(self, repository: str) -> None:
         """Tell the file system, once for each repository, which files a sparse checkout leaves out."""
-        is_checkout = type(self._files) is FileSystem  # a `GitTree` lacks nothing
+        is_checkout = self._files.is_checkout  # a `GitTree` lacks nothing
         if is_checkout and repository not in self._seen_checkouts:
             self._seen_checkouts.add(repository)
             self._files.add_left_out(repository, sorted(absent_files(repository, self._files)))

@@ -177,7 +177,7 @@ def test_a_skeleton_with_its_words_is_the_statement(code):
 
 
 def test_a_number_may_touch_a_keyword(project):
-    project.write({"test_a.py": op_test('self.check_grad(["X"], "Out", {"Y"}if(1if 0else 5) == 5else None)')})
+    project.write({"test_a.py": op_test('self.check_grad(["X"], "Out", {"Y"}if 5 == (1if 0else 5)else None)')})
     assert project.codes(".") == ["NG001"]
 
 

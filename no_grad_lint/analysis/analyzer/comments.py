@@ -6,7 +6,8 @@ import re
 from collections.abc import Iterator
 
 from no_grad_lint.model.facts import IgnoreComment, Span
-from no_grad_lint.source.text import COMMENT_OR_STRING, decode, split_lines
+from no_grad_lint.source.lexing import COMMENT_OR_STRING
+from no_grad_lint.source.text import decode, split_lines
 
 _DIRECTIVE = re.compile(r"#\s*no-grad-lint\s*:\s*(?:ignore\s*\[([^\]]*)\]|[^#]*)")
 

@@ -9,7 +9,7 @@ from typing import Any
 from no_grad_lint.analysis.frameworks.classes import add_subclass
 from no_grad_lint.analysis.interpreter.containers import items_of, update
 from no_grad_lint.analysis.interpreter.escape import escape
-from no_grad_lint.analysis.interpreter.machine import Machine
+from no_grad_lint.analysis.interpreter.machine import Machine, Method
 from no_grad_lint.analysis.interpreter.operators import is_plain
 from no_grad_lint.analysis.interpreter.values import (
     ABSENT,

@@ -11,7 +11,7 @@ from functools import partial
 from no_grad_lint.analysis.interpreter.attributes import get_attribute, inherited, set_attribute
 from no_grad_lint.analysis.interpreter.containers import is_key, items_of, special_method
 from no_grad_lint.analysis.interpreter.escape import escape, forget, is_code, is_special
-from no_grad_lint.analysis.interpreter.machine import Machine, Method
+from no_grad_lint.analysis.interpreter.machine import Machine
 from no_grad_lint.analysis.interpreter.methods import make_dict
 from no_grad_lint.analysis.interpreter.operators import get_item
 from no_grad_lint.analysis.interpreter.values import (
