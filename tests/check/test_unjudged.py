@@ -256,3 +256,52 @@ def test_a_base_that_the_builtin_imports_by_name(project):
     assert verdicts(project, {"test_base.py": op_test(EXCLUDES_Y, op="mul"), "test_a.py": child}) == [
         ("NG001", "error")
     ]
+
+
+def test_a_helper_under_the_name_of_a_check_is_no_crash(project):
+    text = (
+        "import unittest\n"
+        "def compare(self, inputs, output, no_grad_set=None): pass\n"
+        "class TestOp(unittest.TestCase):\n"
+        "    op_type = 'lerp'\n"
+        "    check_grad = compare\n"
+        f"    def test_it(self): {EXCLUDES_Y}\n"
+    )
+    assert verdicts(project, {"test_a.py": text}) == [("NG008", "error")]
+
+
+@pytest.mark.parametrize("hook", ["setUpClass", "setup_class"])
+def test_a_class_hook_that_a_limit_cuts_off_may_have_changed_the_set(project, hook):
+    text = op_test('self.check_grad(["X"], "Out", OPTIONS.get("frozen"))') + (
+        f"    @classmethod\n    def {hook}(cls):\n"
+        "        for _ in range(900):\n" + "            cls.size = 1\n" * 100 + '        OPTIONS["frozen"] = {"Y"}\n'
+        "OPTIONS = {}\n"
+    )
+    assert verdicts(project, {"test_a.py": text}) in ([("NG008", "error")], [("NG001", "error")])
+
+
+@pytest.mark.parametrize(
+    ("call", "codes"), [("__import__('a.b')", ["NG001"]), ("__import__('a.b', fromlist=['c'])", [])]
+)
+def test_the_builtin_import_gives_the_top_package(project, call, codes):
+    text = op_test(f'self.check_grad(["X"], "Out", {call}.FROZEN)')
+    project.write({"a/__init__.py": "FROZEN = {'Y'}", "a/b.py": "FROZEN = None", "test_a.py": text})
+    assert project.codes(".") == codes
+
+
+def test_an_empty_attribute_name_is_no_crash(project):
+    assert project.write({"test_a.py": op_test('getattr([], "", None)', EXCLUDES_Y)}).codes(".") == ["NG001"]
+
+
+def test_a_harness_hook_that_uses_its_class_runs_for_each_class(project):
+    harness = (
+        "import unittest\n"
+        "class Notes: pass\n"
+        "class OpTest(unittest.TestCase):\n"
+        "    @classmethod\n"
+        "    def setUpClass(cls):\n"
+        "        Notes._frozen = getattr(cls, 'frozen', None)\n"
+        "    def check_grad(self, inputs, output, no_grad_set=None): pass\n"
+    )
+    text = op_test('self.check_grad(["X"], "Out", Notes._frozen)') + "    frozen = {'Y'}\nfrom op_test import Notes\n"
+    assert project.write({"op_test.py": harness, "test_a.py": text}).codes("test_a.py") == ["NG001"]

@@ -58,7 +58,7 @@ class Observer:
     def check(self, vm: Machine, method: str, call: Invocation) -> None:
         self.check_log.observe(method, call)
 
-    def own_check(self, function: Function, vm: Machine, call: Invocation) -> Value:
+    def own_check(self, owner: Class, name: str, function: Function, vm: Machine, call: Invocation) -> Value:
         """Call a method that is only named like a check.
 
         If it is given a set and does not lead to the harness, it may be a harness itself, so note a doubt.
@@ -70,9 +70,7 @@ class Observer:
             return result
         if self.library.harness.is_op_test(test.cls) or not _is_given_a_set(vm, function, call):
             return result
-        name = function.code.name
-        defining_class = next(base for base in test.cls.mro if name in base.data)
-        reason = UNRECOGNIZED_HARNESS.format(name, defining_class.name)
+        reason = UNRECOGNIZED_HARNESS.format(name, owner.name)
         for op in alternatives(vm.narrow(optional_attribute(vm, test, "op_type"))):
             op_type = str(op) if isinstance(op, str) else None
             self.doubt_log.add(call.site, reason, op_type=op_type, is_op_test=op is not ABSENT)

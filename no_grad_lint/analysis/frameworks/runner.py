@@ -105,11 +105,12 @@ class Runner:
         """Run a suite's tests, between its class's set-up and tear-down hooks."""
         self.test_name = ""
         if type(holder) is Class:
-            self._run_limited(partial(self._call_hooks, holder, *_CLASS_SET_UP_HOOKS), holder, "setUpClass")
+            self._run_limited(partial(self._call_hooks, holder, *_CLASS_SET_UP_HOOKS), holder, *_CLASS_SET_UP_HOOKS)
         self._run_rounds(holder)
         if type(holder) is Class and self._has_hook(holder, *_CLASS_TEAR_DOWN_HOOKS, CLEANUPS):
             self.test_name = ""
-            self._run_limited(partial(self._tear_down, holder, *_CLASS_TEAR_DOWN_HOOKS), holder, "tearDownClass")
+            tear_down = partial(self._tear_down, holder, *_CLASS_TEAR_DOWN_HOOKS)
+            self._run_limited(tear_down, holder, *_CLASS_TEAR_DOWN_HOOKS, CLEANUPS)
 
     def _run_rounds(self, holder: Class | Module) -> None:
         """Rerun a suite's tests with their leaks unknown, until nothing new leaks or `on_repeat` says to stop."""

@@ -45,7 +45,7 @@ def method_of(vm: Machine, receiver: Value, name: str) -> Value:
         return Native(_from_keys)
     for receiver_type, python_type in _RECEIVER_TYPES:
         if isinstance(receiver, receiver_type):
-            if name[0] == "_" or not hasattr(python_type, name):
+            if name.startswith("_") or not hasattr(python_type, name):
                 return ABSENT
             return Bound(_method_model(python_type, name), receiver)
     return ABSENT

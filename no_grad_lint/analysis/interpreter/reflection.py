@@ -14,6 +14,7 @@ from no_grad_lint.analysis.interpreter.modules import import_module
 from no_grad_lint.analysis.interpreter.names import load
 from no_grad_lint.analysis.interpreter.operators import get_item
 from no_grad_lint.analysis.interpreter.values import (
+    ABSENT,
     OPEN,
     Class,
     Dict,
@@ -110,13 +111,24 @@ def _reachable_from(scope: Scope | None, names: list[str] | None) -> list[Value]
 
 
 def _import(vm: Machine, call: Invocation) -> Value:
-    """Model `__import__` and `importlib.import_module`."""
+    """Model `importlib.import_module`."""
     name = vm.pick(call.get(0, "name"))
     if isinstance(name, str) and call.scope and all(map(str.isidentifier, name.split("."))):
         return import_module(vm, name, call.scope.module.path)
     module = Loaded("a module whose name is computed", *vm.modules.values())
     vm.library.call(vm, Loaded(module.reason), call.with_args([], {}))  # so that the library learns of the loading
     return module
+
+
+def _builtin_import(vm: Machine, call: Invocation) -> Value:
+    """Model `__import__`, which gives the package `a` for `a.b`, unless it is asked for names from the module."""
+    module = _import(vm, call)
+    name = vm.pick(call.get(0, "name"))
+    if not (isinstance(name, str) and "." in name):
+        return module
+    if call.get(3, "fromlist") is not ABSENT:
+        return module
+    return _import(vm, call.with_args([name.partition(".")[0]], {}))
 
 
 def _frames(vm: Machine, call: Invocation) -> tuple[Value, ...]:
@@ -217,7 +229,7 @@ def _type_test_model(value_type: type) -> Method:
 
 
 REFLECTIVE_BUILTINS: dict[str, Method] = {
-    "__import__": _import,
+    "__import__": _builtin_import,
     "delattr": _delattr,
     "dir": _dir,
     "eval": _exec_or_eval,

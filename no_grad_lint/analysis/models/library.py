@@ -45,8 +45,8 @@ class Listener(Protocol):
     def check(self, vm: Machine, method: str, call: Invocation) -> None:
         """Note a call that reaches one of the harness's check methods."""
 
-    def own_check(self, function: Function, vm: Machine, call: Invocation) -> Value:
-        """Make a call to a method that is only named like a check, and return its result."""
+    def own_check(self, owner: Class, name: str, function: Function, vm: Machine, call: Invocation) -> Value:
+        """Call a function that a class has under the name of a check, though it is none, and return its result."""
 
     def external_call(self, vm: Machine, callee: External, call: Invocation) -> None:
         """Note a call into a module that is not evaluated, other than numpy and Paddle."""
@@ -225,7 +225,8 @@ class PaddleLibrary:
         for name in harness.CHECKS.keys() & cls.data.keys():
             method = cls.data[name]
             if type(method) is Function:
-                cls.data[name] = Native(partial(self._observer.own_check, method), is_method=True, holds=(method,))
+                run = partial(self._observer.own_check, cls, name, method)
+                cls.data[name] = Native(run, is_method=True, holds=(method,))
 
     def passed_over(self, vm: Machine, code: Function | Native, why: Unknown) -> None:
         self._observer.passed_over(vm, code, why)

@@ -128,7 +128,7 @@ def _sets_up_every_class_alike(set_up_class: form.Define) -> bool:
             match node:
                 case form.Name() if node.name in names_for_class:
                     uses += 1
-                case form.Assign([form.Attribute(form.Name(), attribute)], value):
+                case form.Assign([form.Attribute(form.Name(owner), attribute)], value) if owner in names_for_class:
                     is_empty_display = type(value) is form.Display and not value.items
                     if attribute.startswith("_") or type(value) is form.Const or is_empty_display:
                         harmless_stores += 1
