@@ -10,7 +10,7 @@ from typing import Any, NamedTuple
 
 from no_grad_lint.model.errors import LintError
 from no_grad_lint.model.wording import did_you_mean, listing
-from no_grad_lint.project.decoding import decode_utf8
+from no_grad_lint.project.decoding import decode_utf8, mentions
 from no_grad_lint.source.files import FileSystem, relative
 from no_grad_lint.source.text import Unreadable
 
@@ -84,11 +84,10 @@ def read_config(path: str, files: FileSystem, *, required: bool) -> Config | Non
         data = files.read(path)
     except Unreadable as error:
         raise LintError(f"cannot read the config {relative(path)}: {error}") from None
-    text = decode_utf8(path, data)
-    # A file that does not mention this tool is not parsed, so its syntax errors stop nothing.
-    if not required and TABLE not in text.replace("_", "-"):
+    # A file that does not mention this tool is not decoded or parsed, so its faults stop nothing.
+    if not required and not mentions(data.replace(b"_", b"-"), TABLE):
         return None
-    tools = parse_toml(path, text).get("tool")
+    tools = parse_toml(path, decode_utf8(path, data)).get("tool")
     if not isinstance(tools, dict):
         tools = {}
     if "no_grad_lint" in tools:

@@ -18,5 +18,10 @@ def decode_utf8(path: str, data: bytes) -> str:
         raise _not_utf8(path, f"line {line} has the byte {error.object[error.start]:#x}") from None
 
 
+def mentions(data: bytes, word: str) -> bool:
+    """Tell whether a file holds an ASCII word, even in an encoding that `decode_utf8` will refuse."""
+    return word.encode() in data.replace(b"\0", b"")
+
+
 def _not_utf8(path: str, cause: str) -> LintError:
     return LintError(f"{relative(path)} is not UTF-8 ({cause}); save it as UTF-8")

@@ -13,7 +13,7 @@ from no_grad_lint.project.decoding import decode_utf8
 from no_grad_lint.source.files import FileSystem, ancestors, relative
 from no_grad_lint.source.text import Unreadable, split_lines
 
-LOCATIONS = (".github/CODEOWNERS", "CODEOWNERS", "docs/CODEOWNERS")  # in the order in which GitHub looks
+CODEOWNERS_PATHS = (".github/CODEOWNERS", "CODEOWNERS", "docs/CODEOWNERS")  # in the order in which GitHub looks
 
 _MAX_BYTES = 3 * 2**20  # GitHub does not load a larger file
 _COMMENT = re.compile(r"(?:^|[ \t])#.*")
@@ -106,7 +106,7 @@ def former_path(owned: str, top: str, files: FileSystem) -> str | None:
 
 def _find_codeowners(top: str, files: FileSystem) -> str | None:
     """Return the CODEOWNERS file that GitHub would use if this folder were the top of a repository."""
-    for location in LOCATIONS:
+    for location in CODEOWNERS_PATHS:
         path = os.path.join(top, *location.split("/"))
         if files.is_file(path):
             return path

@@ -10,7 +10,7 @@ from typing import Any
 from no_grad_lint.model.errors import LintError
 from no_grad_lint.model.naming import PytestNames
 from no_grad_lint.project.config import parse_toml
-from no_grad_lint.project.decoding import decode_utf8
+from no_grad_lint.project.decoding import decode_utf8, mentions
 from no_grad_lint.source.files import FileSystem, relative
 from no_grad_lint.source.text import Unreadable
 
@@ -42,9 +42,9 @@ def _read_sections(path: str, files: FileSystem) -> list[Mapping[str, Any]]:
         data = files.read(path)
     except Unreadable as error:
         raise _error(path, str(error)) from None
-    text = decode_utf8(path, data)
-    if not any(key in text for key in _KEYS):
+    if not any(mentions(data, key) for key in _KEYS):
         return []
+    text = decode_utf8(path, data)
     if path.endswith(".toml"):
         document = parse_toml(path, text)
         return [_toml_table(document, name) for name in _TOML_TABLES]

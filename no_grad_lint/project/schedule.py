@@ -7,12 +7,13 @@ from collections.abc import Iterator
 from functools import lru_cache
 from typing import NamedTuple
 
+from no_grad_lint.model.errors import LintError
 from no_grad_lint.model.facts import Names, Remark, Span
 from no_grad_lint.project.builds import DEVICE_BUILDS, NO_BUILDS, Builds
 from no_grad_lint.project.class_imports import ClassImports
 from no_grad_lint.project.cmake import CMakeFile
 from no_grad_lint.project.decoding import decode_utf8
-from no_grad_lint.source.files import ancestors
+from no_grad_lint.source.files import ancestors, relative
 from no_grad_lint.source.imports import Resolver
 from no_grad_lint.source.text import Unreadable
 
@@ -156,10 +157,12 @@ class Schedule:
 
     def _read_cmake(self, folder: str) -> str:
         path = os.path.join(folder, CMAKE_FILE)
+        if not self._files.is_file(path):
+            return ""
         try:
             data = self._files.read(path)
-        except Unreadable:
-            return ""
+        except Unreadable as error:
+            raise LintError(f"cannot read {relative(path)}: {error}") from None
         return decode_utf8(path, data)
 
 

@@ -12,12 +12,14 @@ from no_grad_lint.model.errors import LintError
 from no_grad_lint.model.progress import Progress
 from no_grad_lint.project.config import read_config
 from no_grad_lint.project.git import LINK, Repository
+from no_grad_lint.project.owners import CODEOWNERS_PATHS
 from no_grad_lint.project.policy import Options
 from no_grad_lint.project.pytest_config import PYTEST_FILES
+from no_grad_lint.project.schedule import CMAKE_FILE
 from no_grad_lint.project.trees import GitTree
 from no_grad_lint.project.whitelists import FILE_NAME
 from no_grad_lint.review.governance import Governance
-from no_grad_lint.review.repairs import repair_configs, repair_whitelists
+from no_grad_lint.review.repairs import repair_configs, repair_encodings, repair_whitelists
 from no_grad_lint.review.sides import Side
 from no_grad_lint.source.files import is_within, relative
 
@@ -58,12 +60,13 @@ class Change:
         self.merge_base = repository.merge_base(tip, head_commits)
         # If the tip is the merge base, the two sides share one tree.
         trees = {commit: GitTree(repository, commit) for commit in (tip, self.merge_base)}
+        self._head_files = GitTree(repository, head, untracked)
         self.governance = Governance(trees[tip], options)
         notes = [note for files in trees.values() for note in self._repair(files)]
         self.repair_notes = list(dict.fromkeys(notes))
         self.tip = self._make_side(trees[tip])
         self.base = self._make_side(trees[self.merge_base])
-        self.head = self._make_side(GitTree(repository, head, untracked))
+        self.head = self._make_side(self._head_files)
 
     @classmethod
     def between(
@@ -116,6 +119,16 @@ class Change:
             if config and config.whitelist:
                 whitelists.append(config.whitelist)
         yield from repair_whitelists(files, whitelists)
+
+        # These are read only if the review needs them, so they get a stand-in only if the change touches them.
+        texts = [*map(files.path, CODEOWNERS_PATHS), *_paths_named(files, CMAKE_FILE)]
+        yield from repair_encodings(files, [path for path in texts if self._differs_at_head(files, path)])
+
+    def _differs_at_head(self, files: GitTree, path: str) -> bool:
+        name = files.name(path)
+        old = files.entries.get(name)
+        new = self._head_files.entries.get(name)
+        return old is not None and (new is None or new.id != old.id)
 
     @cached_property
     def changed(self) -> set[str]:

@@ -1,4 +1,4 @@
-"""Puts a stand-in for a whitelist or a config that is broken on the base, so that its repair can be reviewed."""
+"""Puts a stand-in for a file of settings that is broken on the base, so that its repair can be reviewed."""
 
 from __future__ import annotations
 
@@ -8,6 +8,7 @@ from collections.abc import Collection, Iterator
 from no_grad_lint.model.errors import LintError
 from no_grad_lint.paddle.harness import LIST_SPELLINGS
 from no_grad_lint.project.config import TABLE, read_config
+from no_grad_lint.project.decoding import decode_utf8
 from no_grad_lint.project.trees import GitTree
 from no_grad_lint.project.whitelists import read_whitelist
 from no_grad_lint.source.files import FileSystem
@@ -47,6 +48,17 @@ def _is_readable_config(path: str, files: FileSystem) -> bool:
     except LintError:
         return False
     return True
+
+
+def repair_encodings(files: GitTree, paths: Collection[str]) -> Iterator[str]:
+    """Overlay each file that is not UTF-8 with the ASCII characters in it, and yield a note that says so."""
+    for path in filter(files.is_file, paths):
+        data = files.read(path)
+        try:
+            decode_utf8(path, data)
+        except LintError:
+            files.overlay[path] = re.sub(rb"[^\x01-\x7f]", b"", data)
+            yield f"{files.name(path)} is not UTF-8 on the base, so only its ASCII characters count there."
 
 
 def repair_whitelists(files: GitTree, paths: Collection[str]) -> Iterator[str]:

@@ -13,7 +13,7 @@ from no_grad_lint.evidence.uses import Evidence
 from no_grad_lint.model.findings import Finding
 from no_grad_lint.model.progress import Progress, no_progress
 from no_grad_lint.project.config import GATES, TABLE
-from no_grad_lint.project.owners import LOCATIONS, find_approvers
+from no_grad_lint.project.owners import CODEOWNERS_PATHS, find_approvers
 from no_grad_lint.project.policy import Options
 from no_grad_lint.project.whitelists import Whitelist
 from no_grad_lint.review import approval_requests
@@ -170,7 +170,7 @@ def _describe_whitelist(whitelist: Whitelist, side: Side) -> str:
 def _governance_notes(change: Change) -> Iterator[str]:
     """Yield a note for each edit to CODEOWNERS or to the config, which has no effect on this review."""
     for name in sorted(change.changed):
-        if name in LOCATIONS or _edits_config(change, name):
+        if name in CODEOWNERS_PATHS or _edits_config(change, name):
             yield f"This change edits {name}. The base's approvers and rules decide this review."
 
 

@@ -83,3 +83,27 @@ def test_review_stops_at_a_codeowners_file_that_it_cannot_decode(repository):
     ran = repository.run("review", "--base", "main")
     assert ran.status == 2
     assert ".github/CODEOWNERS is not UTF-8" in ran.err
+
+
+@pytest.mark.parametrize("name", ["pyproject.toml", "setup.cfg", "tox.ini"])
+def test_settings_for_other_tools_may_have_any_encoding(project, name):
+    project.write({name: "# café\n".encode("latin-1"), "test_a.py": op_test(EXCLUDES_Y)})
+    assert project.codes(".") == ["NG001"]
+
+
+@pytest.mark.parametrize(("name", "text"), [(".github/CODEOWNERS", OWNERS), ("tests/CMakeLists.txt", CMAKE)])
+def test_the_change_that_mends_an_encoding_can_be_reviewed(repository, name, text):
+    on_main(repository, {name: text.encode("utf-16")})
+    edited_test = op_test(EXCLUDES_Y, op="mul") + "size = 1\n"
+    repository.write({name: text, WHITELIST: whitelist(["kron", "lerp"], ["mul"]), "tests/test_mul.py": edited_test})
+    ran = repository.run("review", "--base", "main")
+    assert ran.status == 1, ran.err
+    assert f"{name} is not UTF-8 on the base" in ran.out
+    assert "@owner" in ran.out
+
+
+def test_a_cmake_file_that_cannot_be_read_is_not_taken_for_a_missing_one(project, monkeypatch):
+    project.write({"CMakeLists.txt": CMAKE, "test_a.py": ""})
+    monkeypatch.setattr("no_grad_lint.source.text.MAX_READ_BYTES", 1)
+    with pytest.raises(LintError, match=r"cannot read CMakeLists\.txt"):
+        read_builds(project.path)
