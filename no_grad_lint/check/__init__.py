@@ -1,4 +1,11 @@
-"""The `check` use case: findings, with approval guidance."""
+"""The `check` command's work: from paths to findings, with guidance on how to get an approval.
+
+`check` surveys the files for their facts, adds those up to evidence, and has the rules judge it. The outcome is a
+`CheckResult` (`result`), which `output` renders. `guidance` works out what to ask for when an op needs the whitelist,
+and `fix` plans the edits of `--fix`.
+
+A new kind of finding is a rule in `no_grad_lint.rules`, and needs no change here.
+"""
 
 from __future__ import annotations
 
@@ -17,41 +24,67 @@ from no_grad_lint.survey.neighbours import survey_neighbours
 
 
 def check(paths: Sequence[str], options: Options | None = None, progress: Progress = no_progress) -> CheckResult:
-    """Lint files and folders. Raises `LintError` if that cannot be done."""
+    """Lint files and folders. Raise `LintError` if that cannot be done."""
     surveyor = Surveyor(options or Options())
-    found = surveyor.discover(paths)
-    surveyed = surveyor.gather(found, found.files, Interest.SETS, progress)
+    discovered = surveyor.discover(paths)
+    surveyed = surveyor.gather(discovered, discovered.files, Interest.SETS, progress)
     evidence = with_surroundings(surveyor, surveyed, progress)
     return conclude(surveyed, evidence, judge(evidence))
 
 
 def with_surroundings(surveyor: Surveyor, surveyed: Survey, progress: Progress = no_progress) -> Evidence:
-    """The evidence, and for each op that needs the whitelist its other tests in the same folder, given or not."""
+    """Return a survey's evidence, together with the other tests of each op that needs the whitelist.
+
+    They are sought in the folder of the test that passes the set, whether or not the paths given cover them.
+    """
     evidence = Evidence(surveyed.facts, surveyed.policy)
-    violations = (use for uses in evidence.calls_where(not_none.is_violation) for use in uses)
-    tests = [(use.file, use.policy, use.check.op_type) for use in violations if use.check.op_type]
-    if not tests:
+    violating_tests = []
+    for uses in evidence.calls_where(not_none.is_violation):
+        for use in uses:
+            if use.check.op_type:
+                violating_tests.append((use.file, use.policy, use.check.op_type))
+    if not violating_tests:
         return evidence
-    others = survey_neighbours(surveyor, tests, progress)
-    policies = {path: each.policy(path) for each in (others, surveyed) for path in each.facts}
-    return Evidence(surveyed.facts, surveyed.policy, Evidence(surveyed.facts | others.facts, policies.__getitem__))
+
+    neighbours = survey_neighbours(surveyor, violating_tests, progress)
+    policies = {path: neighbours.policy(path) for path in neighbours.facts}
+    policies |= {path: surveyed.policy(path) for path in surveyed.facts}
+    surroundings = Evidence(surveyed.facts | neighbours.facts, policies.__getitem__)
+    return Evidence(surveyed.facts, surveyed.policy, surroundings)
 
 
 def conclude(surveyed: Survey, evidence: Evidence, findings: list[Finding]) -> CheckResult:
-    found = surveyed.found
-    # This also makes a misspelled rule an error where nothing is found.
-    idle = {policy for policy in {*found.files.values(), *found.policies} if not enabled_rules(policy.config)}
+    """Return the result that reports these findings, with their guidance, the verdict and the counts."""
+    discovered = surveyed.found
+    files_without_rules = _count_files_without_rules(surveyed)
     return CheckResult(
         findings=findings,
         guidance=guidance_for(evidence, findings),
-        failed=any(each.severity == "error" or surveyed.policy(each.linted_file).config.strict for each in findings),
+        failed=any(_fails_the_run(finding, surveyed) for finding in findings),
         whitelists=surveyed.whitelists,
-        files_seen=len(found.files),
-        files_excluded=found.excluded,
-        files_without_rules=sum(policy in idle for policy in found.files.values()) if idle else 0,
-        skipped=found.skipped,
+        files_seen=len(discovered.files),
+        files_excluded=discovered.excluded,
+        files_without_rules=files_without_rules,
+        skipped=discovered.skipped,
         checks_with_set=len(evidence.calls),
         exempt=[ExemptUse.of(uses) for uses in evidence.exempt_calls],
-        repository=next((policy.project.repository for policy in found.policies), None),
+        repository=next((policy.project.repository for policy in discovered.policies), None),
         files=surveyed.files,
     )
+
+
+def _fails_the_run(finding: Finding, surveyed: Survey) -> bool:
+    return finding.severity == "error" or surveyed.policy(finding.linted_file).config.strict
+
+
+def _count_files_without_rules(surveyed: Survey) -> int:
+    """Count the files for which no rule is selected.
+
+    It looks up the rules of every policy, so a misspelled rule is an error even where nothing is found.
+    """
+    file_policies = surveyed.found.files.values()
+    all_policies = {*file_policies, *surveyed.found.policies}
+    without_rules = {policy for policy in all_policies if not enabled_rules(policy.config)}
+    if not without_rules:
+        return 0
+    return sum(policy in without_rules for policy in file_policies)

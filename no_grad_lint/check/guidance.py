@@ -1,4 +1,4 @@
-"""What to ask for, and whom, when an op needs a place on the whitelist."""
+"""Works out what to ask for, and whom, when an op needs a place on the whitelist."""
 
 from __future__ import annotations
 
@@ -11,13 +11,14 @@ from no_grad_lint.evidence.uses import Evidence, Use
 from no_grad_lint.model.facts import Names
 from no_grad_lint.model.findings import Finding
 from no_grad_lint.project.owners import Approvers
-from no_grad_lint.project.policy import Policy
 from no_grad_lint.project.whitelists import Whitelist
 from no_grad_lint.rules import not_none
 
 
 @dataclass(frozen=True)
 class Guidance:
+    """What a user needs to know to get one op onto one whitelist."""
+
     op_type: str
     whitelist: Whitelist
     approvers: Approvers
@@ -28,33 +29,38 @@ class Guidance:
 
     @property
     def line(self) -> str:
+        """Return the line to add to the whitelist."""
         return f"{self.op_type!r},"
 
 
 def guidance_for(evidence: Evidence, findings: Iterable[Finding]) -> list[Guidance]:
-    """One for each op, and whitelist, that has an NG001 finding."""
+    """Return guidance for each op that has an NG001 finding, once for each whitelist that judges it."""
     reported = {(finding.span, finding.op_type) for finding in findings if finding.rule is not_none.RULE}
-    by_op: defaultdict[tuple[str, str], list[Use]] = defaultdict(list)
-    for uses in evidence.calls_where(not_none.is_violation) if reported else ():
+    if not reported:
+        return []
+    uses_by_entry: defaultdict[tuple[str, str], list[Use]] = defaultdict(list)
+    for uses in evidence.calls_where(not_none.is_violation):
         for use in uses:
-            if use.check.op_type and (use.check.span, use.check.op_type) in reported:
-                by_op[use.check.op_type, use.policy.whitelist.path].append(use)
+            op_type = use.check.op_type
+            if op_type and (use.check.span, op_type) in reported:
+                uses_by_entry[op_type, use.policy.whitelist.path].append(use)
     return [
-        _guidance(evidence.surroundings, op_type, uses[0].policy, {use.file for use in uses})
-        for (op_type, _), uses in sorted(by_op.items())
+        _guidance_for_op(op_type, uses, evidence.surroundings) for (op_type, _), uses in sorted(uses_by_entry.items())
     ]
 
 
-def _guidance(evidence: Evidence, op_type: str, policy: Policy, tests: set[str]) -> Guidance:
+def _guidance_for_op(op_type: str, uses: list[Use], surroundings: Evidence) -> Guidance:
+    policy = uses[0].policy
     whitelist = policy.whitelist
-    found = entry_evidence(evidence, op_type, whitelist.path)
-    recommended = found.recommended_list(policy.config)
+    evidence = entry_evidence(surroundings, op_type, whitelist.path)
+    recommended_list = evidence.recommended_list(policy.config)
+    list_name = whitelist.spelling(recommended_list) if recommended_list else None
     return Guidance(
-        op_type,
-        whitelist,
-        policy.approvers,
-        found,
-        recommended and whitelist.spelling(recommended),
-        tuple(sorted(tests)),
+        op_type=op_type,
+        whitelist=whitelist,
+        approvers=policy.approvers,
+        evidence=evidence,
+        list_name=list_name,
+        tests=tuple(sorted({use.file for use in uses})),
         whitelist_is_named=bool(policy.config.whitelist),
     )

@@ -20,25 +20,32 @@ from no_grad_lint.source.files import FileSystem
 
 @dataclass(frozen=True)
 class ExemptUse:
-    """A call that passes a set, which every class that makes it for this op may do."""
+    """A call that passes a set, and is allowed to in every class that makes the call for this op."""
 
     span: Span
     op_type: str | None
     exempted_by: str
-    names: Names | None
+    names: Names | None  # in the set; None if they cannot be determined
     classes: Names
 
     @classmethod
     def of(cls, uses: list[Use]) -> ExemptUse:
+        """Sum up the uses of one call for one op."""
+        names: Names | None = None
+        if all(use.check.names_are_known for use in uses):
+            names = tuple(sorted({name for use in uses for name in use.check.named}))
         first = uses[0]
-        names = tuple(sorted({name for use in uses for name in use.check.named}))
-        are_known = all(use.check.names_are_known for use in uses)
-        classes = tuple(dict.fromkeys(use.cls.name for use in uses))
-        return cls(first.check.span, first.check.op_type, first.exemption or "", names if are_known else None, classes)
+        return cls(
+            span=first.check.span,
+            op_type=first.check.op_type,
+            exempted_by=first.exemption or "",
+            names=names,
+            classes=tuple(dict.fromkeys(use.cls.name for use in uses)),
+        )
 
 
 class NewEntry(NamedTuple):
-    """One that a change adds to a list, or moves there."""
+    """A whitelist entry that a change adds to a list, or moves there."""
 
     op_type: str
     list_name: str
@@ -47,17 +54,21 @@ class NewEntry(NamedTuple):
 
 
 class Comparison(NamedTuple):
+    """How the tree differs from an earlier revision, under `--since` or `--pre-commit`."""
+
     revision: str  # as it was given
     merge_base: str
     files_changed: int
-    old: int
-    counts_all: bool  # or only the old findings of the files that the change can affect
-    fixed: int
+    old: int  # the findings that the revision has too
+    counts_all: bool  # if not, `old` counts only in the files that the change can affect
+    fixed: int  # the findings that only the revision has
     entries: list[NewEntry]
 
 
 @dataclass(frozen=True)
 class CheckResult:
+    """The findings of a run, its verdict, and the counts that say how much it looked at."""
+
     findings: list[Finding]
     guidance: list[Guidance]
     failed: bool  # there is an error, or a warning under `strict`
@@ -65,28 +76,31 @@ class CheckResult:
     files_seen: int
     files_excluded: int
     files_without_rules: int  # those of the files seen for which the config or the flags select no rule
-    skipped: list[Remark]
+    skipped: list[Remark]  # the paths that were passed over, each with the reason
     checks_with_set: int  # one for each call and op
     exempt: list[ExemptUse]
-    repository: str | None
+    repository: str | None  # the top folder of the git repository
     files: FileSystem
-    since: Comparison | None = None  # if so, the findings and the sets are only the new ones
+    since: Comparison | None = None  # if set, the findings and the sets are only the new ones
     notes: Sequence[str] = ()
 
     def count(self, severity: str) -> int:
+        """Count the findings of one severity."""
         return sum(finding.severity == severity for finding in self.findings)
 
     @cached_property
     def guidance_by_op(self) -> dict[str | None, list[Guidance]]:
-        found: dict[str | None, list[Guidance]] = {}
+        by_op: dict[str | None, list[Guidance]] = {}
         for guidance in self.guidance:
-            found.setdefault(guidance.op_type, []).append(guidance)
-        return found
+            by_op.setdefault(guidance.op_type, []).append(guidance)
+        return by_op
 
     @property
     def unresolved(self) -> int:
+        """Count the NG008 findings."""
         return sum(finding.rule is unresolved.RULE for finding in self.findings)
 
     @property
     def exemptions(self) -> Counter[str]:
-        return Counter(each.exempted_by for each in self.exempt)
+        """Count the exempt uses by what exempts them."""
+        return Counter(use.exempted_by for use in self.exempt)

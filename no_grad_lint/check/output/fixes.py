@@ -1,4 +1,4 @@
-"""What `--fix` did and `--diff` would do."""
+"""Says what `--fix` did, or what it would do."""
 
 from __future__ import annotations
 
@@ -10,10 +10,12 @@ from no_grad_lint.report.phrases import place
 
 
 def describe_fixes(plan: FixPlan, *, were_written: bool) -> Iterator[str]:
-    for fix in plan.fixes if were_written else ():
-        yield f"{place(fix.span)}: fixed: the test now really excludes `{fix.word}`"
-    for each in plan.declined:
-        yield f"{place(each.span)}: not fixed: {each.text}"
+    """Yield a line for each fix that was written or declined, and then the total."""
+    if were_written:
+        for fix in plan.fixes:
+            yield f"{place(fix.span)}: fixed: the test now really excludes `{fix.input_name}`"
+    for remark in plan.declined:
+        yield f"{place(remark.span)}: not fixed: {remark.text}"
     if not plan.fixes:
         yield "Nothing to fix."
         return
