@@ -32,10 +32,12 @@ def cli() -> None:
 
 
 def run(args: list[str]) -> int:
+    """Run a command line and return its exit status. An error is printed, not raised."""
     if args and args[0] not in (*cli.commands, "-h", "--help", "--version"):
         args = ["check", *args]
     try:
-        return int(cli.main(args, "no-grad-lint", standalone_mode=False) or 0)
+        status = cli.main(args, "no-grad-lint", standalone_mode=False)
+        return int(status or 0)
     except click.ClickException as error:
         with contextlib.suppress(OSError):
             error.show()
@@ -49,12 +51,14 @@ def run(args: list[str]) -> int:
 
 
 def _fail(message: str, status: int) -> int:
+    """Print a message to standard error, if that can be written to, and return `status`."""
     with contextlib.suppress(OSError):
         click.echo(inert(f"no-grad-lint: {message}"), err=True)
     return status
 
 
 def main() -> NoReturn:
+    """Set up the process, run its command line and exit."""
     streams.prepare()
     signal.signal(signal.SIGTERM, signal.default_int_handler)  # so that workers and scratch folders are cleared away
     gc.set_threshold(100_000)  # facts are many small objects, and hold no cycles

@@ -7,7 +7,7 @@ from typing import TYPE_CHECKING, Any
 import click
 
 from no_grad_lint.cli.options import format_option, paths_argument, project_options
-from no_grad_lint.cli.printing import print_as, print_notes, print_report
+from no_grad_lint.cli.printing import print_in_format, print_notes, print_report
 from no_grad_lint.report.terminal import progress_bar
 
 if TYPE_CHECKING:
@@ -41,11 +41,14 @@ def audit(
         _prune(result, is_preview=diff)
     else:
         blocks = render_audit(result, everything=everything, with_calls=bool(ops))
-        print_as(output, lambda: audit_document(result), blocks)
+        print_in_format(output, lambda: audit_document(result), blocks)
 
 
 def _prune(result: AuditResult, *, is_preview: bool) -> None:
-    """A preview's standard output has the removals alone, so that applying it makes no move."""
+    """Remove the whitelist entries that can go, or print that as a diff, and print the moves that need approval.
+
+    A preview's standard output has the removals alone, so that applying it makes no move.
+    """
     from no_grad_lint.audit.output.pruning import describe_removals, render_moves
     from no_grad_lint.audit.pruning import plan_pruning
     from no_grad_lint.report.diff import render_diff

@@ -46,9 +46,9 @@ def check(
     **flags: Any,
 ) -> int:
     """Report misuse of no_grad_set in files and folders (default: the current folder)."""
-    paths, overlay = _with_standard_input(paths, stdin_filename)
-    modes = [since is not None, is_hook, bool(fix or diff or overlay)]
-    if modes.count(True) > 1:
+    paths, overlay = _read_standard_input(paths, stdin_filename)
+    exclusive_modes = [since is not None, is_hook, bool(fix or diff or overlay)]
+    if exclusive_modes.count(True) > 1:
         raise click.UsageError("--since and --pre-commit go with neither each other, --fix, --diff nor standard input")
     if fix and overlay and not diff:
         raise click.UsageError("--fix cannot write to standard input; use --diff")
@@ -60,36 +60,38 @@ def check(
         output = "quiet"
 
     cache = None
-    if flags["use_cache"] and not any(modes):
-        cache = ReportCache(flags["cache_dir"], (paths, output, show_exempt, sorted(flags.items())))
+    if flags["use_cache"] and not any(exclusive_modes):
+        arguments = (paths, output, show_exempt, sorted(flags.items()))
+        cache = ReportCache(flags["cache_dir"], arguments)
         if cached := cache.recall():
-            return _print(*cached)
+            return _print_result(*cached)
 
     # A cached report needs none of these, and importing them takes longer than repeating it.
-    from no_grad_lint.check.output.formats import notes_beside, render_check
+    from no_grad_lint.check.output.formats import render_check, stderr_notes
     from no_grad_lint.project.policy import Options
 
     options = Options(overlay=overlay, **flags)
     if fix or diff:
         _fix(paths, options, is_preview=diff)
-    result = _run(paths, options, since, is_hook)
+    result = _run_check(paths, options, since, is_hook=is_hook)
     if diff:
         return result.failed
     report = encode_report(render_check(result, output, show_exempt=show_exempt))
-    notes = notes_beside(result, output)
+    notes = stderr_notes(result, output)
     if cache:
         cache.keep([report, notes, result.failed], result.files)
-    return _print(report, notes, result.failed)
+    return _print_result(report, notes, result.failed)
 
 
-def _print(encoded_report: str | list[Any], notes: list[str], failed: bool) -> int:
+def _print_result(encoded_report: str | list[Any], notes: list[str], failed: bool) -> int:
     """Print a report and its notes, and return the exit status."""
     print_report(decode_report(encoded_report))
     print_notes(notes)
     return failed
 
 
-def _run(paths: tuple[str, ...], options: Options, since: str | None, is_hook: bool) -> CheckResult:
+def _run_check(paths: tuple[str, ...], options: Options, since: str | None, *, is_hook: bool) -> CheckResult:
+    """Check the paths in full, or only for what is new under `--since` or `--pre-commit`."""
     with progress_bar("Checking") as progress:
         if since is None and not is_hook:
             from no_grad_lint.check import check
@@ -102,16 +104,23 @@ def _run(paths: tuple[str, ...], options: Options, since: str | None, is_hook: b
         return check_since(since, paths, options, progress)
 
 
-def _with_standard_input(paths: tuple[str, ...], name: str | None) -> tuple[tuple[str, ...], dict[str, bytes]]:
-    if "-" not in paths and (paths or not name):
-        if name:
+def _read_standard_input(
+    paths: tuple[str, ...], stdin_filename: str | None
+) -> tuple[tuple[str, ...], dict[str, bytes]]:
+    """Return the paths to check, and an overlay that holds standard input under its path if it is one of them."""
+    if not paths:
+        paths = ("-",) if stdin_filename else (".",)
+    if "-" not in paths:
+        if stdin_filename:
             raise click.UsageError("--stdin-filename goes with `-` as a path")
-        return paths or (".",), {}
-    name = os.path.abspath(name or "<stdin>")
-    return tuple(name if path == "-" else path for path in paths or "-"), {name: sys.stdin.buffer.read()}
+        return paths, {}
+    stdin_path = os.path.abspath(stdin_filename or "<stdin>")
+    paths = tuple(stdin_path if path == "-" else path for path in paths)
+    return paths, {stdin_path: sys.stdin.buffer.read()}
 
 
 def _fix(paths: tuple[str, ...], options: Options, *, is_preview: bool) -> None:
+    """Write the fixes, or print them as a diff, and say what was and was not fixed."""
     from no_grad_lint.check.fix import plan_fixes
     from no_grad_lint.check.output.fixes import describe_fixes
     from no_grad_lint.report.diff import render_diff

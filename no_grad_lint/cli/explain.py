@@ -11,7 +11,10 @@ from no_grad_lint.cli.printing import print_report
 @click.argument("rule", required=False)
 def explain(rule: str | None) -> None:
     """Explain a rule, given by code or name, or list the rules."""
-    from no_grad_lint.check.output.explain import render_list, render_rule
+    from no_grad_lint.check.output.explain import render_rule, render_rule_list
     from no_grad_lint.rules import rule_named
 
-    print_report(render_rule(rule_named(rule)) if rule else render_list())
+    if rule:
+        print_report(render_rule(rule_named(rule)))
+    else:
+        print_report(render_rule_list())

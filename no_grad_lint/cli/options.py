@@ -12,23 +12,31 @@ Command = TypeVar("Command", bound=Callable[..., Any])
 FINDING_FORMATS = ("text", "concise", "json", "github", "sarif", "markdown")
 
 
-def _together(*decorators: Callable[[Any], Any]) -> Callable[[Command], Command]:
-    def apply(command: Command) -> Command:
+def _combine(*decorators: Callable[[Any], Any]) -> Callable[[Command], Command]:
+    """Return one decorator that does what these would do, written one above the other."""
+
+    def decorate(command: Command) -> Command:
         for decorator in reversed(decorators):
             command = decorator(command)
         return command
 
-    return apply
+    return decorate
 
 
-def _rule_names(context: click.Context, parameter: click.Parameter, values: tuple[str, ...]) -> tuple[str, ...] | None:
-    names = tuple(name for value in values for name in value.replace(",", " ").split())
-    if values and not names and parameter.name == "select":
+def _parse_rule_names(
+    context: click.Context, parameter: click.Parameter, values: tuple[str, ...]
+) -> tuple[str, ...] | None:
+    """Return the rules that a flag names, or None if it is not given, so that the config decides."""
+    if not values:
+        return None
+    names = " ".join(values).replace(",", " ").split()
+    if not names and parameter.name == "select":
         raise click.BadParameter("it names no rule")
-    return names if values else None
+    return tuple(names)
 
 
 def format_option(*formats: str) -> Callable[[Command], Command]:
+    """Return the `--format` flag with these choices. A command gets its value as `output`."""
     return click.option(
         "--format", "output", type=click.Choice(formats), default="text", show_default=True, help="The report's format."
     )
@@ -36,7 +44,8 @@ def format_option(*formats: str) -> Callable[[Command], Command]:
 
 paths_argument = click.argument("paths", nargs=-1, metavar="[PATH]...")
 
-project_options = _together(
+# A command passes these, and `rule_options`, on to `Options`, so each is named after a field of it.
+project_options = _combine(
     click.option("--whitelist", metavar="FILE", help="Use this whitelist instead of the project's."),
     click.option("--config", metavar="FILE", help="Read [tool.no-grad-lint] from this file."),
     click.option(
@@ -57,14 +66,16 @@ project_options = _together(
     ),
 )
 
-rule_options = _together(
+rule_options = _combine(
     click.option(
         "--select",
         metavar="RULES",
         multiple=True,
-        callback=_rule_names,
+        callback=_parse_rule_names,
         help="Report only these rules: codes or names, with commas between.",
     ),
-    click.option("--ignore", metavar="RULES", multiple=True, callback=_rule_names, help="Do not report these rules."),
+    click.option(
+        "--ignore", metavar="RULES", multiple=True, callback=_parse_rule_names, help="Do not report these rules."
+    ),
     click.option("--strict/--no-strict", default=None, help="Fail on warnings too."),
 )

@@ -1,4 +1,4 @@
-"""Writes a report to standard output."""
+"""Writes reports to standard output, and notes to standard error."""
 
 from __future__ import annotations
 
@@ -10,31 +10,38 @@ from typing import Any
 from no_grad_lint.model.errors import LintError
 from no_grad_lint.report.blocks import Block, Report
 from no_grad_lint.report.safety import inert
-from no_grad_lint.report.terminal import show
+from no_grad_lint.report.terminal import print_blocks
 
 
 def print_report(report: Report) -> None:
-    """A reader that hangs up, as `head` does, changes no verdict."""
+    """Print a report to standard output. A reader that hangs up, as `head` does, changes no verdict."""
     try:
         if isinstance(report, str):
             sys.stdout.write(report)
         else:
-            show(report)
+            print_blocks(report)
         sys.stdout.flush()
     except BrokenPipeError:
         pass
     except OSError as error:
-        raise LintError(f"cannot write the report: {(error.strerror or str(error)).lower()}") from None
+        reason = error.strerror or str(error)
+        raise LintError(f"cannot write the report: {reason.lower()}") from None
 
 
 def print_notes(lines: Iterable[str]) -> None:
-    """To standard error, so that a patch or a report stays fit for a program."""
+    """Print lines to standard error, so that a patch or a report on standard output stays fit for a program."""
     with contextlib.suppress(BrokenPipeError):
         sys.stderr.write("".join(f"{inert(line)}\n" for line in lines))
 
 
-def print_as(output: str, document: Callable[[], dict[str, Any]], blocks: Iterable[Block]) -> None:
+def print_in_format(output: str, make_document: Callable[[], dict[str, Any]], blocks: Iterable[Block]) -> None:
+    """Print the document if the format is "json", and otherwise the blocks, as Markdown or as text."""
     from no_grad_lint.report.json_format import dumps
     from no_grad_lint.report.markdown import to_markdown
 
-    print_report(dumps(document()) if output == "json" else to_markdown(blocks) if output == "markdown" else blocks)
+    if output == "json":
+        print_report(dumps(make_document()))
+    elif output == "markdown":
+        print_report(to_markdown(blocks))
+    else:
+        print_report(blocks)

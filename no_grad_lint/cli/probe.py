@@ -12,20 +12,24 @@ from typing import Any
 import click
 
 from no_grad_lint.cli.options import format_option, project_options
-from no_grad_lint.cli.printing import print_as
+from no_grad_lint.cli.printing import print_in_format
 from no_grad_lint.model.errors import LintError
 from no_grad_lint.report.terminal import progress_bar
 
+# The keys of `gradcheck.outcomes.ORDERS`, spelled out so that the start need not import it.
 _TRIALS = ("first", "frozen", "output", "second", "second-frozen")
 
 
-def _shard(context: click.Context, parameter: click.Parameter, value: str | None) -> tuple[int, int] | None:
+def _parse_shard(context: click.Context, parameter: click.Parameter, value: str | None) -> tuple[int, int] | None:
+    """Return the I and the N of `--shard I/N`."""
     if value is None:
         return None
-    match = re.fullmatch(r"([0-9]{1,9})/([0-9]{1,9})", value)
-    if not match or not 1 <= int(match[1]) <= int(match[2]):
-        raise click.BadParameter("give I/N with I from 1 to N, such as 2/4")
-    return int(match[1]), int(match[2])
+    if match := re.fullmatch(r"([0-9]{1,9})/([0-9]{1,9})", value):
+        index = int(match[1])
+        total = int(match[2])
+        if 1 <= index <= total:
+            return index, total
+    raise click.BadParameter("give I/N with I from 1 to N, such as 2/4")
 
 
 @click.command(short_help="EXECUTE the tests with inputs frozen, to find bugs in gradient kernels.")
@@ -51,7 +55,7 @@ def _shard(context: click.Context, parameter: click.Parameter, value: str | None
     help="Classes to try for each op in each file.  [default: 4, or 8 with --jacobian]",
 )
 @click.option("--all-classes", is_flag=True, help="Every class, not one for each pattern of inputs.")
-@click.option("--shard", metavar="I/N", callback=_shard, help="Only the I-th of N parts of the ops.")
+@click.option("--shard", metavar="I/N", callback=_parse_shard, help="Only the I-th of N parts of the ops.")
 @click.option(
     "--known", metavar="FILE", multiple=True, help="An earlier JSON report: only new failures fail. Repeatable."
 )
@@ -65,7 +69,24 @@ def _shard(context: click.Context, parameter: click.Parameter, value: str | None
     help="Seconds for each run, or with --jacobian for each evaluation.",
 )
 @project_options
-def probe(paths: tuple[str, ...], output: str, known: tuple[str, ...], repro: str | None, **flags: Any) -> int:
+def probe(
+    paths: tuple[str, ...],
+    output: str,
+    python: str | None,
+    jacobian: bool,
+    order: int | None,
+    trials: tuple[str, ...],
+    ops: tuple[str, ...],
+    classes: tuple[str, ...],
+    inputs: tuple[str, ...],
+    max_classes: int | None,
+    all_classes: bool,
+    shard: tuple[int, int] | None,
+    known: tuple[str, ...],
+    repro: str | None,
+    timeout: float,
+    **flags: Any,
+) -> int:
     """Run the tests with each input excluded in turn, to find bugs in gradient kernels.
 
     With --jacobian, also try unused outputs and second derivatives, and ops with one input.
@@ -80,40 +101,48 @@ def probe(paths: tuple[str, ...], output: str, known: tuple[str, ...], repro: st
     from no_grad_lint.probe.targets import Selection
     from no_grad_lint.project.policy import Options
 
-    if math.isnan(flags["timeout"]):
+    if math.isnan(timeout):
         raise click.BadParameter("it is not a number", param_hint="--timeout")
-    selection = Selection(*map(flags.pop, ("ops", "classes", "inputs", "all_classes", "max_classes", "shard")))
-    trials = _chosen_trials(*map(flags.pop, ("jacobian", "order", "trials")))
-    request = Request(selection, trials, flags.pop("python"), flags.pop("timeout"), with_scripts=repro is not None)
-    earlier = Known(known)
+    selection = Selection(ops, classes, inputs, all_classes, max_classes, shard)
+    chosen_trials = _choose_trials(trials, order, jacobian=jacobian)
+    request = Request(selection, chosen_trials, python, timeout, with_scripts=repro is not None)
+    known_failures = Known(known)
     if repro is not None:
         require_folder(repro)
-    with _hangup_interrupts(), progress_bar("Probing") as progress:
+
+    with _interrupt_on_hangup(), progress_bar("Probing") as progress:
         result = probe(paths, request, Options(**flags), progress)
-    files = write_issues(result, repro) if repro else {}
-    print_as(output, lambda: probe_document(result, earlier, files), render_probe(result, earlier, files))
-    is_broken = any(run.outcome.verdict == "baseline-failed" for run in result.runs)
-    if not result.ops and (is_broken or not selection.shard):  # a shard may get nothing to do
+    issue_paths = write_issues(result, repro) if repro else {}
+    blocks = render_probe(result, known_failures, issue_paths)
+    print_in_format(output, lambda: probe_document(result, known_failures, issue_paths), blocks)
+
+    has_failing_baseline = any(run.outcome.verdict == "baseline-failed" for run in result.runs)
+    if not result.ops and (has_failing_baseline or not shard):  # a shard may get nothing to do
         raise LintError("nothing could be probed: every op was left out; the report says why")
-    return any(run.outcome.failed and not earlier.covers(run) for run in result.runs)
+    return any(run.outcome.failed and not known_failures.covers(run) for run in result.runs)
 
 
-def _chosen_trials(jacobian: bool, order: int | None, named: tuple[str, ...]) -> tuple[str, ...] | None:
+def _choose_trials(named: tuple[str, ...], order: int | None, *, jacobian: bool) -> tuple[str, ...] | None:
+    """Return the trials that `--trial` names, or else all up to `--order`. Without `--jacobian`, return None."""
     from no_grad_lint.gradcheck.outcomes import ORDERS
 
     if not jacobian:
         if order or named:
             raise click.UsageError("--order and --trial need --jacobian")
         return None
-    trials = tuple(name for name in ORDERS if ORDERS[name] <= (order or 2))
-    for name in sorted(set(named) - set(trials)):
-        raise click.UsageError(f"--trial {name} needs --order 2")
-    return named or trials
+    highest_order = order or 2
+    allowed = tuple(name for name in ORDERS if ORDERS[name] <= highest_order)
+    if too_high := set(named) - set(allowed):
+        raise click.UsageError(f"--trial {min(too_high)} needs --order 2")
+    return named or allowed
 
 
 @contextlib.contextmanager
-def _hangup_interrupts() -> Iterator[None]:
-    """So that the tests and the scratch folder do not outlive a closed terminal. Under `nohup` the probe goes on."""
+def _interrupt_on_hangup() -> Iterator[None]:
+    """Treat a hangup like Ctrl-C, so that the tests and the scratch folder do not outlive a closed terminal.
+
+    Under `nohup` the probe goes on.
+    """
     if not hasattr(signal, "SIGHUP") or signal.getsignal(signal.SIGHUP) is not signal.SIG_DFL:
         yield
         return

@@ -41,8 +41,8 @@ def review(
     from no_grad_lint.review.reviews import parse_reviews
     from no_grad_lint.review.run import review
 
-    parsed = parse_reviews(reviews.read()) if reviews else None
+    parsed_reviews = parse_reviews(reviews.read()) if reviews else None
     with progress_bar("Reviewing") as progress:
-        result = review(base, head, paths, parsed, Options(**flags), progress, gates)
+        result = review(base, head, paths, parsed_reviews, Options(**flags), progress, gates)
     print_report(render_review(result, output))
     return result.failed

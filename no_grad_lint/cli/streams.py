@@ -10,6 +10,8 @@ from no_grad_lint.model.errors import LintError
 
 
 class _ClosedInput(io.RawIOBase):
+    """Stands in for a closed standard input, and raises an error that says so if it is read."""
+
     def readable(self) -> bool:
         return True
 
@@ -18,19 +20,23 @@ class _ClosedInput(io.RawIOBase):
 
 
 def prepare() -> None:
-    """A closed stream's number is taken again, or the next pipe to a worker would get it."""
+    """Replace the streams that are closed, and have the output streams escape what they cannot encode.
+
+    A closed stream's file descriptor is taken again, or the next pipe to a worker would get it.
+    """
     if sys.stdin is None:
         os.open(os.devnull, os.O_RDONLY)
         sys.stdin = io.TextIOWrapper(io.BufferedReader(_ClosedInput()))
     for name in ("stdout", "stderr"):
         if getattr(sys, name) is None:
             setattr(sys, name, open(os.devnull, "w"))  # noqa: SIM115
-        if isinstance(stream := getattr(sys, name), io.TextIOWrapper):
+        stream = getattr(sys, name)
+        if isinstance(stream, io.TextIOWrapper):
             stream.reconfigure(errors="backslashreplace")  # for consoles that are not UTF-8
 
 
 def finish() -> None:
-    """Drop what could not be written, which Python would complain of as it exits."""
+    """Flush the output streams, and drop what cannot be written, which Python would complain of as it exits."""
     for stream in (sys.stdout, sys.stderr):
         try:
             stream.flush()

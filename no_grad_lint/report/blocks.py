@@ -1,4 +1,7 @@
-"""The parts of a report, which print to a terminal or turn into Markdown. Their text is never markup."""
+"""The parts of a report, which print to a terminal or turn into Markdown.
+
+Their text holds no markup but code marks, as in `name`.
+"""
 
 from __future__ import annotations
 
@@ -7,11 +10,13 @@ from dataclasses import astuple, dataclass
 from typing import Any
 
 Styled = str | tuple[str, str]  # text, or text and a rich style
-Line = Sequence[Styled]  # never wrapped, so that paths stay whole
+Line = Sequence[Styled]  # never wrapped, so that paths stay whole; an empty one is a blank line
 
 
 @dataclass(frozen=True)
 class Heading:
+    """The title of a section."""
+
     text: str
 
 
@@ -24,20 +29,29 @@ class Prose:
 
 @dataclass(frozen=True)
 class Code:
+    """Lines of code, which keep their line breaks."""
+
     text: str
     language: str = "python"
 
 
 @dataclass(frozen=True)
 class Table:
+    """A table in which every row has one cell for each header."""
+
     headers: Sequence[str]
     rows: Sequence[Sequence[Styled]]
 
 
 Block = Line | Heading | Prose | Code | Table
-Report = str | Iterable[Block]
+Report = str | Iterable[Block]  # a string is printed as it is
 
 _BLOCK_TYPES: dict[str, Any] = {"Code": Code, "Heading": Heading, "Prose": Prose, "Table": Table}
+
+
+def unstyled(part: Styled) -> str:
+    """Return the text without its style."""
+    return part if isinstance(part, str) else part[0]
 
 
 def encode_report(report: Report) -> str | list[Any]:
@@ -54,6 +68,13 @@ def encode_report(report: Report) -> str | list[Any]:
 
 
 def decode_report(encoded: str | list[Any]) -> Report:
+    """Return the report that `encode_report` was given."""
     if isinstance(encoded, str):
         return encoded
-    return [parts if kind == "Line" else _BLOCK_TYPES[kind](*parts) for kind, parts in encoded]
+    blocks: list[Block] = []
+    for kind, parts in encoded:
+        if kind == "Line":
+            blocks.append(parts)
+        else:
+            blocks.append(_BLOCK_TYPES[kind](*parts))
+    return blocks

@@ -10,22 +10,27 @@ from no_grad_lint.source.files import relative
 
 
 def annotation(level: str, title: str, lines: Iterable[str], span: Span | None, repository: str | None) -> str:
+    """Return the workflow command that shows a message at `span`, or on the whole run if there is no span."""
     properties: dict[str, object] = {}
     if span is not None:
         properties = {"file": relative(span.path, repository), "line": span.line, "col": span.column}
         if span.end_line == span.line and span.end_column > span.column:
             properties |= {"endLine": span.end_line, "endColumn": span.end_column}
-    listed = ",".join(f"{name}={_property(str(value))}" for name, value in (properties | {"title": title}).items())
-    return f"::{level} {listed}::" + "%0A".join(map(_message, lines))
-
-
-def _message(text: str) -> str:
-    return inert(text).replace("%", "%25")
-
-
-def _property(text: str) -> str:
-    return _message(text).replace(":", "%3A").replace(",", "%2C")
+    properties["title"] = title
+    parameters = ",".join(f"{name}={_escape_property(str(value))}" for name, value in properties.items())
+    message = "%0A".join(map(_escape_message, lines))
+    return f"::{level} {parameters}::{message}"
 
 
 def log(annotations: Iterable[str], closing: Iterable[str]) -> str:
-    return "".join(f"{line}\n" for line in (*annotations, *map(inert, closing)))
+    """Return a step's output: the annotations, and then closing lines that cannot be taken for commands."""
+    lines = [*annotations, *map(inert, closing)]
+    return "".join(f"{line}\n" for line in lines)
+
+
+def _escape_message(text: str) -> str:
+    return inert(text).replace("%", "%25")
+
+
+def _escape_property(text: str) -> str:
+    return _escape_message(text).replace(":", "%3A").replace(",", "%2C")

@@ -13,17 +13,20 @@ Json = dict[str, Any]
 
 
 def dumps(document: Json) -> str:
-    """ASCII, and with `##[` spelled so that a CI runner that sees it does not obey it."""
+    """Return a document as ASCII JSON, with `##[` escaped so that a CI runner that sees it does not obey it."""
     return json.dumps(document, indent=2).replace("##[", "#\\u0023[") + "\n"
 
 
 def location(span: Span) -> Json:
+    """Return the path, line and column at which a span starts."""
     return {"path": relative(span.path), "line": span.line, "column": span.column}
 
 
 def locations(spans: Iterable[Span]) -> list[Json]:
+    """Return the location of each span, in sorted order."""
     return [location(span) for span in sorted(spans)]
 
 
-def remark(found: Remark) -> Json:
-    return location(found.span) | {"message": found.text}
+def remark(note: Remark) -> Json:
+    """Return a remark's location and message."""
+    return location(note.span) | {"message": note.text}

@@ -5,40 +5,51 @@ from __future__ import annotations
 import re
 from collections.abc import Iterable, Sequence
 
-from no_grad_lint.report.blocks import Block, Code, Heading, Prose, Styled, Table
-from no_grad_lint.report.safety import inert, markdown
+from no_grad_lint.report.blocks import Block, Code, Heading, Prose, Styled, Table, unstyled
+from no_grad_lint.report.safety import escape_markdown, inert
 
 MAX_COMMENT_CHARACTERS = 60_000  # GitHub takes 65,536 in a comment
 
 
 def to_markdown(blocks: Iterable[Block], limit: int | None = None) -> str:
-    text, previous = "", None
-    for block in filter(None, blocks):
-        is_next_item = isinstance(block, Prose) and isinstance(previous, Prose)
-        rendered = ("\n" if text and not is_next_item else "") + _render(block) + "\n"
-        if limit is not None and len(text) + len(rendered) > limit:
-            return f"{text}\nThe rest is left out for length: use `--format text` to see it.\n"
-        text, previous = text + rendered, block
-    return text
+    """Return blocks as a page. If it would pass `limit` characters, a note takes the place of the last blocks."""
+    page = ""
+    previous = None
+    for block in blocks:
+        if not block:  # a blank line, which the page gets between blocks anyway
+            continue
+        rendered = _render_block(block) + "\n"
+        continues_list = isinstance(block, Prose) and isinstance(previous, Prose)
+        if page and not continues_list:
+            rendered = "\n" + rendered
+        if limit is not None and len(page) + len(rendered) > limit:
+            return f"{page}\nThe rest is left out for length: use `--format text` to see it.\n"
+        page += rendered
+        previous = block
+    return page
 
 
-def _render(block: Block) -> str:
+def _render_block(block: Block) -> str:
     match block:
         case Heading(text):
-            return f"### {markdown(text)}"
+            return f"### {escape_markdown(text)}"
         case Prose(text):
-            return f"- {markdown(text)}"
+            return f"- {escape_markdown(text)}"
         case Code(text, language):
-            fence = "`" * max(3, *(len(run) + 1 for run in re.findall("`*", text)))
-            return "\n".join([fence + language, *map(inert, text.split("\n")), fence])
+            return _render_code(text, language)
         case Table(headers, rows):
-            return "\n".join([_row(headers), "|" + " --- |" * len(headers), *map(_row, rows)])
-    return markdown("".join(map(_text, block)))
+            delimiter_row = "|" + " --- |" * len(headers)
+            return "\n".join([_render_row(headers), delimiter_row, *map(_render_row, rows)])
+    return escape_markdown("".join(map(unstyled, block)))
 
 
-def _row(cells: Sequence[Styled]) -> str:
-    return "| " + " | ".join(markdown(_text(cell)) for cell in cells) + " |"
+def _render_code(text: str, language: str) -> str:
+    """Return a code block whose fence is longer than any run of backticks in it, so that none can close it."""
+    longest_run = max(map(len, re.findall("`+", text)), default=0)
+    fence = "`" * max(3, longest_run + 1)
+    lines = map(inert, text.split("\n"))
+    return "\n".join([fence + language, *lines, fence])
 
 
-def _text(part: Styled) -> str:
-    return part if isinstance(part, str) else part[0]
+def _render_row(cells: Sequence[Styled]) -> str:
+    return "| " + " | ".join(escape_markdown(unstyled(cell)) for cell in cells) + " |"

@@ -10,10 +10,16 @@ from no_grad_lint.source.files import relative
 
 
 def place(span: Span) -> str:
+    """Return where a span starts, as `path:line:column`."""
     return f"{relative(span.path)}:{span.line}:{span.column}"
 
 
-def command(*words: str, paths: Iterable[str]) -> str:
-    """A command line that can be pasted into a shell."""
-    names = (f"./{name}" if name.startswith("-") else name for name in map(relative, paths))
-    return shlex.join(["no-grad-lint", *words, *names])
+def command_line(arguments: Iterable[str]) -> str:
+    """Return a call of no-grad-lint that can be pasted into a shell."""
+    return shlex.join(["no-grad-lint", *arguments])
+
+
+def path_argument(path: str) -> str:
+    """Return a path as a command's argument: relative, and not to be mistaken for a flag."""
+    name = relative(path)
+    return f"./{name}" if name.startswith("-") else name

@@ -6,31 +6,38 @@ import re
 
 # Control characters, bidi and other invisible formatting, and the surrogates of undecodable file names.
 _UNSAFE = re.compile("[\x00-\x1f\x7f-\x9f\u061c\u200b-\u200f\u2028-\u202e\u2060-\u2069\ufeff\ud800-\udfff]")
-_MARKDOWN = re.compile(r"[\\`*\[\]<>|~&#@$!]|(?<![^\W_])_|_(?![^\W_])|(?<=\w):(?=//)")
+# Punctuation that GitHub acts on, an underscore at the edge of a word, and the colon that makes a URL a link.
+_MARKUP = re.compile(r"[\\`*\[\]<>|~&#@$!]|(?<![^\W_])_|_(?![^\W_])|(?<=\w):(?=//)")
 
 
 def inert(text: str) -> str:
-    """One line of plain text. GitHub's runner obeys `##[` anywhere in a line, and `::` at its start."""
+    """Return text as one line that neither a terminal nor a CI runner acts on.
+
+    GitHub's runner obeys `##[` anywhere in a line, and `::` at its start.
+    """
     if text.isprintable() and "##[" not in text and "::" not in text:
         return text
-    text = _UNSAFE.sub(lambda match: ascii(match[0])[1:-1], text).replace("##[", "##\\[")
+    text = _UNSAFE.sub(lambda match: ascii(match[0])[1:-1], text)
+    text = text.replace("##[", "##\\[")
     return re.sub(r"^(\s*)::", r"\1\\::", text)
 
 
-def markdown(text: str) -> str:
-    """Plain text in which `code` is the only markup. It is safe in a table cell, and mentions nobody."""
+def escape_markdown(text: str) -> str:
+    """Return text as Markdown in which `code` is the only markup. It is safe in a table cell, and mentions nobody."""
     parts = inert(text).split("`")
-    if len(parts) % 2 == 0:
+    if len(parts) % 2 == 0:  # the last backtick has no partner, so it is text
         parts[-2:] = ["`".join(parts[-2:])]
-    return "".join(code(part) if index % 2 else _escape(part) for index, part in enumerate(parts))
+    escaped = []
+    for index, part in enumerate(parts):
+        if index % 2 == 0:
+            escaped.append(_MARKUP.sub(_escape_character, part))
+        elif part:
+            code = inert(part).replace("|", "\\|")
+            escaped.append(f"`{code}`")
+    return "".join(escaped)
 
 
-def code(text: str) -> str:
-    text = inert(text).replace("|", "\\|")
-    fence = "`" * (max(map(len, re.findall("`+", text)), default=0) + 1)
-    padding = " " * (len(fence) > 1)
-    return f"{fence}{padding}{text}{padding}{fence}" if text else ""
-
-
-def _escape(text: str) -> str:
-    return _MARKDOWN.sub(lambda match: "@&#8203;" if match[0] == "@" else f"\\{match[0]}", text)
+def _escape_character(match: re.Match[str]) -> str:
+    if match[0] == "@":
+        return "@&#8203;"  # a backslash does not stop a mention, but a zero-width space does
+    return f"\\{match[0]}"

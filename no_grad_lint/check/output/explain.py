@@ -1,58 +1,79 @@
-"""The rules' documentation, for `explain` and for `docs/rules.md`."""
+"""Renders the rules' documentation, for `explain` and for `docs/rules.md`."""
 
 from __future__ import annotations
 
 import textwrap
 from collections.abc import Iterator
+from typing import NamedTuple
 
-from no_grad_lint.check.output.text import STYLES
+from no_grad_lint.check.output.text import SEVERITY_STYLES
 from no_grad_lint.model.findings import RuleInfo
 from no_grad_lint.report.blocks import Block, Line, Table
 from no_grad_lint.rules import RULES
 
 
-def _sections(rule: RuleInfo) -> list[tuple[str, str, str]]:
-    """Each one's heading, prose and code."""
+class _Section(NamedTuple):
+    """A part of a rule's documentation."""
+
+    heading: str
+    prose: str = ""
+    code: str = ""
+
+
+def _sections(rule: RuleInfo) -> list[_Section]:
     return [
-        ("What", rule.what, ""),
-        ("Why", rule.why, ""),
-        ("Example", "", rule.example),
-        ("Instead", rule.remedy, rule.instead),
+        _Section("What", prose=rule.what),
+        _Section("Why", prose=rule.why),
+        _Section("Example", code=rule.example),
+        _Section("Instead", prose=rule.remedy, code=rule.instead),
     ]
 
 
-def _headline(rule: RuleInfo) -> str:
-    return rule.severity + ("" if rule.can_be_silenced else "; no comment silences it")
+def _describe_level(rule: RuleInfo) -> str:
+    if rule.can_be_silenced:
+        return rule.severity
+    return f"{rule.severity}; no comment silences it"
 
 
-def render_list() -> Iterator[Block]:
-    rows: list[Line] = [[rule.code, rule.name, (rule.severity, STYLES[rule.severity]), rule.title] for rule in RULES]
+def render_rule_list() -> Iterator[Block]:
+    """Yield what `explain` prints when it is given no rule."""
+    rows: list[Line] = []
+    for rule in RULES:
+        level = (rule.severity, SEVERITY_STYLES[rule.severity])
+        rows.append([rule.code, rule.name, level, rule.title])
     yield Table(["code", "name", "level", "fires when"], rows)
     yield []
     yield ["Run `no-grad-lint explain RULE` for one rule's reasons and remedy."]
 
 
 def render_rule(rule: RuleInfo) -> Iterator[Line]:
-    yield [(f"{rule.code} {rule.name}", "bold"), f" ({_headline(rule)})"]
-    for heading, prose, code in _sections(rule):
+    """Yield what `explain` prints for one rule."""
+    yield [(f"{rule.code} {rule.name}", "bold"), f" ({_describe_level(rule)})"]
+    for section in _sections(rule):
         yield []
-        yield [(heading, "bold")]
-        yield from ([f"  {line}"] for line in textwrap.wrap(prose, 76))
-        yield from ([(f"    {line}", "cyan")] for line in code.splitlines())
+        yield [(section.heading, "bold")]
+        for line in textwrap.wrap(section.prose, 76):
+            yield [f"  {line}"]
+        for line in section.code.splitlines():
+            yield [(f"    {line}", "cyan")]
 
 
 def rule_markdown(rule: RuleInfo) -> str:
-    parts = []
-    for heading, prose, code in _sections(rule):
-        parts.append(textwrap.fill(f"**{heading}.** {prose}", 110, break_on_hyphens=False))
-        parts += [f"```python\n{code}\n```"] if code else []
-    return "\n\n".join(parts)
+    """Return the sections of one rule's documentation as Markdown."""
+    paragraphs = []
+    for section in _sections(rule):
+        paragraphs.append(textwrap.fill(f"**{section.heading}.** {section.prose}", 110, break_on_hyphens=False))
+        if section.code:
+            paragraphs.append(f"```python\n{section.code}\n```")
+    return "\n\n".join(paragraphs)
 
 
 def rules_markdown() -> str:
-    """The part of `docs/rules.md` that a test keeps in step with the rules."""
-    table = "".join(
-        f"| [{r.code}](#{r.code.lower()}-{r.name}) | `{r.name}` | {r.severity} | {r.title} |\n" for r in RULES
-    )
-    pages = (f"## {rule.code} {rule.name}\n\nLevel: {_headline(rule)}.\n\n{rule_markdown(rule)}\n" for rule in RULES)
-    return "\n".join([f"| code | name | level | fires when |\n| --- | --- | --- | --- |\n{table}", *pages])
+    """Return the part of `docs/rules.md` that a test keeps in step with the rules."""
+    table = "| code | name | level | fires when |\n| --- | --- | --- | --- |\n"
+    pages = []
+    for rule in RULES:
+        link = f"[{rule.code}](#{rule.code.lower()}-{rule.name})"
+        table += f"| {link} | `{rule.name}` | {rule.severity} | {rule.title} |\n"
+        pages.append(f"## {rule.code} {rule.name}\n\nLevel: {_describe_level(rule)}.\n\n{rule_markdown(rule)}\n")
+    return "\n".join([table, *pages])

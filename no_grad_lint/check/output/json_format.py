@@ -1,4 +1,7 @@
-"""The `json` format of findings. Keys may be added in later releases, never removed."""
+"""The `json` format of findings, and the parts of it that other commands' reports share.
+
+Keys may be added in later releases, never removed.
+"""
 
 from __future__ import annotations
 
@@ -6,7 +9,7 @@ from collections.abc import Sequence
 
 from no_grad_lint.check.guidance import Guidance
 from no_grad_lint.check.output.phrases import class_names
-from no_grad_lint.check.result import CheckResult, ExemptUse
+from no_grad_lint.check.result import CheckResult, Comparison, ExemptUse, NewEntry
 from no_grad_lint.evidence.entries import EntryEvidence
 from no_grad_lint.model.facts import Dodge
 from no_grad_lint.model.findings import Finding
@@ -15,74 +18,39 @@ from no_grad_lint.report.json_format import Json, location, locations, remark
 from no_grad_lint.source.files import relative
 
 SCHEMA_VERSION = 1
-
-
-def dodge(found: Dodge) -> Json:
-    return location(found.span) | {"kind": found.kind, "in": found.owner, "op_types": found.op_types}
-
-
-def usage(found: EntryEvidence) -> Json:
-    return {
-        "status": found.status,
-        "evidence": found.describe(),
-        "tests": [relative(path) for path in found.tests],
-        "backends": [relative(path) for path in found.backends],
-        "excluded": {name: fate.value for name, fate in found.excluded.items()},
-        "uses": locations(found.calls),
-        "uses_excluding_nothing": locations(found.idle_calls),
-    }
-
-
-def header(whitelists: Sequence[Whitelist]) -> Json:
-    described = [{"path": each.shown_path, "version": each.version, "bundled": each.is_bundled} for each in whitelists]
-    return {"schema_version": SCHEMA_VERSION, "whitelist": next(iter(described), None), "whitelists": described}
+_MAX_RELATED_CLASSES = 10
 
 
 def check_document(result: CheckResult, *, show_exempt: bool = False) -> Json:
+    """Return the whole report of `check`."""
     document = header(result.whitelists) | {
-        "summary": {
-            "files": result.files_seen,
-            "excluded": result.files_excluded,
-            "without_rules": result.files_without_rules,
-            "skipped": [{"path": relative(each.span.path), "reason": each.text} for each in result.skipped],
-            "errors": result.count("error"),
-            "warnings": result.count("warning"),
-            "checks_with_set": result.checks_with_set,
-            "exempt": dict(sorted(result.exemptions.items())),
-            "unresolved": result.unresolved,
-        },
-        "findings": [describe_finding(each) for each in result.findings],
-        "guidance": [_guidance(each) for each in result.guidance],
+        "summary": _summary_json(result),
+        "findings": [describe_finding(finding) for finding in result.findings],
+        "guidance": [_guidance_json(guidance) for guidance in result.guidance],
     }
-    if since := result.since:
-        document["since"] = {
-            "revision": since.revision,
-            "merge_base": since.merge_base,
-            "files_changed": since.files_changed,
-            "old": since.old,
-            "fixed": since.fixed,
-            "new_entries": [
-                {"op_type": each.op_type, "list": each.list_name}
-                | {"approvers": each.approvers.names, "refused": each.is_refused}
-                for each in since.entries
-            ],
-            "notes": result.notes,
-        }
+    if result.since:
+        document["since"] = _comparison_json(result.since, result.notes)
     if show_exempt:
         document["exempt"] = [exempt_use(use) for use in result.exempt]
     return document
 
 
-def exempt_use(use: ExemptUse) -> Json:
-    details = {"op_type": use.op_type, "exempted_by": use.exempted_by, "classes": use.classes}
-    return location(use.span) | details | {"no_grad_set": known(use.names)}
+def header(whitelists: Sequence[Whitelist]) -> Json:
+    """Return the keys with which the report of every command opens."""
+    described = [whitelist_json(whitelist) for whitelist in whitelists]
+    main_whitelist = described[0] if described else None
+    return {"schema_version": SCHEMA_VERSION, "whitelist": main_whitelist, "whitelists": described}
 
 
-def known(value: object) -> object:
-    return "unknown" if value is None else value
+def whitelist_json(whitelist: Whitelist) -> Json:
+    return {"path": whitelist.shown_path, "version": whitelist.version, "bundled": whitelist.is_bundled}
 
 
 def describe_finding(finding: Finding) -> Json:
+    """Return a finding, with the places of its first few classes among the related places."""
+    related = [remark(note) for note in finding.related]
+    for test_class in finding.classes[:_MAX_RELATED_CLASSES]:
+        related.append(location(test_class.span) | {"message": f"class {test_class.text}"})
     return {
         "code": finding.rule.code,
         "rule": finding.rule.name,
@@ -94,20 +62,90 @@ def describe_finding(finding: Finding) -> Json:
         "classes": class_names(finding),
         "message": finding.message,
         "help": finding.help,
-        "related": [
-            *map(remark, finding.related),
-            *(location(each.span) | {"message": f"class {each.text}"} for each in finding.classes[:10]),
-        ],
+        "related": related,
     }
 
 
-def _guidance(guidance: Guidance) -> Json:
+def exempt_use(use: ExemptUse) -> Json:
+    """Return an exempt call's place, what it passes and what exempts it."""
+    return location(use.span) | {
+        "op_type": use.op_type,
+        "exempted_by": use.exempted_by,
+        "classes": use.classes,
+        "no_grad_set": known(use.names),
+    }
+
+
+def usage(evidence: EntryEvidence) -> Json:
+    """Return how the tests use a whitelist entry."""
+    return {
+        "status": evidence.status,
+        "evidence": evidence.describe(),
+        "tests": [relative(path) for path in evidence.tests],
+        "backends": [relative(path) for path in evidence.backends],
+        "excluded": _excluded_inputs_json(evidence),
+        "uses": locations(evidence.calls),
+        "uses_excluding_nothing": locations(evidence.idle_calls),
+    }
+
+
+def dodge(opt_out: Dodge) -> Json:
+    """Return where and how a test opts out of its gradient check."""
+    return location(opt_out.span) | {"kind": opt_out.kind, "in": opt_out.owner, "op_types": opt_out.op_types}
+
+
+def known(value: object) -> object:
+    """Return the value, or "unknown" in place of None."""
+    return "unknown" if value is None else value
+
+
+def _summary_json(result: CheckResult) -> Json:
+    return {
+        "files": result.files_seen,
+        "excluded": result.files_excluded,
+        "without_rules": result.files_without_rules,
+        "skipped": [{"path": relative(skip.span.path), "reason": skip.text} for skip in result.skipped],
+        "errors": result.count("error"),
+        "warnings": result.count("warning"),
+        "checks_with_set": result.checks_with_set,
+        "exempt": dict(sorted(result.exemptions.items())),
+        "unresolved": result.unresolved,
+    }
+
+
+def _guidance_json(guidance: Guidance) -> Json:
     return {
         "op_type": guidance.op_type,
         "whitelist": guidance.whitelist.shown_path,
         "list": guidance.list_name,
         "line": guidance.line,
         "approvers": guidance.approvers.names,
-        "excluded": {name: fate.value for name, fate in guidance.evidence.excluded.items()},
+        "excluded": _excluded_inputs_json(guidance.evidence),
         "evidence": guidance.evidence.describe(),
+    }
+
+
+def _excluded_inputs_json(evidence: EntryEvidence) -> Json:
+    """Return, for each excluded input, whether another test checks it."""
+    return {name: fate.value for name, fate in evidence.excluded.items()}
+
+
+def _comparison_json(since: Comparison, notes: Sequence[str]) -> Json:
+    return {
+        "revision": since.revision,
+        "merge_base": since.merge_base,
+        "files_changed": since.files_changed,
+        "old": since.old,
+        "fixed": since.fixed,
+        "new_entries": [_new_entry_json(entry) for entry in since.entries],
+        "notes": notes,
+    }
+
+
+def _new_entry_json(entry: NewEntry) -> Json:
+    return {
+        "op_type": entry.op_type,
+        "list": entry.list_name,
+        "approvers": entry.approvers.names,
+        "refused": entry.is_refused,
     }

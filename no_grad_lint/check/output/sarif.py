@@ -7,9 +7,9 @@ from collections.abc import Iterable, Sequence
 from urllib.parse import quote
 
 from no_grad_lint import __version__
+from no_grad_lint.check.output.advice import message_with_advice
 from no_grad_lint.check.output.explain import rule_markdown
-from no_grad_lint.check.output.json_format import header
-from no_grad_lint.check.output.phrases import full_message
+from no_grad_lint.check.output.json_format import whitelist_json
 from no_grad_lint.check.result import CheckResult
 from no_grad_lint.model.facts import Span
 from no_grad_lint.model.findings import Finding, RuleInfo
@@ -17,21 +17,25 @@ from no_grad_lint.report.json_format import Json
 from no_grad_lint.rules import RULES
 from no_grad_lint.source.files import relative
 
-_ESCAPES = str.maketrans({"[": "\\[", "]": "\\]", "{": "{{", "}": "}}"})
+# In a message, brackets would start a link, and braces a placeholder.
+_MESSAGE_ESCAPES = str.maketrans({"[": "\\[", "]": "\\]", "{": "{{", "}": "}}"})
 
 
 def sarif_document(result: CheckResult, more: Sequence[Finding] = ()) -> Json:
+    """Return a SARIF log of the result's findings and of `more`, whose rules need not be registered ones."""
     rules = list(dict.fromkeys([*RULES, *(finding.rule for finding in more)]))
+    findings = [*result.findings, *more]
+    driver = {"name": "no-grad-lint", "version": __version__, "rules": [_sarif_rule(rule) for rule in rules]}
     run = {
-        "tool": {"driver": {"name": "no-grad-lint", "version": __version__, "rules": [_rule(rule) for rule in rules]}},
+        "tool": {"driver": driver},
         "columnKind": "unicodeCodePoints",
-        "results": [_result(result, finding, rules.index(finding.rule)) for finding in (*result.findings, *more)],
-        "properties": {"whitelists": header(result.whitelists)["whitelists"]},
+        "results": [_sarif_result(result, finding, rules.index(finding.rule)) for finding in findings],
+        "properties": {"whitelists": [whitelist_json(whitelist) for whitelist in result.whitelists]},
     }
     return {"$schema": "https://json.schemastore.org/sarif-2.1.0.json", "version": "2.1.0", "runs": [run]}
 
 
-def _rule(rule: RuleInfo) -> Json:
+def _sarif_rule(rule: RuleInfo) -> Json:
     return {
         "id": rule.code,
         "name": rule.name,
@@ -42,26 +46,26 @@ def _rule(rule: RuleInfo) -> Json:
     }
 
 
-def _result(result: CheckResult, finding: Finding, index: int) -> Json:
+def _sarif_result(result: CheckResult, finding: Finding, rule_index: int) -> Json:
+    related_locations = []
+    for index, note in enumerate(finding.related):
+        location = _sarif_location(note.span, result.repository)
+        related_locations.append(location | {"id": index, "message": _sarif_message([note.text])})
     return {
         "ruleId": finding.rule.code,
-        "ruleIndex": index,
+        "ruleIndex": rule_index,
         "level": finding.severity,
-        "message": _message(full_message(result, finding)),
-        "locations": [_location(finding.span, result.repository)],
-        "relatedLocations": [
-            _location(each.span, result.repository) | {"id": number, "message": _message([each.text])}
-            for number, each in enumerate(finding.related)
-        ],
+        "message": _sarif_message(message_with_advice(result, finding)),
+        "locations": [_sarif_location(finding.span, result.repository)],
+        "relatedLocations": related_locations,
     }
 
 
-def _message(lines: Iterable[str]) -> Json:
-    """Brackets would start a link, and braces a placeholder."""
-    return {"text": "\n".join(lines).translate(_ESCAPES)}
+def _sarif_message(lines: Iterable[str]) -> Json:
+    return {"text": "\n".join(lines).translate(_MESSAGE_ESCAPES)}
 
 
-def _location(span: Span, repository: str | None) -> Json:
+def _sarif_location(span: Span, repository: str | None) -> Json:
     region = {
         "startLine": span.line,
         "startColumn": span.column,

@@ -3,66 +3,101 @@
 from __future__ import annotations
 
 import re
-import shlex
+from collections.abc import Iterable
 
 from no_grad_lint.paddle.harness import PERMANENT_LIST, TEMPORARY_LIST
-from no_grad_lint.probe.results import ProbeResult, Run
+from no_grad_lint.probe.results import ProbeResult, Run, Variation
+from no_grad_lint.report.json_format import Json
+from no_grad_lint.report.phrases import command_line, path_argument
 from no_grad_lint.source.files import relative
 
+PAST_TENSE = {"exclude": "excluded", "check": "checked"}  # of a variation's action
 
-def doing(run: Run) -> str:
+
+def describe_attempt(run: Run) -> str:
+    """Say what a run tried, as in "Y excluded" or "as written"."""
     if run.trial:
         return str(run.trial)
     if run.variation is None:
         return "as written"
-    return f"{run.input} {'excluded' if run.action == 'exclude' else 'checked'}"
+    return f"{run.variation.input} {PAST_TENSE[run.variation.action]}"
 
 
-def where(run: Run) -> str:
+def distinct_attempts(runs: Iterable[Run]) -> list[str]:
+    """Return what the runs tried, each once and in code marks."""
+    return [f"`{attempt}`" for attempt in dict.fromkeys(map(describe_attempt, runs))]
+
+
+def node_id(run: Run) -> str:
+    """Return a run's test class as pytest names it: `path::Class`."""
     return f"{relative(run.target.path)}::{run.class_name}"
 
 
-def command(result: ProbeResult, run: Run) -> str:
-    path = relative(run.target.path)
-    words = ["no-grad-lint", "probe", f"./{path}" if path.startswith("-") else path]
-    words += ["--op", run.target.op_type, "--class", run.class_name]
-    words += ["--jacobian", "--trial", run.trial.name] if run.trial else []
-    words += ["--input", run.variation.input] if run.variation else []
-    words += ["--timeout", f"{result.timeout:g}"] if run.outcome.verdict == "timeout" else []
-    return shlex.join([*words, "--python", result.python])
+def repeat_command(result: ProbeResult, run: Run) -> str:
+    """Return the command that repeats one run."""
+    arguments = ["probe", path_argument(run.target.path), "--op", run.target.op_type, "--class", run.class_name]
+    if run.trial:
+        arguments += ["--jacobian", "--trial", run.trial.name]
+    if run.variation:
+        arguments += ["--input", run.variation.input]
+    if run.outcome.verdict == "timeout":
+        arguments += ["--timeout", f"{result.timeout:g}"]
+    arguments += ["--python", result.python]
+    return command_line(arguments)
 
 
 def regression_test(result: ProbeResult, run: Run) -> str | None:
-    """A class of its own, since a new method would run in every subclass too, whatever inputs those have."""
-    if run.call is None or run.variation is None:
-        return next((each.regression_test for each in result.written_scripts if each.run is run), None)
-    call, words = run.call, re.findall(r"[^\W_]+", run.variation.input)
+    """Return the source of a test that fails as the run did, or None if there is none."""
+    if run.call is not None and run.variation is not None:
+        return _check_grad_test(run.call, run.variation)
+    for script in result.written_scripts:
+        if script.run is run:
+            return script.regression_test
+    return None
+
+
+def _check_grad_test(call: Json, variation: Variation) -> str:
+    """Return the source of a test class that makes this call of `check_grad`.
+
+    It is a class of its own, since a new method would run in every subclass too, whatever inputs those have.
+    """
     arguments = [f"{call['checked']!r},", f"{call['outputs']},"]
     if call["excluded"]:
-        arguments.append(f"no_grad_set={{{', '.join(map(repr, call['excluded']))}}},")
-    arguments += [f"{key}={value}," for key, value in call["literals"].items()]
-    arguments += [f"# {key}: as in {run.variation.test}, for these inputs" for key in call["others"]]
-    words.insert(0, "without" if run.action == "exclude" else "with")
-    return "\n".join(
-        [
-            f"class {call['base']}{''.join(word[0].upper() + word[1:] for word in words)}({call['base']}):",
-            f"    def test_check_grad_{'_'.join(words).lower()}(self):",
-            "        self.check_grad(",
-            *(f"            {each}" for each in arguments),
-            "        )",
-        ]
-    )
+        excluded = ", ".join(map(repr, call["excluded"]))
+        arguments.append(f"no_grad_set={{{excluded}}},")
+    for keyword, value in call["literals"].items():
+        arguments.append(f"{keyword}={value},")
+    for keyword in call["others"]:
+        arguments.append(f"# {keyword}: as in {variation.test}, for these inputs")
+
+    preposition = "without" if variation.action == "exclude" else "with"
+    words = [preposition, *re.findall(r"[^\W_]+", variation.input)]
+    class_suffix = "".join(word[0].upper() + word[1:] for word in words)
+    method_suffix = "_".join(words).lower()
+    base = call["base"]
+    lines = [
+        f"class {base}{class_suffix}({base}):",
+        f"    def test_check_grad_{method_suffix}(self):",
+        "        self.check_grad(",
+        *(f"            {argument}" for argument in arguments),
+        "        )",
+    ]
+    return "\n".join(lines)
 
 
-def approval(run: Run) -> str:
-    policy, op_type = run.target.policy, run.target.op_type
+def describe_approval(run: Run) -> str:
+    """Say whether a run's regression test needs a whitelist entry, and if so how to get one."""
+    policy = run.target.policy
     whitelist = policy.whitelist
-    if not (run.call and run.call["excluded"]):
+    op_type = run.target.op_type
+    if not run.call or not run.call["excluded"]:
         return "It passes no `no_grad_set`, so it needs no approval."
     if op_type in whitelist.lists:
         return f"It needs no approval: `{op_type}` is on {whitelist.spelling(whitelist.lists[op_type])}."
-    list_name = whitelist.spelling(TEMPORARY_LIST if run.never_checked & set(run.call["excluded"]) else PERMANENT_LIST)
+
+    hides_gradient = not run.never_checked.isdisjoint(run.call["excluded"])
+    recommended_list = TEMPORARY_LIST if hides_gradient else PERMANENT_LIST
+    list_name = whitelist.spelling(recommended_list)
     file = "a whitelist of the project's own" if whitelist.is_bundled else whitelist.shown_path
-    return (
-        f"It needs approval: add `{op_type!r},` to {list_name} in {file}. Who approves: {policy.approvers.describe()}."
-    )
+    line = f"`{op_type!r},`"
+    return f"It needs approval: add {line} to {list_name} in {file}. Who approves: {policy.approvers.describe()}."

@@ -10,20 +10,29 @@ from typing import NamedTuple
 from no_grad_lint.model.errors import LintError
 from no_grad_lint.model.wording import listing
 from no_grad_lint.probe.kernels import kernel_sources
-from no_grad_lint.probe.output.failures import approval, command, doing, regression_test, where
-from no_grad_lint.probe.results import Fault, ProbeResult, Script
+from no_grad_lint.probe.output.failures import (
+    describe_approval,
+    describe_attempt,
+    distinct_attempts,
+    node_id,
+    regression_test,
+    repeat_command,
+)
+from no_grad_lint.probe.results import Fault, ProbeResult, Run, Script
 from no_grad_lint.report.blocks import Block, Code, Heading, Prose
 from no_grad_lint.report.markdown import to_markdown
 from no_grad_lint.source.writing import write_new_files
 
 
 class IssuePaths(NamedTuple):
+    """The files that were written for one fault."""
+
     issue: str
     script: str | None
 
 
 def require_folder(folder: str) -> None:
-    """Before the probe, which may be long."""
+    """Make the folder of `--repro`, or raise `LintError`. This comes before the probe, which may be long."""
     try:
         os.makedirs(folder, exist_ok=True)
     except OSError as error:
@@ -33,48 +42,74 @@ def require_folder(folder: str) -> None:
 
 
 def write_issues(result: ProbeResult, folder: str) -> dict[Fault, IssuePaths]:
-    """A name has a hyphen, so that no script can be imported in place of a module, such as its neighbour `select`."""
-    written: dict[Fault, IssuePaths] = {}
-    taken: set[str] = set()
+    """Write each fault's issue, and its script if it has one, and return their paths."""
+    issue_paths: dict[Fault, IssuePaths] = {}
+    taken_stems: set[str] = set()
     for fault in result.faults:
-        first, script = fault.runs[0], result.scripts[fault]
-        words = (fault.op_type, first.trial.name if first.trial else str(first.action), first.outcome.verdict)
-        texts = {".md": to_markdown(_issue(result, fault, script))}
+        script = result.scripts[fault]
+        texts_by_suffix = {".md": to_markdown(_render_issue(result, fault, script))}
         if isinstance(script, Script):
-            texts[".py"] = script.text
-        stem = write_new_files(os.path.join(folder, re.sub(r"[^\w-]", "_", "-".join(words))), texts, taken)
-        taken.add(stem)
-        written[fault] = IssuePaths(f"{stem}.md", f"{stem}.py" if ".py" in texts else None)
-    return written
+            texts_by_suffix[".py"] = script.text
+        stem = write_new_files(os.path.join(folder, _file_stem(fault)), texts_by_suffix, taken_stems)
+        taken_stems.add(stem)
+        script_path = f"{stem}.py" if isinstance(script, Script) else None
+        issue_paths[fault] = IssuePaths(f"{stem}.md", script_path)
+    return issue_paths
 
 
-def _issue(result: ProbeResult, fault: Fault, script: Script | str) -> Iterator[Block]:
-    run = script.run if isinstance(script, Script) else fault.runs[0]
-    kernel = fault.kernel or (script.outcome.kernel if isinstance(script, Script) else None)
-    yield Heading(f"`{fault.op_type}`: {fault.cause}, with {doing(run)}")
+def _file_stem(fault: Fault) -> str:
+    """Return the name of a fault's files, without a suffix.
+
+    It has a hyphen, so that a script is never imported in place of a module, as that of the op `select` would be.
+    """
+    run = fault.runs[0]
+    attempt = run.trial.name if run.trial else run.action
+    return re.sub(r"[^\w-]", "_", f"{fault.op_type}-{attempt}-{run.outcome.verdict}")
+
+
+def _render_issue(result: ProbeResult, fault: Fault, script: Script | str) -> Iterator[Block]:
+    """Yield the text for an issue. If there is no script, `script` is the reason."""
+    if isinstance(script, Script):
+        run = script.run
+        kernel = fault.kernel or script.outcome.kernel
+    else:
+        run = fault.runs[0]
+        kernel = fault.kernel
+    yield Heading(f"`{fault.op_type}`: {fault.cause}, with {describe_attempt(run)}")
     yield Prose(f"Paddle: {result.paddle_version or 'not found'}")
     if kernel:
         yield Prose(f"Kernel: `{kernel}`")
     # A wrong value leaves no stack, so the kernel is sought under the op's name.
-    named = fault.op_type + ("_double_grad" if run.trial and run.trial.order == 2 else "_grad")
-    if sources := kernel_sources(kernel or named, run.target.path):
-        yield Prose(f"Source: {listing(f'`{each}`' for each in sources)}")
-    yield Prose(f"Seen with: {listing(f'`{each}`' for each in dict.fromkeys(map(doing, fault.runs)))}")
-    yield Prose(f"Seen in: {listing(f'`{each}`' for each in dict.fromkeys(map(where, fault.runs)))}")
+    if sources := kernel_sources(kernel or _gradient_op_name(fault, run), run.target.path):
+        yield Prose(f"Source: {listing(f'`{source}`' for source in sources)}")
+    yield Prose(f"Seen with: {listing(distinct_attempts(fault.runs))}")
+    classes = dict.fromkeys(map(node_id, fault.runs))
+    yield Prose(f"Seen in: {listing(f'`{name}`' for name in classes)}")
     yield Prose(f"With the test's inputs: {run.outcome.detail}")
+
     yield Heading("To reproduce")
     if isinstance(script, Script):
-        if not script.is_public:
-            yield [
-                "The test reaches the op through `_C_ops`, and no public function was found that fails the same way."
-            ]
-        yield Code(script.text.rstrip())
-        yield ["It ends with:"]
-        yield Code(script.outcome.detail, "text")
+        yield from _render_script(script)
     else:
         yield [f"There is no standalone script, as {script}. In the tree:"]
-        yield Code(command(result, run), "shell")
+        yield Code(repeat_command(result, run), "shell")
+
     if test := regression_test(result, run):
         yield Heading("A regression test")
         yield Code(test.rstrip())
-        yield [approval(run)]
+        yield [describe_approval(run)]
+
+
+def _gradient_op_name(fault: Fault, run: Run) -> str:
+    """Return Paddle's name for the op that computes the derivative that a run tried."""
+    if run.trial and run.trial.order == 2:
+        return f"{fault.op_type}_double_grad"
+    return f"{fault.op_type}_grad"
+
+
+def _render_script(script: Script) -> Iterator[Block]:
+    if not script.is_public:
+        yield ["The test reaches the op through `_C_ops`, and no public function was found that fails the same way."]
+    yield Code(script.text.rstrip())
+    yield ["It ends with:"]
+    yield Code(script.outcome.detail, "text")

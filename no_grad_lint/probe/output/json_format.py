@@ -1,4 +1,4 @@
-"""A probe, for programs. Keys may be added in later releases, never removed."""
+"""The `json` format of a probe. Keys may be added in later releases, never removed."""
 
 from __future__ import annotations
 
@@ -6,62 +6,48 @@ from collections import Counter
 from collections.abc import Mapping
 
 from no_grad_lint.check.output.json_format import header
+from no_grad_lint.gradcheck.outcomes import Element
 from no_grad_lint.probe.known import Known
-from no_grad_lint.probe.output.failures import approval, command, regression_test
+from no_grad_lint.probe.output.failures import describe_approval, regression_test, repeat_command
 from no_grad_lint.probe.output.issues import IssuePaths
-from no_grad_lint.probe.results import Fault, ProbeResult, Run
+from no_grad_lint.probe.results import Fault, Probed, ProbeResult, Run
+from no_grad_lint.probe.targets import Omission
 from no_grad_lint.report.json_format import Json, remark
 from no_grad_lint.source.files import relative
 
 
-def probe_document(result: ProbeResult, known: Known, files: Mapping[Fault, IssuePaths]) -> Json:
-    positions = {run: index for index, run in enumerate(result.runs)}
+def probe_document(result: ProbeResult, known: Known, issue_paths: Mapping[Fault, IssuePaths]) -> Json:
+    """Return the whole report of `probe`."""
+    run_indices = {run: index for index, run in enumerate(result.runs)}
     return header(result.whitelists) | {
         "paddle": result.paddle_version,
         "summary": dict(Counter(run.outcome.verdict for run in result.runs)),
-        "results": [_tried(run) | _ending(result, run, known) for run in result.runs],
-        "faults": [
-            {
-                "op_type": fault.op_type,
-                "cause": fault.cause,
-                "kernel": fault.kernel,
-                "results": [positions[run] for run in fault.runs],
-                "known": all(map(known.covers, fault.runs)),
-                **(files[fault]._asdict() if files else dict.fromkeys(IssuePaths._fields)),
-            }
-            for fault in result.faults
-        ],
-        "fixed": [_tried(run) for run in known.fixed(result.runs)],
-        "classes": [
-            {
-                "path": relative(each.target.path),
-                "op_type": each.target.op_type,
-                "tried": each.classes_tried,
-                "total": len(each.target.classes),
-            }
-            for each in result.probed
-        ],
-        "left_out": [
-            {"path": relative(each.path), "op_type": each.op_type, "reason": each.reason} for each in result.left_out
-        ],
-        "problems": [remark(each) for each in result.problems],
+        "results": [_attempt_json(run) | _outcome_json(result, run, known) for run in result.runs],
+        "faults": [_fault_json(fault, run_indices, known, issue_paths.get(fault)) for fault in result.faults],
+        "fixed": [_attempt_json(run) for run in known.fixed(result.runs)],
+        "classes": [_class_counts_json(probed) for probed in result.probed],
+        "left_out": [_omission_json(omission) for omission in result.left_out],
+        "problems": [remark(problem) for problem in result.problems],
     }
 
 
-def _tried(run: Run) -> Json:
+def _attempt_json(run: Run) -> Json:
+    """Return what a run tried."""
+    trial = run.trial
     return {
         "path": relative(run.target.path),
         "class": run.class_name,
         "op_type": run.target.op_type,
         "input": run.input,
         "action": run.action,
-        "trial": run.trial and run.trial.name,
-        "condition": run.trial and run.trial.condition,
+        "trial": trial.name if trial else None,
+        "condition": trial.condition if trial else None,
     }
 
 
-def _ending(result: ProbeResult, run: Run, known: Known) -> Json:
-    outcome, element = run.outcome, run.outcome.element
+def _outcome_json(result: ProbeResult, run: Run, known: Known) -> Json:
+    """Return how a run ended and, if it failed, how to repeat it."""
+    outcome = run.outcome
     described: Json = {"verdict": outcome.verdict, "detail": outcome.detail, "flaky": outcome.is_flaky}
     if outcome.verdict == "baseline-failed":
         return described | {"kernel": outcome.kernel, "in_gradient": run.in_gradient}
@@ -69,10 +55,48 @@ def _ending(result: ProbeResult, run: Run, known: Known) -> Json:
         return described
     return described | {
         "kernel": outcome.kernel,
-        "element": element
-        and {key: getattr(element, key) for key in ("of", "index", "imaginary", "actual", "expected")},
+        "element": _element_json(outcome.element),
         "known": known.covers(run),
-        "command": command(result, run),
+        "command": repeat_command(result, run),
         "regression_test": regression_test(result, run),
-        "approval": approval(run),
+        "approval": describe_approval(run),
     }
+
+
+def _element_json(element: Element | None) -> Json | None:
+    if element is None:
+        return None
+    return {
+        "of": element.of,
+        "index": element.index,
+        "imaginary": element.imaginary,
+        "actual": element.actual,
+        "expected": element.expected,
+    }
+
+
+def _fault_json(fault: Fault, run_indices: Mapping[Run, int], known: Known, paths: IssuePaths | None) -> Json:
+    """Return a fault, with its runs as indices into the report's "results"."""
+    described: Json = {
+        "op_type": fault.op_type,
+        "cause": fault.cause,
+        "kernel": fault.kernel,
+        "results": [run_indices[run] for run in fault.runs],
+        "known": all(map(known.covers, fault.runs)),
+    }
+    if paths is None:
+        return described | {"issue": None, "script": None}
+    return described | {"issue": paths.issue, "script": paths.script}
+
+
+def _class_counts_json(probed: Probed) -> Json:
+    return {
+        "path": relative(probed.target.path),
+        "op_type": probed.target.op_type,
+        "tried": probed.classes_tried,
+        "total": len(probed.target.classes),
+    }
+
+
+def _omission_json(omission: Omission) -> Json:
+    return {"path": relative(omission.path), "op_type": omission.op_type, "reason": omission.reason}

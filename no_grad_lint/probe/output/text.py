@@ -1,4 +1,4 @@
-"""A probe, for people."""
+"""The `text` and `markdown` formats of a probe."""
 
 from __future__ import annotations
 
@@ -7,164 +7,181 @@ from collections import Counter, defaultdict
 from collections.abc import Iterable, Iterator, Mapping
 
 from no_grad_lint.check.output.phrases import whitelist_lines
-from no_grad_lint.gradcheck.outcomes import FAILURES, ORDERS
 from no_grad_lint.model.wording import count, listing
 from no_grad_lint.probe.known import Known
-from no_grad_lint.probe.output.failures import approval, command, doing, regression_test, where
+from no_grad_lint.probe.output.failures import (
+    describe_approval,
+    describe_attempt,
+    distinct_attempts,
+    node_id,
+    regression_test,
+    repeat_command,
+)
 from no_grad_lint.probe.output.issues import IssuePaths
-from no_grad_lint.probe.results import Fault, Probed, ProbeResult, Run
-from no_grad_lint.report.blocks import Block, Code, Heading, Line, Prose, Styled, Table
+from no_grad_lint.probe.output.tables import input_table, trial_table
+from no_grad_lint.probe.results import Fault, ProbeResult, Run
+from no_grad_lint.report.blocks import Block, Code, Heading, Line, Prose
 from no_grad_lint.report.phrases import place
 from no_grad_lint.source.files import relative
 
-# From the worst to the least.
-_STYLES = dict.fromkeys(FAILURES, "bold red") | {
-    "baseline-failed": "yellow",
-    "inconclusive": "yellow",
-    "ok": "green",
-    "unsupported": "dim",
-    "skipped": "dim",
-}
-_ALL = 10_000
+_MAX_OPS_LEFT_OUT = 10_000  # in effect, all of them
+_MAX_OPS_IN_SUMMARY = 50
 
 
-def render_probe(result: ProbeResult, known: Known, files: Mapping[Fault, IssuePaths]) -> Iterator[Block]:
-    if probed := [each for each in result.probed if each.classes_tried]:
-        yield _trial_table(probed) if result.is_jacobian else _input_table(probed)
+def render_probe(result: ProbeResult, known: Known, issue_paths: Mapping[Fault, IssuePaths]) -> Iterator[Block]:
+    """Yield the whole report of `probe`: a table, each new fault in full, the rest in brief, and a summary."""
+    probed_ops = [probed for probed in result.probed if probed.classes_tried]
+    if probed_ops:
+        if result.is_jacobian:
+            yield trial_table(probed_ops)
+        else:
+            yield input_table(probed_ops)
         yield []
-    new = [fault for fault in result.faults if not all(map(known.covers, fault.runs))]
-    for fault in new:
-        yield from _fault(result, fault, known, files.get(fault))
-    old = [f"`{fault.op_type}`: {fault.cause}" for fault in result.faults if fault not in new]
-    broken = [run for run in result.runs if run.in_gradient]
-    yield from _section("Known failures", old)
-    yield from _section("Fixed", _by_op((run, doing(run)) for run in known.fixed(result.runs)))
-    yield from _section("Tests that fail as written, in a gradient kernel", map(_as_written, broken))
-    yield from _section("Not findings", _remarks(result))
-    yield from _section("Left out", _left_out(result))
-    yield from ([f"{place(each.span)}: not probed: {each.text}"] for each in result.problems)
-    yield from _summary(result, new, broken)
-    yield from ([line] for line in whitelist_lines(result.whitelists))
+
+    new_faults = [fault for fault in result.faults if not all(map(known.covers, fault.runs))]
+    for fault in new_faults:
+        yield from _render_fault(result, fault, known, issue_paths.get(fault))
+
+    known_faults = [fault for fault in result.faults if fault not in new_faults]
+    failing_baselines = [run for run in result.runs if run.in_gradient]
+    yield from _render_section("Known failures", map(_describe_fault, known_faults))
+    yield from _render_section("Fixed", _describe_fixed(known.fixed(result.runs)))
+    yield from _render_section(
+        "Tests that fail as written, in a gradient kernel", map(_describe_failing_baseline, failing_baselines)
+    )
+    yield from _render_section("Not findings", _describe_non_findings(result))
+    yield from _render_section("Left out", _describe_left_out(result))
+    for problem in result.problems:
+        yield [f"{place(problem.span)}: not probed: {problem.text}"]
+
+    yield _render_verdict(result, new_faults)
+    if failing_baselines:
+        ops = _list_ops({run.target.op_type for run in failing_baselines})
+        yield [(f"Failing as written, in a gradient kernel: {ops}.", "bold yellow")]
+    for line in (*_count_lines(result), *whitelist_lines(result.whitelists)):
+        yield [line]
 
 
-def _section(title: str, items: Iterable[str]) -> Iterator[Block]:
+def _render_section(title: str, items: Iterable[str]) -> Iterator[Block]:
+    """Yield a heading and its items, or nothing if there are no items."""
     if lines := list(items):
         yield Heading(title)
         yield from map(Prose, lines)
         yield []
 
 
-def _trial_table(probed: list[Probed]) -> Table:
-    """A cell has the worst verdict of a trial, over all classes."""
-    trials = list(dict.fromkeys(run.trial.name for each in probed for run in each.runs if run.trial))
-    trials.sort(key=list(ORDERS).index)
-    rows: list[Line] = []
-    for each in probed:
-        verdicts = [
-            {run.outcome.verdict for run in each.runs if run.trial and run.trial.name == name} for name in trials
-        ]
-        worst = [next((verdict for verdict in _STYLES if verdict in found), "") for found in verdicts]
-        rows.append([each.target.op_type, _tried(each), *((verdict, _STYLES.get(verdict, "")) for verdict in worst)])
-    return Table(["op", "classes", *trials], rows)
-
-
-def _input_table(probed: list[Probed]) -> Table:
-    """The inputs of a class that have the same verdict share a row."""
-    rows: list[Line] = []
-    for each in probed:
-        inputs: defaultdict[tuple[str, str, Styled], list[str]] = defaultdict(list)
-        for run in each.runs:
-            if run.variation:
-                verdict = run.outcome.verdict + " (flaky)" * run.outcome.is_flaky, _STYLES[run.outcome.verdict]
-                inputs[run.class_name, doing(run).rpartition(" ")[2], verdict].append(run.variation.input)
-        lead, previous = [each.target.op_type, _tried(each)], None
-        for (name, action, styled), names in inputs.items():
-            rows.append([*lead, "" if name == previous else name, f"{', '.join(names)} {action}", styled])
-            lead, previous = ["", ""], name
-    return Table(["op", "classes", "class", "input", "verdict"], rows)
-
-
-def _tried(probed: Probed) -> str:
-    return f"{probed.classes_tried} of {len(probed.target.classes)}"
-
-
-def _fault(result: ProbeResult, fault: Fault, known: Known, files: IssuePaths | None) -> Iterator[Block]:
-    runs = [run for run in fault.runs if not known.covers(run)]
-    run, classes = runs[0], {where(each) for each in runs}
-    yield Heading(f"{run.outcome.verdict}: `{fault.op_type}`: {fault.cause}")
-    others = f" and {count(len(classes) - 1, 'other class', 'other classes')}" if len(classes) > 1 else ""
-    ways = listing((f"`{each}`" for each in dict.fromkeys(map(doing, runs))), most=4)
-    yield Prose(f"With {ways}, in {where(run)}{others}.")
+def _render_fault(result: ProbeResult, fault: Fault, known: Known, paths: IssuePaths | None) -> Iterator[Block]:
+    """Yield the section on a new fault, with the first of its new failures as the example."""
+    new_runs = [run for run in fault.runs if not known.covers(run)]
+    run = new_runs[0]
+    yield Heading(f"{run.outcome.verdict}: {_describe_fault(fault)}")
+    classes = node_id(run)
+    if other_classes := len(set(map(node_id, new_runs))) - 1:
+        classes += f" and {count(other_classes, 'other class', 'other classes')}"
+    yield Prose(f"With {listing(distinct_attempts(new_runs), most=4)}, in {classes}.")
     if run.outcome.detail != fault.cause:
         yield Prose(f"Cause: {run.outcome.detail}")
     yield Prose("To repeat it:")
-    yield Code(command(result, run), "shell")
-    if run.variation and (test := regression_test(result, run)):
+    yield Code(repeat_command(result, run), "shell")
+    test = regression_test(result, run) if run.variation else None
+    if test:
         yield Prose("A regression test, to follow the file's other classes:")
         yield Code(test)
-        yield Prose(approval(run))
-    if files:
-        script = f"the script is {files.script}" if files.script else f"there is no script, as {result.scripts[fault]}"
-        yield Prose(f"The text for an issue is {files.issue}; {script}.")
+        yield Prose(describe_approval(run))
+    if paths:
+        issue = f"The text for an issue is {paths.issue}"
+        if paths.script:
+            yield Prose(f"{issue}; the script is {paths.script}.")
+        else:
+            yield Prose(f"{issue}; there is no script, as {result.scripts[fault]}.")
     yield []
 
 
-def _by_op(notes: Iterable[tuple[Run, str]]) -> Iterator[str]:
-    by_op: defaultdict[str, dict[str, None]] = defaultdict(dict)
-    for run, note in notes:
-        by_op[run.target.op_type][note] = None
-    return (f"`{op_type}`: {'; '.join(found)}" for op_type, found in by_op.items())
+def _describe_fault(fault: Fault) -> str:
+    return f"`{fault.op_type}`: {fault.cause}"
 
 
-def _as_written(run: Run) -> str:
+def _describe_fixed(runs: Iterable[Run]) -> Iterator[str]:
+    """Yield a line for each op, with the attempts that failed in an earlier report and pass in this one."""
+    attempts_by_op: defaultdict[str, list[str]] = defaultdict(list)
+    for run in runs:
+        attempts_by_op[run.target.op_type].append(describe_attempt(run))
+    for op_type, attempts in attempts_by_op.items():
+        yield f"`{op_type}`: {'; '.join(dict.fromkeys(attempts))}"
+
+
+def _describe_failing_baseline(run: Run) -> str:
+    """Say how a test fails as written, and in which kernel."""
     outcome = run.outcome
-    kernel = f" (in {outcome.kernel})" if outcome.kernel and outcome.kernel not in outcome.detail else ""
-    return f"`{run.target.op_type}` ({where(run)}): {outcome.detail}{kernel}"
+    line = f"`{run.target.op_type}` ({node_id(run)}): {outcome.detail}"
+    if outcome.kernel and outcome.kernel not in outcome.detail:
+        line += f" (in {outcome.kernel})"
+    return line
 
 
-def _remarks(result: ProbeResult) -> Iterator[str]:
-    """One for each op and reason. An op that is left out has its reason there."""
-    alike: defaultdict[tuple[str, str, str], list[Run]] = defaultdict(list)
+def _describe_non_findings(result: ProbeResult) -> Iterator[str]:
+    """Yield a line for each op and each reason for which its runs neither failed nor plainly passed.
+
+    An op that was not probed at all has its reason under "Left out" instead.
+    """
+    similar_runs: defaultdict[tuple[str, str, str], list[Run]] = defaultdict(list)
     for run in result.runs:
-        outcome = run.outcome
-        is_expected = outcome.verdict == "unsupported" or (run.trial and outcome.verdict == "skipped")
-        if (
-            outcome.detail
-            and not (outcome.failed or is_expected or run.in_gradient)
-            and run.target.op_type in result.ops
-        ):
-            alike[run.target.op_type, outcome.verdict, re.split(r", at |\d", outcome.detail)[0]].append(run)
-    for (op_type, verdict, _), (run, *more) in alike.items():
-        others = f", and {count(len(more), 'more run')}" if more else ""
-        yield f"`{op_type}` ({where(run)}, {doing(run)}{others}): {verdict}: {run.outcome.detail}"
+        if _deserves_remark(run) and run.target.op_type in result.ops:
+            reason = re.split(r", at |\d", run.outcome.detail)[0]  # places and numbers differ from run to run
+            similar_runs[run.target.op_type, run.outcome.verdict, reason].append(run)
+    for run, *other_runs in similar_runs.values():
+        which_runs = f"{node_id(run)}, {describe_attempt(run)}"
+        if other_runs:
+            which_runs += f", and {count(len(other_runs), 'more run')}"
+        yield f"`{run.target.op_type}` ({which_runs}): {run.outcome.verdict}: {run.outcome.detail}"
 
 
-def _left_out(result: ProbeResult) -> Iterator[str]:
-    ops: defaultdict[str, dict[str, None]] = defaultdict(dict)
-    for each in result.left_out:
-        ops[each.reason][each.op_type or relative(each.path)] = None
-    for reason, names in sorted(ops.items(), key=lambda pair: len(pair[1])):
-        yield f"{listing(sorted(names), most=_ALL)}: {reason}"
+def _deserves_remark(run: Run) -> bool:
+    """Tell whether a run has something to say that is neither routine nor in another section."""
+    outcome = run.outcome
+    if not outcome.detail or outcome.failed or run.in_gradient:
+        return False
+    is_skipped_trial = run.trial is not None and outcome.verdict == "skipped"
+    return outcome.verdict != "unsupported" and not is_skipped_trial
 
 
-def _summary(result: ProbeResult, new: list[Fault], broken: list[Run]) -> Iterator[Line]:
-    failing, new_ops = ({fault.op_type for fault in faults} for faults in (result.faults, new))
-    verdict = f"{len(failing)} of {count(len(result.ops), 'probed op')} failed"
-    if new != result.faults:
-        verdict += f", {len(new_ops) or 'none'} in a new way"
-    yield [(verdict + (f": {listing(sorted(new_ops), most=50)}." if new else "."), "bold red" if new else "bold")]
-    if broken:
-        ops = listing(sorted({run.target.op_type for run in broken}), most=50)
-        yield [(f"Failing as written, in a gradient kernel: {ops}.", "bold yellow")]
-    tried, total = (
-        sum(each.classes_tried for each in result.probed),
-        sum(len(each.target.classes) for each in result.probed),
-    )
-    left_out = count(len({each.op_type for each in result.left_out}), "op")
-    yield [f"Tried {tried:,} of {count(total, 'class', 'classes')}; {left_out} left out."]
+def _describe_left_out(result: ProbeResult) -> Iterator[str]:
+    """Yield a line for each reason for which ops were not probed, the rarest first."""
+    names_by_reason: defaultdict[str, set[str]] = defaultdict(set)
+    for omission in result.left_out:
+        names_by_reason[omission.reason].add(omission.op_type or relative(omission.path))
+    for reason in sorted(names_by_reason, key=lambda reason: len(names_by_reason[reason])):
+        names = sorted(names_by_reason[reason])
+        yield f"{listing(names, most=_MAX_OPS_LEFT_OUT)}: {reason}"
+
+
+def _render_verdict(result: ProbeResult, new_faults: list[Fault]) -> Line:
+    """Return the line that says how many ops failed, and which of them in a new way."""
+    failing_ops = {fault.op_type for fault in result.faults}
+    newly_failing_ops = {fault.op_type for fault in new_faults}
+    verdict = f"{len(failing_ops)} of {count(len(result.ops), 'probed op')} failed"
+    if new_faults != result.faults:
+        verdict += f", {len(newly_failing_ops) or 'none'} in a new way"
+    if new_faults:
+        return [(f"{verdict}: {_list_ops(newly_failing_ops)}.", "bold red")]
+    return [(f"{verdict}.", "bold")]
+
+
+def _list_ops(op_types: set[str]) -> str:
+    return listing(sorted(op_types), most=_MAX_OPS_IN_SUMMARY)
+
+
+def _count_lines(result: ProbeResult) -> Iterator[str]:
+    """Yield the lines that count the classes tried and the runs of each verdict."""
+    classes_tried = sum(probed.classes_tried for probed in result.probed)
+    class_total = sum(len(probed.target.classes) for probed in result.probed)
+    ops_left_out = {omission.op_type for omission in result.left_out}
+    left_out = count(len(ops_left_out), "op")
+    yield f"Tried {classes_tried:,} of {count(class_total, 'class', 'classes')}; {left_out} left out."
     if result.runs:
-        verdicts = Counter(run.outcome.verdict for run in result.runs).most_common()
-        paddle = f" on Paddle {result.paddle_version}" if result.paddle_version else ""
-        yield [
-            f"{count(len(result.runs), 'run')}{paddle}: {', '.join(f'{times:,} {name}' for name, times in verdicts)}."
-        ]
+        runs = count(len(result.runs), "run")
+        if result.paddle_version:
+            runs += f" on Paddle {result.paddle_version}"
+        verdict_counts = Counter(run.outcome.verdict for run in result.runs)
+        verdicts = ", ".join(f"{number:,} {verdict}" for verdict, number in verdict_counts.most_common())
+        yield f"{runs}: {verdicts}."
