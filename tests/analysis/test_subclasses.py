@@ -53,3 +53,9 @@ def test_a_skipped_class_does_not_affect_its_siblings(project):
     text = f"import unittest\n{FAMILY}@unittest.skip('slow')\nclass Skipped(Base): pass\n"
     obstacles = {cls.name: cls.checks[0].setting.obstacle for cls in facts_of(project, text).classes}
     assert (obstacles["Wide"], obstacles["Skipped"].text) == (None, "`Skipped` is skipped")
+
+
+def test_a_subclass_that_differs_only_in_where_it_names_the_op_keeps_its_own_place(project):
+    text = FAMILY + 'class Again(Base):\n    def setUp(self):\n        super().setUp()\n        self.op_type = "lerp"\n'
+    lines = {cls.name: cls.checks[0].op_origin.line for cls in facts_of(project, text).classes}
+    assert (lines["Base"], lines["Wide"], lines["Again"]) == (7, 7, 20)

@@ -279,3 +279,40 @@ def test_a_cached_check_imports_nothing_heavy(project):
     packages = {line.rpartition("|")[2].strip().partition(".")[0] for line in imported.splitlines()}
     assert "click" in packages
     assert packages.isdisjoint({"libcst", "rich", "yaml", "codeowners", "multiprocessing", "subprocess"})
+
+
+def subclass(*lines):
+    """A subclass of `TestOp` whose `setUp` holds `lines`. After `VIOLATION`, they are on line 14 and after."""
+    body = "".join(f"        {line}\n" for line in lines)
+    return f"class TestChild(TestOp):\n    def setUp(self):\n{body}"
+
+
+def line_that_names_the_op(finding):
+    (line,) = (note["line"] for note in finding["related"] if note["message"] == "the op is named here")
+    return line
+
+
+SAME_INPUTS = 'self.inputs = {"X": np.ones(3), "Y": np.ones(3)}'
+
+
+@pytest.mark.parametrize(
+    "set_up",
+    [["super().setUp()", 'self.op_type = "outer"'], [SAME_INPUTS, 'self.op_type = "outer"']],
+    ids=["after the base's setUp", "in a setUp like the base's"],
+)
+def test_a_subclass_has_its_op_named_at_its_own_line(project, set_up):
+    findings = project.write({"test_a.py": VIOLATION + subclass(*set_up)}).findings(".")
+    assert {finding["op_type"]: line_that_names_the_op(finding) for finding in findings} == {"lerp": 6, "outer": 15}
+
+
+@pytest.mark.parametrize(
+    ("set_up", "line"),
+    [(["super().setUp()", 'self.op_type = "lerp"'], 15), (['self.op_type = "lerp"', SAME_INPUTS], 14)],
+    ids=["after the base's setUp", "in a copy of the base's setUp"],
+)
+def test_a_subclass_that_repeats_its_bases_op_has_it_named_at_its_own_line(project, set_up, line):
+    """The subclass makes a call of its own, since one finding stands for all the classes that inherit a call."""
+    source = VIOLATION + subclass(*set_up) + f"    def test_it(self):\n        {EXCLUDES_Y}\n"
+    findings = project.write({"test_a.py": source}).findings(".")
+    lines = [(finding["classes"], line_that_names_the_op(finding)) for finding in findings]
+    assert lines == [(["TestOp"], 6), (["TestChild"], line)]

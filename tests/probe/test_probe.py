@@ -270,6 +270,16 @@ def test_only_new_failures_fail_and_the_fixed_are_named(lab):
     assert "Fixed\n  `product`: Y excluded\n" in lab.run("probe", "unit", "--known", "known.json").out
 
 
+def test_a_known_failure_that_passes_only_when_repeated_is_not_fixed(lab):
+    lab.write({"known.json": probe(plant(lab, "os.abort()")).out})
+    mark = str(lab.path.parent / "failed-once")
+    plant(lab, f"os.mkdir({mark!r}); os.abort()", when=f'"Y" not in wanted and not os.path.exists({mark!r})')
+    report = probe(lab, "--known", "known.json").json
+    last = report["results"][-1]
+    assert (last["input"], last["verdict"], last["flaky"]) == ("Y", "ok", True)
+    assert report["fixed"] == []
+
+
 def test_a_class_that_passed_before_is_not_excused_by_another(lab):
     more = variant("Flagged", 'self.attrs = {"flag": True}')
     lab.write({"known.json": probe(plant(lab, "type(self) is Product and os.abort()", more=more)).out})
