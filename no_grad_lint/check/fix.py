@@ -14,6 +14,7 @@ from no_grad_lint.evidence.uses import Evidence, Use
 from no_grad_lint.model.facts import Remark, Span
 from no_grad_lint.model.progress import Progress, no_progress
 from no_grad_lint.project.policy import Options
+from no_grad_lint.report.code_spans import code_span
 from no_grad_lint.rules import RULES, judge, malformed_call, unknown_input
 from no_grad_lint.source.files import FileSystem
 from no_grad_lint.source.writing import Changes
@@ -67,7 +68,7 @@ def plan_fixes(paths: Sequence[str], options: Options, progress: Progress = no_p
 
     fixes = _harmless_fixes(candidates, sorted(affected_tests), options, surveyed.files)
     for fix in set(candidates).difference(fixes):
-        declined.append(Remark(fix.span, f"really excluding `{fix.input_name}` would bring a new finding"))
+        declined.append(Remark(fix.span, f"really excluding {code_span(fix.input_name)} would bring a new finding"))
     declined.sort(key=lambda remark: remark.span)
     new_contents = _fixed_contents(fixes, surveyed.files)
     changes = {path: (surveyed.files.read(path), data) for path, data in new_contents.items()}

@@ -2,10 +2,10 @@
 
 from __future__ import annotations
 
-import re
 from collections.abc import Iterable, Sequence
 
 from no_grad_lint.report.blocks import Block, Code, Heading, Prose, Styled, Table, unstyled
+from no_grad_lint.report.code_spans import fence_for
 from no_grad_lint.report.safety import escape_markdown, inert
 
 MAX_COMMENT_CHARACTERS = 60_000  # GitHub takes 65,536 in a comment
@@ -44,12 +44,10 @@ def _render_block(block: Block) -> str:
 
 
 def _render_code(text: str, language: str) -> str:
-    """Return a code block whose fence is longer than any run of backticks in it, so that none can close it."""
-    longest_run = max(map(len, re.findall("`+", text)), default=0)
-    fence = "`" * max(3, longest_run + 1)
+    fence = fence_for(text, shortest=3)
     lines = map(inert, text.split("\n"))
     return "\n".join([fence + language, *lines, fence])
 
 
 def _render_row(cells: Sequence[Styled]) -> str:
-    return "| " + " | ".join(escape_markdown(unstyled(cell)) for cell in cells) + " |"
+    return "| " + " | ".join(escape_markdown(unstyled(cell), in_table=True) for cell in cells) + " |"

@@ -4,6 +4,8 @@ from __future__ import annotations
 
 import re
 
+from no_grad_lint.report.code_spans import code_span, split_code_spans
+
 # Control characters, bidi and other invisible formatting, and the surrogates of undecodable file names.
 _UNSAFE = re.compile("[\x00-\x1f\x7f-\x9f\u061c\u200b-\u200f\u2028-\u202e\u2060-\u2069\ufeff\ud800-\udfff]")
 # Punctuation that GitHub acts on, an underscore at the edge of a word, and the colon that makes a URL a link.
@@ -22,18 +24,16 @@ def inert(text: str) -> str:
     return re.sub(r"^(\s*)::", r"\1\\::", text)
 
 
-def escape_markdown(text: str) -> str:
-    """Return text as Markdown in which `code` is the only markup. It is safe in a table cell, and mentions nobody."""
-    parts = inert(text).split("`")
-    if len(parts) % 2 == 0:  # the last backtick has no partner, so it is text
-        parts[-2:] = ["`".join(parts[-2:])]
+def escape_markdown(text: str, *, in_table: bool = False) -> str:
+    """Return text as Markdown in which code spans are the only markup, and which mentions nobody."""
     escaped = []
-    for index, part in enumerate(parts):
-        if index % 2 == 0:
-            escaped.append(_MARKUP.sub(_escape_character, part))
-        elif part:
-            code = inert(part).replace("|", "\\|")
-            escaped.append(f"`{code}`")
+    for piece, is_code in split_code_spans(inert(text)):
+        if not is_code:
+            escaped.append(_MARKUP.sub(_escape_character, piece))
+        elif in_table:  # a pipe would end the cell even in code; outside a table, its backslash would show
+            escaped.append(code_span(piece).replace("|", "\\|"))
+        else:
+            escaped.append(code_span(piece))
     return "".join(escaped)
 
 

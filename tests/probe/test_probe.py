@@ -11,6 +11,7 @@ import time
 
 import pytest
 from conftest import ROOT
+from markdown_it import MarkdownIt
 
 KERNEL = """\
 import os, time, unittest
@@ -145,6 +146,17 @@ def test_reports(lab):
     plant(lab, "os.abort()")
     assert "1 of 1 probed op failed: product." in lab.run("probe", "unit").out
     assert "|  |  |  | Y excluded | crash |" in lab.run("probe", "unit", "--format", "markdown").out
+
+
+def test_backticks_in_a_path_stay_text_in_the_report_and_the_issue(lab):
+    plant(lab, "os.abort()")
+    os.rename("unit", "`unit`")
+    page = lab.run("probe", "`unit`", "--format", "markdown", "--repro", "`found`").out
+    (issue,) = (lab.path / "`found`").iterdir()
+    test_class = "<code>`unit`/test_product.py::Product</code>"
+    assert f"in {test_class}" in MarkdownIt().render(page)
+    assert f"<code>`found`/{issue.name}</code>" in MarkdownIt().render(page)
+    assert f"Seen in: {test_class}" in MarkdownIt().render(issue.read_text())
 
 
 def test_what_is_missing_is_named(lab):

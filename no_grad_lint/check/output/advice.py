@@ -9,9 +9,10 @@ from no_grad_lint.check.guidance import Guidance
 from no_grad_lint.check.output.phrases import class_names, describe_missing_comma
 from no_grad_lint.check.result import CheckResult, Comparison
 from no_grad_lint.model.findings import Finding
-from no_grad_lint.model.wording import listing, quoted
+from no_grad_lint.model.wording import listing
 from no_grad_lint.paddle.harness import PERMANENT_LIST, TEMPORARY_LIST
 from no_grad_lint.project.whitelists import FILE_NAME
+from no_grad_lint.report.code_spans import code_span, list_code_spans, verbatim
 from no_grad_lint.report.phrases import command_line, path_argument
 from no_grad_lint.rules import not_none
 
@@ -26,7 +27,7 @@ def advice_lines(guidance: Guidance, since: Comparison | None) -> Iterator[str]:
         yield f"It was meant to be listed, but {describe_missing_comma(whitelist, joined_entry)}. Add the comma."
     else:
         unchecked = [name for name, fate in evidence.excluded.items() if not fate.is_harmless]
-        inputs = f"{quoted(unchecked)} too" if unchecked else "every input"
+        inputs = f"{list_code_spans(unchecked)} too" if unchecked else "every input"
         yield f"Either pass no_grad_set=None and check {inputs}; that needs no approval."
         yield "Or test frozen inputs with `no_grad_lint.gradcheck.assert_gradients`; that needs none either."
         yield _whitelisting_step(guidance)
@@ -35,7 +36,7 @@ def advice_lines(guidance: Guidance, since: Comparison | None) -> Iterator[str]:
         yield f"For the request: {evidence.describe()}, so this is a good candidate for approval."
     else:
         yield f"For the request: {evidence.describe()}."
-    yield f"Then run: `{_recheck_command(guidance, since)}`"
+    yield f"Then run: {code_span(_recheck_command(guidance, since))}"
 
 
 def message_with_advice(result: CheckResult, finding: Finding) -> Iterator[str]:
@@ -59,13 +60,13 @@ def _whitelisting_step(guidance: Guidance) -> str:
     else:
         opening = "Or"
         list_name = guidance.list_name
-    line = f"`{guidance.line}`"
+    line = code_span(guidance.line)
     if whitelist.is_bundled:
         return (
             f"{opening} start the project's own whitelist, since the bundled one is in use: "
-            f"copy {whitelist.path} to white_list/{FILE_NAME}, and add this line to {list_name}: {line}"
+            f"copy {verbatim(whitelist.path)} to white_list/{FILE_NAME}, and add this line to {list_name}: {line}"
         )
-    return f"{opening} add this line to {list_name} in {whitelist.shown_path}: {line}"
+    return f"{opening} add this line to {list_name} in {verbatim(whitelist.shown_path)}: {line}"
 
 
 def _recheck_command(guidance: Guidance, since: Comparison | None) -> str:

@@ -6,6 +6,7 @@ from collections.abc import Iterator
 
 from no_grad_lint.check.fix import FixPlan
 from no_grad_lint.model.wording import count
+from no_grad_lint.report.code_spans import code_span
 from no_grad_lint.report.phrases import place
 
 
@@ -13,7 +14,7 @@ def describe_fixes(plan: FixPlan, *, were_written: bool) -> Iterator[str]:
     """Yield a line for each fix that was written or declined, and then the total."""
     if were_written:
         for fix in plan.fixes:
-            yield f"{place(fix.span)}: fixed: the test now really excludes `{fix.input_name}`"
+            yield f"{place(fix.span)}: fixed: the test now really excludes {code_span(fix.input_name)}"
     for remark in plan.declined:
         yield f"{place(remark.span)}: not fixed: {remark.text}"
     if not plan.fixes:

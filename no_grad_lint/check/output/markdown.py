@@ -11,6 +11,7 @@ from no_grad_lint.check.result import CheckResult
 from no_grad_lint.model.findings import Finding
 from no_grad_lint.model.wording import count
 from no_grad_lint.report.blocks import Block, Heading, Prose, Table
+from no_grad_lint.report.code_spans import code_span, verbatim
 from no_grad_lint.report.phrases import place
 
 _MAX_ROWS = 60
@@ -26,7 +27,7 @@ def markdown_blocks(result: CheckResult, *, show_exempt: bool) -> Iterator[Block
     if show_exempt and result.exempt:
         yield Heading("Exempt uses")
         for use in result.exempt:
-            yield Prose(f"`{place(use.span)}`: {describe_use(use)} ({use.exempted_by})")
+            yield Prose(f"{code_span(place(use.span))}: {describe_use(use)} ({use.exempted_by})")
 
 
 def findings_table(result: CheckResult) -> Iterator[Block]:
@@ -41,9 +42,9 @@ def findings_table(result: CheckResult) -> Iterator[Block]:
 
 def _finding_row(finding: Finding) -> list[str]:
     return [
-        f"`{place(finding.span)}`",
+        code_span(place(finding.span)),
         f"{finding.severity} {finding.rule.code}",
-        finding.op_type or "",
+        verbatim(finding.op_type or ""),
         finding.message,
         finding.help,
     ]

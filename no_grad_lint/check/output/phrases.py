@@ -6,8 +6,9 @@ from collections.abc import Iterable, Iterator
 
 from no_grad_lint.check.result import CheckResult, ExemptUse
 from no_grad_lint.model.findings import Finding
-from no_grad_lint.model.wording import count, listing, quoted
+from no_grad_lint.model.wording import count, listing
 from no_grad_lint.project.whitelists import Entry, Whitelist
+from no_grad_lint.report.code_spans import code_span, list_code_spans, verbatim
 
 
 def class_names(finding: Finding) -> list[str]:
@@ -20,10 +21,10 @@ def describe_use(use: ExemptUse) -> str:
     if use.names is None:
         names = "names that cannot be determined"
     elif use.names:
-        names = quoted(use.names)
+        names = list_code_spans(use.names)
     else:
         names = "an empty set"
-    op = f"`{use.op_type}`" if use.op_type else "an undetermined op"
+    op = code_span(use.op_type) if use.op_type else "an undetermined op"
     return f"{op} passes {names} in {count(len(use.classes), 'class', 'classes')}"
 
 
@@ -42,7 +43,7 @@ def severity_counts(result: CheckResult, prefix: str = "") -> Iterator[str]:
 def whitelist_lines(whitelists: Iterable[Whitelist]) -> Iterator[str]:
     """Yield a line that names each whitelist, and a warning for each comma that it lacks."""
     for whitelist in whitelists:
-        yield f"Whitelist: {whitelist.shown_path} (version {whitelist.version})"
+        yield f"Whitelist: {verbatim(whitelist.shown_path)} (version {whitelist.version})"
         for entry in whitelist.entries:
             if entry.parts:
                 yield f"Warning: {describe_missing_comma(whitelist, entry)}."
@@ -50,5 +51,5 @@ def whitelist_lines(whitelists: Iterable[Whitelist]) -> Iterator[str]:
 
 def describe_missing_comma(whitelist: Whitelist, entry: Entry) -> str:
     """Say which adjacent strings Python joins into this entry, and where."""
-    parts = listing(f"`{part}`" for part in entry.parts)
-    return f"a missing comma joins {parts} into one entry, at {whitelist.shown_path}:{entry.line}"
+    parts = listing(map(code_span, entry.parts))
+    return f"a missing comma joins {parts} into one entry, at {verbatim(whitelist.shown_path)}:{entry.line}"

@@ -7,9 +7,10 @@ from collections.abc import Iterator
 
 from no_grad_lint.check.output.phrases import severity_counts, totals, whitelist_lines
 from no_grad_lint.check.result import CheckResult, Comparison
-from no_grad_lint.model.wording import count, listing, quoted
+from no_grad_lint.model.wording import count, listing
 from no_grad_lint.paddle.harness import TEMPORARY_LIST
 from no_grad_lint.project.owners import Approvers
+from no_grad_lint.report.code_spans import list_code_spans, verbatim
 from no_grad_lint.source.files import relative
 
 
@@ -38,7 +39,7 @@ def refusal_lines(result: CheckResult) -> Iterator[str]:
         return
     refused_ops = {entry.op_type for entry in result.since.entries if entry.is_refused}
     if refused_ops:
-        yield f"{quoted(refused_ops)} cannot go on {TEMPORARY_LIST}, which `close-need-to-fix` has closed."
+        yield f"{list_code_spans(refused_ops)} cannot go on {TEMPORARY_LIST}, which `close-need-to-fix` has closed."
 
 
 def pending_approval_lines(result: CheckResult) -> Iterator[str]:
@@ -50,7 +51,8 @@ def pending_approval_lines(result: CheckResult) -> Iterator[str]:
         if not entry.is_refused:
             ops_by_request[entry.list_name, entry.approvers].append(entry.op_type)
     for (list_name, approvers), ops in ops_by_request.items():
-        yield f"Putting {quoted(ops)} on {list_name} will need approval. Who approves: {approvers.describe()}."
+        entries = f"{list_code_spans(ops)} on {list_name}"
+        yield f"Putting {entries} will need approval. Who approves: {approvers.describe()}."
 
 
 def _total_lines(result: CheckResult) -> Iterator[str]:
@@ -68,7 +70,7 @@ def _total_lines(result: CheckResult) -> Iterator[str]:
 
 def _comparison_lines(result: CheckResult, since: Comparison) -> Iterator[str]:
     """Yield the verdict and the counts of a run that compares with a revision."""
-    revision = since.revision
+    revision = verbatim(since.revision)
     if since.merge_base.startswith(revision):  # it is a hash
         revision = revision[:10]
     new_findings = listing(severity_counts(result, prefix="new "))
@@ -93,6 +95,6 @@ def _skipped_lines(result: CheckResult) -> Iterator[str]:
     """Yield a line for each reason for which paths were skipped."""
     paths_by_reason: defaultdict[str, list[str]] = defaultdict(list)
     for skip in result.skipped:
-        paths_by_reason[skip.text].append(relative(skip.span.path))
+        paths_by_reason[skip.text].append(verbatim(relative(skip.span.path)))
     for reason, paths in paths_by_reason.items():
         yield f"Skipped as {reason}: {listing(paths, most=4)}."

@@ -12,6 +12,7 @@ from no_grad_lint.model.facts import Remark
 from no_grad_lint.model.findings import Finding
 from no_grad_lint.model.wording import listing
 from no_grad_lint.report.blocks import Block, Heading, Line, Prose
+from no_grad_lint.report.code_spans import code_span
 from no_grad_lint.report.phrases import place
 from no_grad_lint.report.snippets import Snippets
 
@@ -42,7 +43,7 @@ def render_findings(result: CheckResult, *, concise: bool) -> Iterator[Line]:
 def render_guidance(result: CheckResult) -> Iterator[Block]:
     """Yield a section of advice for each op that needs the whitelist."""
     for guidance in result.guidance:
-        yield Heading(f"`{guidance.op_type}` needs a change or an approval")
+        yield Heading(f"{code_span(guidance.op_type)} needs a change or an approval")
         yield from map(Prose, advice_lines(guidance, result.since))
         yield []
 
@@ -60,7 +61,7 @@ def _render_headline(finding: Finding, *, concise: bool) -> Line:
     """Return a finding's first line. A concise one has no details to name the op, so it does that itself."""
     label = f"{finding.severity} {finding.rule.code} [{finding.rule.name}]"
     message = finding.message
-    if concise and finding.op_type and f"`{finding.op_type}`" not in message:
+    if concise and finding.op_type and code_span(finding.op_type) not in message:
         message += f" (op {finding.op_type})"
     return [(f"{place(finding.span)}: ", "bold"), (label, SEVERITY_STYLES[finding.severity]), f" {message}"]
 

@@ -7,6 +7,7 @@ from collections.abc import Iterable
 
 from no_grad_lint.paddle.harness import PERMANENT_LIST, TEMPORARY_LIST
 from no_grad_lint.probe.results import ProbeResult, Run, Variation
+from no_grad_lint.report.code_spans import code_span, verbatim
 from no_grad_lint.report.json_format import Json
 from no_grad_lint.report.phrases import command_line, path_argument
 from no_grad_lint.source.files import relative
@@ -25,7 +26,7 @@ def describe_attempt(run: Run) -> str:
 
 def distinct_attempts(runs: Iterable[Run]) -> list[str]:
     """Return what the runs tried, each once and in code marks."""
-    return [f"`{attempt}`" for attempt in dict.fromkeys(map(describe_attempt, runs))]
+    return [code_span(attempt) for attempt in dict.fromkeys(map(describe_attempt, runs))]
 
 
 def node_id(run: Run) -> str:
@@ -93,11 +94,11 @@ def describe_approval(run: Run) -> str:
     if not run.call or not run.call["excluded"]:
         return "It passes no `no_grad_set`, so it needs no approval."
     if op_type in whitelist.lists:
-        return f"It needs no approval: `{op_type}` is on {whitelist.spelling(whitelist.lists[op_type])}."
+        return f"It needs no approval: {code_span(op_type)} is on {whitelist.spelling(whitelist.lists[op_type])}."
 
     hides_gradient = not run.never_checked.isdisjoint(run.call["excluded"])
     recommended_list = TEMPORARY_LIST if hides_gradient else PERMANENT_LIST
     list_name = whitelist.spelling(recommended_list)
-    file = "a whitelist of the project's own" if whitelist.is_bundled else whitelist.shown_path
-    line = f"`{op_type!r},`"
+    file = "a whitelist of the project's own" if whitelist.is_bundled else verbatim(whitelist.shown_path)
+    line = code_span(f"{op_type!r},")
     return f"It needs approval: add {line} to {list_name} in {file}. Who approves: {policy.approvers.describe()}."

@@ -20,6 +20,7 @@ from no_grad_lint.probe.output.failures import (
 )
 from no_grad_lint.probe.results import Fault, ProbeResult, Run, Script
 from no_grad_lint.report.blocks import Block, Code, Heading, Prose
+from no_grad_lint.report.code_spans import code_span, verbatim
 from no_grad_lint.report.markdown import to_markdown
 from no_grad_lint.source.writing import write_new_files
 
@@ -75,16 +76,16 @@ def _render_issue(result: ProbeResult, fault: Fault, script: Script | str) -> It
     else:
         run = fault.runs[0]
         kernel = fault.kernel
-    yield Heading(f"`{fault.op_type}`: {fault.cause}, with {describe_attempt(run)}")
+    yield Heading(f"{code_span(fault.op_type)}: {fault.cause}, with {verbatim(describe_attempt(run))}")
     yield Prose(f"Paddle: {result.paddle_version or 'not found'}")
     if kernel:
-        yield Prose(f"Kernel: `{kernel}`")
+        yield Prose(f"Kernel: {code_span(kernel)}")
     # A wrong value leaves no stack, so the kernel is sought under the op's name.
     if sources := kernel_sources(kernel or _gradient_op_name(fault, run), run.target.path):
-        yield Prose(f"Source: {listing(f'`{source}`' for source in sources)}")
+        yield Prose(f"Source: {listing(map(code_span, sources))}")
     yield Prose(f"Seen with: {listing(distinct_attempts(fault.runs))}")
     classes = dict.fromkeys(map(node_id, fault.runs))
-    yield Prose(f"Seen in: {listing(f'`{name}`' for name in classes)}")
+    yield Prose(f"Seen in: {listing(map(code_span, classes))}")
     yield Prose(f"With the test's inputs: {run.outcome.detail}")
 
     yield Heading("To reproduce")

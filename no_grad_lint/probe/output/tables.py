@@ -8,6 +8,7 @@ from no_grad_lint.gradcheck.outcomes import FAILURES, ORDERS, Outcome
 from no_grad_lint.probe.output.failures import PAST_TENSE
 from no_grad_lint.probe.results import Probed
 from no_grad_lint.report.blocks import Line, Styled, Table
+from no_grad_lint.report.code_spans import verbatim
 
 # The worst verdict comes first.
 _VERDICT_STYLES = dict.fromkeys(FAILURES, "bold red") | {
@@ -57,8 +58,8 @@ def input_table(probed_ops: list[Probed]) -> Table:
         op_cells = _op_cells(probed)
         previous_class = None
         for (class_name, action, verdict), inputs in inputs_by_row.items():
-            class_cell = "" if class_name == previous_class else class_name
-            input_cell = f"{', '.join(inputs)} {PAST_TENSE[action]}"
+            class_cell = "" if class_name == previous_class else verbatim(class_name)
+            input_cell = f"{', '.join(map(verbatim, inputs))} {PAST_TENSE[action]}"
             rows.append([*op_cells, class_cell, input_cell, verdict])
             op_cells = ["", ""]
             previous_class = class_name
@@ -74,4 +75,4 @@ def _verdict_cell(outcome: Outcome) -> Styled:
 
 def _op_cells(probed: Probed) -> list[str]:
     """Return the first two cells of a row: the op, and how many of its classes were tried."""
-    return [probed.target.op_type, f"{probed.classes_tried} of {len(probed.target.classes)}"]
+    return [verbatim(probed.target.op_type), f"{probed.classes_tried} of {len(probed.target.classes)}"]

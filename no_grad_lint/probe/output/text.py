@@ -21,6 +21,7 @@ from no_grad_lint.probe.output.issues import IssuePaths
 from no_grad_lint.probe.output.tables import input_table, trial_table
 from no_grad_lint.probe.results import Fault, ProbeResult, Run
 from no_grad_lint.report.blocks import Block, Code, Heading, Line, Prose
+from no_grad_lint.report.code_spans import code_span, verbatim
 from no_grad_lint.report.phrases import place
 from no_grad_lint.source.files import relative
 
@@ -52,7 +53,7 @@ def render_probe(result: ProbeResult, known: Known, issue_paths: Mapping[Fault, 
     yield from _render_section("Not findings", _describe_non_findings(result))
     yield from _render_section("Left out", _describe_left_out(result))
     for problem in result.problems:
-        yield [f"{place(problem.span)}: not probed: {problem.text}"]
+        yield [f"{verbatim(place(problem.span))}: not probed: {problem.text}"]
 
     yield _render_verdict(result, new_faults)
     if failing_baselines:
@@ -75,7 +76,7 @@ def _render_fault(result: ProbeResult, fault: Fault, known: Known, paths: IssueP
     new_runs = [run for run in fault.runs if not known.covers(run)]
     run = new_runs[0]
     yield Heading(f"{run.outcome.verdict}: {_describe_fault(fault)}")
-    classes = node_id(run)
+    classes = verbatim(node_id(run))
     if other_classes := len(set(map(node_id, new_runs))) - 1:
         classes += f" and {count(other_classes, 'other class', 'other classes')}"
     yield Prose(f"With {listing(distinct_attempts(new_runs), most=4)}, in {classes}.")
@@ -89,31 +90,31 @@ def _render_fault(result: ProbeResult, fault: Fault, known: Known, paths: IssueP
         yield Code(test)
         yield Prose(describe_approval(run))
     if paths:
-        issue = f"The text for an issue is {paths.issue}"
+        issue = f"The text for an issue is {verbatim(paths.issue)}"
         if paths.script:
-            yield Prose(f"{issue}; the script is {paths.script}.")
+            yield Prose(f"{issue}; the script is {verbatim(paths.script)}.")
         else:
             yield Prose(f"{issue}; there is no script, as {result.scripts[fault]}.")
     yield []
 
 
 def _describe_fault(fault: Fault) -> str:
-    return f"`{fault.op_type}`: {fault.cause}"
+    return f"{code_span(fault.op_type)}: {fault.cause}"
 
 
 def _describe_fixed(runs: Iterable[Run]) -> Iterator[str]:
     """Yield a line for each op, with the attempts that failed in an earlier report and pass in this one."""
     attempts_by_op: defaultdict[str, list[str]] = defaultdict(list)
     for run in runs:
-        attempts_by_op[run.target.op_type].append(describe_attempt(run))
+        attempts_by_op[run.target.op_type].append(verbatim(describe_attempt(run)))
     for op_type, attempts in attempts_by_op.items():
-        yield f"`{op_type}`: {'; '.join(dict.fromkeys(attempts))}"
+        yield f"{code_span(op_type)}: {'; '.join(dict.fromkeys(attempts))}"
 
 
 def _describe_failing_baseline(run: Run) -> str:
     """Say how a test fails as written, and in which kernel."""
     outcome = run.outcome
-    line = f"`{run.target.op_type}` ({node_id(run)}): {outcome.detail}"
+    line = f"{code_span(run.target.op_type)} ({verbatim(node_id(run))}): {outcome.detail}"
     if outcome.kernel and outcome.kernel not in outcome.detail:
         line += f" (in {outcome.kernel})"
     return line
@@ -130,10 +131,10 @@ def _describe_non_findings(result: ProbeResult) -> Iterator[str]:
             reason = re.split(r", at |\d", run.outcome.detail)[0]  # places and numbers differ from run to run
             similar_runs[run.target.op_type, run.outcome.verdict, reason].append(run)
     for run, *other_runs in similar_runs.values():
-        which_runs = f"{node_id(run)}, {describe_attempt(run)}"
+        which_runs = f"{verbatim(node_id(run))}, {verbatim(describe_attempt(run))}"
         if other_runs:
             which_runs += f", and {count(len(other_runs), 'more run')}"
-        yield f"`{run.target.op_type}` ({which_runs}): {run.outcome.verdict}: {run.outcome.detail}"
+        yield f"{code_span(run.target.op_type)} ({which_runs}): {run.outcome.verdict}: {run.outcome.detail}"
 
 
 def _deserves_remark(run: Run) -> bool:
@@ -151,7 +152,7 @@ def _describe_left_out(result: ProbeResult) -> Iterator[str]:
     for omission in result.left_out:
         names_by_reason[omission.reason].add(omission.op_type or relative(omission.path))
     for reason in sorted(names_by_reason, key=lambda reason: len(names_by_reason[reason])):
-        names = sorted(names_by_reason[reason])
+        names = map(verbatim, sorted(names_by_reason[reason]))
         yield f"{listing(names, most=_MAX_OPS_LEFT_OUT)}: {reason}"
 
 
@@ -168,7 +169,7 @@ def _render_verdict(result: ProbeResult, new_faults: list[Fault]) -> Line:
 
 
 def _list_ops(op_types: set[str]) -> str:
-    return listing(sorted(op_types), most=_MAX_OPS_IN_SUMMARY)
+    return listing(map(verbatim, sorted(op_types)), most=_MAX_OPS_IN_SUMMARY)
 
 
 def _count_lines(result: ProbeResult) -> Iterator[str]:
