@@ -11,6 +11,7 @@ import time
 
 import pytest
 from conftest import ROOT
+from markdown_it import MarkdownIt
 
 KERNEL = """\
 import os, time, unittest
@@ -147,6 +148,17 @@ def test_reports(lab):
     assert "|  |  |  | Y excluded | crash |" in lab.run("probe", "unit", "--format", "markdown").out
 
 
+def test_backticks_in_a_path_stay_text_in_the_report_and_the_issue(lab):
+    plant(lab, "os.abort()")
+    os.rename("unit", "`unit`")
+    page = lab.run("probe", "`unit`", "--format", "markdown", "--repro", "`found`").out
+    (issue,) = (lab.path / "`found`").iterdir()
+    test_class = "<code>`unit`/test_product.py::Product</code>"
+    assert f"in {test_class}" in MarkdownIt().render(page)
+    assert f"<code>`found`/{issue.name}</code>" in MarkdownIt().render(page)
+    assert f"Seen in: {test_class}" in MarkdownIt().render(issue.read_text())
+
+
 def test_what_is_missing_is_named(lab):
     def cause(*args):
         ran = lab.run("probe", "unit", *args)
@@ -268,6 +280,16 @@ def test_only_new_failures_fail_and_the_fixed_are_named(lab):
     ran = probe(plant(lab, "os.abort()", when='"X" not in wanted'), "--known", "known.json")
     assert (ran.status, [each["input"] for each in ran.json["fixed"]]) == (1, ["Y"])
     assert "Fixed\n  `product`: Y excluded\n" in lab.run("probe", "unit", "--known", "known.json").out
+
+
+def test_a_known_failure_that_passes_only_when_repeated_is_not_fixed(lab):
+    lab.write({"known.json": probe(plant(lab, "os.abort()")).out})
+    mark = str(lab.path.parent / "failed-once")
+    plant(lab, f"os.mkdir({mark!r}); os.abort()", when=f'"Y" not in wanted and not os.path.exists({mark!r})')
+    report = probe(lab, "--known", "known.json").json
+    last = report["results"][-1]
+    assert (last["input"], last["verdict"], last["flaky"]) == ("Y", "ok", True)
+    assert report["fixed"] == []
 
 
 def test_a_class_that_passed_before_is_not_excused_by_another(lab):
