@@ -12,7 +12,7 @@ from no_grad_lint.evidence.uses import Evidence
 from no_grad_lint.model.wording import quoted
 from no_grad_lint.paddle.harness import PERMANENT_LIST
 from no_grad_lint.project.policy import Policy
-from no_grad_lint.project.whitelists import Entry, Whitelist
+from no_grad_lint.project.whitelists import Whitelist, WhitelistEntry
 
 
 @dataclass(frozen=True)
@@ -21,7 +21,7 @@ class EntryAudit:
 
     op_type: str
     policy: Policy
-    entries: tuple[Entry, ...]  # more than one if the op is repeated
+    entries: tuple[WhitelistEntry, ...]  # more than one if the op is repeated
     evidence: EntryEvidence
     gap: Gap | None  # where tests that the audit did not see may use the whitelist
 
@@ -91,7 +91,7 @@ class EntryAudit:
 
 def audit_entries(evidence: Evidence, policy: Policy, gap: Gap | None) -> Iterator[EntryAudit]:
     """Yield an audit for each op on a policy's whitelist, sorted by op."""
-    entries_by_op: defaultdict[str, list[Entry]] = defaultdict(list)
+    entries_by_op: defaultdict[str, list[WhitelistEntry]] = defaultdict(list)
     for entry in policy.whitelist.entries:
         entries_by_op[entry.op_type].append(entry)
     for op_type, entries in sorted(entries_by_op.items()):

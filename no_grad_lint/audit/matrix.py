@@ -224,7 +224,7 @@ def _first_order_checks(evidence: Evidence) -> Iterator[tuple[str, HigherOrderCh
     """
     for path, facts in evidence.facts.items():
         for check in facts.higher_order:
-            if check.order == 1 and check.runs and evidence.policy(path).schedule.slot(path).builds:
+            if check.order == 1 and check.runs and evidence.policy(path).schedule.of_file(path).builds:
                 yield path, check
 
 

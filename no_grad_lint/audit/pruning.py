@@ -11,8 +11,8 @@ from no_grad_lint.audit.run import AuditResult
 from no_grad_lint.model.errors import LintError
 from no_grad_lint.model.wording import listing, quoted
 from no_grad_lint.paddle.harness import KNOWN_BY_NAME, PERMANENT_LIST, stem
-from no_grad_lint.project.whitelist_edits import with_more, without
-from no_grad_lint.project.whitelists import Entry, Whitelist, parse_whitelist
+from no_grad_lint.project.whitelist_edits import add_entries, remove_entries
+from no_grad_lint.project.whitelists import Whitelist, WhitelistEntry, parse_whitelist
 from no_grad_lint.source.files import relative
 from no_grad_lint.survey.discovery import LINKED_FOLDER
 
@@ -47,7 +47,7 @@ def _plan_file(result: AuditResult, audits_by_op: dict[str, list[EntryAudit]]) -
     whitelist = next(iter(audits_by_op.values()))[0].whitelist
     before = result.files.read(whitelist.path)
     unused_ops = []
-    entries_to_remove: list[Entry] = []
+    entries_to_remove: list[WhitelistEntry] = []
     moves = []
     for op_type, audits in audits_by_op.items():
         _require_no_gap(audits, result)
@@ -64,7 +64,7 @@ def _plan_file(result: AuditResult, audits_by_op: dict[str, list[EntryAudit]]) -
     if unused_ops:
         _require_no_unattributed_use(unused_ops, result)
 
-    pruned = without(whitelist, before, entries_to_remove)
+    pruned = remove_entries(whitelist, before, entries_to_remove)
     pruned_whitelist = parse_whitelist(whitelist.path, pruned)
     removed_counts = _entry_counts(whitelist) - _entry_counts(pruned_whitelist)
     repeated_ops = [op_type for op_type in sorted(removed_counts) if op_type in pruned_whitelist.lists]
@@ -81,7 +81,7 @@ def _is_unused(audits: list[EntryAudit], result: AuditResult) -> bool:
     return True
 
 
-def _repeats(entries: tuple[Entry, ...], list_name: str) -> list[Entry]:
+def _repeats(entries: tuple[WhitelistEntry, ...], list_name: str) -> list[WhitelistEntry]:
     """Return an op's entries, except for the first on the list that it is to stay on."""
     kept = next(entry for entry in entries if entry.list_name == list_name)
     return [entry for entry in entries if entry != kept]
@@ -95,10 +95,10 @@ def _move_to_permanent_list(whitelist: Whitelist, source: bytes, ops: list[str])
     """Return a whitelist's source with some ops added to the permanent list and taken off the other."""
     if not ops:
         return source
-    extended_source = with_more(whitelist, source, PERMANENT_LIST, ops)
+    extended_source = add_entries(whitelist, source, PERMANENT_LIST, ops)
     extended = parse_whitelist(whitelist.path, extended_source)
     old_entries = [entry for entry in extended.entries if entry.op_type in ops and entry.list_name != PERMANENT_LIST]
-    return without(extended, extended_source, old_entries)
+    return remove_entries(extended, extended_source, old_entries)
 
 
 def _require_no_gap(audits: list[EntryAudit], result: AuditResult) -> None:

@@ -20,7 +20,7 @@ from no_grad_lint.audit.weak_checks import (
 )
 from no_grad_lint.evidence.uses import Evidence
 from no_grad_lint.model.errors import LintError
-from no_grad_lint.model.facts import Dodge, HigherOrderCheck, Remark, Span
+from no_grad_lint.model.facts import HigherOrderCheck, OptOut, Remark, Span
 from no_grad_lint.model.progress import Progress, no_progress
 from no_grad_lint.model.wording import suggestion
 from no_grad_lint.project.policy import Options
@@ -40,7 +40,7 @@ class AuditResult:
     ops_not_run: list[OpNotRun]
     never_run: list[NeverRun]
     loose_tolerances: list[LooseTolerance]
-    dodges: list[Dodge]
+    opt_outs: list[OptOut]
     higher_order: list[HigherOrderCheck]
     problems: list[Remark]  # what could not be read or followed
     whitelists: list[Whitelist]
@@ -90,7 +90,7 @@ def audit(
         ops_not_run=find_ops_not_run(evidence, matrices),
         never_run=find_never_run(evidence),
         loose_tolerances=find_loose_tolerances(evidence),
-        dodges=[dodge for facts in evidence.facts.values() for dodge in facts.dodges],
+        opt_outs=[opt_out for facts in evidence.facts.values() for opt_out in facts.opt_outs],
         higher_order=higher_order_calls(evidence),
         problems=_problems(evidence),
         whitelists=survey.whitelists,
@@ -126,7 +126,7 @@ def _problems(evidence: Evidence) -> list[Remark]:
     for facts in evidence.facts.values():
         problems += facts.unreadable
         problems += facts.lost_checks
-        for doubt in facts.limits:
+        for doubt in facts.doubts:
             text = f"this may pass a set in a way that was not followed: that depends on {doubt.reason}"
             problems.append(Remark(doubt.span, text))
     return list(dict.fromkeys(problems))
@@ -158,7 +158,7 @@ def _only_ops(result: AuditResult, ops: set[str]) -> AuditResult:
         ops_not_run=[op for op in result.ops_not_run if op.op_type in ops],
         never_run=[group for group in result.never_run if ops.intersection(group.op_types)],
         loose_tolerances=[loose for loose in result.loose_tolerances if loose.op_type in ops],
-        dodges=[dodge for dodge in result.dodges if ops.intersection(dodge.op_types)],
+        opt_outs=[opt_out for opt_out in result.opt_outs if ops.intersection(opt_out.op_types)],
         higher_order=[check for check in result.higher_order if _api_name(check) in ops],
     )
 

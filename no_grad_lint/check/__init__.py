@@ -55,7 +55,7 @@ def with_surroundings(surveyor: Surveyor, surveyed: Survey, progress: Progress =
 
 def conclude(surveyed: Survey, evidence: Evidence, findings: list[Finding]) -> CheckResult:
     """Return the result that reports these findings, with their guidance, the verdict and the counts."""
-    discovered = surveyed.found
+    discovered = surveyed.discovered
     files_without_rules = _count_files_without_rules(surveyed)
     return CheckResult(
         findings=findings,
@@ -82,8 +82,8 @@ def _count_files_without_rules(surveyed: Survey) -> int:
 
     It looks up the rules of every policy, so a misspelled rule is an error even where nothing is found.
     """
-    file_policies = surveyed.found.files.values()
-    all_policies = {*file_policies, *surveyed.found.policies}
+    file_policies = surveyed.discovered.files.values()
+    all_policies = {*file_policies, *surveyed.discovered.policies}
     without_rules = {policy for policy in all_policies if not enabled_rules(policy.config)}
     if not without_rules:
         return 0

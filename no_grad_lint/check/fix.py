@@ -83,7 +83,7 @@ def _string_uses_by_origin(evidence: Evidence, surveyed: Survey) -> dict[Span, l
     uses_by_origin: defaultdict[Span, list[Use]] = defaultdict(list)
     for use in evidence.uses:
         value = use.check.no_grad_set
-        if value and value.word and value.origin and value.origin.path in surveyed.found.files:
+        if value and value.word and value.origin and value.origin.path in surveyed.discovered.files:
             uses_by_origin[value.origin].append(use)
     return uses_by_origin
 

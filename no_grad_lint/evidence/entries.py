@@ -31,7 +31,7 @@ class EntryEvidence:
     """How an op's tests use `no_grad_set`. An input is checked "elsewhere" if a test in the same folder checks it."""
 
     calls: tuple[Span, ...]  # the calls that pass a set
-    idle_calls: tuple[Span, ...]  # those that exclude no input
+    calls_excluding_nothing: tuple[Span, ...]  # those that exclude no input
     undetermined_calls: tuple[Span, ...]  # those with unknown names; if there are no calls, those that may be the op's
     tests: Names  # the files that make the calls
     backends: Names  # the folders of those files
@@ -98,9 +98,9 @@ class EntryEvidence:
                 clauses.append(self.input_obstacle.text)
 
         all_uses = count(len(self.calls), "use")
-        if self.idle_calls:
-            verb = "excludes" if len(self.idle_calls) == 1 else "exclude"
-            clauses.append(f"{len(self.idle_calls)} of {all_uses} {verb} nothing")
+        if self.calls_excluding_nothing:
+            verb = "excludes" if len(self.calls_excluding_nothing) == 1 else "exclude"
+            clauses.append(f"{len(self.calls_excluding_nothing)} of {all_uses} {verb} nothing")
         if self.undetermined_calls:
             clauses.append(f"the names in {len(self.undetermined_calls)} of {all_uses} cannot be determined")
         return "; ".join(clauses)
@@ -146,7 +146,7 @@ def entry_evidence(evidence: Evidence, op_type: str, whitelist: str | None = Non
 
     return EntryEvidence(
         calls=tuple(sorted(calls)),
-        idle_calls=tuple(sorted(calls - undetermined_calls - excluding_calls)),
+        calls_excluding_nothing=tuple(sorted(calls - undetermined_calls - excluding_calls)),
         undetermined_calls=tuple(sorted(undetermined_calls)),
         tests=tuple(sorted({use.file for use in uses})),
         backends=tuple(sorted({use.backend for use in uses})),

@@ -9,7 +9,7 @@ from dataclasses import dataclass
 from no_grad_lint.model.facts import GradCheck, Names, Remark, Setting
 from no_grad_lint.model.wording import listing
 from no_grad_lint.project.policy import Policy
-from no_grad_lint.project.schedule import Slot
+from no_grad_lint.project.schedule import Scheduling
 
 LOOSE_TOLERANCE = 0.1
 
@@ -53,24 +53,24 @@ class Strength:
         return self.counts and self.tolerance is not None and self.tolerance >= LOOSE_TOLERANCE
 
 
-def strength(check: GradCheck, slot: Slot, policy: Policy) -> Strength:
-    """Return the strength of a check. `slot` tells in which builds CMake runs the test class."""
+def strength(check: GradCheck, scheduling: Scheduling, policy: Policy) -> Strength:
+    """Return the strength of a check. `scheduling` tells in which builds CMake runs the test class."""
     setting = check.setting
-    devices, conditions = _devices_and_conditions(setting, slot)
+    devices, conditions = _devices_and_conditions(setting, scheduling)
     obstacle = setting.obstacle
-    if obstacle is None and slot.limits and not devices:
-        obstacle = slot.limits[0]
+    if obstacle is None and scheduling.limits and not devices:
+        obstacle = scheduling.limits[0]
     tolerance = _relative_tolerance(check, policy)
     return Strength(devices, setting.dtype, tolerance, _absolute_tolerance(setting), conditions, obstacle)
 
 
-def _devices_and_conditions(setting: Setting, slot: Slot) -> tuple[Names, tuple[Remark, ...]]:
+def _devices_and_conditions(setting: Setting, scheduling: Scheduling) -> tuple[Names, tuple[Remark, ...]]:
     """Return the devices on which CMake lets a check run, and what else it takes for the check to run."""
-    builds = slot.builds
+    builds = scheduling.builds
     devices = tuple(device for device in setting.devices if device in builds or (device == "custom" and builds))
     if not devices and builds and "cpu" in setting.devices:  # A build for an accelerator has a CPU too.
-        return ("cpu",), setting.conditions + slot.limits
-    return devices, setting.conditions + slot.conditions
+        return ("cpu",), setting.conditions + scheduling.limits
+    return devices, setting.conditions + scheduling.conditions
 
 
 def _relative_tolerance(check: GradCheck, policy: Policy) -> float | None:

@@ -10,9 +10,9 @@ from typing import NamedTuple
 
 from no_grad_lint.evidence.elsewhere import CheckGroup, GradientStatus
 from no_grad_lint.evidence.strength import Strength, strength
-from no_grad_lint.model.facts import FileFacts, GradCheck, OpClass, PlainCall, Span
+from no_grad_lint.model.facts import FileFacts, GradCheck, OpClass, PossibleSetCall, Span
 from no_grad_lint.project.policy import Policy
-from no_grad_lint.project.schedule import Slot
+from no_grad_lint.project.schedule import Scheduling
 
 
 class Use(NamedTuple):
@@ -35,13 +35,13 @@ class Use(NamedTuple):
         return self.policy.exemption(self.check)
 
     @property
-    def slot(self) -> Slot:
+    def scheduling(self) -> Scheduling:
         """Return the builds in which CMake runs the class."""
-        return self.policy.schedule.class_slot(self.file, self.cls.name)
+        return self.policy.schedule.of_class(self.file, self.cls.name)
 
     @property
     def strength(self) -> Strength:
-        return strength(self.check, self.slot, self.policy)
+        return strength(self.check, self.scheduling, self.policy)
 
     def gradient_status(self, variable: str, checks: CheckGroup) -> GradientStatus:
         """Return whether a group of checks covers the gradient of one of this check's variables."""
@@ -84,9 +84,9 @@ class Evidence:
         """Return one use for each check of a file, or several where CMake runs its classes in different builds."""
         distinct = {}
         for use in self.uses:
-            file_slot = use.policy.schedule.slot(use.file)
-            class_slot = use.slot if file_slot.limits else None
-            distinct[use.file, id(use.check), class_slot] = use
+            file_scheduling = use.policy.schedule.of_file(use.file)
+            of_class = use.scheduling if file_scheduling.limits else None
+            distinct[use.file, id(use.check), of_class] = use
         return list(distinct.values())
 
     @cached_property
@@ -128,12 +128,12 @@ class Evidence:
         return [uses for uses in self.calls if _call_and_op(uses[0]) not in keys_not_exempt]
 
     @property
-    def unclaimed_calls(self) -> Iterator[tuple[str, PlainCall]]:
+    def unclaimed_calls(self) -> Iterator[tuple[str, PossibleSetCall]]:
         """Yield the calls that might pass a set and that no test class accounts for, each after its file."""
         claimed = {span for facts in self.facts.values() for span in facts.claimed}
         judged = {uses[0].check.span for uses in self.calls}
         for path, facts in self.facts.items():
-            for call in facts.plain_calls:
+            for call in facts.possible_set_calls:
                 if call.span not in claimed and call.span not in judged:
                     yield path, call
 
@@ -157,7 +157,7 @@ class Evidence:
 
         incomplete_ops: defaultdict[str, set[str]] = defaultdict(set)  # by folder
         for path, facts in self.facts.items():
-            if facts.lost_checks or facts.limits:
+            if facts.lost_checks or facts.doubts:
                 incomplete_ops[os.path.dirname(path)].update(*(cls.op_types for cls in facts.classes))
 
         groups = {}
@@ -176,7 +176,7 @@ class Evidence:
         spans = {use.check.span for use in self.set_uses_by_op.get(None, ())}
         spans.update(call.span for _, call in self.unclaimed_calls)
         for facts in self.facts.values():
-            spans.update(doubt.span for doubt in facts.limits if doubt.op_type is None)
+            spans.update(doubt.span for doubt in facts.doubts if doubt.op_type is None)
             spans.update(problem.span for problem in facts.unreadable)
         for uses in self.set_uses_by_op.values():
             spans.update(use.check.span for use in uses if not use.policy.choice.is_tied)
@@ -190,7 +190,7 @@ class Evidence:
             if whitelist in use.policy.choice.rivals or use.file in imported_files:
                 spans.add(use.check.span)
         for facts in self.facts.values():
-            for doubt in (*facts.limits, *facts.skipped_sets):
+            for doubt in (*facts.doubts, *facts.skipped_sets):
                 if doubt.op_type == op_type:
                     spans.add(doubt.span)
         return spans

@@ -12,7 +12,7 @@ from no_grad_lint.model.spans import Span as Span
 Names = tuple[str, ...]
 # Whether a run gets to a call. One that is "cut off" stands after a call to `skipTest`, so no runner can turn it on.
 Reach = Literal["may run", "skipped", "cut off"]
-DodgeKind = Literal["emptied-test", "skip_check_grad_ci", "no_need_check_grad", "only_check_prim"]
+OptOutKind = Literal["emptied-test", "skip_check_grad_ci", "no_need_check_grad", "only_check_prim"]
 
 
 @dataclass(frozen=True, slots=True)
@@ -175,7 +175,7 @@ class IgnoreComment:
 
 
 @dataclass(frozen=True, slots=True)
-class PlainCall:
+class PossibleSetCall:
     """A call that might pass a set, whether or not a test reaches it."""
 
     span: Span  # the method's name
@@ -201,10 +201,10 @@ class DeadCheck:
 
 
 @dataclass(frozen=True, slots=True)
-class Dodge:
+class OptOut:
     """A place at which a test opts out of a gradient check."""
 
-    kind: DodgeKind
+    kind: OptOutKind
     span: Span
     owner: str  # the dotted name of the class or function that holds it
     op_types: Names
@@ -239,14 +239,14 @@ class FileFacts:
 
     classes: tuple[OpClass, ...] = ()
     whitelist_edits: tuple[Remark, ...] = ()
-    limits: tuple[Doubt, ...] = ()  # where a set may be passed in a way that was not followed
+    doubts: tuple[Doubt, ...] = ()  # where a set may be passed in a way that was not followed
     skipped_sets: tuple[Doubt, ...] = ()  # the sets that a class which skips itself never gets to
     lost_checks: tuple[Remark, ...] = ()  # where a check that passes no set may run in a way that was not followed
     unreadable: tuple[Remark, ...] = ()
     ignores: tuple[IgnoreComment, ...] = ()
-    plain_calls: tuple[PlainCall, ...] = ()
+    possible_set_calls: tuple[PossibleSetCall, ...] = ()
     claimed: tuple[Span, ...] = ()  # the plain calls, in any file, that this file's tests account for
     dead_checks: tuple[DeadCheck, ...] = ()
-    dodges: tuple[Dodge, ...] = ()
+    opt_outs: tuple[OptOut, ...] = ()
     higher_order: tuple[HigherOrderCheck, ...] = ()
     imports: tuple[ResolvedImport, ...] = ()

@@ -52,7 +52,7 @@ HIGHER_ORDER_CHECKS = {
 
 # The words that mark a gradient check of any kind, and those by which a test opts out of one.
 CHECK_WORDS = frozenset({*CHECKS, *HIGHER_ORDER_CHECKS})
-DODGE_WORDS = ("skip_check_grad_ci", "only_check_prim", "no_need_check_grad")
+OPT_OUT_WORDS = ("skip_check_grad_ci", "only_check_prim", "no_need_check_grad")
 
 # What `setUpClass` puts on the class, where the harness's source is not at hand.
 CLASS_DEFAULTS = {

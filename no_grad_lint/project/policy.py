@@ -18,7 +18,7 @@ from no_grad_lint.project.owners import Approvers, find_approvers
 from no_grad_lint.project.pytest_config import pytest_names_in
 from no_grad_lint.project.schedule import Schedule
 from no_grad_lint.project.whitelists import (
-    FILE_NAME,
+    WHITELIST_FILE,
     Whitelist,
     bundled_whitelist,
     governed_folder,
@@ -71,7 +71,7 @@ class Project:
         return Resolver(files, self.root, self.config.import_roots, is_private=harness.is_private_to_a_backend)
 
 
-class Choice(NamedTuple):
+class WhitelistChoice(NamedTuple):
     """The whitelist that judges a test, and how sure that is."""
 
     path: str | None  # None for the bundled one
@@ -96,7 +96,7 @@ class Policy:
     whitelist: Whitelist
     definitions: OpDefinitions | None
     files: FileSystem
-    choice: Choice
+    choice: WhitelistChoice
     peers: tuple[Whitelist, ...]  # those that `choice.peers` names
     pytest_names: PytestNames
 
@@ -210,7 +210,7 @@ class Policies:
         self._definitions: dict[str, OpDefinitions] = {}  # by their folder
         self._projects: dict[str, Project] = {}  # by folder
         self._policies_by_folder: dict[tuple[Project, str], Policy] = {}
-        self._policies_by_content: dict[tuple[Project, Choice, str | None, PytestNames], Policy] = {}
+        self._policies_by_content: dict[tuple[Project, WhitelistChoice, str | None, PytestNames], Policy] = {}
 
     def at(self, folder: str) -> Policy:
         """Return the policy of a folder in the project that it belongs to."""
@@ -229,7 +229,7 @@ class Policies:
             self._policies_by_folder[project, folder] = self.with_choice(project, folder, choice)
         return self._policies_by_folder[project, folder]
 
-    def with_choice(self, project: Project, folder: str, choice: Choice) -> Policy:
+    def with_choice(self, project: Project, folder: str, choice: WhitelistChoice) -> Policy:
         """Return a folder's policy under a given whitelist. Folders with the same settings share one object."""
         inherited = self._inherited_settings(folder, project.repository)
         definitions_folder = project.config.op_definitions or inherited.definitions
@@ -305,22 +305,22 @@ class Policies:
         given_flags = {name: value for name, value in flags.items() if value is not None}
         return replace(config, **given_flags)
 
-    def _choose_whitelist(self, project: Project, folder: str) -> Choice:
+    def _choose_whitelist(self, project: Project, folder: str) -> WhitelistChoice:
         """Choose the configured whitelist, or the nearest above, or a guess within the project, or the bundled one."""
         path = project.config.whitelist or self._inherited_settings(folder, project.repository).whitelist
         if path:
-            return Choice(path)
+            return WhitelistChoice(path)
         guess = nearest(self._whitelists_below(project.root), folder)
         if guess is None:
-            return Choice(None)
-        return Choice(guess, is_tied=False)
+            return WhitelistChoice(None)
+        return WhitelistChoice(guess, is_tied=False)
 
     def _whitelists_below(self, root: str) -> list[str]:
         """Return the path of every file in a project that has the whitelist's name."""
         if root not in self._whitelist_paths:
             python_files = Walker(self._files, root).all_python_files(root)
             self._whitelist_paths[root] = [
-                path for path in python_files if os.path.basename(path) == FILE_NAME and self._files.is_file(path)
+                path for path in python_files if os.path.basename(path) == WHITELIST_FILE and self._files.is_file(path)
             ]
         return self._whitelist_paths[root]
 

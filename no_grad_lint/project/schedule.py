@@ -35,9 +35,6 @@ class Scheduling(NamedTuple):
         return self.builds, len(self.conditions)
 
 
-Slot = Scheduling  # the name under which `evidence` imports it
-
-
 class Schedule:
     """The scheduling of a project's test files and classes, worked out on demand."""
 
@@ -49,7 +46,7 @@ class Schedule:
         self._by_file: dict[str, Scheduling] = {}
         self._by_class: dict[tuple[str, str], Scheduling] = {}
 
-    def slot(self, path: str) -> Scheduling:
+    def of_file(self, path: str) -> Scheduling:
         """Return the builds that run a file."""
         if path not in self._by_file:
             folder, name = os.path.split(path)
@@ -60,23 +57,23 @@ class Schedule:
                 self._by_file[path] = self._module_scheduling(folder, name.removesuffix(".py"))
         return self._by_file[path]
 
-    def class_slot(self, path: str, name: str) -> Scheduling:
+    def of_class(self, path: str, name: str) -> Scheduling:
         """Return the builds that run a class: those of its file, and of each test file that imports it by name."""
-        file_scheduling = self.slot(path)
+        file_scheduling = self.of_file(path)
         if not file_scheduling.limits:
             return file_scheduling
         if (path, name) not in self._by_class:
-            importer_schedulings = [self.slot(importer) for importer in self._importing_tests(path, name)]
+            importer_schedulings = [self.of_file(importer) for importer in self._importing_tests(path, name)]
             self._by_class[path, name] = _union([file_scheduling, *importer_schedulings])
         return self._by_class[path, name]
 
-    def carried_by(self, path: str) -> list[str]:
+    def run_through_import(self, path: str) -> list[str]:
         """Return the files that a file imports from, directly or not, and that CMake leaves out of some build."""
         reached = [path]
         for importer in reached:  # the list grows as it is read
             sources = {imported.source for imported in self._imports.names_in(importer)}
             reached += sources.difference(reached)
-        return [source for source in reached[1:] if self.slot(source).limits]
+        return [source for source in reached[1:] if self.of_file(source).limits]
 
     def _importing_tests(self, path: str, name: str) -> Iterator[str]:
         """Yield the test files that import a class by name, directly or through other modules."""

@@ -9,7 +9,7 @@ from collections.abc import Collection, Iterator, Sequence
 from typing import NamedTuple
 
 from no_grad_lint.model.errors import LintError
-from no_grad_lint.project.whitelists import Entry, Whitelist, WhitelistSource, parse_whitelist
+from no_grad_lint.project.whitelists import Whitelist, WhitelistEntry, WhitelistSource, parse_whitelist
 from no_grad_lint.source.files import relative
 from no_grad_lint.source.text import NEWLINE, encoding_of
 
@@ -37,7 +37,7 @@ class _Element(NamedTuple):
     comma: int | None  # that of the comma after it, if there is one
 
 
-def without(whitelist: Whitelist, data: bytes, entries: Collection[Entry]) -> bytes:
+def remove_entries(whitelist: Whitelist, data: bytes, entries: Collection[WhitelistEntry]) -> bytes:
     """Return a whitelist's source with these entries removed.
 
     One literal stands for two entries if a list includes the other by name. It stays unless both are to go.
@@ -53,7 +53,7 @@ def without(whitelist: Whitelist, data: bytes, entries: Collection[Entry]) -> by
     return _apply_and_verify(source, data, edits, Whitelist(whitelist.path, remaining).lists)
 
 
-def with_more(whitelist: Whitelist, data: bytes, list_name: str, op_types: Sequence[str]) -> bytes:
+def add_entries(whitelist: Whitelist, data: bytes, list_name: str, op_types: Sequence[str]) -> bytes:
     """Return a whitelist's source with these ops added to a list, in the file's style of quotes and line ends."""
     source = WhitelistSource(whitelist.path, data)
     uses_double_quotes = any(source.text[_start_of(entry)] == '"' for entry in whitelist.entries)
@@ -63,7 +63,7 @@ def with_more(whitelist: Whitelist, data: bytes, list_name: str, op_types: Seque
     return _apply_and_verify(source, data, [edit], expected_lists)
 
 
-def _start_of(entry: Entry) -> int:
+def _start_of(entry: WhitelistEntry) -> int:
     return entry.literals[0].start
 
 

@@ -17,7 +17,7 @@ from no_grad_lint.source.files import FileSystem, digest, relative
 from no_grad_lint.source.lexing import COMMENT_OR_STRING
 from no_grad_lint.source.text import MAX_PARSED_BYTES, NEWLINE, Unreadable, decode, split_lines, too_large
 
-FILE_NAME = f"{WHITELIST_MODULE}.py"
+WHITELIST_FILE = f"{WHITELIST_MODULE}.py"
 # Where a whitelist may lie, relative to the folder whose tests it governs. The first that has one wins.
 FOLDERS = (
     "white_list",
@@ -37,7 +37,7 @@ class StringLiteral(NamedTuple):
     start: int  # an offset into the decoded text
 
 
-class Entry(NamedTuple):
+class WhitelistEntry(NamedTuple):
     """One item of a whitelist's lists."""
 
     op_type: str
@@ -57,7 +57,7 @@ class Whitelist:
     """The ops whose tests may pass a `no_grad_set`, as one file lists them."""
 
     path: str
-    entries: tuple[Entry, ...]
+    entries: tuple[WhitelistEntry, ...]
     declared_version: str | None = None  # the file's `VERSION`
     permanent_spelling: str = PERMANENT_LIST  # the file's name for the permanent list
     is_bundled: bool = False  # it comes with the linter, and is no file of the project
@@ -69,7 +69,7 @@ class Whitelist:
         return {entry.op_type: entry.list_name for entry in permanent_last}
 
     @cached_property
-    def joined_entries(self) -> dict[str, Entry]:
+    def joined_entries(self) -> dict[str, WhitelistEntry]:
         """Map each op that a missing comma keeps off the whitelist to the entry that swallowed it."""
         return {part: entry for entry in self.entries for part in entry.parts}
 
@@ -91,7 +91,7 @@ class Whitelist:
     def shown_path(self) -> str:
         """Return the path as reports show it."""
         if self.is_bundled:
-            return f"<bundled>/whitelist/{FILE_NAME}"
+            return f"<bundled>/whitelist/{WHITELIST_FILE}"
         return relative(self.path)
 
     def spelling(self, list_name: str) -> str:
@@ -144,7 +144,7 @@ def bundled_whitelist() -> Whitelist:
     """Read the whitelist that comes with the linter, for projects that have none."""
     from importlib.resources import files
 
-    resource = files("no_grad_lint.whitelist") / FILE_NAME
+    resource = files("no_grad_lint.whitelist") / WHITELIST_FILE
     return parse_whitelist(str(resource), resource.read_bytes(), is_bundled=True)
 
 
@@ -162,7 +162,9 @@ def parse_whitelist(path: str, data: bytes, *, is_bundled: bool = False) -> Whit
     entries = []
     for name, strings in lists.items():
         for string in strings:
-            entries.append(Entry(str(string.value), LIST_SPELLINGS[name], string.lineno, source.literals(string)))
+            entries.append(
+                WhitelistEntry(str(string.value), LIST_SPELLINGS[name], string.lineno, source.literals(string))
+            )
     if len(lists) > 2:  # the permanent list has both of its names, and one may be an alias of the other
         entries = list(dict.fromkeys(entries))
     permanent_spelling = PERMANENT_LIST
@@ -261,12 +263,12 @@ def whitelist_in(folder: str, files: FileSystem) -> str | None:
 def candidates_in(folder: str) -> Iterator[str]:
     """Yield the paths at which a folder's whitelist may lie, in order of precedence."""
     for name in FOLDERS:
-        yield os.path.join(folder, *name.split("/"), FILE_NAME)
+        yield os.path.join(folder, *name.split("/"), WHITELIST_FILE)
 
 
 def governed_folder(path: str) -> str | None:
     """Return the highest folder from which the search finds this whitelist, or None if no search would find it."""
-    if os.path.basename(path) != FILE_NAME:
+    if os.path.basename(path) != WHITELIST_FILE:
         return None
     folder = os.path.dirname(path).replace(os.sep, "/")
     suffixes = [name for name in FOLDERS if folder.endswith(f"/{name}")]

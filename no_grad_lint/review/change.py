@@ -17,7 +17,7 @@ from no_grad_lint.project.policy import Options
 from no_grad_lint.project.pytest_config import PYTEST_FILES
 from no_grad_lint.project.schedule import CMAKE_FILE
 from no_grad_lint.project.trees import GitTree
-from no_grad_lint.project.whitelists import FILE_NAME
+from no_grad_lint.project.whitelists import WHITELIST_FILE
 from no_grad_lint.review.governance import Governance
 from no_grad_lint.review.repairs import repair_configs, repair_encodings, repair_whitelists
 from no_grad_lint.review.sides import Side
@@ -111,7 +111,7 @@ class Change:
         configs = [path for path in configs if is_within(path, self.repository.top)]
         yield from repair_configs(files, configs)
 
-        whitelists = _paths_named(files, FILE_NAME)
+        whitelists = _paths_named(files, WHITELIST_FILE)
         if options.whitelist:
             whitelists.append(options.whitelist)
         for path in filter(files.is_file, configs):

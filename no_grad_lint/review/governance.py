@@ -14,7 +14,7 @@ from no_grad_lint.project.config import Config
 from no_grad_lint.project.owners import Approvers, code_owners, find_approvers, former_path
 from no_grad_lint.project.policy import Options, find_config
 from no_grad_lint.project.trees import GitTree
-from no_grad_lint.project.whitelists import FILE_NAME
+from no_grad_lint.project.whitelists import WHITELIST_FILE
 from no_grad_lint.review.sides import errors_naming_commit
 from no_grad_lint.source.files import is_within, relative
 
@@ -47,7 +47,7 @@ class Governance:
         """Return the path of a whitelist at the tip, since the base may have moved it after the change began."""
         if self._files.exists(whitelist):
             return whitelist
-        candidates = [name for name in self._files.entries if posixpath.basename(name) == FILE_NAME]
+        candidates = [name for name in self._files.entries if posixpath.basename(name) == WHITELIST_FILE]
         if len(candidates) == 1:
             return self._files.path(candidates[0])
         return whitelist

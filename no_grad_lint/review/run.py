@@ -140,7 +140,7 @@ def _repository_evidence(side: Side, op_types: set[str]) -> Evidence:
     """Return every set in the repository, and every check of these ops, to tell what is checked elsewhere."""
     checks = side.survey(side.tests_mentioning(op_types), Interest.CHECKS)
     sets = side.survey(side.tests, Interest.SETS)
-    policies = sets.found.files | checks.found.files
+    policies = sets.discovered.files | checks.discovered.files
     return Evidence(sets.facts | checks.facts, policies.__getitem__)
 
 

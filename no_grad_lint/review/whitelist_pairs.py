@@ -13,7 +13,7 @@ from no_grad_lint.model.errors import LintError
 from no_grad_lint.project.config import Config
 from no_grad_lint.project.git import LINK, SUBMODULE
 from no_grad_lint.project.owners import Approvers
-from no_grad_lint.project.whitelists import FILE_NAME, Whitelist
+from no_grad_lint.project.whitelists import WHITELIST_FILE, Whitelist
 from no_grad_lint.review.change import PYPROJECT, Change
 from no_grad_lint.survey.harness_imports import defines_a_whitelist
 
@@ -86,7 +86,7 @@ def _whitelist_roots(change: Change) -> set[str]:
     roots = {""}
     for side in (change.base, change.head):
         for name, entry in side.files.entries.items():
-            if name.endswith((PYPROJECT, FILE_NAME)) or entry.mode in (LINK, SUBMODULE):
+            if name.endswith((PYPROJECT, WHITELIST_FILE)) or entry.mode in (LINK, SUBMODULE):
                 folder = posixpath.dirname(name)
                 while folder:
                     roots.add(folder)

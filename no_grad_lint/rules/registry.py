@@ -72,7 +72,7 @@ def enabled_rules(config: Config) -> set[RuleInfo]:
     return selected - ignored
 
 
-class Verdicts(NamedTuple):
+class RuleResults(NamedTuple):
     """The findings of the enabled rules, in source order."""
 
     reported: list[Finding]
@@ -84,7 +84,7 @@ def judge(evidence: Evidence) -> list[Finding]:
     return verdicts(evidence).reported
 
 
-def verdicts(evidence: Evidence) -> Verdicts:
+def verdicts(evidence: Evidence) -> RuleResults:
     """Run the rules, and divide the enabled findings by whether a comment silences them."""
     findings = _enabled_findings(evidence, _run_all_rules(evidence))
     ignored_rules = _ignored_rules_by_line(evidence)
@@ -96,7 +96,7 @@ def verdicts(evidence: Evidence) -> Verdicts:
             silenced.append(finding)
         else:
             reported.append(finding)
-    return Verdicts(reported, silenced)
+    return RuleResults(reported, silenced)
 
 
 def _run_all_rules(evidence: Evidence) -> list[Finding]:

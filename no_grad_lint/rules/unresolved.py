@@ -79,10 +79,10 @@ def _report_undetermined_check(uses: list[Use], severity: Severity) -> Finding:
 
 def _report_unfollowed_code(evidence: Evidence) -> list[Finding]:
     """Return a finding for each place that may pass a set in a way that was not followed, with the errors first."""
-    whole_calls = {call.span: call.call for facts in evidence.facts.values() for call in facts.plain_calls}
+    whole_calls = {call.span: call.call for facts in evidence.facts.values() for call in facts.possible_set_calls}
     findings = []
     for path, facts in evidence.facts.items():
-        for doubt in facts.limits:
+        for doubt in facts.doubts:
             if doubt.reach == "cut off" or evidence.policy(path).list_with(doubt.op_type):
                 continue
             severity: Severity = "error" if doubt.reach == "may run" else "warning"

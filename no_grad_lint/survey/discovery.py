@@ -68,7 +68,7 @@ class _Search:
         self._options = options
         self._files = files
         self._policies = policies
-        self._found = Discovered()
+        self._discovered = Discovered()
         self._seen_files: set[str] = set()
         self._walked_folders: set[str] = set()
         self._links: list[str] = []
@@ -77,14 +77,14 @@ class _Search:
         folder = os.path.dirname(path)
         project = self._policies.project(folder)
         policy = self._policies.policy(project, folder)
-        self._found.policies.append(policy)
+        self._discovered.policies.append(policy)
         if self._admit([path], _exclude_patterns(self._options, project, folder)):
-            self._found.files[path] = policy
+            self._discovered.files[path] = policy
 
     def add_folder(self, top: str) -> None:
         project = self._policies.project(top)
         top_policy = self._policies.policy(project, top)
-        self._found.policies.append(top_policy)
+        self._discovered.policies.append(top_policy)
         exclude = _exclude_patterns(self._options, project, top)
         walker = Walker(self._files, project.root)
         for folder, contents in walker.folders(top):
@@ -94,16 +94,16 @@ class _Search:
                 paths = self._without_special_files(paths)
                 self._links += [link for link in walker.links_in(folder) if not _excludes_folder(exclude, link)]
             if paths:
-                self._found.files.update(dict.fromkeys(paths, self._policies.policy(project, folder)))
+                self._discovered.files.update(dict.fromkeys(paths, self._policies.policy(project, folder)))
             if folder in self._files.unlistable and not _excludes_folder(exclude, folder):
-                self._found.unlistable[folder] = Unlistable(top_policy, self._files.unlistable[folder])
+                self._discovered.unlistable[folder] = Unlistable(top_policy, self._files.unlistable[folder])
 
     def finish(self) -> Discovered:
         """Note the linked folders that were not also given as paths, and return all that was found."""
         for link in dict.fromkeys(self._links):
             if link not in self._walked_folders:
                 self._skip(link, LINKED_FOLDER if os.path.isdir(link) else DANGLING_LINK)
-        return self._found
+        return self._discovered
 
     def _admit(self, paths: list[str], exclude: Patterns | None) -> list[str]:
         """Return those of the paths that are new and not excluded, and count those that are excluded."""
@@ -112,7 +112,7 @@ class _Search:
         if exclude is None:
             return new
         admitted = [path for path in new if not exclude.covers(path)]
-        self._found.excluded += len(new) - len(admitted)
+        self._discovered.excluded += len(new) - len(admitted)
         return admitted
 
     def _without_special_files(self, paths: list[str]) -> list[str]:
@@ -129,7 +129,7 @@ class _Search:
         return regular
 
     def _skip(self, path: str, reason: str) -> None:
-        self._found.skipped.append(Remark(Span(path), reason))
+        self._discovered.skipped.append(Remark(Span(path), reason))
 
 
 def _with_governed_tests(paths: Sequence[str], files: FileSystem, policies: Policies) -> Iterator[str]:

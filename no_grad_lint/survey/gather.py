@@ -14,7 +14,7 @@ from no_grad_lint.model.naming import PytestNames
 from no_grad_lint.model.progress import Progress, no_progress
 from no_grad_lint.project.config import Config
 from no_grad_lint.project.policy import Options, Policies, Policy
-from no_grad_lint.project.whitelists import FILE_NAME, Whitelist
+from no_grad_lint.project.whitelists import WHITELIST_FILE, Whitelist
 from no_grad_lint.source.files import FileSystem
 from no_grad_lint.survey.cache.journal import JournaledFileSystem
 from no_grad_lint.survey.cache.run import RunCache
@@ -30,13 +30,13 @@ _MAX_DEFAULT_JOBS = 8
 class Survey:
     """The files that were found, and the facts of those that matter."""
 
-    found: Discovered
+    discovered: Discovered
     facts: dict[str, FileFacts]  # in the order of their paths
     files: FileSystem
 
     def policy(self, path: str) -> Policy:
         """Return the policy of a file, or of a folder that could not be listed."""
-        return self.found.files.get(path) or self.found.unlistable[path].policy
+        return self.discovered.files.get(path) or self.discovered.unlistable[path].policy
 
     @property
     def whitelists(self) -> list[Whitelist]:
@@ -44,8 +44,8 @@ class Survey:
 
         The bundled whitelist, or one that was only guessed, is left out unless it judged a file or is the only one.
         """
-        by_use = Counter(self.found.files.values()).most_common()
-        policies = [policy for policy, _ in by_use] or self.found.policies
+        by_use = Counter(self.discovered.files.values()).most_common()
+        policies = [policy for policy, _ in by_use] or self.discovered.policies
         in_use = set(map(self.policy, self.facts))
         certain = [policy for policy in policies if policy in in_use or (policy.choice.path and policy.choice.is_tied)]
         by_path = {policy.whitelist.path: policy.whitelist for policy in certain or policies}
@@ -55,8 +55,8 @@ class Survey:
 def survey(paths: Sequence[str], options: Options, interest: Interest, progress: Progress = no_progress) -> Survey:
     """Find the files under some paths, and get the facts of those that are of interest."""
     surveyor = Surveyor(options)
-    found = surveyor.discover(paths)
-    return surveyor.gather(found, found.files, interest, progress)
+    discovered = surveyor.discover(paths)
+    return surveyor.gather(discovered, discovered.files, interest, progress)
 
 
 class Surveyor:
@@ -90,7 +90,7 @@ class Surveyor:
     def _tests_importing(self, given: str) -> Iterator[str]:
         """If a path is that of a whitelist, yield the tests that pass sets and whose harness imports it."""
         path = os.path.abspath(given)
-        if os.path.basename(path) != FILE_NAME or not self.files.is_file(path):
+        if os.path.basename(path) != WHITELIST_FILE or not self.files.is_file(path):
             return
         policy = self.policies.at(os.path.dirname(path))
         triage = self.triage(policy)
@@ -131,9 +131,9 @@ class Surveyor:
         return self._triages[settings]
 
     def gather(
-        self, found: Discovered, paths: Collection[str], interest: Interest, progress: Progress = no_progress
+        self, discovered: Discovered, paths: Collection[str], interest: Interest, progress: Progress = no_progress
     ) -> Survey:
-        """Get the facts of those of `paths` that are of interest, and settle their policies in `found`."""
+        """Get the facts of those of `paths` that are of interest, and settle their policies in `discovered`."""
         jobs: list[Job] = []
         done = 0
 
@@ -146,7 +146,7 @@ class Surveyor:
 
         pool = Pool(self._options.jobs or default_jobs(), self.files)
         try:
-            for job in self._jobs(found, paths, interest):
+            for job in self._jobs(discovered, paths, interest):
                 jobs.append(job)
                 if job in self._facts or self._recall(job):
                     done += 1
@@ -159,20 +159,20 @@ class Surveyor:
             self._cache.save()
 
         facts = {job.path: self._facts[job] for job in jobs}
-        for folder, unlistable in found.unlistable.items():
+        for folder, unlistable in discovered.unlistable.items():
             facts[folder] = FileFacts(unreadable=(Remark(Span(folder), unlistable.reason),))
-        return Survey(found, dict(sorted(facts.items())), self.files)
+        return Survey(discovered, dict(sorted(facts.items())), self.files)
 
-    def _jobs(self, found: Discovered, paths: Collection[str], interest: Interest) -> Iterator[Job]:
+    def _jobs(self, discovered: Discovered, paths: Collection[str], interest: Interest) -> Iterator[Job]:
         """Yield a job for each file of interest as soon as triage has chosen it, so that the workers start early."""
-        triages = {policy: self.triage(policy) for policy in set(found.files.values())}
+        triages = {policy: self.triage(policy) for policy in set(discovered.files.values())}
         if self._cache:
             paths = self._cache.changed_first(paths)
         for path in paths:
-            policy = found.files[path]
+            policy = discovered.files[path]
             if not triages[policy].matters(path, interest):
                 continue
-            policy = found.files[path] = self.policy_of(path, policy)
+            policy = discovered.files[path] = self.policy_of(path, policy)
             settings = _triage_settings(policy)._replace(pytest_names=policy.pytest_names)
             thorough_job = Job(path, settings, is_thorough=True)
             if interest is not Interest.SETS or thorough_job in self._facts:

@@ -10,7 +10,7 @@ from typing import Literal, NamedTuple
 
 from no_grad_lint.analysis.triage.files import Triage
 from no_grad_lint.paddle import harness
-from no_grad_lint.project.policy import Choice
+from no_grad_lint.project.policy import WhitelistChoice
 from no_grad_lint.source.text import Unreadable
 
 # Other whitelists have a `NEED_TO_FIX_OP_LIST` too, so that name does not tell ours.
@@ -51,7 +51,7 @@ class HarnessImports:
         self._is_harness = cache(self._defines_a_harness)
         self._whitelist_imports = cache(self._find_whitelist_imports)
 
-    def choose_whitelist(self, test: str, folder_choice: Choice) -> Choice:
+    def choose_whitelist(self, test: str, folder_choice: WhitelistChoice) -> WhitelistChoice:
         """Return the whitelist that judges a test, given the one that a search from its folder finds."""
         imported = self.whitelists(test)
         candidates = {whitelist.path for whitelist in imported}
@@ -60,7 +60,7 @@ class HarnessImports:
         likely = [whitelist.path for whitelist in imported if whitelist.odds == "likely"]
         if likely:
             chosen = likely[0]
-            return Choice(chosen, True, frozenset(likely) - {chosen}, frozenset(candidates) - {chosen})
+            return WhitelistChoice(chosen, True, frozenset(likely) - {chosen}, frozenset(candidates) - {chosen})
         if any(defines_a_whitelist(self._read(path)) for path in self._harnesses(test)):
             return folder_choice._replace(is_tied=False)  # a whitelist is read only from a file of its own
         return folder_choice._replace(rivals=frozenset(candidates) - {folder_choice.path})

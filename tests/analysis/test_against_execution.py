@@ -35,7 +35,7 @@ def errors_in(findings, calls):
 
 def checks_in(facts):
     """As the first fields of a `Call`."""
-    assert not facts.limits and not facts.unreadable
+    assert not facts.doubts and not facts.unreadable
     return {
         (
             cls.name,
@@ -85,7 +85,7 @@ def test_audit_knows_the_checks_that_are_made(tmp_path):
     runs, compared = batch.run(), 0
     for name, facts in batch.facts().items():
         sets = [check.no_grad_set for cls in facts.classes for check in cls.checks if check.no_grad_set]
-        if not facts.limits and all(each.form == "collection" for each in sets):
+        if not facts.doubts and all(each.form == "collection" for each in sets):
             found, made = checks_in(facts), {call[:5] for call in calls_in(runs[name])}
             may_catch_a_failure = "except Exception" in sources[name]  # which a run that passes does not show
             assert found >= made if may_catch_a_failure else found == made, name

@@ -8,7 +8,7 @@ from conftest import EXCLUDES_Y, WHITELIST, op_test, whitelist
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
-from no_grad_lint.project.whitelist_edits import with_more, without
+from no_grad_lint.project.whitelist_edits import add_entries, without
 from no_grad_lint.project.whitelists import parse_whitelist
 
 
@@ -64,7 +64,7 @@ def test_any_layout_can_be_edited(items, brackets, is_closed):
     doomed = {f"op{number}" for number, (goes, _) in enumerate(items) if goes} | {"last"}
     pruned = without(old, data, [each for each in old.entries if each.op_type in doomed])
     assert pruned.count(b"# it's, ]") == data.count(b"# it's, ]")
-    extended, names = with_more(parse_whitelist("w.py", pruned), pruned, "NOT_CHECK_OP_LIST", ["new"]), {}
+    extended, names = add_entries(parse_whitelist("w.py", pruned), pruned, "NOT_CHECK_OP_LIST", ["new"]), {}
     exec(extended, names)
     assert extended.count(b"# it's, ]") == data.count(b"# it's, ]")
     assert sorted(names["NOT_CHECK_OP_LIST"]) == sorted(old.lists.keys() - doomed | {"new"})

@@ -15,7 +15,7 @@ def strength_of(project, op="mv", **setting):
     file = str(project.write({"test_a.py": ""}).path / "test_a.py")
     check = GradCheck(Span(file), Span(file), op, (), (), ("X",), None, False, setting=Setting(**setting))
     policy = Policies(Options(), FileSystem()).at(str(project.path))
-    return strength(check, policy.schedule.slot(file), policy)
+    return strength(check, policy.schedule.of_file(file), policy)
 
 
 @pytest.mark.parametrize(

@@ -18,7 +18,7 @@ def read_owners(folder):
 
 
 def read_builds(folder):
-    return Schedule(Resolver(FileSystem(), str(folder))).slot(str(folder / "test_a.py")).builds
+    return Schedule(Resolver(FileSystem(), str(folder))).of_file(str(folder / "test_a.py")).builds
 
 
 def read_ignored_rules(folder):

@@ -58,7 +58,7 @@ CASES = [
 
 def slot(project, files, name="test_a.py"):
     project.write({"test_a.py": "", "test_b.py": ""} | files)
-    return Schedule(Resolver(FileSystem(), str(project.path))).slot(str(project.path / name))
+    return Schedule(Resolver(FileSystem(), str(project.path))).of_file(str(project.path / name))
 
 
 @pytest.mark.parametrize(("text", "builds", "is_conditional"), CASES)
@@ -126,14 +126,14 @@ def test_a_file_that_cmake_does_not_name(project, files, runs):
 def test_a_class_of_a_dropped_file_runs_where_it_is_imported(project, importers, runs):
     project.write({"CMakeLists.txt": GLOB + DROP + LOOP, "test_a.py": "", "test_b.py": ""} | importers)
     schedule = Schedule(Resolver(FileSystem(), str(project.path)))
-    assert schedule.class_slot(str(project.path / "test_a.py"), "TestOp").builds == (EVERY if runs else ())
+    assert schedule.of_class(str(project.path / "test_a.py"), "TestOp").builds == (EVERY if runs else ())
 
 
 def test_an_imported_class_runs_in_the_builds_of_its_importer(project):
     cmake = GLOB + DROP + "\n" + under("NOT WITH_GPU", "list(REMOVE_ITEM OPS test_b)") + LOOP
     project.write({"CMakeLists.txt": cmake, "test_a.py": "", "test_b.py": "from test_a import TestOp"})
     schedule = Schedule(Resolver(FileSystem(), str(project.path)))
-    assert schedule.class_slot(str(project.path / "test_a.py"), "TestOp").reach == (("gpu",), 0)
+    assert schedule.of_class(str(project.path / "test_a.py"), "TestOp").reach == (("gpu",), 0)
 
 
 @pytest.mark.parametrize(

@@ -2,7 +2,7 @@
 
 `file.analyze` evaluates the module, and `suites` runs its tests. Meanwhile the `Observer` hands each event of the
 evaluation to a log: `checks` records the calls that reach the harness, `doubts` those that could not be followed, and
-`higher_order` those to `gradient_checker`. Facts that hold whether or not the code runs, such as `dodges` and
+`higher_order` those to `gradient_checker`. Facts that hold whether or not the code runs, such as `opt_outs` and
 `whitelist_edits`, are read off the lowered code with `syntax.nodes_of`.
 
 Every call that might pass a `no_grad_set` must end up as a check, as a doubt, or as dead code (see `claims`).

@@ -33,7 +33,7 @@ def names_in(vm: Machine, value: Value) -> Names | Unknown:
     items = items_of(vm, value)
     if isinstance(items, Unknown):
         return items
-    names = [vm.pick(item) for item in items]
+    names = [vm.current_alternative(item) for item in items]
     for name in names:
         if isinstance(name, Unknown):
             return name

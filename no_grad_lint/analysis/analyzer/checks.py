@@ -29,7 +29,7 @@ from no_grad_lint.analysis.interpreter.values import (
 from no_grad_lint.analysis.lowered import form
 from no_grad_lint.analysis.lowered.form import Site
 from no_grad_lint.analysis.models.api import Place
-from no_grad_lint.analysis.models.library import is_unrecognized
+from no_grad_lint.analysis.models.library import is_unresolved_base
 from no_grad_lint.analysis.models.precision import peek_dtype, settle_dtype
 from no_grad_lint.analysis.models.xpu_harness import is_xpu_test, why_xpu_returns_early
 from no_grad_lint.model.facts import GradCheck, Names, NoGradSet, Remark
@@ -65,21 +65,21 @@ class CheckLog:
         path_doubt = None if possible_sets is None else self._doubt_about_path(method, test)
 
         def pick_set_and_op() -> Value:
-            set_value = vm.pick(possible_sets)
-            op_type = vm.pick(possible_ops)
+            set_value = vm.current_alternative(possible_sets)
+            op_type = vm.current_alternative(possible_ops)
             if isinstance(set_value, Unknown) and vm.narrow(truth(vm, identical(vm, set_value, None))) is True:
                 set_value = None  # a condition on the way here has said so
             doubt = path_doubt
             if not doubt and not has_one_verdict and set_value is not None:
                 doubt = self._doubt_about_path(method, test)  # picking has lengthened the path
-            return vm.cases(partial(self._record, method, call, set_value, op_type, doubt))
+            return vm.split_cases(partial(self._record, method, call, set_value, op_type, doubt))
 
         # The verdict hangs on the set and the op, so they get a budget of alternatives to themselves.
-        vm.cases(pick_set_and_op)
-        if vm.is_handling:
+        vm.split_cases(pick_set_and_op)
+        if vm.may_catch:
             failure = Instance(EXCEPTIONS["AssertionError"])
             self._failures[failure] = range(first_index, len(self.checks))
-            vm.may_raise(Unknown("whether a check fails", is_tame=True), failure)
+            vm.may_raise(Unknown("whether a check fails", is_nonmutating=True), failure)
 
     def note_caught(self, exception: Value) -> None:
         """Mark the checks whose failure the program has just caught, since they cannot fail the test."""
@@ -114,10 +114,12 @@ class CheckLog:
         return None
 
     def _record(self, method: str, call: Invocation, set_value: Value, op_type: Value, doubt: str | None) -> None:
-        """Record the check that a call makes with one set and one op. It picks, so it must run within `vm.cases`."""
+        """Record the check that a call makes with one set and one op. It must run within `vm.split_cases`."""
         vm = self._vm
         test = call.get(0)
-        inputs_to_check = vm.pick(call.get(_POSITIONS[method]["inputs_to_check"], "inputs_to_check", None))
+        inputs_to_check = vm.current_alternative(
+            call.get(_POSITIONS[method]["inputs_to_check"], "inputs_to_check", None)
+        )
         site = where_passed(vm, call, inputs_to_check if set_value is None else set_value)
         if site is None:
             return
@@ -167,7 +169,7 @@ def _is_always_a_collection(value: Value) -> bool:
 
 def _unrecognized_base(cls: Class) -> Class | None:
     """Return the first base of a class that could not be found, unless the class inherits from the harness anyway."""
-    missing_base = next(filter(is_unrecognized, cls.mro), None)
+    missing_base = next(filter(is_unresolved_base, cls.mro), None)
     if missing_base and any(base.is_library and base.name.endswith("OpTest") for base in cls.mro):
         return None
     return missing_base
@@ -176,7 +178,7 @@ def _unrecognized_base(cls: Class) -> Class | None:
 def _why_undetermined(condition: Value) -> str | None:
     """Return why the analysis cannot decide a condition, or None if it is decided or can really go either way."""
     for unknown in unknowns_behind(condition):
-        if not unknown.is_free:
+        if not unknown.varies_by_run:
             return unknown.reason
     return None
 

@@ -11,10 +11,10 @@ from no_grad_lint.analysis.analyzer.syntax import possible_set_sites
 from no_grad_lint.analysis.interpreter.machine import Machine
 from no_grad_lint.analysis.interpreter.values import Class, Module
 from no_grad_lint.analysis.lowered import form
-from no_grad_lint.model.facts import PlainCall, Span
+from no_grad_lint.model.facts import PossibleSetCall, Span
 
 
-def calls_to_claim(module: Module) -> tuple[PlainCall, ...]:
+def calls_to_claim(module: Module) -> tuple[PossibleSetCall, ...]:
     """Return the calls that might pass a set, which some test has to account for.
 
     Those at the top level are left out, because the module's own statements have all been evaluated.
@@ -22,7 +22,7 @@ def calls_to_claim(module: Module) -> tuple[PlainCall, ...]:
     calls = []
     for site, enclosing in possible_set_sites(module.body):
         if enclosing and type(site.node) is form.Call:
-            calls.append(PlainCall(site.name_span, site.span))
+            calls.append(PossibleSetCall(site.name_span, site.span))
     return tuple(calls)
 
 

@@ -74,7 +74,7 @@ def _requested_devices(vm: Machine, method: str, call: Invocation, dtype: str | 
     test = call.get(0)
     get_places = optional_attribute(vm, test, "_get_places")
     if type(get_places) is Bound and (type(get_places.function) is Function or get_places.function is XPU_PLACES):
-        places = vm.cases(lambda: items_of(vm, vm.apply(get_places)))
+        places = vm.split_cases(lambda: items_of(vm, vm.apply(get_places)))
         return _devices_in(vm, places)
     # What follows stands in for `OpTest._get_places`.
     if dtype == "float16":

@@ -8,8 +8,8 @@ from dataclasses import replace
 from no_grad_lint.analysis.analyzer.claims import calls_to_claim, claimed_calls
 from no_grad_lint.analysis.analyzer.comments import ignore_comments
 from no_grad_lint.analysis.analyzer.dead import dead_checks
-from no_grad_lint.analysis.analyzer.dodges import find_dodges
 from no_grad_lint.analysis.analyzer.observer import Observer
+from no_grad_lint.analysis.analyzer.opt_outs import find_opt_outs
 from no_grad_lint.analysis.analyzer.suites import ModuleTests, import_packages_and_conftests
 from no_grad_lint.analysis.interpreter.machine import Machine
 from no_grad_lint.analysis.interpreter.modules import run_module
@@ -54,11 +54,11 @@ def _collect_facts(path: str, observer: Observer, *, is_thorough: bool) -> FileF
     facts = FileFacts(
         classes=tuple(tests.op_classes.values()),
         whitelist_edits=observer.whitelist_edits.edits_in(module),
-        limits=observer.doubt_log.in_source_order(),
+        doubts=observer.doubt_log.in_source_order(),
         skipped_sets=tuple(observer.doubt_log.skipped_sets),
         unreadable=tuple(dict.fromkeys(error.remark for error in vm.unreadable)),
         ignores=_all_ignore_comments(vm),
-        plain_calls=calls_to_claim(module),
+        possible_set_calls=calls_to_claim(module),
         claimed=claimed_calls(vm, [*tests.test_classes, *observer.library.harness.classes]),
     )
     if not is_thorough or text_might_pass_a_set(module.body.text or ""):
@@ -95,6 +95,6 @@ def _with_thorough_facts(facts: FileFacts, observer: Observer, module: Module, t
         facts,
         lost_checks=tuple(lost_checks),
         dead_checks=tuple(check for check in unreached if check.cause.span not in unfollowed_spans),
-        dodges=find_dodges(module, tested),
+        opt_outs=find_opt_outs(module, tested),
         higher_order=observer.higher_order_log.checks_in(module),
     )

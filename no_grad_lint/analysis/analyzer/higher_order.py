@@ -38,7 +38,7 @@ class HigherOrderLog:
         if function not in HIGHER_ORDER_CHECKS or not module.endswith(GRADIENT_CHECKER_MODULE) or call.site is None:
             return
         is_guarded = any(guard.applies(self._vm) is True for guard in self._guards.in_force)
-        can_fail = not self._vm.is_handling and call.keywords.get("raise_exception") is not False
+        can_fail = not self._vm.may_catch and call.keywords.get("raise_exception") is not False
         check = _describe_check(self._vm, function, call, call.site.name_span, runs=can_fail and not is_guarded)
         self._reached[check] = None
 
@@ -87,7 +87,7 @@ def _op_under_test(vm: Machine) -> str | None:
     test = outermost_call.get(0)
     if type(test) is not Instance:
         return None
-    return vm.agreed(optional_attribute(vm, test, "op_type"), _plain_string)
+    return vm.common_answer(optional_attribute(vm, test, "op_type"), _plain_string)
 
 
 def _tensors_in(vm: Machine, argument: Value) -> Iterator[Value]:

@@ -7,7 +7,16 @@ from typing import TypeVar
 from no_grad_lint.analysis.interpreter.attributes import optional_attribute
 from no_grad_lint.analysis.interpreter.containers import items_of
 from no_grad_lint.analysis.interpreter.machine import Machine
-from no_grad_lint.analysis.interpreter.values import ABSENT, OPEN, Dict, Either, List, Unknown, Value, alternatives
+from no_grad_lint.analysis.interpreter.values import (
+    ABSENT,
+    OTHER_KEYS,
+    Dict,
+    Either,
+    List,
+    Unknown,
+    Value,
+    alternatives,
+)
 from no_grad_lint.analysis.models.arrays import Array
 from no_grad_lint.model.facts import Input, Names
 
@@ -17,11 +26,11 @@ Item = TypeVar("Item")
 def describe_inputs(vm: Machine, test: Value) -> tuple[Input, ...] | None:
     """Describe each key of `test.inputs`, or return None if the keys are not all known.
 
-    It picks among alternatives, so it must run within `vm.cases`.
+    It picks among alternatives, so it must run within `vm.split_cases`.
     """
     possible_inputs = optional_attribute(vm, test, "inputs")
-    inputs = vm.pick(possible_inputs)
-    if type(inputs) is not Dict or vm.narrow(inputs.data.get(OPEN, ABSENT)) is not ABSENT:
+    inputs = vm.current_alternative(possible_inputs)
+    if type(inputs) is not Dict or vm.narrow(inputs.data.get(OTHER_KEYS, ABSENT)) is not ABSENT:
         return None
     added_names = _names_added_by_rebinding(possible_inputs)
     described = []
@@ -30,9 +39,11 @@ def describe_inputs(vm: Machine, test: Value) -> tuple[Input, ...] | None:
             continue
         is_optional = name in inputs.conditional or name in added_names
         is_present: Value = True
-        if type(value) is Either and value.partial:
+        if type(value) is Either and value.may_be_absent:
             is_optional = True
-            is_present = vm.pick(vm.each(value, lambda alternative: alternative is not ABSENT))
+            is_present = vm.current_alternative(
+                vm.map_alternatives(value, lambda alternative: alternative is not ABSENT)
+            )
         if not isinstance(is_present, bool):
             return None
         parts, dtype = _agreed_parts_and_dtype(vm, value)
@@ -93,7 +104,7 @@ def _agreed_parts_and_dtype(vm: Machine, value: Value) -> tuple[Names | None, st
 def _parts_and_dtype(vm: Machine, value: Value) -> tuple[Names | None, str | None]:
     """Return the sub-names and the dtype of an array, of `(array, lod)`, or of a list of `(name, array)`."""
     if type(value) is not List:
-        return (), vm.agreed(value, _array_dtype)
+        return (), vm.common_answer(value, _array_dtype)
     items = items_of(vm, value)
     if isinstance(items, Unknown):
         return None, None
@@ -104,7 +115,7 @@ def _parts_and_dtype(vm: Machine, value: Value) -> tuple[Names | None, str | Non
         if isinstance(pair, Unknown) or len(pair) < 2 or not isinstance(pair[0], str):
             return None, None
         names.append(str(pair[0]))
-        dtypes.add(vm.agreed(pair[1], _array_dtype))
+        dtypes.add(vm.common_answer(pair[1], _array_dtype))
     return tuple(names), _sole_item(dtypes)
 
 

@@ -8,7 +8,7 @@ from no_grad_lint.analysis.analyzer.doubts import DoubtLog
 from no_grad_lint.analysis.interpreter.loading import Loaded
 from no_grad_lint.analysis.interpreter.machine import Machine
 from no_grad_lint.analysis.interpreter.values import Class, Instance, Invocation, Module, objects_in
-from no_grad_lint.analysis.models.library import is_unrecognized
+from no_grad_lint.analysis.models.library import is_unresolved_base
 from no_grad_lint.analysis.models.op_test import Harness
 
 _NAMES_THE_HARNESS = re.compile(r"OpTest|import op_test\b|op_test import \*")
@@ -45,7 +45,7 @@ class LoadedCodeMonitor:
         """Note a doubt if a class that looks like a test may have a test method or a base from loaded code."""
         reason = _reason_of_loaded_test(cls)
         # A base that is not found may have come from loaded code by any way, such as through `sys.modules`.
-        if not reason and any(map(is_unrecognized, cls.bases)):
+        if not reason and any(map(is_unresolved_base, cls.bases)):
             reason = self._last_reason
         if reason and ("Test" in cls.name or "op_type" in _text_of(cls.made_by)):
             self._doubt_log.add(cls.site, reason)

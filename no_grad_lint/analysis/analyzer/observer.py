@@ -58,7 +58,7 @@ class Observer:
     def check(self, vm: Machine, method: str, call: Invocation) -> None:
         self.check_log.observe(method, call)
 
-    def own_check(self, owner: Class, name: str, function: Function, vm: Machine, call: Invocation) -> Value:
+    def call_check_namesake(self, owner: Class, name: str, function: Function, vm: Machine, call: Invocation) -> Value:
         """Call a method that is only named like a check.
 
         If it is given a set and does not lead to the harness, it may be a harness itself, so note a doubt.
@@ -104,7 +104,7 @@ class Observer:
             if isinstance(code, str):
                 return mentions_a_check(code)
             return self._loaded_code.may_involve_op_tests(call)
-        if callee.is_tame:
+        if callee.is_nonmutating:
             return False
         return any(isinstance(argument, str) and argument in CHECKS for argument in call.values)
 

@@ -116,7 +116,7 @@ class ModuleTests:
         has_skipped = self._guards.skips_raised > skips_before
         if has_skipped:
             checks = checks + self._checks_behind_skips(suite, leaks, checks)
-        if unsure_tests := self._collector.unsure_names(holder):
+        if unsure_tests := self._collector.possible_tests(holder):
             checks = _without_helper_runs(checks, unsure_tests)
         if checks and not self._collector.test_names(holder):  # so no runner calls its `setUp`
             checks = [replace(check, reach="skipped") for check in checks if not _passes_a_collection(check)]
@@ -149,7 +149,7 @@ class ModuleTests:
             log.checks = [check for check in log.checks if not check.test]
             return True
 
-        self._runner.on_repeat = start_another_round
+        self._runner.should_repeat = start_another_round
         self._runner.after_tests = self._note_op_under_test
         writes = self._runner.run(suite, leaks)
         if first_round is None:
@@ -162,7 +162,7 @@ class ModuleTests:
         """Run a suite again with its calls to `skipTest` lifted, and return the checks that they cut off."""
         log = self._check_log
         log.checks = []
-        self._runner.on_repeat = lambda: False
+        self._runner.should_repeat = lambda: False
         self._runner.after_tests = lambda test: None
         with self._guards.skips_lifted():
             self._runner.run(suite, leaks)
@@ -176,11 +176,11 @@ class ModuleTests:
         vm = self._vm
 
         def note() -> None:
-            op_type = vm.pick(optional_attribute(vm, test, "op_type"))
+            op_type = vm.current_alternative(optional_attribute(vm, test, "op_type"))
             if isinstance(op_type, str):
                 self._ops_under_test[OpUnderTest(str(op_type), describe_inputs(vm, test))] = None
 
-        run_limited(vm, partial(vm.cases, note), lambda why: None)
+        run_limited(vm, partial(vm.split_cases, note), lambda why: None)
 
     def _intern(self, checks: list[GradCheck]) -> list[GradCheck]:
         """Return the distinct checks. Those that are equal across classes become one, which the rules judge once."""

@@ -9,7 +9,7 @@ from no_grad_lint.analysis.interpreter.containers import put
 from no_grad_lint.analysis.interpreter.definitions import make_class
 from no_grad_lint.analysis.interpreter.escape import escape, forget
 from no_grad_lint.analysis.interpreter.machine import Machine
-from no_grad_lint.analysis.interpreter.values import OPEN, Cells, Class, Dict, Invocation, Unknown, Value
+from no_grad_lint.analysis.interpreter.values import OTHER_KEYS, Cells, Class, Dict, Invocation, Unknown, Value
 
 
 def merge_members(mro: Sequence[Cells]) -> dict[Any, Value]:
@@ -29,7 +29,7 @@ def add_subclass(
         return
     subclass = make_class(vm, name, [base], attributes, call)
     subclass.site = base.site
-    other_attributes = attributes.get(OPEN)
+    other_attributes = attributes.get(OTHER_KEYS)
     if isinstance(other_attributes, Unknown):
         forget(vm, subclass, other_attributes)
     while name in module_globals.data:  # the real names differ, by a part that is not known

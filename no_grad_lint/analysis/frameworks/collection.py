@@ -11,7 +11,7 @@ from no_grad_lint.analysis.frameworks.classes import merge_members
 from no_grad_lint.analysis.interpreter.escape import holders_of
 from no_grad_lint.analysis.interpreter.machine import Machine
 from no_grad_lint.analysis.interpreter.values import (
-    OPEN,
+    OTHER_KEYS,
     SCALARS,
     Class,
     Collection,
@@ -58,7 +58,7 @@ class Collector:
             if type(value) is Either:
                 yield from search(key, value.yes, {**assumed, value.condition: True})
                 yield from search(key, value.no, {**assumed, value.condition: False})
-            elif isinstance(value, Unknown) and key is not OPEN:
+            elif isinstance(value, Unknown) and key is not OTHER_KEYS:
                 for candidate in value.holds:
                     yield from search(None, candidate, {**assumed, Unknown(value.reason): True})
             elif type(value) is Class and value not in seen and (value.made_by is module or vm.is_patched):
@@ -93,10 +93,10 @@ class Collector:
         if not names and type(holder) is Class and any("runTest" in cls.data for cls in holder.mro):
             names = ["runTest"]
         names += self._configured_names(holder)
-        names += self.unsure_names(holder)
+        names += self.possible_tests(holder)
         return list(dict.fromkeys(names))
 
-    def unsure_names(self, holder: Class | Module) -> dict[str, str]:
+    def possible_tests(self, holder: Class | Module) -> dict[str, str]:
         """Return the methods of a `TestCase` that unittest's loader ignores but that may run, each with the reason."""
         if type(holder) is not Class or self._test_case not in holder.mro:
             return {}

@@ -114,7 +114,7 @@ class Guards:
         reach: Reach = "may run" if verdict == EXPECTED_TO_FAIL else "skipped"
 
         def decorate(vm: Machine, decoration: Invocation) -> Value:
-            target = vm.pick(decoration.get(0, default=None))
+            target = vm.current_alternative(decoration.get(0, default=None))
             if condition is False:
                 return target
             if factory_call is not None and factory_call.scope is decoration.scope:  # and not in a helper

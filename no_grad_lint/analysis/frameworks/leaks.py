@@ -11,11 +11,11 @@ from no_grad_lint.analysis.interpreter.state import Writes, are_alike
 from no_grad_lint.analysis.interpreter.values import ABSENT, Cells, Class, Either, Unknown, may_be_absent
 
 
-def leaks_among(writes: Writes, born_before: int) -> Writes:
-    """Return the writes that change an object older than `born_before`. They must have been undone already."""
+def leaks_among(writes: Writes, created_before: int) -> Writes:
+    """Return the writes that change an object older than `created_before`. They must have been undone already."""
     leaks: Writes = {}
     for slot, (cells, new) in writes.items():
-        if cells.born < born_before:
+        if cells.created_at < created_before:
             old = cells.data.get(slot[1], ABSENT)
             if old is not new and not are_alike(old, new):
                 leaks[slot] = cells, new
@@ -28,7 +28,7 @@ def make_unknown(vm: Machine, leaks: Writes) -> None:
         old = cells.data.get(key, ABSENT)
         unknown = Unknown("state that tests share, and so on their order", old, new)
         if may_be_absent(old) or may_be_absent(new):
-            vm.write(cells, key, Either(unknown, unknown.another(), ABSENT))
+            vm.write(cells, key, Either(unknown, unknown.derive(), ABSENT))
         else:
             vm.write(cells, key, unknown)
 

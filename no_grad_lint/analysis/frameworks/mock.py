@@ -50,7 +50,7 @@ def _new_patcher(apply_patch: ApplyPatch, new: Value, patch_call: Invocation, *,
             undo_actions[-1]()
 
     def decorate(vm: Machine, decoration: Invocation) -> Value:
-        target = vm.pick(decoration.get(1))
+        target = vm.current_alternative(decoration.get(1))
         if type(target) is Class:
             return escape(vm, Unknown("`mock.patch` on a class"), target, *patch_call.values)
 
@@ -112,7 +112,7 @@ def _patch_attribute(vm: Machine, owner: Value, name: Value, new: Value, call: I
 
 
 def _patch(vm: Machine, call: Invocation) -> Value:
-    target = vm.pick(call.get(0, "target"))
+    target = vm.current_alternative(call.get(0, "target"))
     name: Value
     if isinstance(target, str):
         owner_name, _, name = target.rpartition(".")
@@ -124,16 +124,16 @@ def _patch(vm: Machine, call: Invocation) -> Value:
 
 
 def _patch_object(vm: Machine, call: Invocation) -> Value:
-    owner = vm.pick(call.get(0, "target"))
-    name = vm.pick(call.get(1, "attribute"))
+    owner = vm.current_alternative(call.get(0, "target"))
+    name = vm.current_alternative(call.get(1, "attribute"))
     return _patch_attribute(vm, owner, name, call.get(2, "new"), call)
 
 
 def _patch_dict(vm: Machine, call: Invocation) -> Value:
-    mapping = _resolve_target(vm, vm.pick(call.get(0, "in_dict")), call)
+    mapping = _resolve_target(vm, vm.current_alternative(call.get(0, "in_dict")), call)
     has_unmodelled_arguments = "clear" in call.keywords or "values" in call.keywords or len(call.args) > 2
     if type(mapping) is not Dict or has_unmodelled_arguments:
-        return Unknown("`mock.patch.dict`", mapping, *call.values, is_tame=type(mapping) is External)
+        return Unknown("`mock.patch.dict`", mapping, *call.values, is_nonmutating=type(mapping) is External)
 
     def apply_patch() -> Action:
         original = shallow_copy(mapping).data
@@ -149,7 +149,7 @@ def _patch_dict(vm: Machine, call: Invocation) -> Value:
 
 
 def _patch_multiple(vm: Machine, call: Invocation) -> Value:
-    owner = _resolve_target(vm, vm.pick(call.get(0, "target")), call)
+    owner = _resolve_target(vm, vm.current_alternative(call.get(0, "target")), call)
     return Unknown("`mock.patch.multiple`", owner, *call.values)
 
 

@@ -35,7 +35,7 @@ def unpack_row(vm: Machine, row: Value, length: int) -> Sequence[Value]:
     """Return the items of a row of parameters, or `length` unknowns if they are not known."""
     items = items_of(vm, row)
     if isinstance(items, Unknown):
-        return [items.another() for _ in range(length)]
+        return [items.derive() for _ in range(length)]
     return items
 
 
@@ -44,7 +44,7 @@ def _items_or_stand_in(vm: Machine, iterable: Value) -> tuple[Value, ...]:
     items = items_of(vm, iterable)
     if isinstance(items, Unknown):
         return (items,)
-    return tuple(map(vm.pick, items))
+    return tuple(map(vm.current_alternative, items))
 
 
 def _to_dict(vm: Machine, source: Value) -> dict[Any, Value]:
@@ -55,7 +55,7 @@ def _to_dict(vm: Machine, source: Value) -> dict[Any, Value]:
 
 
 def _param(vm: Machine, call: Invocation) -> Value:
-    if call.more_args is not None or call.more_keywords is not None:
+    if call.unknown_args is not None or call.unknown_keywords is not None:
         return Unknown("the arguments of `param`", *call.values)
     return Instance(_PARAM, {"args": tuple(call.args), "kwargs": Dict(dict(call.keywords))})
 
@@ -64,7 +64,7 @@ def _expand(vm: Machine, options: Invocation) -> Native:
     """Return a decorator that defines a test for each case beside the function, whose own name it leaves as None."""
 
     def decorate(vm: Machine, decoration: Invocation) -> Value:
-        rows = vm.pick(options.get(0, "input"))
+        rows = vm.current_alternative(options.get(0, "input"))
         function = decoration.get(0)
         definition = decoration.node
         if (
@@ -98,7 +98,7 @@ def _case_arguments(vm: Machine, row: Value) -> Invocation:
         return Invocation([row], {})
     args = items_of(vm, row)
     if isinstance(args, Unknown):
-        return Invocation([], {}, more_args=args)
+        return Invocation([], {}, unknown_args=args)
     return Invocation(list(args), {})
 
 
@@ -110,7 +110,7 @@ def _parameterized_class(vm: Machine, options: Invocation) -> Native:
     """Return a decorator that defines a subclass for each row, and takes the tests away from the class itself."""
 
     def decorate(vm: Machine, decoration: Invocation) -> Value:
-        base = vm.pick(decoration.get(0))
+        base = vm.current_alternative(decoration.get(0))
         variants = _subclass_attributes(vm, options)
         if type(base) is not Class or base.made_by is None:
             return escape(vm, Unknown("`parameterized_class`"), base, *options.values)
@@ -127,8 +127,8 @@ def _parameterized_class(vm: Machine, options: Invocation) -> Native:
 
 def _subclass_attributes(vm: Machine, options: Invocation) -> list[dict[Any, Value]]:
     """Return the attributes of each subclass, given either a list of dicts, or names and then rows of values."""
-    attrs = vm.pick(options.get(0, "attrs"))
-    rows = vm.pick(options.get(1, "input_values", None))
+    attrs = vm.current_alternative(options.get(0, "attrs"))
+    rows = vm.current_alternative(options.get(1, "input_values", None))
     names_or_dicts = (attrs,) if isinstance(attrs, str) else _items_or_stand_in(vm, attrs)
     if rows is None:
         return [_to_dict(vm, mapping) for mapping in names_or_dicts]

@@ -35,7 +35,7 @@ class Fixtures:
     """
 
     def __init__(self) -> None:
-        self.automatic: list[Value] = []  # those with `autouse`
+        self.autouse: list[Value] = []  # those with `autouse`
         self.on_request: list[Value] = []
         self.are_requested_by_mark = False  # `usefixtures` lets even a `TestCase` request one
 
@@ -44,7 +44,7 @@ class Fixtures:
 
         def decorate(vm: Machine, decoration: Invocation) -> Value:
             is_autouse = options.get(None, "autouse", False) is not False
-            fixtures = self.automatic if is_autouse else self.on_request
+            fixtures = self.autouse if is_autouse else self.on_request
             fixtures.extend(decoration.args)
             fixtures.extend(options.keywords.values())
             return Unknown("a fixture", *decoration.args)
@@ -82,7 +82,7 @@ def _param(vm: Machine, call: Invocation) -> Instance:
 
 def _mark(verdict: str, guards: Guards, vm: Machine, call: Invocation) -> Value:
     """Model a call to `pytest.mark.<name>`. A mark with an empty `verdict` leaves the test as it is."""
-    argument = vm.pick(call.get(0, "condition", True))
+    argument = vm.current_alternative(call.get(0, "condition", True))
     if isinstance(argument, (Class, Function, Native)):  # the mark is used without parentheses
         return vm.call(guards.decorator(verdict, condition=bool(verdict)), call)
     condition: Value
@@ -97,15 +97,15 @@ def _mark(verdict: str, guards: Guards, vm: Machine, call: Invocation) -> Value:
 
 def _parametrize(options: Invocation, vm: Machine, decoration: Invocation) -> Value:
     """Replace a test with one that calls it for each row of `pytest.mark.parametrize`."""
-    test = vm.pick(decoration.get(0))
-    argnames = vm.pick(options.get(0, "argnames"))
+    test = vm.current_alternative(decoration.get(0))
+    argnames = vm.current_alternative(options.get(0, "argnames"))
     names = tuple(argnames.replace(",", " ").split()) if isinstance(argnames, str) else items_of(vm, argnames)
     if type(test) is Class or isinstance(names, Unknown) or "indirect" in options.keywords:
         return escape(vm, Unknown("`pytest.mark.parametrize`"), test, *options.values)
 
     def run_all_cases(vm: Machine, call: Invocation) -> Value:
         def run_case(row: Value) -> None:
-            row = vm.pick(row)
+            row = vm.current_alternative(row)
             if type(row) is Instance and row.cls is _PARAM:
                 if "marks" in row.data:
                     vm.assumed = {**vm.assumed, Unknown("the marks of a case"): True}
@@ -118,7 +118,7 @@ def _parametrize(options: Invocation, vm: Machine, decoration: Invocation) -> Va
 
         def run_case_in_isolation(row: Value) -> None:
             # A case is a test of its own, so what it leaves behind may or may not be there for the next.
-            writes = vm.isolated(partial(vm.cases, partial(run_case, row)))
+            writes = vm.isolated(partial(vm.split_cases, partial(run_case, row)))
             make_unknown(vm, writes)
 
         return iterate(vm, options.get(1, "argvalues"), run_case_in_isolation)

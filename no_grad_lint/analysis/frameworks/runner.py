@@ -7,9 +7,9 @@ from contextlib import suppress
 from functools import partial
 
 from no_grad_lint.analysis.frameworks.collection import Suite
+from no_grad_lint.analysis.frameworks.dispatch import Frameworks
 from no_grad_lint.analysis.frameworks.guards import Guard, guards_of
 from no_grad_lint.analysis.frameworks.leaks import leaks_among, make_unknown
-from no_grad_lint.analysis.frameworks.models import Frameworks
 from no_grad_lint.analysis.frameworks.unittest import CLEANUPS, EMPTY_HOOKS, RUNNER_METHODS
 from no_grad_lint.analysis.interpreter.attributes import get_attribute, inherited
 from no_grad_lint.analysis.interpreter.escape import Footprint, escape, holders_of
@@ -20,7 +20,7 @@ from no_grad_lint.analysis.interpreter.state import Raised, Writes
 from no_grad_lint.analysis.interpreter.values import (
     ABSENT,
     CLOCK,
-    OPEN,
+    OTHER_KEYS,
     Action,
     Cells,
     Class,
@@ -59,14 +59,14 @@ class Runner:
         self._vm = vm
         self._frameworks = frameworks
         self._plugins: list[Value] = []  # what a real runner may call on any test, in a way that is not followed
-        self._start_time = 0  # by the clock of `Cells.born`
+        self._start_time = 0  # by the clock of `Cells.created_at`
         self.test_name = ""  # of the running test; empty during set-up and a class's tear-down
         self.after_tests: Callable[[Instance], None] = lambda test: None  # gets the test as `setUp` left it
-        self.on_repeat: Callable[[], bool] = lambda: False  # tells whether to run the tests again with their leaks
+        self.should_repeat: Callable[[], bool] = lambda: False  # tells whether to run the tests again with their leaks
 
     def start(self, module: Module, conftests: list[Module]) -> None:
         """Find the fixtures and hooks that apply to every test of a module, and run its set-up hooks."""
-        self._plugins = list(self._frameworks.fixtures.automatic)
+        self._plugins = list(self._frameworks.fixtures.autouse)
         for source in (module, *conftests):
             self._plugins += [hook for name, hook in source.data.items() if str(name).startswith("pytest_")]
         for name in _MODULE_SET_UP_HOOKS:
@@ -113,7 +113,7 @@ class Runner:
             self._run_limited(tear_down, holder, *_CLASS_TEAR_DOWN_HOOKS, CLEANUPS)
 
     def _run_rounds(self, holder: Class | Module) -> None:
-        """Rerun a suite's tests with their leaks unknown, until nothing new leaks or `on_repeat` says to stop."""
+        """Rerun a suite's tests with their leaks unknown, until nothing new leaks or `should_repeat` says to stop."""
         known_leaks: Writes = {}
         suite_start = next(CLOCK)
         for _ in range(MAX_ROUNDS):
@@ -123,7 +123,7 @@ class Runner:
                 return
             make_unknown(self._vm, new_leaks)
             known_leaks |= new_leaks
-            if not self.on_repeat():
+            if not self.should_repeat():
                 return
         escape(self._vm, Unknown("state that tests keep changing"), holder)
 
@@ -149,7 +149,7 @@ class Runner:
         vm = self._vm
         guards = self._frameworks.guards
         run_test = partial(self._run_test, test, has_tear_down=self._has_hook(test, *_AFTER_TEST))
-        unsure = self._frameworks.collector.unsure_names(test.cls) if type(test) is Instance else {}
+        unsure = self._frameworks.collector.possible_tests(test.cls) if type(test) is Instance else {}
         leaks: Writes = {}
         vm.checkpoint()
         for name in names:
@@ -175,7 +175,7 @@ class Runner:
             self._tear_down(test, *_TEST_TEAR_DOWN_HOOKS)
 
         if has_tear_down:
-            self._vm.catch(call_test, tear_down, is_handling=False)
+            self._vm.catch(call_test, tear_down, may_catch=False)
             return
         try:
             call_test()
@@ -191,7 +191,7 @@ class Runner:
             self._call_hooks(test, "setup_function")
             return
         if self._frameworks.test_case in test.cls.mro:
-            method_name = names[0] if len(names) == 1 else Unknown("the name of the running test", is_tame=True)
+            method_name = names[0] if len(names) == 1 else Unknown("the name of the running test", is_nonmutating=True)
             vm.apply(get_attribute(vm, test, "__init__"), method_name)
         try:
             self._call_hooks(test, "setup_method", "setUp")
@@ -230,10 +230,10 @@ class Runner:
         if overrides := _runner_overrides(test.cls):
             self._pass_over(Unknown("an override of how unittest runs a test"), *overrides, test)
         for cls in test.cls.mro:
-            if OPEN not in cls.data:
+            if OTHER_KEYS not in cls.data:
                 continue
             # The class may have attributes that are not known, and any of them may be a hook.
-            cause = next(unknowns_behind(vm.narrow(cls.data[OPEN])), None)
+            cause = next(unknowns_behind(vm.narrow(cls.data[OTHER_KEYS])), None)
             if cause is not None:
                 vm.assumed = {**vm.assumed, escape(vm, Unknown(cause.reason), test): True}
                 break
@@ -267,7 +267,7 @@ class Runner:
     def _call(self, function: Value, *args: Value) -> None:
         """Call a test, a hook or a cleanup, on the paths where it exists."""
         if type(function) is Either:
-            self._vm.each(function, lambda alternative: self._call(alternative, *args))
+            self._vm.map_alternatives(function, lambda alternative: self._call(alternative, *args))
         elif function is not ABSENT:
             result = self._vm.apply(function, *args)
             if type(result) is Generator:

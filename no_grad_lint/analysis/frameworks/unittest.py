@@ -6,7 +6,7 @@ from functools import partial
 
 from no_grad_lint.analysis.frameworks.guards import EXPECTED_TO_FAIL, SKIP_TEST, SKIPPED, Guards
 from no_grad_lint.analysis.interpreter.attributes import set_attribute
-from no_grad_lint.analysis.interpreter.builtins import look_at
+from no_grad_lint.analysis.interpreter.builtins import print_or_compare
 from no_grad_lint.analysis.interpreter.escape import escape
 from no_grad_lint.analysis.interpreter.exceptions import EXCEPTIONS, is_a
 from no_grad_lint.analysis.interpreter.handling import matches, run_suppressing
@@ -60,7 +60,7 @@ def skip(vm: Machine, call: Invocation) -> None:
 def run_main(vm: Machine, call: Invocation) -> Value:
     """Model `unittest.main` and `pytest.main`, which end the script. `Runner` runs the tests afterwards."""
     if call.keywords.get("exit") is False:
-        return Unknown("the result of the tests", is_tame=True)
+        return Unknown("the result of the tests", is_nonmutating=True)
     return throw(Instance(_MAIN_EXIT))
 
 
@@ -70,18 +70,18 @@ def assert_raises(vm: Machine, call: Invocation, callable_position: int, *, is_w
     Given an argument at `callable_position`, they call it with the arguments that follow. Otherwise they return a
     context manager.
     """
-    context = Unknown("what an assertion caught", is_tame=True)
+    context = Unknown("what an assertion caught", is_nonmutating=True)
 
     def around(block: Turn) -> Value:
         if is_warning:
             return block(context)
-        if vm.is_handling:  # then a test may pass although this assertion fails
+        if vm.may_catch:  # then a test may pass although this assertion fails
             exception_position = 1 if callable_position > 1 else 0  # unittest's methods take `self` first
             is_expected = partial(matches, vm, kinds=call.get(exception_position, "expected_exception"))
             return run_suppressing(vm, partial(block, context), is_expected, partial(fail, vm))
         return run_suppressing(vm, partial(block, context), lambda exception: True, lambda: None)
 
-    if call.more_args is not None:
+    if call.unknown_args is not None:
         return escape(vm, context, *call.values[1:])
     if len(call.args) <= callable_position:
         return Manager(around)
@@ -101,12 +101,12 @@ def _init(vm: Machine, call: Invocation) -> None:
 
 def _assert(vm: Machine, call: Invocation) -> Unknown:
     """Model `assertEqual` and its like, which are taken to pass but may run their arguments' special methods."""
-    look_at(vm, call.args[1:])
-    return Unknown("an assertion", is_tame=True)
+    print_or_compare(vm, call.args[1:])
+    return Unknown("an assertion", is_nonmutating=True)
 
 
 def _describe_test(vm: Machine, call: Invocation) -> Unknown:
-    return Unknown("the name of the test", is_tame=True)
+    return Unknown("the name of the test", is_nonmutating=True)
 
 
 def _sub_test(vm: Machine, call: Invocation) -> Manager:
@@ -117,12 +117,12 @@ def _sub_test(vm: Machine, call: Invocation) -> Manager:
             vm.library.caught(exception)
         return jump
 
-    return Manager(lambda block: vm.catch(partial(block, None), after_block, is_handling=False))
+    return Manager(lambda block: vm.catch(partial(block, None), after_block, may_catch=False))
 
 
 def _add_cleanup(vm: Machine, call: Invocation) -> None:
     """Model `addCleanup` and `addClassCleanup`."""
-    owner = vm.pick(call.get(0))
+    owner = vm.current_alternative(call.get(0))
     if not isinstance(owner, Cells):
         escape(vm, Unknown("a cleanup"), *call.values)
         return
@@ -134,7 +134,7 @@ def _add_cleanup(vm: Machine, call: Invocation) -> None:
             return (cleanup, *earlier)
         return (cleanup,)
 
-    vm.write(owner, CLEANUPS, vm.each(owner.data.get(CLEANUPS, ()), prepend))
+    vm.write(owner, CLEANUPS, vm.map_alternatives(owner.data.get(CLEANUPS, ()), prepend))
 
 
 def _unmodelled_method(name: str) -> Native:
@@ -196,7 +196,7 @@ def unittest_model(name: str, test_case: Class, guards: Guards) -> Value:
 
 def _skip_always(guards: Guards, vm: Machine, call: Invocation) -> Value:
     """Model `unittest.skip`, which also works without its parentheses."""
-    is_given_a_reason = isinstance(vm.pick(call.get(0, default="")), (str, Unknown))
+    is_given_a_reason = isinstance(vm.current_alternative(call.get(0, default="")), (str, Unknown))
     if is_given_a_reason:
         return guards.decorator(SKIPPED, condition=True, factory_call=call)
     return vm.call(guards.decorator(SKIPPED, condition=True), call)

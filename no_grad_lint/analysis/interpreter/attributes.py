@@ -5,7 +5,7 @@ from __future__ import annotations
 from collections.abc import Sequence
 from functools import partial
 
-from no_grad_lint.analysis.interpreter.containers import other_key, special_method
+from no_grad_lint.analysis.interpreter.containers import special_method, unseen_entry
 from no_grad_lint.analysis.interpreter.escape import escape, holders_of, is_code
 from no_grad_lint.analysis.interpreter.machine import Machine
 from no_grad_lint.analysis.interpreter.methods import method_of
@@ -13,7 +13,7 @@ from no_grad_lint.analysis.interpreter.modules import module_attribute
 from no_grad_lint.analysis.interpreter.operators import is_plain
 from no_grad_lint.analysis.interpreter.values import (
     ABSENT,
-    OPEN,
+    OTHER_KEYS,
     SCALARS,
     Bound,
     Class,
@@ -26,9 +26,9 @@ from no_grad_lint.analysis.interpreter.values import (
     Function,
     Instance,
     List,
-    Mark,
     Module,
     Native,
+    Sentinel,
     Super,
     Unknown,
     Value,
@@ -56,7 +56,7 @@ def get_attribute(vm: Machine, owner: Value, name: str) -> Value:
     if isinstance(owner, (Unknown, Constant)):
         return owner.attribute(name)
     if type(owner) is Either:
-        return vm.each(owner, partial(get_attribute, vm, name=name))
+        return vm.map_alternatives(owner, partial(get_attribute, vm, name=name))
     if type(owner) is Super:
         return _super_attribute(vm, owner, name)
     if isinstance(owner, (Class, Module, Function)) and name == "__dict__":
@@ -64,7 +64,7 @@ def get_attribute(vm: Machine, owner: Value, name: str) -> Value:
     if type(owner) is Class:
         return _class_attribute(vm, owner, name)
     if type(owner) is Module:
-        value = vm.or_else(module_attribute(vm, owner, name), partial(other_key, vm, owner, name))
+        value = vm.or_else(module_attribute(vm, owner, name), partial(unseen_entry, vm, owner, name))
         hook = owner.data.get("__getattr__")
         if hook is None:
             return value
@@ -90,15 +90,15 @@ def optional_attribute(vm: Machine, owner: Value, name: str) -> Value:
     if not may_run_code:
         return get_attribute(vm, owner, name)
     # The value is boxed in a tuple, because `catch` takes a result of ABSENT to mean that the body raised.
-    boxed = vm.catch(lambda: (get_attribute(vm, owner, name),), lambda box, _: box or (ABSENT,), is_handling=True)
-    return vm.each(boxed, lambda box: box[0] if isinstance(box, tuple) else box)
+    boxed = vm.catch(lambda: (get_attribute(vm, owner, name),), lambda box, _: box or (ABSENT,), may_catch=True)
+    return vm.map_alternatives(boxed, lambda box: box[0] if isinstance(box, tuple) else box)
 
 
 def _unmodelled_attribute(owner: Value, name: str) -> Value:
     """Return an unknown if Python's own object may have an attribute that its model lacks, and ABSENT otherwise."""
     if isinstance(owner, (str, int, float, type(None))):
         if hasattr(owner, name):
-            return Unknown(f"the attribute `{name}`", is_tame=True)
+            return Unknown(f"the attribute `{name}`", is_nonmutating=True)
         return ABSENT
     # A Dict also stands for an OrderedDict or a defaultdict.
     may_be_of_subclass = type(owner) is Dict and (name in MUTATORS or name == "default_factory")
@@ -129,10 +129,12 @@ def inherited(vm: Machine, order: Sequence[Class], name: object) -> Value:
 def _fallback_attribute(vm: Machine, owner: Instance | Class, name: str) -> Value:
     """Return what unknown code or a `__getattr__` may provide for an attribute that was not found, or ABSENT."""
     for holder in holders_of(owner):
-        if OPEN in holder.data:
-            possible = other_key(vm, holder, name)
+        if OTHER_KEYS in holder.data:
+            possible = unseen_entry(vm, holder, name)
             # It may be a method, which holds its owner.
-            return vm.each(possible, lambda value: value.another(owner) if isinstance(value, Unknown) else value)
+            return vm.map_alternatives(
+                possible, lambda value: value.derive(owner) if isinstance(value, Unknown) else value
+            )
     if hook := special_method(owner, "__getattr__"):
         return vm.apply(hook, name)
     if name[:2] == "__" and hasattr(Class, name):  # a special attribute that any class has, such as `__doc__`
@@ -154,8 +156,8 @@ def _attribute_through_class(vm: Machine, instance: Instance, name: str) -> Valu
         return Dict.view(instance)
     if class_value is ABSENT:
         return _fallback_attribute(vm, instance, name)
-    if OPEN in instance.data and not is_code(class_value):  # unknown code may have shadowed it
-        return vm.or_else(other_key(vm, instance, name), partial(_bind, vm, class_value, instance, instance.cls))
+    if OTHER_KEYS in instance.data and not is_code(class_value):  # unknown code may have shadowed it
+        return vm.or_else(unseen_entry(vm, instance, name), partial(_bind, vm, class_value, instance, instance.cls))
     if isinstance(class_value, SCALARS):
         return class_value
     bound = _bind(vm, class_value, instance, instance.cls)
@@ -188,7 +190,7 @@ def _super_attribute(vm: Machine, proxy: Super, name: str) -> Value:
     order = cls.mro[cls.mro.index(proxy.after) + 1 :]
     unknown_base = None
     for index, base in enumerate(order):
-        if base.is_library and OPEN in base.data:
+        if base.is_library and OTHER_KEYS in base.data:
             unknown_base = base
             order = order[:index]
             break
@@ -207,16 +209,16 @@ def _bind(vm: Machine, value: Value, instance: Instance | None, cls: Class) -> V
     if type(value) is Function or (type(value) is Native and value.is_method):
         return Bound(value, instance) if instance else value
     if type(value) is Either:
-        return vm.each(value, partial(_bind, vm, instance=instance, cls=cls))
+        return vm.map_alternatives(value, partial(_bind, vm, instance=instance, cls=cls))
     if type(value) is Descriptor:
         if value.kind.endswith("property"):
             return vm.apply(value.function, instance) if instance else value
         if value.kind == "classmethod":
             return Bound(value.function, cls)
         return value.function
-    if isinstance(value, Unknown) and not value.is_tame:  # it may be a function, which gets the receiver
+    if isinstance(value, Unknown) and not value.is_nonmutating:  # it may be a function, which gets the receiver
         receiver = instance or cls
-        return vm.question(("bound", value, receiver), value, receiver)
+        return vm.memoized_unknown(("bound", value, receiver), value, receiver)
     if getter := special_method(value, "__get__"):
         return vm.apply(getter, instance, cls)
     return value
@@ -243,11 +245,11 @@ def set_attribute(vm: Machine, owner: Value, name: str, value: Value) -> None:
             escape(vm, Unknown(f"an assignment to `{name}`"), owner, value)
             owner.cls.intercepts_access = True  # from here on, its attributes can change unseen
         else:
-            if vm.is_handling and _may_refuse_change(owner, name, value, class_value):
+            if vm.may_catch and _may_refuse_change(owner, name, value, class_value):
                 vm.may_raise(Unknown(f"whether `{name}` can be changed"))
             vm.write(owner, name, value)
     elif type(owner) is Either:
-        vm.each(owner, partial(set_attribute, vm, name=name, value=value))
+        vm.map_alternatives(owner, partial(set_attribute, vm, name=name, value=value))
     elif isinstance(owner, (Class, Module, Function)) and name not in ("__bases__", "__code__", "__defaults__"):
         vm.write(owner, name, value)
     else:
@@ -260,6 +262,9 @@ def _may_refuse_change(instance: Instance, name: str, value: Value, class_value:
     """Tell whether Python may raise AttributeError on assigning `value` to an attribute, or on deleting it."""
     if type(class_value) is Descriptor:  # it may be a read-only property
         return True
-    if value is ABSENT and type(instance.data.get(name, ABSENT)) in (Mark, Either):  # there may be nothing to delete
+    if value is ABSENT and type(instance.data.get(name, ABSENT)) in (
+        Sentinel,
+        Either,
+    ):  # there may be nothing to delete
         return True
     return not (is_plain(instance, "__slots__") and is_plain(instance, "_fields"))

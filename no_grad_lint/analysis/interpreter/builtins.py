@@ -16,7 +16,7 @@ from no_grad_lint.analysis.interpreter.operators import any_of, equal, is_plain,
 from no_grad_lint.analysis.interpreter.reflection import REFLECTIVE_BUILTINS
 from no_grad_lint.analysis.interpreter.values import (
     ABSENT,
-    OPEN,
+    OTHER_KEYS,
     SCALARS,
     Bound,
     Class,
@@ -53,7 +53,7 @@ _TYPE_NAMES: dict[type, str] = {
 }
 
 
-def look_at(vm: Machine, values: list[Value]) -> None:
+def print_or_compare(vm: Machine, values: list[Value]) -> None:
     """Apply the side effects of printing or comparing values, which may run generators and special methods."""
     objects = [value for value in values if isinstance(value, (Generator, Instance))]
     if objects:
@@ -66,22 +66,22 @@ def builtin_type_name(value: Value) -> str | None:
 
 
 def _hasattr(vm: Machine, call: Invocation) -> Value:
-    owner = vm.pick(call.get(0))
-    name = vm.pick(call.get(1))
+    owner = vm.current_alternative(call.get(0))
+    name = vm.current_alternative(call.get(1))
     if isinstance(owner, Unknown):
-        return vm.question(("hasattr", owner, name), owner, name)
+        return vm.memoized_unknown(("hasattr", owner, name), owner, name)
     if not isinstance(name, str):
-        return Unknown("an attribute's name", is_tame=True)
-    return vm.each(optional_attribute(vm, owner, name), lambda attribute: attribute is not ABSENT)
+        return Unknown("an attribute's name", is_nonmutating=True)
+    return vm.map_alternatives(optional_attribute(vm, owner, name), lambda attribute: attribute is not ABSENT)
 
 
 def _getattr(vm: Machine, call: Invocation) -> Value:
-    owner = vm.pick(call.get(0))
-    name = vm.pick(call.get(1))
+    owner = vm.current_alternative(call.get(0))
+    name = vm.current_alternative(call.get(1))
     if not isinstance(name, str):
         why = name if isinstance(name, Unknown) else Unknown("an attribute's name")
         if isinstance(owner, Unknown):
-            return owner.another(why)
+            return owner.derive(why)
         return Unknown(why.reason, *call.values)
     has_default = len(call.args) > 2
     get = optional_attribute if has_default else get_attribute
@@ -91,15 +91,15 @@ def _getattr(vm: Machine, call: Invocation) -> Value:
 
 def _type(vm: Machine, call: Invocation) -> Value:
     """Model both `type(value)` and `type(name, bases, namespace)`."""
-    first = vm.pick(call.get(0))
+    first = vm.current_alternative(call.get(0))
     if len(call.args) == 3:
         return _new_class(vm, first, call)
     if isinstance(first, Unknown):
-        return first.another()
+        return first.derive()
     # An `OrderedDict` or a `defaultdict` is kept as a plain dict.
     may_be_a_subclass = type(first) is Dict and any(path.startswith("collections.") for path in vm.externals)
     if may_be_a_subclass or _may_be_a_tuple(vm, first):
-        return Unknown("a type", is_tame=True)
+        return Unknown("a type", is_nonmutating=True)
     if type(first) is Instance:
         return first.cls
     type_name = _TYPE_NAMES.get(type(first), "")
@@ -109,7 +109,7 @@ def _type(vm: Machine, call: Invocation) -> Value:
 def _new_class(vm: Machine, name: Value, call: Invocation) -> Class:
     """Model `type(name, bases, namespace)`. A class whose name is unknown takes that of its first known base."""
     items = items_of(vm, call.args[1])
-    bases = [items] if isinstance(items, Unknown) else [vm.pick(base) for base in items]
+    bases = [items] if isinstance(items, Unknown) else [vm.current_alternative(base) for base in items]
     namespace = Dict()
     update(vm, namespace, call.args[2])
     namespace.data.pop("__name__", None)
@@ -124,12 +124,12 @@ def _may_be_a_tuple(vm: Machine, value: Value) -> bool:
 
 
 def _isinstance(vm: Machine, call: Invocation) -> Value:
-    return _is_instance_of(vm, vm.pick(call.get(0)), call.get(1))
+    return _is_instance_of(vm, vm.current_alternative(call.get(0)), call.get(1))
 
 
 def _is_instance_of(vm: Machine, value: Value, classinfo: Value) -> Value:
     """Tell whether `value` is an instance of a type, or of any in a tuple of types."""
-    classinfo = vm.pick(classinfo)
+    classinfo = vm.current_alternative(classinfo)
     if isinstance(classinfo, tuple):
         return any_of(vm, (_is_instance_of(vm, value, option) for option in classinfo))
     type_name = builtin_type_name(classinfo)
@@ -137,25 +137,25 @@ def _is_instance_of(vm: Machine, value: Value, classinfo: Value) -> Value:
         is_library_object = not value.may_be_none
         if is_library_object and type_name in ("str", "tuple", "list", "set", "dict"):
             return False
-        return vm.question(("isinstance", value, id(classinfo)), value)
+        return vm.memoized_unknown(("isinstance", value, id(classinfo)), value)
     if type(value) is Instance:
         if type_name == "tuple" and special_method(value, "_asdict"):  # a named tuple
             return True
         return _is_subclass_of(value.cls, classinfo)
     if type_name in ("list", "tuple") and _may_be_a_tuple(vm, value):
-        return Unknown("a type", is_tame=True)
+        return Unknown("a type", is_nonmutating=True)
     if type_name:
         return _TYPE_NAMES.get(type(value)) == type_name or (type_name == "int" and type(value) is bool)
     if type(classinfo) is Class and not isinstance(value, Constant):
         return classinfo is BUILTINS["object"]
-    if type(classinfo) is External and classinfo.is_tame and not classinfo.path.startswith("builtins."):
+    if type(classinfo) is External and classinfo.is_nonmutating and not classinfo.path.startswith("builtins."):
         return False  # the type is a library's
     return Unknown("a type that is not evaluated")
 
 
 def _issubclass(vm: Machine, call: Invocation) -> Value:
-    cls = vm.pick(call.get(0))
-    classinfo = vm.pick(call.get(1))
+    cls = vm.current_alternative(call.get(0))
+    classinfo = vm.current_alternative(call.get(1))
     bases = classinfo if isinstance(classinfo, tuple) else [classinfo]
     return any_of(vm, (_is_subclass_of(cls, base) for base in bases))
 
@@ -165,8 +165,10 @@ def _is_subclass_of(cls: Value, base: Value) -> Value:
     if type(cls) is Class:
         if base in cls.mro or base is BUILTINS["object"]:
             return True
-        has_unknown_ancestor = any(ancestor.is_library and OPEN in ancestor.data for ancestor in cls.mro)
-        is_base_known = type(base) is Class or builtin_type_name(base) or (type(base) is External and base.is_tame)
+        has_unknown_ancestor = any(ancestor.is_library and OTHER_KEYS in ancestor.data for ancestor in cls.mro)
+        is_base_known = (
+            type(base) is Class or builtin_type_name(base) or (type(base) is External and base.is_nonmutating)
+        )
         if is_base_known and not has_unknown_ancestor:
             return False
     return Unknown("a type that is not evaluated")
@@ -174,7 +176,7 @@ def _is_subclass_of(cls: Value, base: Value) -> Value:
 
 def _is_sequence_of(vm: Machine, call: Invocation) -> Value:
     """Tell whether the subject of a `match` is a sequence of a given length. A sequence pattern is lowered to this."""
-    subject = vm.pick(call.get(0))
+    subject = vm.current_alternative(call.get(0))
     if isinstance(subject, (tuple, List, range)):
         return equal(vm, vm.apply(BUILTINS["len"], subject), call.get(1))
     if isinstance(subject, (*SCALARS, Set, Dict)):
@@ -183,20 +185,20 @@ def _is_sequence_of(vm: Machine, call: Invocation) -> Value:
 
 
 def _callable(vm: Machine, call: Invocation) -> Value:
-    value = vm.pick(call.get(0))
+    value = vm.current_alternative(call.get(0))
     if isinstance(value, Unknown) or not is_plain(value, "__call__"):
         return Unknown("whether an object can be called")
     return isinstance(value, (Function, Bound, Native, Class))
 
 
 def _super(vm: Machine, call: Invocation) -> Value:
-    cls = vm.pick(call.get(0))
-    receiver = vm.pick(call.get(1))
+    cls = vm.current_alternative(call.get(0))
+    receiver = vm.current_alternative(call.get(1))
     if not call.args and call.scope:
         class_cell = call.scope.holder_of("__class__")
         if class_cell:
             cls = class_cell.data["__class__"]
-            receiver = vm.pick(call.scope.receiver)
+            receiver = vm.current_alternative(call.scope.receiver)
     if type(cls) is not Class:
         return Unknown("a `super()` whose class is not known", receiver)
     return Super(cls, receiver)
@@ -208,7 +210,7 @@ def _descriptor_model(kind: str) -> Method:
 
 
 def _object_new(vm: Machine, call: Invocation) -> Value:
-    cls = vm.pick(call.get(0))
+    cls = vm.current_alternative(call.get(0))
     if type(cls) is not Class:
         return Unknown("an object whose class is not known", cls)
     return Instance(cls)
@@ -225,7 +227,7 @@ _FUNCTIONS: dict[str, Method] = {
     "hasattr": _hasattr,
     "isinstance": _isinstance,
     "issubclass": _issubclass,
-    "print": lambda vm, call: look_at(vm, call.args),
+    "print": lambda vm, call: print_or_compare(vm, call.args),
     "super": _super,
     "type": _type,
 }
@@ -233,11 +235,11 @@ _REFLECTIVE_FUNCTIONS: dict[str, Method] = {**REFLECTIVE_BUILTINS, "getattr": _g
 _NO_OP = Native(lambda vm, call: None)
 # Every built-in name starts as unevaluated code, and the later entries replace those that have a model.
 BUILTINS: dict[str, Value] = {
-    **{name: External(f"builtins.{name}", is_tame=True) for name in dir(builtins) if not name.startswith("_")},
+    **{name: External(f"builtins.{name}", is_nonmutating=True) for name in dir(builtins) if not name.startswith("_")},
     **{name: Native(function) for name, function in _FUNCTIONS.items()},
     **{name: Native(function, is_reflective=True) for name, function in _REFLECTIVE_FUNCTIONS.items()},
     **EXCEPTIONS,
     "object": Class("object", (), {"__init__": _NO_OP, "__init_subclass__": _NO_OP, "__new__": Native(_object_new)}),
-    "__file__": Unknown("`__file__`", is_tame=True),
+    "__file__": Unknown("`__file__`", is_nonmutating=True),
 }
 _NAMES_OF_TYPE_MODELS = {BUILTINS[name]: name for name in _TYPE_NAMES.values()}

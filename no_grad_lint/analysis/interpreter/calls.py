@@ -12,7 +12,7 @@ from no_grad_lint.analysis.interpreter.machine import Caller, CallPolicy, Machin
 from no_grad_lint.analysis.interpreter.state import LimitReached
 from no_grad_lint.analysis.interpreter.values import (
     ABSENT,
-    OPEN,
+    OTHER_KEYS,
     RESULT,
     Bound,
     Cells,
@@ -74,12 +74,12 @@ def _call_function(vm: Machine, function: Function, call: Invocation) -> Value:
             if outermost_call.args:
                 is_always_evaluated = receiver is outermost_call.args[0]
         else:
-            is_always_evaluated = vm.running is None
+            is_always_evaluated = vm.running_module is None
     if is_always_evaluated:
         result = _run_body(vm, function, call, scope, statements)
     else:
         result = _call_helper(vm, function, call, scope)
-    if isinstance(receiver, Instance) and OPEN in receiver.data and RESULT in scope.data:
+    if isinstance(receiver, Instance) and OTHER_KEYS in receiver.data and RESULT in scope.data:
         return Unknown(f"`{code.name}`, which code that is not evaluated may have replaced", result)
     return result
 
@@ -109,7 +109,9 @@ def _call_helper(vm: Machine, function: Function, call: Invocation, scope: Scope
     policy = vm.call_policies.get(function.code)
     if policy is None:
         policy = vm.call_policies[function.code] = _initial_policy(vm, function, call)
-    if policy == "evaluated" or (policy == "budgeted" and vm.running):  # what a module computes may name its tests
+    if policy == "evaluated" or (
+        policy == "budgeted" and vm.running_module
+    ):  # what a module computes may name its tests
         return _run_body(vm, function, call, scope, statements)
 
     # The unknowns that cannot be None are a library's objects, such as arrays.
@@ -142,7 +144,7 @@ def _is_uninformative(result: Value) -> bool:
     for alternative in alternatives(result):
         parts = alternative if isinstance(alternative, tuple) else (alternative,)
         for part in parts:
-            if isinstance(part, Unknown) and not part.is_telling:
+            if isinstance(part, Unknown) and not part.is_informative:
                 has_unknown = True
             elif type(part) not in (int, float):
                 return False
@@ -180,7 +182,7 @@ def run_yielding(vm: Machine, statements: form.Block, scope: Scope, turn: Turn) 
     def on_yield(item: Value) -> Value:
         jump = turn(item)
         vm.write(last_jump, RESULT, jump)
-        return vm.each(jump, lambda alternative: None if alternative is None else Jump.RETURN)
+        return vm.map_alternatives(jump, lambda alternative: None if alternative is None else Jump.RETURN)
 
     scope.on_yield = on_yield
     vm.block(statements, scope)
@@ -204,14 +206,14 @@ def _bind_arguments(vm: Machine, function: Function, call: Invocation) -> dict[s
             variables[name] = _omitted_argument(vm, function, call, name)
     extra_args = tuple(call.args[len(positional) :])
     if signature.star:
-        if call.more_args is None:
+        if call.unknown_args is None:
             variables[signature.star] = extra_args
         else:
-            variables[signature.star] = call.more_args.another(extra_args)
+            variables[signature.star] = call.unknown_args.derive(extra_args)
     if signature.double_star:
         extra_keywords = Dict(keywords)
-        if call.more_keywords is not None:
-            extra_keywords.data[OPEN] = call.more_keywords
+        if call.unknown_keywords is not None:
+            extra_keywords.data[OTHER_KEYS] = call.unknown_keywords
         variables[signature.double_star] = extra_keywords
     if (extra_args and not signature.star) or (keywords and not signature.double_star):
         vm.expect(ABSENT, "a parameter", TypeError)
@@ -221,10 +223,10 @@ def _bind_arguments(vm: Machine, function: Function, call: Invocation) -> dict[s
 def _omitted_argument(vm: Machine, function: Function, call: Invocation, name: str) -> Value:
     """Return a parameter's default, or an unknown if an undetermined `*` or `**` may supply the argument."""
     default = function.defaults.get(name, ABSENT)
-    if call.more_keywords is not None:
-        return call.more_keywords.another(default)
-    if call.more_args is not None:
-        return call.more_args.another(default)
+    if call.unknown_keywords is not None:
+        return call.unknown_keywords.derive(default)
+    if call.unknown_args is not None:
+        return call.unknown_args.derive(default)
     return vm.expect(default, name, TypeError)
 
 
@@ -241,10 +243,10 @@ def _instantiate(vm: Machine, cls: Class, call: Invocation) -> Value:
     elif new_method is ABSENT and (call.args or call.keywords):
         why = Unknown(f"the constructor of `{cls.name}`, which is not evaluated")
         if EXCEPTIONS["BaseException"] in cls.mro:  # an exception only stores its arguments
-            other_attributes = why.another(*call.values)
+            other_attributes = why.derive(*call.values)
         else:
             other_attributes = escape(vm, why, *call.values)
-        vm.write(instance, OPEN, other_attributes)
+        vm.write(instance, OTHER_KEYS, other_attributes)
     return instance
 
 
@@ -263,7 +265,7 @@ def _call_manager(vm: Machine, manager: Manager, decoration: Invocation) -> Valu
 
 
 def _call_native(vm: Machine, native: Native, call: Invocation) -> Value:
-    result = vm.cases(partial(native.run, vm, call)) if native.may_pick else native.run(vm, call)
+    result = vm.split_cases(partial(native.run, vm, call)) if native.may_need_cases else native.run(vm, call)
     if result is ABSENT:  # the model returned an argument that was not passed
         return vm.expect(result, "an argument", TypeError)
     return result
@@ -278,7 +280,7 @@ def _call_descriptor(vm: Machine, descriptor: Descriptor, call: Invocation) -> V
 
 
 def _call_either(vm: Machine, callee: Either, call: Invocation) -> Value:
-    return vm.each(callee, lambda alternative: vm.call(alternative, call))
+    return vm.map_alternatives(callee, lambda alternative: vm.call(alternative, call))
 
 
 def _call_other(vm: Machine, callee: Value, call: Invocation) -> Value:
@@ -292,9 +294,9 @@ def _call_other(vm: Machine, callee: Value, call: Invocation) -> Value:
     modelled_result = vm.library.call(vm, callee, call)
     if modelled_result is not ABSENT:
         return modelled_result
-    if callee.is_tame and not (type(callee) is Member and callee.name in MUTATORS):
+    if callee.is_nonmutating and not (type(callee) is Member and callee.name in MUTATORS):
         result = lend(vm, callee, callee, *call.values)
-        result.is_free &= all(value.is_free for value in call.values if isinstance(value, Unknown))
+        result.varies_by_run &= all(value.varies_by_run for value in call.values if isinstance(value, Unknown))
         return result
     callee.keep(*call.values)
     result = escape(vm, callee, callee, *call.values)

@@ -1,6 +1,6 @@
 """Reading and writing tuples, lists, sets and dicts, and converting them to and from real Python values.
 
-Most of these functions call `vm.pick`, so they must run within `vm.cases`.
+Most of these functions call `vm.current_alternative`, so they must run within `vm.split_cases`.
 """
 
 from __future__ import annotations
@@ -17,7 +17,7 @@ from no_grad_lint.analysis.interpreter.values import (
     ITEMS,
     MAX_ITEMS,
     MAX_TEXT,
-    OPEN,
+    OTHER_KEYS,
     SCALARS,
     Bound,
     Cells,
@@ -31,7 +31,7 @@ from no_grad_lint.analysis.interpreter.values import (
     Invocation,
     Items,
     List,
-    Mark,
+    Sentinel,
     Set,
     Turn,
     Unknown,
@@ -40,7 +40,7 @@ from no_grad_lint.analysis.interpreter.values import (
     objects_in,
     parts_of,
 )
-from no_grad_lint.analysis.interpreter.widening import any_number_of_turns
+from no_grad_lint.analysis.interpreter.widening import widen_loop
 from no_grad_lint.analysis.lowered import form
 
 _MAX_INTEGER = 2**128
@@ -57,10 +57,10 @@ class NotConcrete(Exception):
 
 def too_large(*parts: Value) -> Unknown:
     """Return the unknown that replaces a value, made of `parts`, which is past a size limit."""
-    return Unknown("a value past the size limit", *parts, is_tame=True)
+    return Unknown("a value past the size limit", *parts, is_nonmutating=True)
 
 
-def is_key(value: Value) -> bool:
+def is_concrete_key(value: Value) -> bool:
     """Tell whether a value can be a key as it is, because Python hashes and compares it as the program would."""
     if isinstance(value, tuple):
         return len(value) <= _MAX_KEY_LENGTH and all(isinstance(item, (*SCALARS, Class)) for item in value)
@@ -78,9 +78,9 @@ def special_method(instance: Value, name: str) -> Bound | None:
 
 def items_of(vm: Machine, value: Value) -> Items:
     """Iterate over `value` to its end, and return the items as a tuple, or an unknown."""
-    value = vm.pick(value)
+    value = vm.current_alternative(value)
     if isinstance(value, Collection) or (type(value) is Class and ITEMS in value.data):  # such a class is an enum
-        items = vm.pick(value.data[ITEMS])
+        items = vm.current_alternative(value.data[ITEMS])
         assert isinstance(items, (tuple, Unknown))
         return _without_duplicates(items) if isinstance(value, Set) else items
     if isinstance(value, (tuple, str, range, bytes)):
@@ -98,15 +98,15 @@ def items_of(vm: Machine, value: Value) -> Items:
     if method := special_method(value, "__iter__"):
         return items_of(vm, vm.apply(method))
     if isinstance(value, Unknown):
-        return value.another()
+        return value.derive()
     return use(vm, Unknown("the items of an object"), value)
 
 
 def _items_of_view(vm: Machine, mapping: Dict, kind: str) -> Items:
     """Return a dict's "keys", "values" or "items", or an unknown if it may have keys that were not seen."""
-    unseen = vm.pick(mapping.data.get(OPEN))
+    unseen = vm.current_alternative(mapping.data.get(OTHER_KEYS))
     if isinstance(unseen, Unknown):
-        return unseen.another(*mapping.data.values())
+        return unseen.derive(*mapping.data.values())
     entries = known_entries(vm, mapping)
     return tuple(getattr(entries, kind)())
 
@@ -115,10 +115,10 @@ def known_entries(vm: Machine, cells: Cells) -> dict[Any, Value]:
     """Return the entries that are known to be present on this path. There may be others, which were not seen."""
     entries = {}
     for key, value in cells.data.items():
-        if type(key) is Mark:
+        if type(key) is Sentinel:
             continue
-        if type(value) is Either and value.partial:
-            value = vm.pick(value)
+        if type(value) is Either and value.may_be_absent:
+            value = vm.current_alternative(value)
         if value is not ABSENT:
             entries[key] = value
     return entries
@@ -130,7 +130,7 @@ def _without_duplicates(items: Items) -> Items:
         return items
     unique: dict[object, Value] = {}
     for item in items:
-        key = item if is_key(item) else (None, id(item))
+        key = item if is_concrete_key(item) else (None, id(item))
         unique[key] = item
     return tuple(unique.values())
 
@@ -146,18 +146,18 @@ def run_generator(vm: Machine, generator: Generator, turn: Turn, *, is_manager: 
         if remaining is ABSENT and generator.is_guarded and not is_manager:
             remaining = Unknown("a generator that has a `try` or a `with`", generator)
         if isinstance(remaining, Unknown):
-            return any_number_of_turns(vm, remaining, lambda: turn(use(vm, remaining, generator)))
+            return widen_loop(vm, remaining, lambda: turn(use(vm, remaining, generator)))
         if remaining is not ABSENT:  # it is exhausted
             return None
         vm.write(generator, ITEMS, Unknown("a generator that has been partly used", *generator.holds))
-        return vm.each(generator.produce(turn), finish)
+        return vm.map_alternatives(generator.produce(turn), finish)
 
     def finish(jump: Value) -> Value:
         if jump is None:
             vm.write(generator, ITEMS, ())
         return jump
 
-    return vm.each(generator.data.get(ITEMS, ABSENT), resume)
+    return vm.map_alternatives(generator.data.get(ITEMS, ABSENT), resume)
 
 
 def concatenate(first: Value, second: Value) -> Items:
@@ -168,12 +168,12 @@ def concatenate(first: Value, second: Value) -> Items:
         return first + second
     unknown = first if isinstance(first, Unknown) else second
     assert isinstance(unknown, Unknown)
-    return unknown.another(first, second)
+    return unknown.derive(first, second)
 
 
 def extend(vm: Machine, collection: Collection, more: Items) -> None:
     """Add items to the end of a list or a set."""
-    extended = vm.each(collection.data[ITEMS], lambda items: concatenate(items, more))
+    extended = vm.map_alternatives(collection.data[ITEMS], lambda items: concatenate(items, more))
     vm.write(collection, ITEMS, extended)
 
 
@@ -182,12 +182,12 @@ def put(vm: Machine, mapping: Dict, key: Value, value: Value) -> None:
 
     A new key is noted as conditional if the dict is older than the innermost `if`, and only one arm stores the key.
     """
-    if not is_key(key):
+    if not is_concrete_key(key):
         _put_under_unknown_key(vm, mapping, key, value)
         return
     if key not in mapping.data:
         began, if_node = vm.innermost_if
-        if if_node and mapping.born < began and not (_stores(if_node.body, key) and _stores(if_node.orelse, key)):
+        if if_node and mapping.created_at < began and not (_stores(if_node.body, key) and _stores(if_node.orelse, key)):
             mapping.conditional |= {key}
         elif key in mapping.conditional:  # from a run that has been undone
             mapping.conditional -= {key}
@@ -196,11 +196,11 @@ def put(vm: Machine, mapping: Dict, key: Value, value: Value) -> None:
 
 def _put_under_unknown_key(vm: Machine, mapping: Dict, key: Value, value: Value) -> None:
     """Store a value under a key that may equal any other."""
-    unknown_key = key.another() if isinstance(key, Unknown) else _hash_object(vm, key)
+    unknown_key = key.derive() if isinstance(key, Unknown) else _hash_object(vm, key)
     if is_code(value) and "__name__" in mapping.data:  # a definition in a namespace is taken to replace nothing
-        vm.write(mapping, OPEN, unknown_key.another(value, mapping.data.get(OPEN)))
+        vm.write(mapping, OTHER_KEYS, unknown_key.derive(value, mapping.data.get(OTHER_KEYS)))
     else:
-        forget(vm, mapping, Unknown(unknown_key.reason, value, is_tame=unknown_key.is_tame))
+        forget(vm, mapping, Unknown(unknown_key.reason, value, is_nonmutating=unknown_key.is_nonmutating))
     # The value keeps a key of its own: it may be a class or a test whose name is undetermined.
     vm.write(mapping, unknown_key, value)
 
@@ -224,36 +224,36 @@ def _stores(block: form.Block, key: Value) -> bool:
 
 def look_up(vm: Machine, mapping: Cells, key: Value) -> Value:
     """Return the value for a key, or ABSENT."""
-    if is_key(key):
-        return vm.or_else(mapping.data.get(key, ABSENT), lambda: other_key(vm, mapping, key))
+    if is_concrete_key(key):
+        return vm.or_else(mapping.data.get(key, ABSENT), lambda: unseen_entry(vm, mapping, key))
     why = key if isinstance(key, Unknown) else _hash_object(vm, key)
     if not mapping.data:
         return ABSENT
-    is_present = why.another()
-    return Either(is_present, why.another(*mapping.data.values()), ABSENT)
+    is_present = why.derive()
+    return Either(is_present, why.derive(*mapping.data.values()), ABSENT)
 
 
-def other_key(vm: Machine, cells: Cells, key: Value) -> Value:
+def unseen_entry(vm: Machine, cells: Cells, key: Value) -> Value:
     """Return what may stand under a key that was never seen to be written: ABSENT, unless the cells are open."""
 
     def possible_value(unseen: Value) -> Value:
         if not isinstance(unseen, Unknown):
             return ABSENT
-        is_present = vm.question((unseen, key), unseen)
-        return Either(is_present, unseen.another(), ABSENT)
+        is_present = vm.memoized_unknown((unseen, key), unseen)
+        return Either(is_present, unseen.derive(), ABSENT)
 
-    return vm.each(cells.data.get(OPEN, ABSENT), possible_value)
+    return vm.map_alternatives(cells.data.get(OTHER_KEYS, ABSENT), possible_value)
 
 
 def update(vm: Machine, mapping: Dict, source: Value) -> None:
     """Copy entries from a dict, or from an iterable of pairs, as `dict.update` does with one positional argument."""
-    source = vm.pick(source)
+    source = vm.current_alternative(source)
     if type(source) is Dict:
-        unseen = vm.pick(source.data.get(OPEN))
+        unseen = vm.current_alternative(source.data.get(OTHER_KEYS))
         if isinstance(unseen, Unknown):
             forget(vm, mapping, unseen)
         for key, value in list(source.data.items()):
-            if key is not OPEN:
+            if key is not OTHER_KEYS:
                 old_value = partial(mapping.data.get, key, ABSENT)  # it stays on the paths where the source lacks it
                 put(vm, mapping, key, vm.or_else(value, old_value))
         mapping.conditional |= source.conditional
@@ -270,14 +270,14 @@ def update(vm: Machine, mapping: Dict, source: Value) -> None:
         if isinstance(pair, Unknown):
             forget(vm, mapping, pair)
         elif len(pair) == 2:
-            put(vm, mapping, vm.pick(pair[0]), pair[1])
+            put(vm, mapping, vm.current_alternative(pair[0]), pair[1])
         else:
             forget(vm, mapping, Unknown("an update that fails"))
 
 
 def to_python(vm: Machine, value: Value) -> Any:
     """Return a real Python value equal to `value`. Raise NotConcrete if there is none."""
-    value = vm.pick(value)
+    value = vm.current_alternative(value)
     if isinstance(value, (*SCALARS, slice)):
         return value
     vm.tick()
@@ -301,7 +301,7 @@ def from_python(value: Any) -> Value:
     if not isinstance(value, (tuple, list, set, frozenset, dict)):
         if isinstance(value, (*SCALARS, range)):
             return value
-        return Unknown("a value that is not modelled", is_tame=True)
+        return Unknown("a value that is not modelled", is_nonmutating=True)
     if len(value) > MAX_ITEMS:
         return too_large()
     if isinstance(value, dict):
@@ -324,23 +324,23 @@ def compute(vm: Machine, function: Callable[..., Any], args: Iterable[Value], **
         python_args = [to_python(vm, arg) for arg in args]
         python_keywords = {name: to_python(vm, value) for name, value in keywords.items()}
         result = from_python(function(*python_args, **python_keywords))
-        if _holds_objects(result) and any(map(_holds_objects, map(vm.pick, args))):
+        if _holds_objects(result) and any(map(_holds_objects, map(vm.current_alternative, args))):
             # The result would hold copies of the inner containers, where Python's shares them.
             raise NotConcrete(Unknown("containers that are moved between others"))
         return result
     except NotConcrete as error:
         return use(vm, error.unknown, *args, *keywords.values())
     except (ArithmeticError, AttributeError, LookupError, TypeError, ValueError) as error:
-        if vm.is_handling and type(error).__name__ in EXCEPTIONS:
+        if vm.may_catch and type(error).__name__ in EXCEPTIONS:
             vm.throw(Instance(EXCEPTIONS[type(error).__name__]))
-        return Unknown("an operation that fails", is_tame=True)
+        return Unknown("an operation that fails", is_nonmutating=True)
 
 
 def pure(function: Callable[..., Any]) -> Method:
     """Return a model that runs one of Python's own pure functions, through `compute`."""
 
     def run(vm: Machine, call: Invocation) -> Value:
-        undetermined = [spread for spread in (call.more_args, call.more_keywords) if spread is not None]
+        undetermined = [spread for spread in (call.unknown_args, call.unknown_keywords) if spread is not None]
         return compute(vm, function, [*call.args, *undetermined], **call.keywords)
 
     return run

@@ -15,7 +15,7 @@ from no_grad_lint.analysis.interpreter.names import store
 from no_grad_lint.analysis.interpreter.state import LimitReached
 from no_grad_lint.analysis.interpreter.values import (
     ABSENT,
-    OPEN,
+    OTHER_KEYS,
     Class,
     External,
     Instance,
@@ -44,9 +44,9 @@ def define_class(vm: Machine, node: form.DefineClass, scope: Scope) -> None:
 
     def build(call: Invocation) -> Class:
         call.node = node  # so that the class's site is the statement, and not its list of bases
-        bases = [vm.pick(base) for base in call.args]
-        if call.more_args is not None:
-            bases.append(call.more_args)
+        bases = [vm.current_alternative(base) for base in call.args]
+        if call.unknown_args is not None:
+            bases.append(call.unknown_args)
         class_cell = scope.child()
         body_scope = class_cell.child("class")
         body_scope.data["__module__"] = scope.module.name
@@ -54,7 +54,7 @@ def define_class(vm: Machine, node: form.DefineClass, scope: Scope) -> None:
         return make_class(vm, node.name, bases, body_scope.data, call, class_cell)
 
     decorators = [vm.eval(decorator, scope) for decorator in node.decorators]
-    cls = with_arguments(vm, node.bases, [], scope, lambda call: vm.cases(lambda: build(call)))
+    cls = with_arguments(vm, node.bases, [], scope, lambda call: vm.split_cases(lambda: build(call)))
     store(vm, scope, node.name, _decorate(vm, node, decorators, cls, scope))
 
 
@@ -78,7 +78,7 @@ def make_class(
         raise LimitReached(f"a class with more than {_MAX_ANCESTORS} ancestors")
     site = call.site or next((base.site for base in base_classes if base.site), None)
     cls = Class(name, base_classes, namespace, site)
-    cls.made_by = vm.running
+    cls.made_by = vm.running_module
     vm.classes.append(cls)
     keywords = dict(call.keywords)
     cls.metaclass = keywords.pop("metaclass", cls.metaclass)
@@ -108,7 +108,7 @@ def _stand_in_for(base: Value) -> Class:
     reason = "a base that is not evaluated"
     if "?" not in name:
         reason = f"the base class `{name}`, which is not evaluated"
-    return Class(name, (), {OPEN: Unknown(reason, base)})
+    return Class(name, (), {OTHER_KEYS: Unknown(reason, base)})
 
 
 def _decorate(
@@ -118,7 +118,7 @@ def _decorate(
     for decorator in reversed(decorators):
         vm.last_call = Invocation([value], {}, node, scope.origin, scope)
         decorated = vm.call(decorator, vm.last_call)
-        value = vm.each(decorated, partial(_recover_class, value))
+        value = vm.map_alternatives(decorated, partial(_recover_class, value))
     return value
 
 
@@ -127,6 +127,6 @@ def _recover_class(original: Value, decorated: Value) -> Value:
 
     Such a decorator is assumed to return the class, with whatever it did to it.
     """
-    if type(original) is Class and isinstance(decorated, Unknown) and OPEN in original.data:
+    if type(original) is Class and isinstance(decorated, Unknown) and OTHER_KEYS in original.data:
         return original
     return decorated

@@ -14,7 +14,7 @@ from no_grad_lint.analysis.interpreter.machine import Machine
 from no_grad_lint.analysis.interpreter.values import (
     ABSENT,
     ITEMS,
-    OPEN,
+    OTHER_KEYS,
     SCALARS,
     Bound,
     Cells,
@@ -57,7 +57,7 @@ def escape(vm: Machine, why: Unknown, *values: Value) -> Unknown:
     vm.may_raise(why)
     objects = objects_in(values)
     if not objects:
-        return why.another(*values)
+        return why.derive(*values)
     Footprint(vm, [(value, _EXPOSED) for value in objects]).apply(why)
     return Unknown(why.reason, why, *objects)
 
@@ -79,7 +79,7 @@ def lend(vm: Machine, why: Unknown, *values: Value) -> Unknown:
             escaping.append(value)
     if escaping:
         return escape(vm, why, *escaping)
-    return why.another()
+    return why.derive()
 
 
 def use(vm: Machine, why: Unknown, *values: Value) -> Unknown:
@@ -93,7 +93,7 @@ def use(vm: Machine, why: Unknown, *values: Value) -> Unknown:
             Footprint(vm, [(operand, _ARGUMENT) for operand in values]).apply(why)
             break
     vm.may_raise(why)
-    return why.another(*values)
+    return why.derive(*values)
 
 
 def is_code(value: Value) -> bool:
@@ -112,7 +112,7 @@ def forget(vm: Machine, cells: Cells, why: Unknown) -> None:
     if type(cells) is FrozenSet:
         return
     if isinstance(cells, (Collection, Generator)):
-        vm.write(cells, ITEMS, why.another(cells.data.get(ITEMS)))
+        vm.write(cells, ITEMS, why.derive(cells.data.get(ITEMS)))
         return
     contents: dict[object, Value] = {}
     if type(cells) is Class:  # it may be given its own value for what it inherits
@@ -120,10 +120,10 @@ def forget(vm: Machine, cells: Cells, why: Unknown) -> None:
             if not ancestor.is_library:
                 contents |= ancestor.data
     contents |= cells.data
-    contents.setdefault(OPEN, None)
+    contents.setdefault(OTHER_KEYS, None)
     for key, value in contents.items():
         if not (is_code(value) or is_special(key)):
-            vm.write(cells, key, why.another(value))
+            vm.write(cells, key, why.derive(value))
 
 
 def is_special(name: object) -> bool:
@@ -183,7 +183,7 @@ class Footprint:
             parameter = name if name in signature.names else signature.double_star
             roots.append((value, parameter))
         roots += [(value, signature.star) for value in call.args[len(signature.positional) :]]
-        for undetermined in (call.more_args, call.more_keywords):
+        for undetermined in (call.unknown_args, call.unknown_keywords):
             if undetermined is not None:
                 roots += [(undetermined, parameter) for parameter in signature.names]
         return cls(vm, roots, function)
@@ -201,7 +201,7 @@ class Footprint:
         if isinstance(value, (Instance, Class, Module)):
             self._owners[value] = self._owners.get(value, False) or handle == _EXPOSED
         elif isinstance(value, Unknown):
-            if not value.is_tame and handle != _EXPOSED:
+            if not value.is_nonmutating and handle != _EXPOSED:
                 self._exposes_all = True
             return [(value.holds, handle)]
         elif type(value) is Native:
@@ -244,7 +244,7 @@ class Footprint:
                 value = deferred_import()
             else:
                 value = self._vm.builtins.get(name)
-            is_tame_external = type(value) is External and value.is_tame
+            is_tame_external = type(value) is External and value.is_nonmutating
             # A handle is only a name, so this has to be true in every function that uses the name.
             self._returns_fresh[name] = (
                 is_tame_external and self._returns_fresh.get(name, True) and name not in effects.binds
@@ -273,7 +273,7 @@ class Footprint:
                         continue
                     if is_exposed and not is_library:
                         yield value, _EXPOSED
-                    elif name in self._attribute_names or name is OPEN:
+                    elif name in self._attribute_names or name is OTHER_KEYS:
                         yield value, f".{name}"
                     elif is_special(name) and (type(owner) is Class or name not in _CONSTRUCTORS):
                         yield value, _UNNAMED
@@ -341,7 +341,7 @@ class Footprint:
                 or closure_makers
                 or any(isinstance(part, (Function, Instance, Class)) for part in parts)
             )
-            return Unknown(why.reason, *parts, *closure_makers, is_tame=not may_run_code)
+            return Unknown(why.reason, *parts, *closure_makers, is_nonmutating=not may_run_code)
 
         assigned_names = sorted({name for effects in self.effects.values() for name in effects.stores})
         mutated = self._mutated
@@ -361,13 +361,13 @@ class Footprint:
             for name in assigned_names:
                 old_value = owner.data.get(name, ABSENT)
                 if old_value is ABSENT:
-                    vm.write(owner, name, Either(Unknown(why.reason), stored.another(), ABSENT))
+                    vm.write(owner, name, Either(Unknown(why.reason), stored.derive(), ABSENT))
                 else:
-                    vm.write(owner, name, stored.another(old_value))
+                    vm.write(owner, name, stored.derive(old_value))
 
         for function, effects in self.effects.items():
             for name in sorted(function.data.keys() & assigned_names):
-                vm.write(function, name, stored.another(function.data[name]))
+                vm.write(function, name, stored.derive(function.data[name]))
             for name in sorted(effects.rebinds):
                 holder: Scope | Module = function.closure.holder_of(name) or function.closure.module
                 possible_values = [*self._values_behind([Handle(name)]), holder.data.get(name)]

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import builtins
 
-from no_grad_lint.analysis.interpreter.values import OPEN, Class, Instance, Unknown, Value
+from no_grad_lint.analysis.interpreter.values import OTHER_KEYS, Class, Instance, Unknown, Value
 
 
 def _model_exceptions() -> dict[str, Class]:
@@ -14,7 +14,7 @@ def _model_exceptions() -> dict[str, Class]:
         for name, value in vars(builtins).items()
         if isinstance(value, type) and issubclass(value, BaseException)
     }
-    models = {"BaseException": Class("BaseException", (), {OPEN: Unknown("what an exception holds")})}
+    models = {"BaseException": Class("BaseException", (), {OTHER_KEYS: Unknown("what an exception holds")})}
     bases_first = sorted(real_types.items(), key=lambda item: len(item[1].__mro__))
     for name, real_type in bases_first:
         real_name = real_type.__name__

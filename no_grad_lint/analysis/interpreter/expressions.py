@@ -30,7 +30,7 @@ from no_grad_lint.analysis.interpreter.values import (
     ABSENT,
     MAX_ITEMS,
     MAX_TEXT,
-    OPEN,
+    OTHER_KEYS,
     Bound,
     Class,
     Collection,
@@ -71,9 +71,9 @@ def _string(vm: Machine, node: form.String, scope: Scope) -> Value:
 
 def _format(vm: Machine, node: form.Format, scope: Scope) -> Value:
     fields = [vm.eval(field, scope) for field in node.fields]
-    if operators.pads_widely(node.template):
+    if operators.has_wide_field(node.template):
         return too_large()
-    return vm.cases(lambda: compute(vm, node.template.format, fields))
+    return vm.split_cases(lambda: compute(vm, node.template.format, fields))
 
 
 def _may_raise_if_unknown(vm: Machine, *values: Value) -> None:
@@ -84,7 +84,7 @@ def _may_raise_if_unknown(vm: Machine, *values: Value) -> None:
             if isinstance(alternative, Unknown):
                 unknowns.append(alternative)
     if unknowns:
-        vm.may_raise(unknowns[0].another(*unknowns))
+        vm.may_raise(unknowns[0].derive(*unknowns))
 
 
 def _attribute(vm: Machine, node: form.Attribute, scope: Scope) -> Value:
@@ -97,7 +97,7 @@ def _attribute(vm: Machine, node: form.Attribute, scope: Scope) -> Value:
         value = get_attribute(vm, owner, name)
     if value is ABSENT or type(value) is Either:
         return vm.expect(value, name, AttributeError)
-    if vm.is_handling and isinstance(value, Unknown) and (type(value) is Member or not value.is_tame):
+    if vm.may_catch and isinstance(value, Unknown) and (type(value) is Member or not value.is_nonmutating):
         _may_raise_if_unknown(vm, value)
     return value
 
@@ -106,7 +106,7 @@ def _subscript(vm: Machine, node: form.Subscript, scope: Scope) -> Value:
     container = vm.eval(node.owner, scope)
     index = vm.eval(node.index, scope)
     value = operators.get_item(vm, container, index)
-    if vm.is_handling:
+    if vm.may_catch:
         _may_raise_if_unknown(vm, value)
     return value
 
@@ -125,7 +125,7 @@ def _display(vm: Machine, node: form.Display, scope: Scope) -> Value:
         bounds = items if isinstance(items, tuple) else (items,)
         if all(bound is None or type(bound) is int for bound in bounds):
             return slice(*bounds)
-        return Unknown("a slice whose bounds are not known", is_tame=True)
+        return Unknown("a slice whose bounds are not known", is_nonmutating=True)
     if kind != "tuple":
         collection = List(items) if kind == "list" else Set(items)
         collection.node = node
@@ -150,14 +150,14 @@ def _display_items(vm: Machine, nodes: tuple[form.Expression, ...], scope: Scope
             items = concatenate(items, more)
         return items
 
-    return vm.cases(spread)
+    return vm.split_cases(spread)
 
 
 def _dict_display(vm: Machine, node: form.Display, scope: Scope) -> Dict:
     mapping = Dict()
     for entry in node.items:
         if type(entry) is not form.Display:  # `**other`
-            vm.cases(partial(update, vm, mapping, vm.eval(entry, scope)))
+            vm.split_cases(partial(update, vm, mapping, vm.eval(entry, scope)))
             continue
         key_node, value_node = entry.items
         if type(key_node) is form.Const:
@@ -180,7 +180,7 @@ def _comprehension(vm: Machine, node: form.Comprehension, scope: Scope) -> Value
         return Generator(produce, Function(code, scope.origin, inner_scope, {}), source)
     if node.kind == "dict":
         mapping = Dict()
-        produce(lambda pair: vm.cases(partial(update, vm, mapping, (pair,))))
+        produce(lambda pair: vm.split_cases(partial(update, vm, mapping, (pair,))))
         return mapping
     collection = List() if node.kind == "list" else Set()
     collection.node = node
@@ -201,7 +201,7 @@ def _operation(vm: Machine, node: form.Operation, scope: Scope) -> Value:
         result = operators.contains(vm, right, left)
     else:
         result = operators.binary(vm, symbol, left, right)
-        if vm.is_handling:
+        if vm.may_catch:
             _may_raise_if_unknown(vm, result)
     if symbol != node.symbol:
         return operators.negate(vm, result)
@@ -213,10 +213,10 @@ def _unary(vm: Machine, node: form.Unary, scope: Scope) -> Value:
         return operators.negate(vm, condition(vm, node.operand, scope))
     value = vm.eval(node.operand, scope)
     if node.symbol == "await":  # a coroutine is modelled as a generator whose last item is its result
-        return vm.cases(lambda: operators.get_item(vm, items_of(vm, value), -1))
+        return vm.split_cases(lambda: operators.get_item(vm, items_of(vm, value), -1))
     if isinstance(value, Unknown):
         return value.operate("-", 0)
-    return vm.cases(lambda: compute(vm, _UNARY[node.symbol], (value,)))
+    return vm.split_cases(lambda: compute(vm, _UNARY[node.symbol], (value,)))
 
 
 def _logical(vm: Machine, node: form.Logical, scope: Scope) -> Value:
@@ -263,7 +263,7 @@ def _walrus(vm: Machine, node: form.Walrus, scope: Scope) -> Value:
 def _opaque(vm: Machine, node: form.Opaque, scope: Scope) -> Value:
     """Evaluate syntax that has no model, and so may do anything with its parts."""
     parts = [vm.eval(part, scope) for part in node.parts]
-    return escape(vm, Unknown(node.reason, is_tame=not parts), *parts)
+    return escape(vm, Unknown(node.reason, is_nonmutating=not parts), *parts)
 
 
 def make_function(vm: Machine, node: form.Define, scope: Scope) -> Function:
@@ -299,7 +299,7 @@ def _call(vm: Machine, node: form.Call, scope: Scope) -> Value:
         else:
             keywords[keyword.name] = handlers[type(arg)](vm, arg, scope)
     call = Invocation(args, keywords, node, scope.origin, scope)
-    if vm.is_handling:
+    if vm.may_catch:
         return _make_call(vm, callee, call)
     vm.last_call = call  # the rest is `_make_call`, inlined for the common case
     return vm.call(callee, call)
@@ -309,7 +309,7 @@ def _make_call(vm: Machine, callee: Value, call: Invocation) -> Value:
     """Make a call that the program spells. Unless the callee is the program's own, an unknown may make it fail."""
     vm.last_call = call
     result = vm.call(callee, call)
-    if vm.is_handling and not isinstance(callee, (Function, Class)):
+    if vm.may_catch and not isinstance(callee, (Function, Class)):
         _may_raise_if_unknown(vm, result, *call.values)
     return result
 
@@ -328,10 +328,10 @@ def with_arguments(
         call = Invocation([*leading], {}, node, scope.origin, scope)
         for arg, value in zip(node.args, args, strict=True):
             items = items_of(vm, value) if type(arg) is form.Starred else (value,)
-            if call.more_args is not None:
-                call.more_args = call.more_args.another(items)
+            if call.unknown_args is not None:
+                call.unknown_args = call.unknown_args.derive(items)
             elif isinstance(items, Unknown):
-                call.more_args = items
+                call.unknown_args = items
             else:
                 call.args += items
         for name, value in keywords:
@@ -341,7 +341,7 @@ def with_arguments(
                 _spread_keywords(vm, call, value)
         return use(call)
 
-    return vm.cases(spread)
+    return vm.split_cases(spread)
 
 
 def _copy_if_starred(value: Value, node: form.Expression) -> Value:
@@ -355,9 +355,9 @@ def _spread_keywords(vm: Machine, call: Invocation, source: Value) -> None:
     """Add the keywords of `**source` to a call."""
     mapping = Dict()
     update(vm, mapping, source)
-    unseen = vm.pick(mapping.data.get(OPEN))
+    unseen = vm.current_alternative(mapping.data.get(OTHER_KEYS))
     if isinstance(unseen, Unknown):
-        call.more_keywords = unseen
+        call.unknown_keywords = unseen
     for name, value in known_entries(vm, mapping).items():
         if isinstance(name, str):
             call.keywords[name] = value

@@ -50,9 +50,9 @@ def matches(vm: Machine, exception: Value, kinds: Value) -> Value:
         if kind is EXCEPTIONS["Exception"] or kind is EXCEPTIONS["BaseException"]:
             return True
         why = exception if isinstance(exception, Unknown) else Unknown("the type of an exception")
-        return truth(vm, vm.question(("is a", exception, id(kind)), why))
+        return truth(vm, vm.memoized_unknown(("is a", exception, id(kind)), why))
 
-    return vm.each(kinds, is_caught_by)
+    return vm.map_alternatives(kinds, is_caught_by)
 
 
 def run_finally(vm: Machine, body: Action, last: Action) -> Value:
@@ -67,9 +67,9 @@ def run_finally(vm: Machine, body: Action, last: Action) -> Value:
                 throw(exception)
             return jump
 
-        return vm.each(last(), leave)
+        return vm.map_alternatives(last(), leave)
 
-    return vm.catch(body, after, is_handling=False)
+    return vm.catch(body, after, may_catch=False)
 
 
 def run_suppressing(vm: Machine, body: Action, suppresses: Callable[[Value], Value], normally: Action) -> Value:
@@ -87,7 +87,7 @@ def run_suppressing(vm: Machine, body: Action, suppresses: Callable[[Value], Val
 
         return vm.branch(is_suppressed, go_on, partial(throw, exception))
 
-    return vm.catch(body, after, is_handling=True)
+    return vm.catch(body, after, may_catch=True)
 
 
 def run_try(vm: Machine, node: form.Try, scope: Scope) -> Value:
@@ -104,7 +104,7 @@ def run_try(vm: Machine, node: form.Try, scope: Scope) -> Value:
     else:
         body = partial(vm.block, node.body, scope)
     if node.handlers:
-        body = partial(vm.catch, body, after, is_handling=True)
+        body = partial(vm.catch, body, after, may_catch=True)
     if node.final:
         return run_finally(vm, body, partial(vm.block, node.final, scope))
     return body()
@@ -167,15 +167,15 @@ def run_with(vm: Machine, node: form.With, scope: Scope) -> Value:
             assign(vm, node.target, value, scope)
         return vm.block(node.body, scope)
 
-    return vm.each(vm.eval(node.manager, scope), lambda manager: _run_within(vm, manager, block))
+    return vm.map_alternatives(vm.eval(node.manager, scope), lambda manager: _run_within(vm, manager, block))
 
 
 def _run_within(vm: Machine, manager: Value, block: Turn) -> Value:
     """Enter a context manager, run `block` with the value that `as` would bind, and exit the manager."""
     if type(manager) is Manager:
         return manager.around(block)
-    if isinstance(manager, Unknown) and manager.is_tame and not manager.holds:
-        return block(manager.another())
+    if isinstance(manager, Unknown) and manager.is_nonmutating and not manager.holds:
+        return block(manager.derive())
     enter_method = special_method(manager, "__enter__")
     exit_method = special_method(manager, "__exit__")
     if enter_method is None or exit_method is None:
@@ -185,7 +185,7 @@ def _run_within(vm: Machine, manager: Value, block: Turn) -> Value:
 
     def exit_with(exception: Value) -> Value:
         kind = exception.cls if type(exception) is Instance else Unknown("the type of an exception")
-        return vm.apply(exit_method, kind, exception, Unknown("a traceback", is_tame=True))
+        return vm.apply(exit_method, kind, exception, Unknown("a traceback", is_nonmutating=True))
 
     def after(jump: Value, exception: Value) -> Value:
         if exception is ABSENT:
@@ -196,7 +196,7 @@ def _run_within(vm: Machine, manager: Value, block: Turn) -> Value:
 
     function = exit_method.function
     if type(function) is Function and form.Leave not in effects_of(function.code.body.statements).kinds:
-        return vm.catch(body, after, is_handling=False)  # `__exit__` returns None, so it suppresses nothing
+        return vm.catch(body, after, may_catch=False)  # `__exit__` returns None, so it suppresses nothing
     return run_suppressing(vm, body, exit_with, exit_normally)
 
 

@@ -82,9 +82,9 @@ def combining(function: Callable[..., Any], iterables: int | None = None, *, is_
     """
 
     def run(vm: Machine, call: Invocation) -> Value:
-        sources = [vm.pick(arg) for arg in call.args[:iterables]]
+        sources = [vm.current_alternative(arg) for arg in call.args[:iterables]]
         must_be_lazy = is_lazy and any(isinstance(source, (Generator, Instance)) for source in sources)
-        if call.more_args is not None or must_be_lazy:
+        if call.unknown_args is not None or must_be_lazy:
             return escape(vm, Unknown(f"`{function.__name__}` over items that are not evaluated"), *call.values)
         sequences = [items_of(vm, source) for source in sources]
         try:
@@ -99,7 +99,7 @@ def combining(function: Callable[..., Any], iterables: int | None = None, *, is_
 def _combine(vm: Machine, function: Callable[..., Any], sequences: list[Items], call: Invocation) -> Items:
     """Apply the real `function` to `sequences`, and to the call's other arguments if those are small counts."""
     unknowns = [sequence for sequence in sequences if isinstance(sequence, Unknown)]
-    unknown_result = unknowns[0].another(*sequences) if unknowns else None
+    unknown_result = unknowns[0].derive(*sequences) if unknowns else None
     counts = [to_python(vm, arg) for arg in call.args[len(sequences) :]]
     named_counts = {name: to_python(vm, value) for name, value in call.keywords.items()}
     if unknown_result is not None:
@@ -125,12 +125,12 @@ def _find(vm: Machine, source: Value, test: Callable[[Value], Value]) -> Value:
 
 def _all(vm: Machine, call: Invocation) -> Value:
     first_false = _find(vm, call.get(0), partial(negate, vm))
-    return vm.each(first_false, lambda item: item is ABSENT)
+    return vm.map_alternatives(first_false, lambda item: item is ABSENT)
 
 
 def _any(vm: Machine, call: Invocation) -> Value:
     first_true = _find(vm, call.get(0), partial(truth, vm))
-    return vm.each(first_true, lambda item: item is not ABSENT)
+    return vm.map_alternatives(first_true, lambda item: item is not ABSENT)
 
 
 def _next(vm: Machine, call: Invocation) -> Value:
@@ -143,7 +143,7 @@ def _constructor_model(collection_type: type[Collection]) -> Method:
     """Return the model of `list`, `set` or `frozenset`."""
 
     def run(vm: Machine, call: Invocation) -> Collection:
-        source = vm.pick(call.get(0, default=()))
+        source = vm.current_alternative(call.get(0, default=()))
         return collection_type(items_of(vm, source), call, made_from=source)
 
     return run
@@ -157,12 +157,12 @@ def _tuple(vm: Machine, call: Invocation) -> Value:
 
 
 def _len(vm: Machine, call: Invocation) -> Value:
-    source = vm.pick(call.get(0))
+    source = vm.current_alternative(call.get(0))
     if type(source) is Instance:
         return compute(vm, len, [source])
     items = items_of(vm, source)
     if isinstance(items, Unknown):
-        return Unknown(items.reason, is_free=items.is_free, is_tame=True)
+        return Unknown(items.reason, varies_by_run=items.varies_by_run, is_nonmutating=True)
     if isinstance(source, Set):  # its unknown items may be equal, so they cannot just be counted
         return compute(vm, len, [source])
     return len(items)
@@ -172,7 +172,7 @@ def _sorted(vm: Machine, call: Invocation) -> List:
     """Model `sorted`. It sorts indices, so that the result holds the very items and not copies."""
     source = call.get(0)
     items = items_of(vm, source)
-    key = vm.pick(call.get(None, "key", None))
+    key = vm.current_alternative(call.get(None, "key", None))
     if isinstance(items, Unknown):
         if key is not None:
             items = escape(vm, items, items, key)
@@ -182,7 +182,7 @@ def _sorted(vm: Machine, call: Invocation) -> List:
         sort_keys = tuple(vm.apply(key, item) for item in items)
     order = compute(vm, _argsort, (sort_keys, call.get(None, "reverse", False)))
     if isinstance(order, Unknown):
-        return List(order.another(items), call, made_from=source)
+        return List(order.derive(items), call, made_from=source)
     assert isinstance(order, tuple)
     ordered = tuple(get_item(vm, items, index) for index in order)
     return List(ordered, call, made_from=source)
@@ -216,7 +216,7 @@ def reduce(vm: Machine, call: Invocation) -> Value:
         return item if total is ABSENT else vm.apply(function, total, item)
 
     def step(item: Value) -> None:
-        total = vm.each(accumulator.data.get(RESULT, ABSENT), partial(combine, item))
+        total = vm.map_alternatives(accumulator.data.get(RESULT, ABSENT), partial(combine, item))
         vm.write(accumulator, RESULT, total)
 
     iterate(vm, call.get(1), step)

@@ -9,7 +9,7 @@ from no_grad_lint.analysis.interpreter.machine import Machine
 from no_grad_lint.analysis.interpreter.operators import get_item
 from no_grad_lint.analysis.interpreter.values import (
     ITEMS,
-    OPEN,
+    OTHER_KEYS,
     Action,
     Generator,
     Jump,
@@ -19,7 +19,7 @@ from no_grad_lint.analysis.interpreter.values import (
     Value,
     View,
 )
-from no_grad_lint.analysis.interpreter.widening import any_number_of_turns
+from no_grad_lint.analysis.interpreter.widening import widen_loop
 from no_grad_lint.analysis.lowered import form
 from no_grad_lint.analysis.lowered.effects import effects_of
 
@@ -40,19 +40,19 @@ def iterate(vm: Machine, iterable: Value, turn: Turn, body: form.Block = ()) -> 
         if type(source) is Generator:
             return run_generator(vm, source, turn)
         if isinstance(source, Unknown):
-            return any_number_of_turns(vm, source, lambda: turn(source.item()))
-        if type(source) is View and source.kind != "keys" and OPEN not in source.mapping.data:
+            return widen_loop(vm, source, lambda: turn(source.item()))
+        if type(source) is View and source.kind != "keys" and OTHER_KEYS not in source.mapping.data:
             return iterate(vm, source.mapping, partial(_turn_with_entry, vm, source, turn))
         if type(source) is range and _is_reference_computation(vm, len(source[: MAX_TURNS + 1]), body):
-            return loop_over(Unknown("a loop that is too long to follow", is_tame=True))
-        items = vm.cases(lambda: items_of(vm, source))
-        return vm.each(items, partial(loop_over_items, source))
+            return loop_over(Unknown("a loop that is too long to follow", is_nonmutating=True))
+        items = vm.split_cases(lambda: items_of(vm, source))
+        return vm.map_alternatives(items, partial(loop_over_items, source))
 
     def loop_over_items(source: Value, items: Value) -> Value:
         if not isinstance(items, tuple):
             return loop_over(items)
         if len(items) * vm.loop_turns > MAX_TURNS:
-            return loop_over(Unknown("a loop that is too long to follow", items, is_tame=True))
+            return loop_over(Unknown("a loop that is too long to follow", items, is_nonmutating=True))
         outer_turns = vm.loop_turns
         if items:
             vm.loop_turns = outer_turns * len(items)
@@ -61,7 +61,7 @@ def iterate(vm: Machine, iterable: Value, turn: Turn, body: form.Block = ()) -> 
         finally:
             vm.loop_turns = outer_turns
 
-    return vm.each(iterable, loop_over)
+    return vm.map_alternatives(iterable, loop_over)
 
 
 def _is_reference_computation(vm: Machine, turns: int, body: form.Block) -> bool:
@@ -95,7 +95,7 @@ def _unroll(vm: Machine, source: Value, items: tuple[Value, ...], turn: Turn, in
         index += 1
         if type(source) is List and source.data[ITEMS] is not contents:
             resume = partial(_resume_changed_list, vm, source, turn, index)
-            return vm.proceed(jump, partial(vm.each, source.data[ITEMS], resume))
+            return vm.proceed(jump, partial(vm.map_alternatives, source.data[ITEMS], resume))
         if jump is not None:
             return vm.proceed(jump, partial(_unroll, vm, source, items, turn, index))
     return None
@@ -123,10 +123,10 @@ def repeat_while(vm: Machine, test: Action, body: Action) -> Value:
             if jump is not None:
                 # If the loop ends only on some paths, the others are not unrolled any further.
                 return vm.proceed(jump, partial(unroll, 0))
-        why = Unknown("a `while` loop that cannot be followed", is_tame=True)
-        return any_number_of_turns(vm, why, lambda: vm.branch(test(), body, lambda: None))
+        why = Unknown("a `while` loop that cannot be followed", is_nonmutating=True)
+        return widen_loop(vm, why, lambda: vm.branch(test(), body, lambda: None))
 
-    return vm.each(unroll(_MAX_WHILE_TURNS // vm.loop_turns), ignore_continue)
+    return vm.map_alternatives(unroll(_MAX_WHILE_TURNS // vm.loop_turns), ignore_continue)
 
 
 def ignore_continue(jump: Value) -> Value:

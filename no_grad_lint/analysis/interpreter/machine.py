@@ -106,11 +106,11 @@ class Machine(State):
         self.call_policies: dict[Define, CallPolicy] = {}
         self.unreadable: list[Unreadable] = []
         self.is_patched = False  # some module has changed what another created
-        self._answers: dict[object, Unknown] = {}  # by the key given to `question`
+        self._answers: dict[object, Unknown] = {}  # by the key given to `memoized_unknown`
 
         # Where the evaluation stands.
         self.total_steps_left = STEPS_PER_FILE
-        self.running: Module | None = None  # the module whose top level is running; None while tests run
+        self.running_module: Module | None = None  # the module whose top level is running; None while tests run
         self.stack: list[tuple[Function, Invocation]] = []  # the functions entered, outermost first
         self.last_call = Invocation([], {})
         self.innermost_if: tuple[int, If | None] = (0, None)  # when it began, by `CLOCK`, and its node
@@ -146,7 +146,7 @@ class Machine(State):
             return rest()
         if type(jump) is not Either:
             return jump
-        falls_through = self.each(jump, lambda alternative: alternative is None)
+        falls_through = self.map_alternatives(jump, lambda alternative: alternative is None)
         return self.branch(falls_through, rest, lambda: without(self.narrow(jump), None))
 
     def call(self, callee: Value, call: Invocation) -> Value:
@@ -170,21 +170,23 @@ class Machine(State):
             self.externals[path] = value
         return self.externals[path]
 
-    def question(self, key: tuple[Value, ...], about: Unknown, *parts: Value) -> Unknown:
+    def memoized_unknown(self, key: tuple[Value, ...], about: Unknown, *parts: Value) -> Unknown:
         """Return an unknown derived from `about` and `parts`, which is the same one each time for the same key.
 
         Asking a question twice, as with two `isinstance` tests, then cannot give two different answers.
         """
         if key not in self._answers:
-            self._answers[key] = about.another(*parts)
+            self._answers[key] = about.derive(*parts)
         return self._answers[key]
 
     def or_else(self, value: Value, fallback: Action) -> Value:
         """Return `value`, with the result of `fallback` wherever it is ABSENT."""
         if value is ABSENT:
             return fallback()
-        if type(value) is Either and value.partial:
-            return self.each(value, lambda alternative: fallback() if alternative is ABSENT else alternative)
+        if type(value) is Either and value.may_be_absent:
+            return self.map_alternatives(
+                value, lambda alternative: fallback() if alternative is ABSENT else alternative
+            )
         return value
 
     def expect(self, value: Value, what: str, error: type[Exception]) -> Value:
@@ -193,11 +195,11 @@ class Machine(State):
         `error` is raised only where the program may catch it. Elsewhere the fault may be the analysis's, so the
         absent alternatives are dropped, and a value that has no others is unknown.
         """
-        if self.is_handling:
+        if self.may_catch:
             return self.or_else(value, partial(self.throw, Instance(EXCEPTIONS[error.__name__])))
         if type(value) is Either:
             value = self.narrow(value)
-            if type(value) is Either and value.partial:
+            if type(value) is Either and value.may_be_absent:
                 value = without(value, ABSENT)
         if value is ABSENT:
             return Unknown(f"`{what}`, which nothing that was evaluated sets")

@@ -9,7 +9,7 @@ from typing import Any
 from no_grad_lint.analysis.interpreter.containers import compute, extend, items_of, look_up, put, too_large, update
 from no_grad_lint.analysis.interpreter.escape import escape, forget
 from no_grad_lint.analysis.interpreter.machine import Machine
-from no_grad_lint.analysis.interpreter.operators import equal, get_item, pads_widely, set_item
+from no_grad_lint.analysis.interpreter.operators import equal, get_item, has_wide_field, set_item
 from no_grad_lint.analysis.interpreter.values import (
     ABSENT,
     ITEMS,
@@ -62,9 +62,9 @@ def _method_model(python_type: type, name: str) -> Native:
 
     def run(vm: Machine, call: Invocation) -> Value:
         receiver = call.args[0]
-        has_unknown_arguments = call.more_args is not None or call.more_keywords is not None
+        has_unknown_arguments = call.unknown_args is not None or call.unknown_keywords is not None
         if has_unknown_arguments and name != "update":
-            return escape(vm, Unknown(f"the arguments of `{name}`", is_tame=True), *call.values)
+            return escape(vm, Unknown(f"the arguments of `{name}`", is_nonmutating=True), *call.values)
         if model := _METHODS.get((python_type, name)):
             return model(vm, receiver, call)
         if python_type is str and _may_make_huge_string(vm, name, call):
@@ -79,7 +79,7 @@ def _method_model(python_type: type, name: str) -> Native:
         if isinstance(mutated, Collection) and isinstance(receiver, Collection) and name not in ("pop", "popitem"):
             vm.write(receiver, ITEMS, mutated.data[ITEMS])
             return None
-        return escape(vm, Unknown(f"`{python_type.__name__}.{name}`", is_tame=True), *call.values)
+        return escape(vm, Unknown(f"`{python_type.__name__}.{name}`", is_nonmutating=True), *call.values)
 
     return Native(run)
 
@@ -87,8 +87,8 @@ def _method_model(python_type: type, name: str) -> Native:
 def _may_make_huge_string(vm: Machine, name: str, call: Invocation) -> bool:
     """Tell whether a call to a string's method, such as `format` or `ljust`, may ask for a huge width."""
     if name.startswith("format"):
-        return pads_widely(call.args[0])
-    return any(isinstance(width, int) and width > MAX_ITEMS for width in map(vm.pick, call.values))
+        return has_wide_field(call.args[0])
+    return any(isinstance(width, int) and width > MAX_ITEMS for width in map(vm.current_alternative, call.values))
 
 
 def shallow_copy(value: Collection | Dict) -> Collection | Dict:
@@ -111,13 +111,13 @@ def _append(vm: Machine, receiver: Collection, call: Invocation) -> None:
 def _extend(vm: Machine, receiver: Collection, call: Invocation) -> None:
     for source in call.args[1:]:
         extend(vm, receiver, items_of(vm, source))
-    if call.more_args is not None:
-        extend(vm, receiver, items_of(vm, call.more_args))
+    if call.unknown_args is not None:
+        extend(vm, receiver, items_of(vm, call.unknown_args))
 
 
 def _insert(vm: Machine, receiver: List, call: Invocation) -> None:
     """Model `receiver.insert(index, item)` as `receiver[index:index] = (item,)`."""
-    index = vm.pick(call.get(1, default=0))
+    index = vm.current_alternative(call.get(1, default=0))
     if isinstance(index, int):
         index = slice(index, index)
     set_item(vm, receiver, index, (call.get(2, default=None),))
@@ -127,11 +127,11 @@ def _remove(vm: Machine, receiver: Collection, call: Invocation, error: type[Exc
     """Model `remove`, which raises `error` if the item is missing, or `discard`, which has no error."""
     items = items_of(vm, receiver)
     if isinstance(items, Unknown):
-        vm.write(receiver, ITEMS, items.another())
+        vm.write(receiver, ITEMS, items.derive())
         return
     unwanted = call.get(1, default=None)
     for index, item in enumerate(items):
-        is_equal = vm.pick(equal(vm, item, unwanted))
+        is_equal = vm.current_alternative(equal(vm, item, unwanted))
         if isinstance(is_equal, Unknown):
             forget(vm, receiver, is_equal)
             return
@@ -149,14 +149,14 @@ def _clear(vm: Machine, receiver: Collection | Dict, call: Invocation) -> None:
 
 
 def _list_pop(vm: Machine, receiver: List, call: Invocation) -> Value:
-    index = vm.pick(call.get(1, default=-1))
+    index = vm.current_alternative(call.get(1, default=-1))
     item = get_item(vm, receiver, index)
     set_item(vm, receiver, index, ABSENT)
     return item
 
 
 def _dict_pop(vm: Machine, receiver: Dict, call: Invocation) -> Value:
-    key = vm.pick(call.get(1, default=-1))
+    key = vm.current_alternative(call.get(1, default=-1))
     has_default = len(call.args) > 2
     value = _get(vm, receiver, call) if has_default else get_item(vm, receiver, key)
     put(vm, receiver, key, ABSENT)
@@ -184,14 +184,14 @@ def _from_keys(vm: Machine, call: Invocation) -> Dict:
     value = call.get(1, default=None)
     mapping = Dict()
     if isinstance(keys, Unknown):
-        update(vm, mapping, keys.another(value))
+        update(vm, mapping, keys.derive(value))
     else:
         update(vm, mapping, tuple((key, value) for key in keys))
     return mapping
 
 
 def _get(vm: Machine, receiver: Dict, call: Invocation) -> Value:
-    key = vm.pick(call.get(1, default=None))
+    key = vm.current_alternative(call.get(1, default=None))
     return vm.or_else(look_up(vm, receiver, key), lambda: call.get(2, default=None))
 
 
@@ -202,7 +202,7 @@ def _set_default(vm: Machine, receiver: Dict, call: Invocation) -> Value:
 
 
 def _update(vm: Machine, receiver: Dict, call: Invocation) -> None:
-    for source in (*call.args[1:], call.more_args, call.more_keywords):
+    for source in (*call.args[1:], call.unknown_args, call.unknown_keywords):
         if source is not None:
             update(vm, receiver, source)
     for name, value in call.keywords.items():

@@ -65,13 +65,13 @@ def run_module(vm: Machine, path: str, *, as_script: bool = False) -> Module:
         return vm.modules[path]
     body = module_body(path, vm.resolver.files.read(path))
     statements = [statement for statement in body.statements if type(statement) is form.Placed]
-    importer = vm.running
-    with vm.lastingly() as writes_to_older_cells:
+    importer = vm.running_module
+    with vm.without_undo() as writes_to_older_cells:
         module = _register_module(vm, path, body, as_script=as_script)
         try:
             if statements:
                 scope = Scope(module, statements[0], None, module.data)
-                scope.born = module.born
+                scope.created_at = module.created_at
                 defers_imports = not as_script and vm.library.imports_lazily(path)
                 for statement in statements:
                     node = statement.node
@@ -82,7 +82,7 @@ def run_module(vm: Machine, path: str, *, as_script: bool = False) -> Module:
                         run = partial(_run_ignoring_exceptions, vm, statement, scope)
                         run_limited(vm, run, give_up=partial(_pass_over, vm, statement, scope))
         finally:
-            vm.running = importer
+            vm.running_module = importer
     if _patches_other_code(vm, module, writes_to_older_cells):
         vm.is_patched = True
     module.finished_at = next(CLOCK)
@@ -95,9 +95,9 @@ def _register_module(vm: Machine, path: str, body: form.Body, *, as_script: bool
     name = os.path.basename(path.removesuffix(".py").removesuffix(os.sep + "__init__"))
     module = Module(name, path, body)
     vm.modules[path] = module
-    vm.running = module
+    vm.running_module = module
     if as_script:
-        module.data["__name__"] = Either(Unknown("how the file is run", is_free=True), "__main__", name)
+        module.data["__name__"] = Either(Unknown("how the file is run", varies_by_run=True), "__main__", name)
     sys_modules = vm.external("sys.modules")
     if type(sys_modules) is Dict:
         sys_modules.data[name] = module
@@ -111,14 +111,14 @@ def _patches_other_code(vm: Machine, module: Module, writes: Trail) -> bool:
     for cells in {cells for cells, _, _ in writes if cells.data is not module.data}:
         if type(cells) is Class and cells.made_by is None:
             return True
-        if any(other.born <= cells.born < other.finished_at for other in vm.modules.values()):
+        if any(other.created_at <= cells.created_at < other.finished_at for other in vm.modules.values()):
             return True
     return False
 
 
 def _run_deferred_import(vm: Machine, node: form.Import, scope: Scope) -> Value:
     """Run an import that has waited until its name was used, and return the value, which is kept for later uses."""
-    with vm.lastingly():
+    with vm.without_undo():
         [(name, value)] = imported_names(vm, node, scope).items()
     scope.module.deferred[name] = lambda: value
     return value
@@ -136,7 +136,7 @@ def _run_ignoring_exceptions(vm: Machine, statement: form.Placed, scope: Scope) 
         except Raised:
             vm.assumed = assumed
     else:
-        vm.catch(partial(vm.block, (statement,), scope), lambda jump, exception: None, is_handling=False)
+        vm.catch(partial(vm.block, (statement,), scope), lambda jump, exception: None, may_catch=False)
 
 
 def _pass_over(vm: Machine, statement: form.Placed, scope: Scope, why: Unknown) -> None:
@@ -193,8 +193,8 @@ def imported_names(vm: Machine, node: form.Import, scope: Scope) -> dict[str, Va
     source = node.module
     module = import_module(vm, source, importer)
     cannot_fail = source in sys.stdlib_module_names or (type(module) is Module and not source.startswith("."))
-    if vm.is_handling and not cannot_fail:
-        why = Unknown(f"whether `{source}` can be imported", is_free=True)
+    if vm.may_catch and not cannot_fail:
+        why = Unknown(f"whether `{source}` can be imported", varies_by_run=True)
         vm.may_raise(why, Instance(EXCEPTIONS["ModuleNotFoundError"]))
 
     if not node.name:  # `import a.b`
@@ -223,7 +223,7 @@ def _import_star(vm: Machine, source: str, module: Value, importer: Module) -> d
         return {}
     importer.star_imports += module.star_imports
     if "__all__" in module.data:
-        exported = vm.cases(lambda: items_of(vm, module.data["__all__"]))
+        exported = vm.split_cases(lambda: items_of(vm, module.data["__all__"]))
         if isinstance(exported, tuple):
             return {name: module_attribute(vm, module, name) for name in exported if isinstance(name, str)}
     importer.deferred |= module.deferred

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from no_grad_lint.analysis.interpreter.attributes import set_attribute
-from no_grad_lint.analysis.interpreter.containers import items_of, other_key
+from no_grad_lint.analysis.interpreter.containers import items_of, unseen_entry
 from no_grad_lint.analysis.interpreter.machine import Machine
 from no_grad_lint.analysis.interpreter.modules import lazily_imported
 from no_grad_lint.analysis.interpreter.operators import set_item
@@ -27,7 +27,7 @@ def load(vm: Machine, node: form.Name, scope: Scope) -> Value:
     if name in vm.builtins:
         return vm.builtins[name]
     imported = lazily_imported(vm, scope.module, name)
-    value = vm.or_else(imported, lambda: other_key(vm, scope.module, name))
+    value = vm.or_else(imported, lambda: unseen_entry(vm, scope.module, name))
     return vm.expect(value, name, NameError)
 
 
@@ -54,7 +54,7 @@ def assign(vm: Machine, target: form.Expression, value: Value, scope: Scope) -> 
         assign(vm, target.value, value, scope)
     else:
         assert type(target) is form.Display
-        vm.cases(lambda: _unpack(vm, target.items, value, scope))
+        vm.split_cases(lambda: _unpack(vm, target.items, value, scope))
 
 
 def _unpack(vm: Machine, targets: tuple[form.Expression, ...], value: Value, scope: Scope) -> None:
@@ -64,7 +64,7 @@ def _unpack(vm: Machine, targets: tuple[form.Expression, ...], value: Value, sco
     if value is ABSENT:
         parts = [ABSENT] * count
     else:
-        value = vm.pick(value)
+        value = vm.current_alternative(value)
         items = items_of(vm, value)
         star_index = next((index for index, target in enumerate(targets) if type(target) is form.Starred), None)
         if isinstance(items, Unknown):

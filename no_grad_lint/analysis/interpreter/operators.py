@@ -13,7 +13,7 @@ from no_grad_lint.analysis.interpreter.containers import (
     concatenate,
     extend,
     from_python,
-    is_key,
+    is_concrete_key,
     items_of,
     look_up,
     put,
@@ -27,7 +27,7 @@ from no_grad_lint.analysis.interpreter.values import (
     ABSENT,
     ITEMS,
     MAX_ITEMS,
-    OPEN,
+    OTHER_KEYS,
     SCALARS,
     Bound,
     Class,
@@ -79,9 +79,9 @@ def truth(vm: Machine, value: Value) -> Value:
     if type(value) is Either:
         if type(value.yes) is bool and type(value.no) is bool:
             return value
-        return vm.each(value, partial(truth, vm))
+        return vm.map_alternatives(value, partial(truth, vm))
     if isinstance(value, (Collection, Dict, View)):
-        return truth(vm, vm.cases(partial(_has_items, vm, value)))
+        return truth(vm, vm.split_cases(partial(_has_items, vm, value)))
     if method := special_method(value, "__bool__") or special_method(value, "__len__"):
         return truth(vm, vm.apply(method))
     if type(value) is Instance and not is_plain(value, "__bool__"):
@@ -100,7 +100,7 @@ def is_plain(value: Value, method: str) -> bool:
     """Tell whether a value is sure to get no special method of that name from a class of the program's."""
     if type(value) is not Instance:
         return True
-    return not any(OPEN in cls.data or method in cls.data for cls in value.cls.mro)
+    return not any(OTHER_KEYS in cls.data or method in cls.data for cls in value.cls.mro)
 
 
 def negate(vm: Machine, value: Value) -> Value:
@@ -129,7 +129,7 @@ def any_of(vm: Machine, values: Iterable[Value]) -> Value:
 def identical(vm: Machine, left: Value, right: Value) -> Value:
     """Evaluate `left is right`. Equal scalars of one type are taken to be one object."""
     if type(left) is Either or type(right) is Either:
-        return vm.cases(lambda: identical(vm, vm.pick(left), vm.pick(right)))
+        return vm.split_cases(lambda: identical(vm, vm.current_alternative(left), vm.current_alternative(right)))
     if isinstance(left, Unknown) or isinstance(right, Unknown):
         return _compare_unknown(vm, "is", left, right)
     if left is right:
@@ -137,7 +137,7 @@ def identical(vm: Machine, left: Value, right: Value) -> Value:
     if isinstance(left, tuple) and isinstance(right, tuple) and len(left) == len(right):
         return Unknown("whether two tuples are one object")
     have_same_type = type(left) is type(right) or (isinstance(left, str) and isinstance(right, str))
-    return have_same_type and is_key(left) and left == right
+    return have_same_type and is_concrete_key(left) and left == right
 
 
 def equal(vm: Machine, left: Value, right: Value) -> Value:
@@ -145,7 +145,7 @@ def equal(vm: Machine, left: Value, right: Value) -> Value:
     if isinstance(left, SCALARS) and isinstance(right, SCALARS):
         return left == right
     if type(left) is Either or type(right) is Either:
-        return vm.cases(lambda: equal(vm, vm.pick(left), vm.pick(right)))
+        return vm.split_cases(lambda: equal(vm, vm.current_alternative(left), vm.current_alternative(right)))
     may_override_eq = not is_plain(left, "__eq__") or not is_plain(right, "__eq__")
     if may_override_eq or (type(left) is Bound and type(right) is Bound):
         return use(vm, Unknown("how two objects compare"), left, right)
@@ -154,7 +154,7 @@ def equal(vm: Machine, left: Value, right: Value) -> Value:
     if (type(left) is range) != (type(right) is range):
         return False
     if isinstance(left, _CONTAINERS) and isinstance(right, _CONTAINERS):
-        return vm.cases(lambda: compute(vm, operator.eq, (_view_to_set(vm, left), _view_to_set(vm, right))))
+        return vm.split_cases(lambda: compute(vm, operator.eq, (_view_to_set(vm, left), _view_to_set(vm, right))))
     return left is right
 
 
@@ -167,39 +167,39 @@ def _compare_unknown(vm: Machine, symbol: str, left: Value, right: Value) -> Val
         return True
     if right is None and not left.may_be_none:
         return False
-    if is_key(right) or isinstance(right, Unknown):
-        return vm.question((symbol, left, right), left, right)
-    return left.another()
+    if is_concrete_key(right) or isinstance(right, Unknown):
+        return vm.memoized_unknown((symbol, left, right), left, right)
+    return left.derive()
 
 
 def contains(vm: Machine, container: Value, item: Value) -> Value:
     """Evaluate `item in container`."""
-    return vm.cases(partial(_contains, vm, container, item))
+    return vm.split_cases(partial(_contains, vm, container, item))
 
 
 def _contains(vm: Machine, container: Value, item: Value) -> Value:
-    container = vm.pick(container)
+    container = vm.current_alternative(container)
     if type(container) is View and container.kind == "keys":
         container = container.mapping
     if type(container) is Dict:
-        unseen = vm.pick(container.data.get(OPEN))
-        key = vm.pick(item)
-        if isinstance(unseen, Unknown) and is_key(key):
-            return vm.question((unseen, key), unseen)  # the same question as in `other_key`
-        return vm.each(look_up(vm, container, key), lambda value: value is not ABSENT)
+        unseen = vm.current_alternative(container.data.get(OTHER_KEYS))
+        key = vm.current_alternative(item)
+        if isinstance(unseen, Unknown) and is_concrete_key(key):
+            return vm.memoized_unknown((unseen, key), unseen)  # the same question as in `unseen_entry`
+        return vm.map_alternatives(look_up(vm, container, key), lambda value: value is not ABSENT)
     if isinstance(container, str):
         return compute(vm, operator.contains, (container, item))
     if method := special_method(container, "__contains__"):
         return truth(vm, vm.apply(method, item))
-    if isinstance(container, Unknown) and is_key(item):
-        return vm.question(("in", container, item), container)
+    if isinstance(container, Unknown) and is_concrete_key(item):
+        return vm.memoized_unknown(("in", container, item), container)
     if type(container) is Generator:
         searched = use(vm, Unknown("a search"), container)
         forget(vm, container, Unknown("a generator that has been partly used", container))
-        return searched.another(item)
+        return searched.derive(item)
     members = items_of(vm, container)
     if isinstance(members, Unknown):
-        return members.another(item)
+        return members.derive(item)
     return any_of(vm, (equal(vm, item, member) for member in members))
 
 
@@ -216,13 +216,13 @@ def binary(vm: Machine, symbol: str, left: Value, right: Value) -> Value:
         return from_python(_FUNCTIONS[symbol](left, right))
     if isinstance(left, Unknown) and type(right) is not Instance:
         return left.operate(symbol, right)
-    return vm.cases(partial(_binary, vm, symbol, left, right))
+    return vm.split_cases(partial(_binary, vm, symbol, left, right))
 
 
 def _binary(vm: Machine, symbol: str, left: Value, right: Value) -> Value:
     left_is_view = type(left) is View
-    left = _view_to_set(vm, vm.pick(left))
-    right = _view_to_set(vm, vm.pick(right))
+    left = _view_to_set(vm, vm.current_alternative(left))
+    right = _view_to_set(vm, vm.current_alternative(right))
     if type(left) is Instance or type(right) is Instance:
         return use(vm, Unknown(f"`{symbol}` on an object"), left, right)
     if symbol == "*" and type(left) is int and not isinstance(right, (int, float, complex)):
@@ -260,7 +260,7 @@ def _concatenate_or_repeat(vm: Machine, symbol: str, left: Value, right: Value) 
     elif isinstance(items, tuple) and isinstance(right, int) and max(len(items), 1) * abs(right) <= MAX_ITEMS:
         items *= right
     elif isinstance(right, Unknown):
-        items = right.another(items)
+        items = right.derive(items)
     else:
         items = too_large(items)
     return List(items) if type(left) is List else items
@@ -272,10 +272,10 @@ def _may_be_huge(symbol: str, left: Value, right: Value) -> bool:
         return isinstance(left, int) and isinstance(right, int) and right > _MAX_EXPONENT
     if symbol == "*":
         return not isinstance(left, (int, float, complex)) and isinstance(right, int) and right > MAX_ITEMS
-    return symbol == "%" and isinstance(left, (str, bytes)) and pads_widely(left)
+    return symbol == "%" and isinstance(left, (str, bytes)) and has_wide_field(left)
 
 
-def pads_widely(template: object) -> bool:
+def has_wide_field(template: object) -> bool:
     """Tell whether a format string might ask for a huge field."""
     return bool(_WIDE_FIELD.search(str(template)))
 
@@ -288,19 +288,19 @@ def in_place(vm: Machine, symbol: str, left: Value, right: Value) -> Value:
 
     def apply(target: Value) -> Value:
         if type(target) is List and symbol == "+":
-            vm.cases(lambda: extend(vm, target, items_of(vm, right)))
+            vm.split_cases(lambda: extend(vm, target, items_of(vm, right)))
             return target
         if type(target) is Dict:
-            vm.cases(lambda: update(vm, target, right))
+            vm.split_cases(lambda: update(vm, target, right))
             return target
         if isinstance(target, Collection) and type(target) is not FrozenSet:
-            vm.each(binary(vm, symbol, target, right), partial(_replace_contents, vm, target))
+            vm.map_alternatives(binary(vm, symbol, target, right), partial(_replace_contents, vm, target))
             return target
         if isinstance(target, Unknown) and target.holds and not isinstance(right, (int, float)):
             escape(vm, target, target, right)  # it may be one of the program's containers
         return binary(vm, symbol, target, right)
 
-    return vm.each(left, apply)
+    return vm.map_alternatives(left, apply)
 
 
 def _replace_contents(vm: Machine, target: Collection, source: Value) -> None:
@@ -312,22 +312,22 @@ def _replace_contents(vm: Machine, target: Collection, source: Value) -> None:
 def get_item(vm: Machine, container: Value, index: Value) -> Value:
     """Evaluate `container[index]`."""
     if type(container) is Either or type(index) is Either:
-        return vm.cases(lambda: get_item(vm, vm.pick(container), vm.pick(index)))
+        return vm.split_cases(lambda: get_item(vm, vm.current_alternative(container), vm.current_alternative(index)))
     if isinstance(container, Unknown):
         return container.item()
     if type(container) is Dict:
         value = look_up(vm, container, index)
         if container.default is not None:
             value = vm.or_else(value, lambda: _insert_default(vm, container, index))
-        description = f"[{index!r}]" if is_key(index) else "a key"
+        description = f"[{index!r}]" if is_concrete_key(index) else "a key"
         return vm.expect(value, description, KeyError)
     if type(container) is List:
-        value = vm.each(container.data[ITEMS], lambda items: get_item(vm, items, index))
+        value = vm.map_alternatives(container.data[ITEMS], lambda items: get_item(vm, items, index))
         return List(value) if type(index) is slice else value
     if isinstance(container, (tuple, str, bytes, range)):
         if not isinstance(index, (int, slice)):
             why = index if isinstance(index, Unknown) else Unknown("an index")
-            return why.another(container)
+            return why.derive(container)
         try:
             return container[index]
         except (IndexError, ValueError):
@@ -351,13 +351,13 @@ def _insert_default(vm: Machine, mapping: Dict, key: Value) -> Value:
 def set_item(vm: Machine, container: Value, index: Value, value: Value) -> None:
     """Assign to `container[index]`, or delete it if the value is ABSENT."""
     if type(container) is Either or type(index) is Either:
-        vm.cases(lambda: set_item(vm, vm.pick(container), vm.pick(index), value))
+        vm.split_cases(lambda: set_item(vm, vm.current_alternative(container), vm.current_alternative(index), value))
     elif type(container) is Dict:
-        if value is ABSENT and vm.is_handling:
+        if value is ABSENT and vm.may_catch:
             get_item(vm, container, index)  # for its KeyError
         put(vm, container, index, value)
     elif type(container) is List:
-        vm.cases(lambda: _set_list_item(vm, container, index, value))
+        vm.split_cases(lambda: _set_list_item(vm, container, index, value))
     elif value is ABSENT and (method := special_method(container, "__delitem__")):
         vm.apply(method, index)
     elif value is not ABSENT and (method := special_method(container, "__setitem__")):
@@ -379,11 +379,11 @@ def _set_list_item(vm: Machine, target: List, index: Value, value: Value) -> Non
         if isinstance(value, Unknown):
             index = value  # with unknown items put in, no later item's place is known
     if isinstance(items, Unknown):
-        forget(vm, target, items.another(value))
+        forget(vm, target, items.derive(value))
         return
     if not isinstance(index, (int, slice)):
         why = index if isinstance(index, Unknown) else Unknown("an index")
-        forget(vm, target, why.another(value))
+        forget(vm, target, why.derive(value))
         return
     new_items: Any = list(items)
     try:

@@ -9,7 +9,7 @@ from collections.abc import Callable, Sequence
 from functools import partial
 
 from no_grad_lint.analysis.interpreter.attributes import get_attribute, inherited, set_attribute
-from no_grad_lint.analysis.interpreter.containers import is_key, items_of, special_method
+from no_grad_lint.analysis.interpreter.containers import is_concrete_key, items_of, special_method
 from no_grad_lint.analysis.interpreter.escape import escape, forget, is_code, is_special
 from no_grad_lint.analysis.interpreter.machine import Machine
 from no_grad_lint.analysis.interpreter.methods import make_dict
@@ -30,12 +30,12 @@ from no_grad_lint.analysis.interpreter.values import (
 )
 
 _FIELD = Class("Field", (), {})  # of what `dataclasses.field` returns
-_UNKNOWN_EQ = Native(lambda vm, call: Unknown("how two records compare", is_tame=True), is_method=True)
+_UNKNOWN_EQ = Native(lambda vm, call: Unknown("how two records compare", is_nonmutating=True), is_method=True)
 
 
 def _set_fields(vm: Machine, instance: Instance, fields: Sequence[str], call: Invocation) -> None:
     """Set a record's attributes from the arguments after the first. Defaults stay attributes of the class."""
-    if call.more_args is not None or call.more_keywords is not None:
+    if call.unknown_args is not None or call.unknown_keywords is not None:
         forget(vm, instance, Unknown("the arguments of a record", *call.values[1:]))
     positional = zip(fields, call.args[1:], strict=False)
     for name, value in (*positional, *call.keywords.items()):
@@ -53,7 +53,7 @@ def _annotated_names(cls: Class) -> tuple[str, ...]:
 
 def _as_dict(vm: Machine, call: Invocation) -> Dict | Unknown:
     """Return the fields of the record that is the first argument, by name."""
-    record = vm.pick(call.get(0))
+    record = vm.current_alternative(call.get(0))
     if type(record) is Instance:
         fields = inherited(vm, record.cls.mro, "_fields")
         if isinstance(fields, tuple):
@@ -69,7 +69,7 @@ def _as_copied_dict(vm: Machine, call: Invocation) -> Value:
 
 def _replace(vm: Machine, call: Invocation) -> Value:
     """Model `dataclasses.replace`, and a named tuple's `_replace`."""
-    record = vm.pick(call.get(0))
+    record = vm.current_alternative(call.get(0))
     values = _as_dict(vm, call)
     if type(record) is not Instance or isinstance(values, Unknown):
         return Unknown("a record that is not evaluated", *call.values)
@@ -80,7 +80,7 @@ def _named_tuple_members(fields: tuple[str, ...]) -> dict[str, Value]:
     """Return the class attributes that make a class a named tuple with those fields."""
 
     def new(vm: Machine, call: Invocation) -> Value:
-        cls = vm.pick(call.get(0))
+        cls = vm.current_alternative(call.get(0))
         if type(cls) is not Class:
             return Unknown("a named tuple whose class is not known", *call.values)
         instance = Instance(cls)
@@ -107,8 +107,8 @@ def _named_tuple_members(fields: tuple[str, ...]) -> dict[str, Value]:
 
 def _named_tuple(vm: Machine, call: Invocation) -> Value:
     """Model `collections.namedtuple`."""
-    field_names = vm.pick(call.get(1, "field_names"))
-    default_values = vm.pick(call.get(None, "defaults", None))
+    field_names = vm.current_alternative(call.get(1, "field_names"))
+    default_values = vm.current_alternative(call.get(None, "defaults", None))
     if isinstance(field_names, str):
         fields: Items = tuple(field_names.replace(",", " ").split())
     else:
@@ -137,7 +137,7 @@ def _dataclass(vm: Machine, call: Invocation) -> Value:
         if "init" in call.keywords or "kw_only" in call.keywords:
             return Unknown("the arguments of a dataclass")
         return Native(_dataclass)
-    cls = vm.pick(call.args[0])
+    cls = vm.current_alternative(call.args[0])
     if type(cls) is not Class:
         return cls
     names: list[str] = []
@@ -154,7 +154,7 @@ def _dataclass(vm: Machine, call: Invocation) -> Value:
 
 def _initialize(fields: tuple[str, ...], vm: Machine, call: Invocation) -> None:
     """Model the `__init__` of a dataclass with those fields, or of a `SimpleNamespace`, which has none."""
-    instance = vm.pick(call.get(0))
+    instance = vm.current_alternative(call.get(0))
     if type(instance) is not Instance:
         return
     _set_fields(vm, instance, fields, call)
@@ -216,12 +216,12 @@ def _convert_to_enum(vm: Machine, cls: Class) -> None:
                 member: Value = Unknown("an enum with special methods", cls, value)
             else:
                 member = _EnumMember(cls, name, value)
-            key = value if is_key(value) else object()
+            key = value if is_concrete_key(value) else object()
             cls.data[name] = members.setdefault(key, member)
     if members:
         cls.data[ITEMS] = tuple(members.values())
     else:
-        cls.data[ITEMS] = Unknown("the members of an enum", is_tame=True)
+        cls.data[ITEMS] = Unknown("the members of an enum", is_nonmutating=True)
 
 
 def _new_typed_dict(vm: Machine, call: Invocation) -> Value:

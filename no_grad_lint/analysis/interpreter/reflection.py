@@ -15,7 +15,7 @@ from no_grad_lint.analysis.interpreter.names import load
 from no_grad_lint.analysis.interpreter.operators import get_item
 from no_grad_lint.analysis.interpreter.values import (
     ABSENT,
-    OPEN,
+    OTHER_KEYS,
     Class,
     Dict,
     External,
@@ -31,12 +31,12 @@ from no_grad_lint.analysis.interpreter.values import (
 )
 from no_grad_lint.analysis.lowered.form import Name
 
-_FRAME = Class("frame", (), {OPEN: Unknown("a frame", is_tame=True)})
+_FRAME = Class("frame", (), {OTHER_KEYS: Unknown("a frame", is_nonmutating=True)})
 
 
 def _setattr(vm: Machine, call: Invocation) -> None:
-    owner = vm.pick(call.get(0))
-    name = vm.pick(call.get(1))
+    owner = vm.current_alternative(call.get(0))
+    name = vm.current_alternative(call.get(1))
     value = call.get(2)
     if isinstance(name, str):
         set_attribute(vm, owner, name, value)
@@ -69,20 +69,20 @@ def _vars(vm: Machine, call: Invocation) -> Value:
 
 
 def _dir(vm: Machine, call: Invocation) -> List:
-    owner = vm.pick(call.get(0))
+    owner = vm.current_alternative(call.get(0))
     if not isinstance(owner, (Instance, Class, Module)):
-        return List(Unknown("`dir()`", is_tame=True))
+        return List(Unknown("`dir()`", is_nonmutating=True))
     names: set[str] = set()
     for holder in holders_of(owner):
-        if OPEN in holder.data:
-            return List(Unknown("`dir()`", is_tame=True))
+        if OTHER_KEYS in holder.data:
+            return List(Unknown("`dir()`", is_nonmutating=True))
         names.update(name for name in holder.data if isinstance(name, str))
     return List(tuple(sorted(names)))
 
 
 def _exec_or_eval(vm: Machine, call: Invocation) -> Value:
     """Model `exec` and `eval`. A dotted name is looked up; other code may do anything with the variables it names."""
-    text = vm.pick(call.get(0))
+    text = vm.current_alternative(call.get(0))
     words = re.findall(r"\w+", text) if isinstance(text, str) else None
     if call.scope and words and len(call.args) == 1 and text == ".".join(words):
         value = load(vm, Name(words[0]), call.scope)
@@ -112,7 +112,7 @@ def _reachable_from(scope: Scope | None, names: list[str] | None) -> list[Value]
 
 def _import(vm: Machine, call: Invocation) -> Value:
     """Model `importlib.import_module`."""
-    name = vm.pick(call.get(0, "name"))
+    name = vm.current_alternative(call.get(0, "name"))
     if isinstance(name, str) and call.scope and all(map(str.isidentifier, name.split("."))):
         return import_module(vm, name, call.scope.module.path)
     module = Loaded("a module whose name is computed", *vm.modules.values())
@@ -123,7 +123,7 @@ def _import(vm: Machine, call: Invocation) -> Value:
 def _builtin_import(vm: Machine, call: Invocation) -> Value:
     """Model `__import__`, which gives the package `a` for `a.b`, unless it is asked for names from the module."""
     module = _import(vm, call)
-    name = vm.pick(call.get(0, "name"))
+    name = vm.current_alternative(call.get(0, "name"))
     if not (isinstance(name, str) and "." in name):
         return module
     if call.get(3, "fromlist") is not ABSENT:
@@ -165,8 +165,8 @@ def _frame_info(frame: Value) -> Instance:
 
 def _get_members(vm: Machine, call: Invocation) -> Value:
     """Model `inspect.getmembers`."""
-    owner = vm.pick(call.get(0))
-    predicate = vm.pick(call.get(1, "predicate", None))
+    owner = vm.current_alternative(call.get(0))
+    predicate = vm.current_alternative(call.get(1, "predicate", None))
     names = items_of(vm, _dir(vm, call))
     if isinstance(names, Unknown):
         return List(Unknown(names.reason, owner))
@@ -198,11 +198,11 @@ def _getter_model(get: Callable[[Machine, Value, Value], Value]) -> Method:
     """Return the model of `operator.attrgetter` or `operator.itemgetter`, given how it gets one key."""
 
     def make_getter(vm: Machine, creation: Invocation) -> Value:
-        if creation.more_args is not None:
+        if creation.unknown_args is not None:
             return Unknown("a getter's keys")
 
         def run(vm: Machine, call: Invocation) -> Value:
-            values = tuple(get(vm, call.get(0), vm.pick(key)) for key in creation.args)
+            values = tuple(get(vm, call.get(0), vm.current_alternative(key)) for key in creation.args)
             return values[0] if len(values) == 1 else values
 
         return Native(run, holds=creation.values, is_reflective=get is _get_dotted_attribute)
@@ -222,10 +222,10 @@ def _type_test_model(value_type: type) -> Method:
 
     def has_type(value: Value) -> Value:
         if isinstance(value, Unknown):
-            return value.another()
+            return value.derive()
         return type(value) is value_type
 
-    return lambda vm, call: vm.each(call.get(0), has_type)
+    return lambda vm, call: vm.map_alternatives(call.get(0), has_type)
 
 
 REFLECTIVE_BUILTINS: dict[str, Method] = {

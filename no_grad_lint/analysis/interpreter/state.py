@@ -4,10 +4,10 @@
 # To add a statement or a model, keep to these rules.
 #
 # - Change cells only through `write`, which logs the old value on a trail, so that it can be undone.
-# - A value may be an `Either`. `each` acts on its alternatives, and `branch` on a truth value. Both `fork`: each arm
-#   runs and is undone, and every cell that they wrote is left with the join of their values.
-# - `pick` returns the one alternative that holds, by restarting the enclosing `cases` on both sides of the condition.
-#   A `Native` runs within `cases`, unless its `may_pick` is false.
+# - A value may be an `Either`. `map_alternatives` acts on its alternatives, and `branch` on a truth value. Both `fork`:
+#   each arm runs and is undone, and every cell that they wrote is left with the join of their values.
+# - `current_alternative` returns the one alternative that holds, by restarting the enclosing `split_cases` on both
+#   sides of the condition. A `Native` runs within `split_cases`, unless its `may_need_cases` is false.
 # - A statement returns None or a `Jump`, or an Either of those. `Machine.proceed` runs what follows where it is None.
 # - `Raised` ends an arm, and the other arm goes on. `catch` resumes the arms that ended within it.
 # - What you do not model, hand to `escape`: the default is unknown, never "no effect".
@@ -63,7 +63,7 @@ class LimitReached(Exception):
 
 
 class _Undecided(Exception):
-    """`State.pick` needs the outcome of a condition, so the enclosing `State.cases` has to fork on it."""
+    """`current_alternative` needs the outcome of a condition, so the enclosing `split_cases` has to fork on it."""
 
     def __init__(self, condition: Condition) -> None:
         self.condition = condition
@@ -91,17 +91,17 @@ def join(condition: Condition, yes: Value, no: Value) -> Value:
         if merged is not None:
             return merged
     if type(yes) is Unknown and type(no) in (int, float):
-        return yes.another()
+        return yes.derive()
     if type(no) is Unknown and type(yes) in (int, float):
-        return no.another()
+        return no.derive()
     either = Either(condition, yes, no)
     if either.size <= MAX_ALTERNATIVES:
         return either
     why = _too_many_alternatives(either)
     if any(type(alternative) is Jump for alternative in alternatives(either)):
         raise LimitReached(why.reason)  # an unknown cannot stand for control flow
-    if either.partial:
-        return Either(why, why.another(), ABSENT)
+    if either.may_be_absent:
+        return Either(why, why.derive(), ABSENT)
     return why
 
 
@@ -125,10 +125,10 @@ class State:
         self.steps_left = 0
         self.calls_entered = 0
         self.assumed: dict[Condition, bool] = {}  # never changed in place
-        self.is_handling = False  # something may catch what is raised here, so it matters what might be
+        self.may_catch = False  # something may catch what is raised here, so it matters what might be
         self._forced_outcomes: dict[Condition, bool] = {}  # of conditions, in any run that passes
         self._trail: Trail = []
-        # Times, by `CLOCK`. Writes are logged only for cells born before the first: no other arm can reach the rest.
+        # Times, by `CLOCK`. Writes are logged only for cells created before the first: no other arm can reach the rest.
         self._log_before = 0
         self._shared_before = 0  # older cells outlive the arm that created them, through a handler or an import
         # The length of the trail when the innermost `catch` began, and the arms that have raised within it.
@@ -136,7 +136,7 @@ class State:
         self._last_may_raise: tuple[object, int] = (None, 0)  # `assumed` and the length of the trail, just after it
         self._checkpoint = _NO_CHECKPOINT
         self._depth = 0  # of nested arms
-        self._may_split = True  # the innermost `cases` may fork once more
+        self._may_split = True  # the innermost `split_cases` may fork once more
 
     def tick(self) -> None:
         """Count one step, and raise LimitReached if there are none left."""
@@ -147,7 +147,7 @@ class State:
     def write(self, cells: Cells, key: object, value: Value) -> None:
         """Set a cell in a way that can be undone. Writing ABSENT deletes the key."""
         data = cells.data
-        if cells.born < self._log_before:
+        if cells.created_at < self._log_before:
             if value is ABSENT and type(cells) is Dict and key in data:
                 # Undoing this has to restore the order too: it removes the later keys, and puts them back after `key`.
                 later_keys = list(data)[list(data).index(key) + 1 :]
@@ -160,12 +160,12 @@ class State:
         else:
             data[key] = value
 
-    def _undo(self, trail_start: int, born_before: int) -> Writes:
-        """Undo the writes from `trail_start` on, and return them. Cells born since `born_before` stay as they are."""
+    def _undo(self, trail_start: int, created_before: int) -> Writes:
+        """Undo the writes from `trail_start` on, and return them. Cells newer than `created_before` are left alone."""
         trail = self._trail
         writes: Writes = {}
         for cells, key, old_value in reversed(trail[trail_start:]):
-            if cells.born < born_before:
+            if cells.created_at < created_before:
                 data = cells.data
                 slot = (id(data), key)
                 if slot not in writes:
@@ -231,7 +231,7 @@ class State:
             survivor = yes_arm or no_arm
             if survivor is None:
                 raise Raised
-            if not self.is_handling:
+            if not self.may_catch:
                 self._forced_outcomes[condition] = survivor is yes_arm
             return self._replay(survivor)
         for slot, (cells, _) in (yes_arm.writes | no_arm.writes).items():
@@ -242,20 +242,20 @@ class State:
             self.write(cells, key, join(condition, yes_value, no_value))
         return join(condition, yes_arm.result, no_arm.result)
 
-    def catch(self, body: Action, after: Callable[[Value, Value], Value], *, is_handling: bool) -> Value:
+    def catch(self, body: Action, after: Callable[[Value, Value], Value], *, may_catch: bool) -> Value:
         """Run `body`, then `after(result, ABSENT)` where it ends, and `after(None, exception)` wherever it raises.
 
-        `is_handling` says whether `after` may swallow an exception, as an `except` does and a `finally` does not.
+        `may_catch` says whether `after` may swallow an exception, as an `except` does and a `finally` does not.
         """
         outer_catcher = self._catcher
         outer_log_before = self._log_before
-        was_handling = self.is_handling
+        outer_may_catch = self.may_catch
         outer_assumed = self.assumed
         trail_start = len(self._trail)
         raising_arms: list[Arm] = []
         self._catcher = (trail_start, raising_arms)
         self._log_before = next(CLOCK)
-        self.is_handling = is_handling or was_handling
+        self.may_catch = may_catch or outer_may_catch
         try:
             result: Value = body()
         except Raised as raised:
@@ -263,7 +263,7 @@ class State:
             result = ABSENT
         finally:
             self._catcher = outer_catcher
-            self.is_handling = was_handling
+            self.may_catch = outer_may_catch
             self._log_before = max(outer_log_before, self._shared_before)
         always_raises = result is ABSENT
         if not raising_arms:
@@ -295,14 +295,14 @@ class State:
 
         That matters only where something would catch it.
         """
-        if not self.is_handling:
+        if not self.may_catch:
             return
         if exception is ABSENT and self._last_may_raise == (self.assumed, len(self._trail)):
             return  # the handler is resumed from this very state already
-        fails = why.another()
-        raised = why.another() if exception is ABSENT else exception
+        fails = why.derive()
+        raised = why.derive() if exception is ABSENT else exception
         self.attempt(partial(throw, raised), {**self.assumed, fails: True})
-        if why.is_tame and exception is not ABSENT:  # a run that passes does not raise it
+        if why.is_nonmutating and exception is not ABSENT:  # a run that passes does not raise it
             self._forced_outcomes[fails] = False
         self.assumed = {**self.assumed, fails: False}
         self._last_may_raise = (self.assumed, len(self._trail))
@@ -332,7 +332,7 @@ class State:
     def recall(self, owner: Cells, ask: Callable[[Any, Any], Answer]) -> Answer:
         """Return `ask(self, owner)`, which is cached for as long as nothing has changed since the checkpoint."""
         trail, trail_length, checkpoint_time, answers = self._checkpoint
-        if trail is not self._trail or len(trail) != trail_length or owner.born > checkpoint_time:
+        if trail is not self._trail or len(trail) != trail_length or owner.created_at > checkpoint_time:
             return ask(self, owner)
         key = (owner, ask, *self.assumed.items())
         if key in answers:
@@ -344,22 +344,22 @@ class State:
         return answer
 
     @contextmanager
-    def lastingly(self) -> Iterator[Trail]:
+    def without_undo(self) -> Iterator[Trail]:
         """Run a block outside all branches, so that it is never undone. Yield the log of its writes to older cells.
 
         This is for the first import of a module, which outlives the arm that asked for it.
         """
-        saved = (self._trail, self.assumed, self._depth, self._catcher, self.is_handling)
+        saved = (self._trail, self.assumed, self._depth, self._catcher, self.may_catch)
         self._trail = []
         self.assumed = {}
         self._depth = 0
         self._catcher = None
-        self.is_handling = False
+        self.may_catch = False
         self._log_before = next(CLOCK)
         try:
             yield self._trail
         finally:
-            self._trail, self.assumed, self._depth, self._catcher, self.is_handling = saved
+            self._trail, self.assumed, self._depth, self._catcher, self.may_catch = saved
             self._log_before = self._shared_before = next(CLOCK)
 
     def doubt(self) -> Unknown | None:
@@ -368,7 +368,7 @@ class State:
             if self._forced_outcomes.get(condition) is outcome:
                 continue
             for why in unknowns_behind(condition):
-                if not why.is_free:
+                if not why.varies_by_run:
                     return why
         return None
 
@@ -385,12 +385,12 @@ class State:
             value = value.yes if outcome else value.no
         return value
 
-    def each(self, value: Value, action: Callable[[Value], Value]) -> Value:
+    def map_alternatives(self, value: Value, action: Callable[[Value], Value]) -> Value:
         """Apply `action` to each alternative of `value`, on the path where that one holds, and join the results."""
         while type(value) is Either:
             outcome = self.assumed.get(value.condition)
             if outcome is None:
-                retry = partial(self.each, value, action)
+                retry = partial(self.map_alternatives, value, action)
                 return self.fork(value.condition, retry, retry)
             value = value.yes if outcome else value.no
         return action(value)
@@ -420,13 +420,13 @@ class State:
         is_exact = not at_once and self._depth < _MAX_EXACT_DEPTH
         max_size = _MAX_EXACT_SIZE if is_exact else 2
         if type(truth) is Either and truth.size <= max_size:
-            return self.each(truth, lambda alternative: self.branch(alternative, yes, no))
+            return self.map_alternatives(truth, lambda alternative: self.branch(alternative, yes, no))
         return self.fork(truth, yes, no)
 
-    def pick(self, value: Value) -> Value:
-        """Return the alternative of `value` that holds on this path. It must be called within `cases`.
+    def current_alternative(self, value: Value) -> Value:
+        """Return the alternative of `value` that holds on this path. It must be called within `split_cases`.
 
-        If the path does not decide it, the `cases` starts again on both sides of the condition. Once that has
+        If the path does not decide it, the `split_cases` starts again on both sides of the condition. Once that has
         happened too often, the result is unknown.
         """
         while type(value) is Either:
@@ -438,8 +438,8 @@ class State:
             value = value.yes if outcome else value.no
         return value
 
-    def cases(self, action: Action, splits_left: list[int] | None = None) -> Value:
-        """Run `action`, starting it again on both sides of each undecided condition that a `pick` in it meets.
+    def split_cases(self, action: Action, splits_left: list[int] | None = None) -> Value:
+        """Run `action`, starting it again on both sides of each undecided condition that it asks for.
 
         `splits_left` is for the recursion alone. It is a list of one number, so that all the restarts share it.
         """
@@ -464,10 +464,10 @@ class State:
         if not splits_left:
             splits_left = [MAX_ALTERNATIVES]
         splits_left[0] -= 1
-        retry = partial(self.cases, action, splits_left)
+        retry = partial(self.split_cases, action, splits_left)
         return self.fork(condition, retry, retry)
 
-    def agreed(self, value: Value, describe: Callable[[Value], Answer]) -> Answer | None:
+    def common_answer(self, value: Value, describe: Callable[[Value], Answer]) -> Answer | None:
         """Return the answer that `describe` gives for every alternative of `value`, or None if they differ."""
         if type(value) is not Either:
             return describe(value)

@@ -70,7 +70,7 @@ def _update(vm: Machine, node: form.Update, scope: Scope) -> None:
 def _assert(vm: Machine, node: form.Assert, scope: Scope) -> None:
     """Run an `assert`. One that cannot be decided is taken to pass, unless something may catch its failure."""
     is_true = condition(vm, node.test, scope)
-    if vm.is_handling or is_true is False:
+    if vm.may_catch or is_true is False:
         fail = partial(vm.throw, Instance(EXCEPTIONS["AssertionError"]))
         vm.branch(is_true, lambda: None, fail)
 
@@ -86,7 +86,7 @@ def _leave(vm: Machine, node: form.Leave, scope: Scope) -> Value:
     if node.kind == "raise":
         if node.value is None:
             value = vm.or_else(vm.being_handled, lambda: Unknown("an exception"))
-        return vm.each(value, partial(_raise, vm))
+        return vm.map_alternatives(value, partial(_raise, vm))
     if node.kind == "break":
         return Jump.BREAK
     return Jump.CONTINUE
@@ -104,7 +104,7 @@ def _declare(vm: Machine, node: form.Declare, scope: Scope) -> None:
         if scope.kind == "class":
             annotations = scope.data.setdefault("__annotations__", Dict())
             if type(annotations) is Dict:
-                put(vm, annotations, node.name, Unknown("an annotation", is_tame=True))
+                put(vm, annotations, node.name, Unknown("an annotation", is_nonmutating=True))
         return
     holder: Cells = scope.module
     if node.kind == "nonlocal" and scope.parent:
@@ -137,7 +137,7 @@ def _loop(vm: Machine, node: form.Loop, scope: Scope) -> Value:
     def turn(item: Value = None) -> Value:
         if node.target is not None:
             assign(vm, node.target, item, scope)
-        return vm.each(vm.block(node.body, scope), ignore_continue)
+        return vm.map_alternatives(vm.block(node.body, scope), ignore_continue)
 
     def after_loop(jump: Value) -> Value:
         if jump is None:
@@ -150,7 +150,7 @@ def _loop(vm: Machine, node: form.Loop, scope: Scope) -> Value:
         jump = repeat_while(vm, partial(condition, vm, node.source, scope), turn)
     else:
         jump = iterate(vm, vm.eval(node.source, scope), turn, node.body)
-    return vm.each(jump, after_loop)
+    return vm.map_alternatives(jump, after_loop)
 
 
 STATEMENTS: dict[type, Handler] = {

@@ -8,7 +8,7 @@ import math
 from functools import partial
 
 from no_grad_lint.analysis.interpreter.attributes import get_attribute, set_attribute
-from no_grad_lint.analysis.interpreter.containers import is_key, items_of, pure, run_generator
+from no_grad_lint.analysis.interpreter.containers import is_concrete_key, items_of, pure, run_generator
 from no_grad_lint.analysis.interpreter.escape import escape
 from no_grad_lint.analysis.interpreter.exceptions import EXCEPTIONS
 from no_grad_lint.analysis.interpreter.handling import matches, run_suppressing
@@ -22,7 +22,7 @@ from no_grad_lint.analysis.interpreter.reflection import REFLECTION
 from no_grad_lint.analysis.interpreter.state import are_alike
 from no_grad_lint.analysis.interpreter.values import (
     ABSENT,
-    OPEN,
+    OTHER_KEYS,
     RESULT,
     Bound,
     Cells,
@@ -65,13 +65,13 @@ def _partial_model(*, is_method: bool) -> Method:
     receiver_count = 1 if is_method else 0
 
     def make_partial(vm: Machine, fixed: Invocation) -> Value:
-        if fixed.more_args is not None or fixed.more_keywords is not None:
-            return Unknown("the arguments of `partial`", *fixed.values)
+        if fixed.unknown_args is not None or fixed.unknown_keywords is not None:
+            return Unknown("the arguments of `may_be_absent`", *fixed.values)
 
         def run(vm: Machine, call: Invocation) -> Value:
             args = [*call.args[:receiver_count], *fixed.args[1:], *call.args[receiver_count:]]
             merged = call.with_args(args, fixed.keywords | call.keywords)
-            if call.node is None:  # a test runner may be the caller, so the call is placed where `partial` is
+            if call.node is None:  # a test runner may be the caller, so the call is placed where `may_be_absent` is
                 merged.node = fixed.node
                 merged.origin = fixed.origin
             return vm.call(fixed.get(0), merged)
@@ -118,7 +118,7 @@ def _copy(vm: Machine, value: Value, memo: dict[int, Value] | None) -> Value:
             copy.data.update({key: _copy(vm, item, memo) for key, item in copy.data.items()})
         return copy
 
-    return vm.each(value, copy_alternative)
+    return vm.map_alternatives(value, copy_alternative)
 
 
 def _default_dict(vm: Machine, call: Invocation) -> Dict:
@@ -150,7 +150,7 @@ def _null_context(vm: Machine, call: Invocation) -> Manager:
 
 
 def _suppress(vm: Machine, call: Invocation) -> Manager:
-    kinds = tuple(call.args) if call.more_args is None else call.more_args
+    kinds = tuple(call.args) if call.unknown_args is None else call.unknown_args
 
     def is_suppressed(exception: Value) -> Value:
         return matches(vm, exception, kinds)
@@ -166,7 +166,7 @@ def _cache(vm: Machine, call: Invocation) -> Value:
 
     The real one returns its first result again. That matters if results can differ or change, so then they escape.
     """
-    function = vm.pick(call.get(0, default=None))
+    function = vm.current_alternative(call.get(0, default=None))
     if type(function) is not Function:
         if objects_in([function]):
             return escape(vm, Unknown("a cached function"), function)
@@ -176,7 +176,7 @@ def _cache(vm: Machine, call: Invocation) -> Value:
 
     def run(vm: Machine, call: Invocation) -> Value:
         result = vm.call(function, call)
-        key = tuple(arg if is_key(arg) else id(arg) for arg in call.values)
+        key = tuple(arg if is_concrete_key(arg) else id(arg) for arg in call.values)
         first_result = first_results.setdefault(key, result)
         is_same = first_result is result or are_alike(first_result, result)
         if is_same and not objects_in([result]):
@@ -187,7 +187,7 @@ def _cache(vm: Machine, call: Invocation) -> Value:
 
 
 def _cached_property(vm: Machine, decoration: Invocation) -> Value:
-    getter = vm.pick(decoration.get(0))
+    getter = vm.current_alternative(decoration.get(0))
     if type(getter) is not Function:
         return Unknown("a cached property", getter)
 
@@ -261,12 +261,14 @@ def standard_model(path: str) -> Value:
     """Return the value of a dotted name in the standard library, or ABSENT if nothing is known of it."""
     # These two can be written to, so each machine gets its own.
     if path == "sys.modules":
-        return Dict({OPEN: Unknown("a module that is not evaluated")})
+        return Dict({OTHER_KEYS: Unknown("a module that is not evaluated")})
     if path == "os.environ":
-        return Dict({OPEN: Unknown("`os.environ`, which is not evaluated", is_free=True, is_tame=True)})
+        return Dict(
+            {OTHER_KEYS: Unknown("`os.environ`, which is not evaluated", varies_by_run=True, is_nonmutating=True)}
+        )
     if path in _MODELS:
         return _MODELS[path]
     module = path.partition(".")[0]
     if module in _TAME or path in _TAME:
-        return External(path, is_free=path.startswith(_FREE), is_tame=path not in _NOT_TAME)
+        return External(path, varies_by_run=path.startswith(_FREE), is_nonmutating=path not in _NOT_TAME)
     return ABSENT

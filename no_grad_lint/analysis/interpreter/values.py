@@ -17,7 +17,7 @@ from no_grad_lint.analysis.lowered import form
 from no_grad_lint.analysis.lowered.form import Placed, Site
 
 Value: TypeAlias = (
-    "form.Scalar | tuple[Value, ...] | range | slice | Constant | Mark | Jump"
+    "form.Scalar | tuple[Value, ...] | range | slice | Constant | Sentinel | Jump"
     " | Unknown | Either | Cells | View | Native | Bound | Descriptor | Super | Manager"
 )
 Items: TypeAlias = "tuple[Value, ...] | Unknown"  # the contents of an iterable
@@ -29,18 +29,18 @@ MAX_ITEMS = 1000  # in a container
 MAX_TEXT = 2000  # characters in a string
 
 
-class Mark(enum.Enum):
+class Sentinel(enum.Enum):
     """A sentinel, which cannot be confused with any value or key of the program's."""
 
     ABSENT = "no such name, attribute or key"
-    OPEN = "the key under which cells note that they may have other keys"
+    OTHER_KEYS = "the key under which cells note that they may have other keys"
     ITEMS = "the key of a list's or a set's contents"
     RESULT = "the key of a function's return value"
 
     __hash__ = object.__hash__  # Enum's own is written in Python, and so is slow
 
 
-ABSENT, OPEN, ITEMS, RESULT = Mark
+ABSENT, OTHER_KEYS, ITEMS, RESULT = Sentinel
 
 
 class Jump(enum.Enum):
@@ -56,16 +56,16 @@ class Unknown:
 
     reason = ""  # ends the sentence "It depends on ..."
     holds: tuple[Value, ...] = ()  # the program's objects that it may be, contain or call
-    is_free = False  # it differs between runs or devices, so either outcome of a test on it can really occur
-    is_tame = False  # calling it, or its methods, leaves the containers passed as they are
-    is_telling = False  # the little that is known of it may decide a fact
+    varies_by_run = False  # it differs between runs or devices, so either outcome of a test on it can really occur
+    is_nonmutating = False  # calling it, or its methods, leaves the containers passed as they are
+    is_informative = False  # the little that is known of it may decide a fact
     may_be_none = True
     returned_by: Unknown | None = None  # the callable that it came from, which may share its state
 
-    def __init__(self, reason: str, *parts: Value, is_free: bool = False, is_tame: bool = False) -> None:
+    def __init__(self, reason: str, *parts: Value, varies_by_run: bool = False, is_nonmutating: bool = False) -> None:
         self.reason = reason
-        self.is_free = is_free
-        self.is_tame = is_tame
+        self.varies_by_run = varies_by_run
+        self.is_nonmutating = is_nonmutating
         if parts:
             self.holds = objects_in(parts)
 
@@ -75,17 +75,17 @@ class Unknown:
     def __repr__(self) -> str:
         return f"Unknown({self.reason!r})"
 
-    def another(self, *parts: Value) -> Unknown:
+    def derive(self, *parts: Value) -> Unknown:
         """Return an unknown that is computed from this one and `parts`.
 
         It must be a new object, because the conditions of branches are told apart by identity.
         """
-        derived = Unknown(self.reason, is_free=self.is_free, is_tame=self.is_tame)
+        derived = Unknown(self.reason, varies_by_run=self.varies_by_run, is_nonmutating=self.is_nonmutating)
         may_have_objects = False
         for part in parts:
             if isinstance(part, Unknown):
-                derived.is_free = derived.is_free and part.is_free
-                derived.is_tame = derived.is_tame and part.is_tame
+                derived.varies_by_run = derived.varies_by_run and part.varies_by_run
+                derived.is_nonmutating = derived.is_nonmutating and part.is_nonmutating
                 if part.holds:
                     may_have_objects = True
             elif not may_have_objects:
@@ -108,16 +108,16 @@ class Unknown:
 
     def item(self) -> Unknown:
         """Return what indexing it or iterating over it gives."""
-        return self.another()
+        return self.derive()
 
     def operate(self, symbol: str, other: Value) -> Unknown:
         """Return the result of a binary operator on it and `other`."""
-        return self.another(other)
+        return self.derive(other)
 
     def merged(self, other: Unknown) -> Unknown | None:
         """Return one unknown that stands for both, or None if the difference is worth keeping."""
         if self.may_be_none and other.may_be_none:
-            return self.another(other)
+            return self.derive(other)
         return None
 
 
@@ -128,8 +128,8 @@ class Member(Unknown):
     def __init__(self, owner: Unknown, name: str) -> None:
         self.reason = owner.reason
         self.holds = owner.holds
-        self.is_free = owner.is_free
-        self.is_tame = owner.is_tame
+        self.varies_by_run = owner.varies_by_run
+        self.is_nonmutating = owner.is_nonmutating
         self.owner = owner
         self.name = name
 
@@ -141,8 +141,10 @@ class Member(Unknown):
 class External(Unknown):
     """A dotted name from a module that is not evaluated."""
 
-    def __init__(self, path: str, *, is_free: bool = False, is_tame: bool = False) -> None:
-        super().__init__(f"`{path}`, which is not evaluated", is_free=is_free, is_tame=is_tame)
+    def __init__(self, path: str, *, varies_by_run: bool = False, is_nonmutating: bool = False) -> None:
+        super().__init__(
+            f"`{path}`, which is not evaluated", varies_by_run=varies_by_run, is_nonmutating=is_nonmutating
+        )
         self.path = path
         self.members: dict[str, Value] = {}  # the attributes that have been asked for so far
 
@@ -160,7 +162,7 @@ class Either:
     Values that share a condition stay in step. Eithers nest, and the leaves of the tree are its *alternatives*.
     """
 
-    __slots__ = ("condition", "no", "partial", "size", "yes")
+    __slots__ = ("condition", "may_be_absent", "no", "size", "yes")
 
     def __init__(self, condition: Unknown | Either, yes: Value, no: Value) -> None:
         self.condition = condition
@@ -169,11 +171,11 @@ class Either:
         yes_size = yes.size if type(yes) is Either else 1
         no_size = no.size if type(no) is Either else 1
         self.size: int = yes_size + no_size  # the number of alternatives
-        self.partial: bool  # some alternative is ABSENT
+        self.may_be_absent: bool  # some alternative is ABSENT
         if self.size > 2:
-            self.partial = may_be_absent(yes) or may_be_absent(no)
+            self.may_be_absent = may_be_absent(yes) or may_be_absent(no)
         else:  # the common case, which needs no calls
-            self.partial = yes is ABSENT or no is ABSENT
+            self.may_be_absent = yes is ABSENT or no is ABSENT
 
     def __bool__(self) -> NoReturn:
         raise TypeError("an Either has no truth value")
@@ -183,7 +185,7 @@ Condition: TypeAlias = Unknown | Either  # an Either of bools makes several cond
 
 
 def may_be_absent(value: Value) -> bool:
-    return value is ABSENT or (type(value) is Either and value.partial)
+    return value is ABSENT or (type(value) is Either and value.may_be_absent)
 
 
 def alternatives(value: Value) -> list[Value]:
@@ -256,11 +258,11 @@ class Constant:
     """The base class of a library's immutable values, such as dtypes, which compare and hash as Python's do."""
 
     def attribute(self, name: str) -> Value:
-        return Unknown(f"the attribute `{name}` of a library value", is_tame=True)
+        return Unknown(f"the attribute `{name}` of a library value", is_nonmutating=True)
 
     def called(self) -> Value:
         """Return the result of calling it."""
-        return Unknown("a call to a library value", is_tame=True)
+        return Unknown("a call to a library value", is_nonmutating=True)
 
 
 @final
@@ -292,11 +294,11 @@ class Cells:
     these two slots themselves, to save a call.
     """
 
-    __slots__ = ("born", "data")
+    __slots__ = ("created_at", "data")
 
     def __init__(self, data: dict[Any, Value] | None = None) -> None:
         self.data: dict[Any, Value] = {} if data is None else data
-        self.born = next(CLOCK)
+        self.created_at = next(CLOCK)
 
 
 class Collection(Cells):
@@ -306,7 +308,7 @@ class Collection(Cells):
 
     def __init__(self, items: Value = (), at: Invocation | None = None, made_from: Value = None) -> None:
         self.data = {ITEMS: items}
-        self.born = next(CLOCK)
+        self.created_at = next(CLOCK)
         self.made_from = made_from  # what it is a copy of, as in `set(names)`
         self.node: form.Node | None = at.node if at else None
         self.origin: Placed | None = at.origin if at else None
@@ -345,16 +347,16 @@ class Dict(Cells):
 
     __slots__ = ("conditional", "default")
 
-    def __init__(self, data: dict[Any, Value] | None = None, born: int | None = None) -> None:
+    def __init__(self, data: dict[Any, Value] | None = None, created_at: int | None = None) -> None:
         self.data = {} if data is None else data
-        self.born = born or next(CLOCK)
+        self.created_at = created_at or next(CLOCK)
         self.conditional: frozenset[Any] = frozenset()  # the keys that were added under an `if`
         self.default: Value = None  # the factory of a defaultdict
 
     @classmethod
     def view(cls, cells: Cells) -> Dict:
         """Return a dict that shares the cells of an object, as `vars()` does."""
-        return cls(cells.data, cells.born)
+        return cls(cells.data, cells.created_at)
 
 
 @final
@@ -397,7 +399,7 @@ class Scope(Cells):
 
     def __init__(self, module: Module, origin: Placed, parent: Scope | None, data: dict[Any, Value]) -> None:
         self.data = data
-        self.born = next(CLOCK)
+        self.created_at = next(CLOCK)
         self.module = module
         self.parent = parent
         self.origin = origin  # the statement that is running
@@ -480,7 +482,7 @@ class Function(Cells):
 
     def __init__(self, code: form.Define, origin: Placed, closure: Scope, defaults: dict[str, Value]) -> None:
         self.data = {"__name__": code.name}
-        self.born = next(CLOCK)
+        self.created_at = next(CLOCK)
         self.code = code
         self.origin = origin
         self.closure = closure
@@ -497,8 +499,8 @@ class Invocation:
     node: form.Node | None = None
     origin: Placed | None = None
     scope: Scope | None = None
-    more_args: Unknown | None = None  # an undetermined `*` argument, and all that follows it
-    more_keywords: Unknown | None = None  # the undetermined part of a `**` argument
+    unknown_args: Unknown | None = None  # an undetermined `*` argument, and all that follows it
+    unknown_keywords: Unknown | None = None  # the undetermined part of a `**` argument
 
     @property
     def site(self) -> Site | None:
@@ -508,14 +510,14 @@ class Invocation:
 
     @property
     def values(self) -> tuple[Value, ...]:
-        """All the arguments. The last two are always `more_args` and `more_keywords`, even if they are None."""
-        return (*self.args, *self.keywords.values(), self.more_args, self.more_keywords)
+        """All the arguments. The last two are always `unknown_args` and `unknown_keywords`, even if they are None."""
+        return (*self.args, *self.keywords.values(), self.unknown_args, self.unknown_keywords)
 
     def with_args(self, args: list[Value], keywords: dict[str, Value] | None = None) -> Invocation:
         """Return a copy of the call with other arguments. It keeps its keywords unless others are given."""
         if keywords is None:
             keywords = self.keywords
-        return Invocation(args, keywords, self.node, self.origin, self.scope, self.more_args, self.more_keywords)
+        return Invocation(args, keywords, self.node, self.origin, self.scope, self.unknown_args, self.unknown_keywords)
 
     def get(self, position: int | None, keyword: str = "", default: Value = ABSENT) -> Value:
         """Return an argument that may come by position or by keyword. It is unknown if a `*` or `**` may supply it."""
@@ -523,10 +525,10 @@ class Invocation:
             return self.args[position]
         if keyword in self.keywords:
             return self.keywords[keyword]
-        if position is not None and self.more_args is not None:
-            return self.more_args
-        if self.more_keywords is not None:
-            return self.more_keywords
+        if position is not None and self.unknown_args is not None:
+            return self.unknown_args
+        if self.unknown_keywords is not None:
+            return self.unknown_keywords
         return default
 
 
@@ -539,7 +541,7 @@ class Native:
     is_method: bool = False  # as an attribute of a class, it binds to the instance
     holds: tuple[Value, ...] = ()  # the program's values that it keeps
     is_reflective: bool = False  # it gets at things that its caller does not name
-    may_pick: bool = True  # it may call `State.pick`, and so has to run within `State.cases`
+    may_need_cases: bool = True  # it may call `State.current_alternative`, and so has to run within `State.split_cases`
 
 
 @final

@@ -23,14 +23,14 @@ from no_grad_lint.analysis.interpreter.values import (
 _MAX_ROUNDS = 8
 
 
-def any_number_of_turns(vm: Machine, why: Unknown, turn: Action) -> Value:
+def widen_loop(vm: Machine, why: Unknown, turn: Action) -> Value:
     """Widen the state until it covers zero or more runs of `turn`. Return the Jump that may end the loop, or None."""
     loop_began = next(CLOCK)
 
     def run_round(rounds_left: int) -> Value:
         if not rounds_left:
             raise LimitReached("a loop whose effects do not settle")
-        turn_happens = why.another()
+        turn_happens = why.derive()
         arm = vm.attempt(turn, {**vm.assumed, turn_happens: True})
         if arm is None:
             return None
@@ -70,12 +70,12 @@ def _widen(why: Unknown, old: Value, new: Value, loop_began: int) -> tuple[Unkno
         wide = old.merged(new)
     if wide is None:
         parts = (*alternatives(old), *alternatives(new))
-        is_tame = all(part.is_tame for part in parts if isinstance(part, Unknown))
-        wide = Unknown(f"a loop over {why.reason}", *parts, is_tame=is_tame)
-    if type(wide) is not type(old) or not isinstance(old, Unknown) or wide.is_tame != old.is_tame:
+        is_nonmutating = all(part.is_nonmutating for part in parts if isinstance(part, Unknown))
+        wide = Unknown(f"a loop over {why.reason}", *parts, is_nonmutating=is_nonmutating)
+    if type(wide) is not type(old) or not isinstance(old, Unknown) or wide.is_nonmutating != old.is_nonmutating:
         return wide, True
     if wide.holds is old.holds:
         return wide, False
     # Objects that the loop creates do not count: every turn has new ones, so the rounds would never end.
     gained = set(wide.holds).difference(old.holds)
-    return wide, any(isinstance(value, Cells) and value.born < loop_began for value in gained)
+    return wide, any(isinstance(value, Cells) and value.created_at < loop_began for value in gained)

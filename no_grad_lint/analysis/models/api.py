@@ -24,8 +24,8 @@ _HAS_CUSTOM_DEVICE = "is_compiled_with_custom_device"
 class _PaddleValue(Unknown):
     """A result of Paddle's, which may differ between devices and changes no container that it is given."""
 
-    is_free = True
-    is_tame = True
+    varies_by_run = True
+    is_nonmutating = True
 
 
 @final

@@ -145,12 +145,12 @@ class Array(Unknown):
     """A numpy array or scalar. `dtype` is the canonical name of its dtype, or None if that is not known."""
 
     reason = "the contents of an array"
-    is_tame = True
+    is_nonmutating = True
     may_be_none = False
 
     def __init__(self, dtype: str | None) -> None:
         self.dtype = dtype
-        self.is_telling = dtype is not None and dtype[0] not in "fc"  # it is neither float nor complex
+        self.is_informative = dtype is not None and dtype[0] not in "fc"  # it is neither float nor complex
 
     def attribute(self, name: str) -> Value:
         if name == "dtype" and self.dtype:
@@ -194,7 +194,7 @@ def numpy_model(name: str) -> Value:
     if name in _SPELLINGS:
         return DType(_SPELLINGS[name])
     if name in _CONSTRUCTORS:
-        return Native(partial(_construct, *_CONSTRUCTORS[name]), may_pick=False)
+        return Native(partial(_construct, *_CONSTRUCTORS[name]), may_need_cases=False)
     if name == "arange":
         return Native(_arange)
     if name in _DTYPE_PRESERVING:
@@ -236,10 +236,10 @@ def _dtype_of(vm: Machine, value: Value) -> str | None:
         return "int64"
     if isinstance(value, (tuple, Collection, range)):
         sequence = value[:1] if type(value) is range else value
-        items = vm.cases(lambda: items_of(vm, sequence))
+        items = vm.split_cases(lambda: items_of(vm, sequence))
         if isinstance(items, tuple) and items:
             dtype_of_item = partial(_dtype_of, vm)
-            dtypes = {vm.agreed(item, dtype_of_item) for item in items}
+            dtypes = {vm.common_answer(item, dtype_of_item) for item in items}
             return dtypes.pop() if len(dtypes) == 1 else None
     return _SCALAR_DTYPES.get(type(value))
 
@@ -247,7 +247,7 @@ def _dtype_of(vm: Machine, value: Value) -> str | None:
 def _new_array(vm: Machine, dtype_argument: Value, default_dtype: Callable[[], str | None]) -> Value:
     """Return an array of the dtype that an argument names, or of `default_dtype()` where the argument is None."""
     if type(dtype_argument) is Either:
-        return vm.each(dtype_argument, lambda alternative: _new_array(vm, alternative, default_dtype))
+        return vm.map_alternatives(dtype_argument, lambda alternative: _new_array(vm, alternative, default_dtype))
     if dtype_argument is None:
         return Array(default_dtype())
     return Array(dtype_named(dtype_argument))
@@ -264,7 +264,9 @@ def _preserve_dtype(source_position: int, dtype_position: int | None, vm: Machin
     source = call.get(source_position)
     if isinstance(source, (tuple, Collection)) and any(type(part) is not List for part in objects_in(parts_of(source))):
         return Unknown("an array of objects", source)
-    return vm.each(source, lambda alternative: _new_array(vm, dtype_argument, lambda: _dtype_of(vm, alternative)))
+    return vm.map_alternatives(
+        source, lambda alternative: _new_array(vm, dtype_argument, lambda: _dtype_of(vm, alternative))
+    )
 
 
 def _arange(vm: Machine, call: Invocation) -> Value:
@@ -276,7 +278,7 @@ def _arange(vm: Machine, call: Invocation) -> Value:
 def _promote(first_operand: int, vm: Machine, call: Invocation) -> Array:
     """Model a function in `_ELEMENTWISE`, whose operands are its arguments from `first_operand` on."""
     operands = [arg for arg in call.args[first_operand:] if not isinstance(arg, (int, float))]
-    dtypes = {vm.agreed(operand, _dtype_if_array) for operand in operands}
+    dtypes = {vm.common_answer(operand, _dtype_if_array) for operand in operands}
     if len(dtypes) == 1 and "dtype" not in call.keywords:
         dtype = dtypes.pop()
         if dtype and dtype.startswith("float"):
@@ -302,7 +304,7 @@ def _reduce(reducer: Callable[..., Value], vm: Machine, call: Invocation) -> Val
 
 def _dtype(vm: Machine, call: Invocation) -> Value:
     """Model `np.dtype`."""
-    name = dtype_named(vm.pick(call.get(0)))
+    name = dtype_named(vm.current_alternative(call.get(0)))
     if name is None:
         return _unknown_dtype(vm, call)
     return DType(name, is_instance=True)
@@ -310,8 +312,8 @@ def _dtype(vm: Machine, call: Invocation) -> Value:
 
 def _issubdtype(vm: Machine, call: Invocation) -> Value:
     """Model `np.issubdtype`."""
-    name = dtype_named(vm.pick(call.get(0)))
-    supertype = vm.pick(call.get(1))
+    name = dtype_named(vm.current_alternative(call.get(0)))
+    supertype = vm.current_alternative(call.get(1))
     prefixes = _ABSTRACT_TYPES.get(supertype.path) if type(supertype) is External else dtype_named(supertype)
     if name is None or prefixes is None:
         return _unknown_dtype(vm, call)
@@ -320,6 +322,6 @@ def _issubdtype(vm: Machine, call: Invocation) -> Value:
 
 def _unknown_dtype(vm: Machine, call: Invocation) -> Unknown:
     """Return an unknown result of a call about a dtype, which depends on the device if its first argument does."""
-    argument = vm.pick(call.get(0))
-    is_free = isinstance(argument, Unknown) and argument.is_free
-    return Unknown("a dtype that is not known", is_free=is_free, is_tame=True)
+    argument = vm.current_alternative(call.get(0))
+    varies_by_run = isinstance(argument, Unknown) and argument.varies_by_run
+    return Unknown("a dtype that is not known", varies_by_run=varies_by_run, is_nonmutating=True)

@@ -6,7 +6,7 @@ A project's own helpers are evaluated, and these stand in where it has none.
 from __future__ import annotations
 
 from no_grad_lint.analysis.interpreter.machine import Machine
-from no_grad_lint.analysis.interpreter.values import ABSENT, OPEN, Dict, Invocation, List, Native, Value
+from no_grad_lint.analysis.interpreter.values import ABSENT, OTHER_KEYS, Dict, Invocation, List, Native, Value
 from no_grad_lint.analysis.models.api import Place
 
 
@@ -42,12 +42,12 @@ def in_default_environment(helper: Value) -> Native:
     def run(vm: Machine, call: Invocation) -> Value:
         environment = vm.external("os.environ")
         assert type(environment) is Dict
-        other_variables = environment.data.get(OPEN, ABSENT)
-        vm.write(environment, OPEN, ABSENT)
+        other_variables = environment.data.get(OTHER_KEYS, ABSENT)
+        vm.write(environment, OTHER_KEYS, ABSENT)
         try:
             return vm.call(helper, call)
         finally:
-            vm.write(environment, OPEN, other_variables)
+            vm.write(environment, OTHER_KEYS, other_variables)
 
     return Native(run, holds=(helper,))
 

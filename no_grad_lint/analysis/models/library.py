@@ -6,15 +6,15 @@ from collections.abc import Collection
 from functools import partial
 from typing import Protocol
 
+from no_grad_lint.analysis.frameworks.dispatch import Frameworks
 from no_grad_lint.analysis.frameworks.mock import escape_monkeypatch_target
-from no_grad_lint.analysis.frameworks.models import Frameworks
 from no_grad_lint.analysis.interpreter.escape import lend
 from no_grad_lint.analysis.interpreter.loading import Loaded, call_loaded
 from no_grad_lint.analysis.interpreter.machine import Machine
 from no_grad_lint.analysis.interpreter.stdlib import standard_model
 from no_grad_lint.analysis.interpreter.values import (
     ABSENT,
-    OPEN,
+    OTHER_KEYS,
     Class,
     External,
     Function,
@@ -32,7 +32,7 @@ from no_grad_lint.analysis.models.api import Capability, Tensor, call_paddle, ca
 from no_grad_lint.analysis.models.arrays import Array, call_array_method, numpy_model
 from no_grad_lint.analysis.models.devices import DEVICE_HELPERS, in_default_environment
 from no_grad_lint.analysis.models.op_test import HARNESS_FUNCTIONS, Harness, harness_stub, names_a_check
-from no_grad_lint.analysis.models.xpu import xpu_model
+from no_grad_lint.analysis.models.xpu_factory import xpu_model
 from no_grad_lint.model.naming import PytestNames
 from no_grad_lint.paddle import harness
 from no_grad_lint.source.files import FileSystem
@@ -45,7 +45,7 @@ class Listener(Protocol):
     def check(self, vm: Machine, method: str, call: Invocation) -> None:
         """Note a call that reaches one of the harness's check methods."""
 
-    def own_check(self, owner: Class, name: str, function: Function, vm: Machine, call: Invocation) -> Value:
+    def call_check_namesake(self, owner: Class, name: str, function: Function, vm: Machine, call: Invocation) -> Value:
         """Call a function that a class has under the name of a check, though it is none, and return its result."""
 
     def external_call(self, vm: Machine, callee: External, call: Invocation) -> None:
@@ -111,18 +111,20 @@ class PaddleLibrary:
         if package in ("numpy", "scipy"):
             model = numpy_model(path.removeprefix("numpy."))
             if model is ABSENT:
-                return External(path, is_tame=name != "shuffle")  # only `shuffle` changes a list that it is given
+                return External(
+                    path, is_nonmutating=name != "shuffle"
+                )  # only `shuffle` changes a list that it is given
             return model
         if name in self._configured_harness_classes:
             return self.harness.op_test
         if any(part in self._whitelist_modules for part in parts):
-            return External(path, is_tame=True)
+            return External(path, is_nonmutating=True)
         model = self._harness_model(module, name)
         if model is not ABSENT:
             return model
         is_paddle = package == "paddle" and is_library(path)
         if is_paddle or not harness.KNOWN_BY_NAME.isdisjoint(parts):
-            return External(path, is_free=True, is_tame=True)
+            return External(path, varies_by_run=True, is_nonmutating=True)
         return self.frameworks.model(path)
 
     def _harness_model(self, module: str, name: str) -> Value:
@@ -147,7 +149,7 @@ class PaddleLibrary:
 
     def call(self, vm: Machine, callee: Unknown, call: Invocation) -> Value:
         """Return the result of calling an unknown, or ABSENT to leave the call to the interpreter's default."""
-        is_from_paddle = callee.is_free and callee.is_tame and not callee.holds
+        is_from_paddle = callee.varies_by_run and callee.is_nonmutating and not callee.holds
         if is_from_paddle and isinstance(call.node, (form.Define, form.DefineClass)):
             return call.get(0)  # Paddle's decorators leave what they decorate as it is
         if type(callee) is Loaded:
@@ -162,9 +164,9 @@ class PaddleLibrary:
         path = callee.path
         if path.endswith(".astype"):  # on a constant of a module that is not evaluated
             return call_array_method(vm, Member(callee, "astype"), call)
-        if path.startswith("paddle.") and callee.is_tame:
+        if path.startswith("paddle.") and callee.is_nonmutating:
             return call_paddle(vm, callee, call, self._capabilities)
-        if path.startswith("numpy.") and callee.is_tame:
+        if path.startswith("numpy.") and callee.is_nonmutating:
             result = lend(vm, callee, *call.values)
             return result if result.holds else Array(None)
         self._observer.external_call(vm, callee, call)
@@ -210,13 +212,15 @@ class PaddleLibrary:
                 variables[name] = stand_in
 
     def _class_defined(self, vm: Machine, cls: Class) -> None:
-        is_harness_class = cls.name in harness.CLASSES and vm.running is not None and self.is_harness(vm.running.path)
+        is_harness_class = (
+            cls.name in harness.CLASSES and vm.running_module is not None and self.is_harness(vm.running_module.path)
+        )
         if is_harness_class or cls.name in self._configured_harness_classes:
             self.harness.adopt(cls)
         elif not self.harness.is_op_test(cls):
             self._watch_methods_named_like_checks(cls)
         for base in cls.bases:
-            if is_unrecognized(base):
+            if is_unresolved_base(base):
                 base.data |= self.harness.checks
         self._observer.class_defined(cls)
 
@@ -225,7 +229,7 @@ class PaddleLibrary:
         for name in harness.CHECKS.keys() & cls.data.keys():
             method = cls.data[name]
             if type(method) is Function:
-                run = partial(self._observer.own_check, cls, name, method)
+                run = partial(self._observer.call_check_namesake, cls, name, method)
                 cls.data[name] = Native(run, is_method=True, holds=(method,))
 
     def passed_over(self, vm: Machine, code: Function | Native, why: Unknown) -> None:
@@ -242,6 +246,6 @@ class PaddleLibrary:
         self._observer.caught(exception)
 
 
-def is_unrecognized(cls: Class) -> bool:
+def is_unresolved_base(cls: Class) -> bool:
     """Tell whether a class stands in for a project's base class that was not found, and may well be an op test."""
-    return cls.site is None and OPEN in cls.data and not is_library(cls.name) and cls.name != "BaseException"
+    return cls.site is None and OTHER_KEYS in cls.data and not is_library(cls.name) and cls.name != "BaseException"

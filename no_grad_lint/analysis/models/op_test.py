@@ -85,7 +85,7 @@ class Harness:
             _check_grad_on_each_place(vm, test, override, call)
         if name.startswith("check"):
             return None
-        return Unknown(f"the result of `{name}`", is_tame=True)
+        return Unknown(f"the result of `{name}`", is_nonmutating=True)
 
 
 def _check_grad_on_each_place(vm: Machine, test: Value, check_grad_with_place: Value, call: Invocation) -> None:
@@ -141,7 +141,7 @@ def _memoize_set_up_class(set_up_class: Function) -> Native:
 
     def run(vm: Machine, call: Invocation) -> None:
         if not template.data:
-            with vm.lastingly():
+            with vm.without_undo():
                 vm.apply(set_up_class, template)
         cls = call.get(0)
         for name, value in template.data.items():
@@ -172,7 +172,7 @@ def harness_stub(name: str, *, is_method: bool) -> Native:
     def run(vm: Machine, call: Invocation) -> Value:
         if settles_dtype:
             settle_dtype(vm, call.get(0))
-        return lend(vm, Unknown(f"`{name}`, which is not evaluated", is_tame=True), *call.values[first_lent:])
+        return lend(vm, Unknown(f"`{name}`, which is not evaluated", is_nonmutating=True), *call.values[first_lent:])
 
     return Native(run, is_method=is_method)
 

@@ -61,7 +61,7 @@ def _read_dtypes(vm: Machine, test: Instance) -> tuple[str | None, Value, str | 
         return "bfloat16", True, *to_assign
     if input_dtype is not None:
         return input_dtype, is_bfloat16, *to_assign
-    declared_dtype = vm.agreed(optional_attribute(vm, test, "dtype"), dtype_named)
+    declared_dtype = vm.common_answer(optional_attribute(vm, test, "dtype"), dtype_named)
     return declared_dtype, is_bfloat16, *to_assign
 
 
@@ -79,7 +79,7 @@ def declared_half_precision(vm: Machine, test: Value) -> tuple[Value, Value]:
     output_dtype = optional_attribute(vm, test, "output_dtype")
     attrs = optional_attribute(vm, test, "attrs")
     onednn_types = [optional_attribute(vm, test, name) for name in DATA_TYPE_ATTRIBUTES]
-    onednn_types += [vm.each(attrs, partial(_get_entry, name)) for name in DATA_TYPE_ATTRIBUTES]
+    onednn_types += [vm.map_alternatives(attrs, partial(_get_entry, name)) for name in DATA_TYPE_ATTRIBUTES]
 
     float16_signs: list[tuple[Value, Value]] = [
         (dtype, _FLOAT16_TYPE),

@@ -39,7 +39,7 @@ def why_xpu_returns_early(vm: Machine, test: Instance, test_name: str) -> str | 
         inferred_dtype, _ = peek_dtype(vm, test)
         return _SKIPS_FLOAT64 if inferred_dtype == "float64" else None
 
-    return vm.agreed(optional_attribute(vm, test, "dtype"), reason_for)
+    return vm.common_answer(optional_attribute(vm, test, "dtype"), reason_for)
 
 
 def _checks_output_earlier(test: Instance, test_name: str) -> bool:

@@ -9,7 +9,7 @@ from no_grad_lint.analysis.frameworks.collection import Suite
 from no_grad_lint.analysis.frameworks.runner import MODULE_HOOKS
 from no_grad_lint.analysis.interpreter.machine import Machine
 from no_grad_lint.analysis.interpreter.values import Class, Module
-from no_grad_lint.analysis.models.library import PaddleLibrary, is_unrecognized
+from no_grad_lint.analysis.models.library import PaddleLibrary, is_unresolved_base
 from no_grad_lint.analysis.triage.calls import loads_code, text_might_pass_a_set, without_modelled_checks
 from no_grad_lint.analysis.triage.reach import ReachSearch, uses_reflection
 from no_grad_lint.paddle.harness import HIGHER_ORDER_CHECKS, mentions_a_check
@@ -47,7 +47,7 @@ class SuiteSelection:
         sources = [imported for imported in vm.modules.values() if self._might_supply_a_set(imported)]
         self.passers = self._find_passers(sources)  # the classes and modules whose tests might pass a set
         fixtures = library.frameworks.fixtures
-        has_hooks = has_conftests or fixtures.automatic or fixtures.on_request or module.data.keys() & MODULE_HOOKS
+        has_hooks = has_conftests or fixtures.autouse or fixtures.on_request or module.data.keys() & MODULE_HOOKS
         self._might_pass_a_set = bool(self.passers or (sources and has_hooks))
 
     def wanted(self) -> list[Suite] | None:
@@ -72,7 +72,7 @@ class SuiteSelection:
 
     def _is_test_case(self, cls: Class) -> bool:
         is_unittest = self._library.frameworks.test_case in cls.mro
-        return is_unittest or self._library.harness.is_op_test(cls) or any(map(is_unrecognized, cls.mro))
+        return is_unittest or self._library.harness.is_op_test(cls) or any(map(is_unresolved_base, cls.mro))
 
     def _might_supply_a_set(self, module: Module) -> bool:
         """Tell whether a module has code that might pass a set, or might bring in some that does."""
@@ -121,7 +121,7 @@ class SuiteSelection:
     @cached_property
     def _might_have_op_tests(self) -> bool:
         """Tell whether there is an op test, a class whose base is not known, or code that might make either."""
-        if self._has_op_tests or any(is_unrecognized(base) for cls in self._vm.classes for base in cls.bases):
+        if self._has_op_tests or any(is_unresolved_base(base) for cls in self._vm.classes for base in cls.bases):
             return True
         texts = [module.body.text for module in self._vm.modules.values()]
         return any(text is None or _NAMES_AN_OP.search(text) for text in texts)

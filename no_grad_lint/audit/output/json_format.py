@@ -9,7 +9,7 @@ from no_grad_lint.audit.entries import EntryAudit
 from no_grad_lint.audit.matrix import Cell, OpMatrix
 from no_grad_lint.audit.run import AuditResult
 from no_grad_lint.audit.weak_checks import LooseTolerance, NeverRun, OpNotRun
-from no_grad_lint.check.output.json_format import dodge, header, known, usage
+from no_grad_lint.check.output.json_format import describe_opt_out, header, known, usage
 from no_grad_lint.evidence.strength import Strength, strongest
 from no_grad_lint.model.facts import HigherOrderCheck
 from no_grad_lint.report.json_format import Json, location, locations, remark
@@ -31,7 +31,7 @@ def audit_document(result: AuditResult) -> Json:
         "ops_not_run": [_encode_op_not_run(op) for op in result.ops_not_run],
         "never_run": [_encode_never_run(group) for group in result.never_run],
         "loose_tolerances": [_encode_loose_tolerance(loose) for loose in result.loose_tolerances],
-        "dodges": [dodge(opt_out) for opt_out in result.dodges],
+        "dodges": [describe_opt_out(opt_out) for opt_out in result.opt_outs],
         "higher_order": [_encode_higher_order(check) for check in result.higher_order],
         "problems": [remark(problem) for problem in result.problems],
     }

@@ -24,7 +24,7 @@ _Item = TypeVar("_Item")
 
 _MAX_ROWS = 10  # in a section of the default view
 _BLANK_LINE: Line = []
-_DODGE_PHRASES = {
+_OPT_OUT_PHRASES = {
     "emptied-test": "a gradient test that does nothing",
     "skip_check_grad_ci": "`skip_check_grad_ci`",
     "no_need_check_grad": "`no_need_check_grad = True`",
@@ -60,7 +60,7 @@ def render_audit(result: AuditResult, *, everything: bool, with_calls: bool) -> 
         sections.never_run,
         sections.loose_tolerances,
         sections.probe_candidates,
-        sections.dodges,
+        sections.opt_outs,
         sections.higher_order,
     ):
         blocks = list(section())
@@ -230,20 +230,20 @@ class _Sections:
         yield Heading(f"Never run with an input excluded: {count(len(ops), 'op')} to try with `no-grad-lint probe`")
         yield Prose(self._list_names(ops, most=20))
 
-    def dodges(self) -> Iterator[Block]:
-        dodges = self._result.dodges
-        if not dodges:
+    def opt_outs(self) -> Iterator[Block]:
+        opt_outs = self._result.opt_outs
+        if not opt_outs:
             return
-        yield Heading(f"Gradient checks dodged: {len(dodges):,}")
-        counts_by_kind = Counter(dodge.kind for dodge in dodges)
-        rows = [[_DODGE_PHRASES[kind], str(times)] for kind, times in counts_by_kind.most_common()]
+        yield Heading(f"Gradient checks dodged: {len(opt_outs):,}")
+        counts_by_kind = Counter(opt_out.kind for opt_out in opt_outs)
+        rows = [[_OPT_OUT_PHRASES[kind], str(times)] for kind, times in counts_by_kind.most_common()]
         yield Table(["how", "times"], rows)
         if not self._is_full:
             return
-        for dodge in dodges:
-            text = f"{place(dodge.span)}: {_DODGE_PHRASES[dodge.kind]} in {dodge.owner}"
-            if dodge.op_types:
-                text += f" ({listing(dodge.op_types)})"
+        for opt_out in opt_outs:
+            text = f"{place(opt_out.span)}: {_OPT_OUT_PHRASES[opt_out.kind]} in {opt_out.owner}"
+            if opt_out.op_types:
+                text += f" ({listing(opt_out.op_types)})"
             yield Prose(text)
 
     def higher_order(self) -> Iterator[Block]:

@@ -11,7 +11,7 @@ from no_grad_lint.check.result import CheckResult, Comparison
 from no_grad_lint.model.findings import Finding
 from no_grad_lint.model.wording import listing
 from no_grad_lint.paddle.harness import PERMANENT_LIST, TEMPORARY_LIST
-from no_grad_lint.project.whitelists import FILE_NAME
+from no_grad_lint.project.whitelists import WHITELIST_FILE
 from no_grad_lint.report.code_spans import code_span, list_code_spans, verbatim
 from no_grad_lint.report.phrases import command_line, path_argument
 from no_grad_lint.rules import not_none
@@ -64,7 +64,7 @@ def _whitelisting_step(guidance: Guidance) -> str:
     if whitelist.is_bundled:
         return (
             f"{opening} start the project's own whitelist, since the bundled one is in use: "
-            f"copy {verbatim(whitelist.path)} to white_list/{FILE_NAME}, and add this line to {list_name}: {line}"
+            f"copy {verbatim(whitelist.path)} to white_list/{WHITELIST_FILE}, and add this line to {list_name}: {line}"
         )
     return f"{opening} add this line to {list_name} in {verbatim(whitelist.shown_path)}: {line}"
 

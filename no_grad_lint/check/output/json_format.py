@@ -11,7 +11,7 @@ from no_grad_lint.check.guidance import Guidance
 from no_grad_lint.check.output.phrases import class_names
 from no_grad_lint.check.result import CheckResult, Comparison, ExemptUse, NewEntry
 from no_grad_lint.evidence.entries import EntryEvidence
-from no_grad_lint.model.facts import Dodge
+from no_grad_lint.model.facts import OptOut
 from no_grad_lint.model.findings import Finding
 from no_grad_lint.project.whitelists import Whitelist
 from no_grad_lint.report.json_format import Json, location, locations, remark
@@ -85,11 +85,11 @@ def usage(evidence: EntryEvidence) -> Json:
         "backends": [relative(path) for path in evidence.backends],
         "excluded": _excluded_inputs_json(evidence),
         "uses": locations(evidence.calls),
-        "uses_excluding_nothing": locations(evidence.idle_calls),
+        "uses_excluding_nothing": locations(evidence.calls_excluding_nothing),
     }
 
 
-def dodge(opt_out: Dodge) -> Json:
+def describe_opt_out(opt_out: OptOut) -> Json:
     """Return where and how a test opts out of its gradient check."""
     return location(opt_out.span) | {"kind": opt_out.kind, "in": opt_out.owner, "op_types": opt_out.op_types}
 

@@ -7,7 +7,7 @@ from collections.abc import Iterable, Iterator
 from no_grad_lint.check.result import CheckResult, ExemptUse
 from no_grad_lint.model.findings import Finding
 from no_grad_lint.model.wording import count, listing
-from no_grad_lint.project.whitelists import Entry, Whitelist
+from no_grad_lint.project.whitelists import Whitelist, WhitelistEntry
 from no_grad_lint.report.code_spans import code_span, list_code_spans, verbatim
 
 
@@ -49,7 +49,7 @@ def whitelist_lines(whitelists: Iterable[Whitelist]) -> Iterator[str]:
                 yield f"Warning: {describe_missing_comma(whitelist, entry)}."
 
 
-def describe_missing_comma(whitelist: Whitelist, entry: Entry) -> str:
+def describe_missing_comma(whitelist: Whitelist, entry: WhitelistEntry) -> str:
     """Say which adjacent strings Python joins into this entry, and where."""
     parts = listing(map(code_span, entry.parts))
     return f"a missing comma joins {parts} into one entry, at {verbatim(whitelist.shown_path)}:{entry.line}"

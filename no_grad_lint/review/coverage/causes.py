@@ -10,7 +10,7 @@ from dataclasses import dataclass, field
 
 from no_grad_lint.evidence.strength import describe_devices
 from no_grad_lint.evidence.uses import Evidence
-from no_grad_lint.model.facts import Dodge, FileFacts, OpClass, Remark, Span
+from no_grad_lint.model.facts import FileFacts, OpClass, OptOut, Remark, Span
 from no_grad_lint.model.wording import quoted
 from no_grad_lint.project.other_whitelists import FLOAT64_THRESHOLD_LIST, THRESHOLDS_FILE, read_lists
 from no_grad_lint.review.coverage.input_checks import InputCheck, exceeds, is_covered_by, is_loosened, keeps_dtype
@@ -41,7 +41,7 @@ class Cause:
     takes_classes: bool = False  # the text ends where the classes are to be named
 
     @classmethod
-    def of_opt_out(cls, opt_out: Dodge) -> Cause:
+    def of_opt_out(cls, opt_out: OptOut) -> Cause:
         text = _OPT_OUT_TEXTS[opt_out.kind].format(opt_out.owner)
         return cls(opt_out.kind, text, opt_out, opt_out.span)
 
@@ -66,7 +66,7 @@ class CauseFinder:
         head: Side,
         after: Evidence,
         head_checks: list[InputCheck],
-        new_opt_outs: list[Dodge],
+        new_opt_outs: list[OptOut],
     ) -> None:
         self._base = base
         self._head = head
@@ -120,7 +120,7 @@ class CauseFinder:
             return Cause("dtype-lost", text, span.path, new.use.cls.span, takes_classes=True)
         lost_devices = set(before.devices) - set(after.devices)
         if lost_devices:
-            cmake_limits = new.use.slot.limits
+            cmake_limits = new.use.scheduling.limits
             if cmake_limits and lost_devices <= set(new.use.check.setting.devices):
                 return Cause.of_remark("device-lost", cmake_limits[-1])
             verb = "is" if len(lost_devices) == 1 else "are"
@@ -166,7 +166,7 @@ class CauseFinder:
                 return Cause("not-run", remark.text, span.path, remark.span)
         return None
 
-    def _empties_test_of(self, opt_out: Dodge, old: InputCheck) -> bool:
+    def _empties_test_of(self, opt_out: OptOut, old: InputCheck) -> bool:
         """Tell whether an emptied test is the one that made this check."""
         cls = self._head_classes.get((old.file, old.cls))
         if cls is None or any(check.test == old.test for check in cls.checks):
@@ -237,7 +237,7 @@ def _count_unfollowed(facts: FileFacts | None) -> int:
     """Count the places in a file at which a check may run in a way that the analyzer did not follow."""
     if facts is None:
         return 0
-    return len(facts.limits) + len(facts.lost_checks)
+    return len(facts.doubts) + len(facts.lost_checks)
 
 
 def _dead_checks(evidence: Evidence) -> list[Remark]:

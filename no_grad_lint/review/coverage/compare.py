@@ -11,7 +11,7 @@ from typing import NamedTuple
 
 from no_grad_lint.analysis.triage.scan import Interest
 from no_grad_lint.evidence.uses import Evidence
-from no_grad_lint.model.facts import Dodge, GradCheck, Span
+from no_grad_lint.model.facts import GradCheck, OptOut, Span
 from no_grad_lint.model.wording import quoted
 from no_grad_lint.review.change import Change
 from no_grad_lint.review.coverage.causes import TEST_REMOVED, UNDETERMINED, Cause, CauseFinder
@@ -165,7 +165,7 @@ class _LossFinder:
         old_checks = tuple(lost.old for lost in group)
         impacts = [(lost.old, self._impact(lost)) for lost in group]
         op_types = {check.op_type for check in old_checks}
-        if isinstance(cause.key, Dodge):
+        if isinstance(cause.key, OptOut):
             subject = cause.key.owner
         else:
             subject = ", ".join(sorted({check.input for check in old_checks}))
@@ -278,7 +278,7 @@ def _null_gradient_tests(evidence: Evidence) -> dict[tuple[str, str], Span]:
     return spans
 
 
-def _new_opt_outs(before: Evidence, after: Evidence) -> list[Dodge]:
+def _new_opt_outs(before: Evidence, after: Evidence) -> list[OptOut]:
     """Return the opt-outs that the change brings."""
     old = dict(enumerate(_opt_outs(before)))
     new = dict(enumerate(_opt_outs(after)))
@@ -290,5 +290,5 @@ def _new_opt_outs(before: Evidence, after: Evidence) -> list[Dodge]:
     return list(new.values())
 
 
-def _opt_outs(evidence: Evidence) -> list[Dodge]:
-    return [opt_out for facts in evidence.facts.values() for opt_out in facts.dodges]
+def _opt_outs(evidence: Evidence) -> list[OptOut]:
+    return [opt_out for facts in evidence.facts.values() for opt_out in facts.opt_outs]

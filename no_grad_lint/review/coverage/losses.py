@@ -6,7 +6,7 @@ from collections.abc import Hashable, Iterator
 from dataclasses import dataclass
 
 from no_grad_lint.evidence.uses import Evidence
-from no_grad_lint.model.facts import Dodge, IgnoreComment, Remark, Span
+from no_grad_lint.model.facts import IgnoreComment, OptOut, Remark, Span
 from no_grad_lint.model.wording import quoted
 from no_grad_lint.review.change import Change
 from no_grad_lint.review.coverage.causes import Cause
@@ -38,7 +38,7 @@ class Loss:
         return ": ".join(filter(None, [self.impact, self.cause]))
 
 
-def opt_out_loss(opt_out: Dodge) -> Loss:
+def opt_out_loss(opt_out: OptOut) -> Loss:
     """Return the loss for a new opt-out to which no check of the base is lost, such as one in a new test."""
     return Loss(
         kind=opt_out.kind,

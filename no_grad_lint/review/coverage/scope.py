@@ -27,7 +27,7 @@ def _rescheduled_files(change: Change) -> set[str]:
     for name in change.head.python_files:
         if name.startswith(folders):
             path = change.head.path(name)
-            if old_schedule.slot(path).reach != new_schedule.slot(path).reach:
+            if old_schedule.of_file(path).reach != new_schedule.of_file(path).reach:
                 rescheduled.add(name)
     return rescheduled
 
@@ -38,7 +38,7 @@ def _files_run_by_import(change: Change, importers: set[str]) -> set[str]:
     for side in (change.base, change.head):
         schedule = side.policy("").schedule
         for name in side.python_files.intersection(importers):
-            imported.update(map(side.name, schedule.carried_by(side.path(name))))
+            imported.update(map(side.name, schedule.run_through_import(side.path(name))))
     return imported
 
 

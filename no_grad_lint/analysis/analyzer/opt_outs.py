@@ -10,13 +10,13 @@ from no_grad_lint.analysis.analyzer.syntax import Enclosing, innermost, is_check
 from no_grad_lint.analysis.interpreter.values import Class, Function, Module, Native, Value
 from no_grad_lint.analysis.lowered import form
 from no_grad_lint.analysis.lowered.form import Site
-from no_grad_lint.model.facts import Dodge, DodgeKind, OpClass, Span
-from no_grad_lint.paddle.harness import DODGE_WORDS, mentions_a_check
+from no_grad_lint.model.facts import OpClass, OptOut, OptOutKind, Span
+from no_grad_lint.paddle.harness import OPT_OUT_WORDS, mentions_a_check
 
-_DODGE_WORD = re.compile("|".join(DODGE_WORDS))
+_OPT_OUT_WORD = re.compile("|".join(OPT_OUT_WORDS))
 
 
-def find_dodges(module: Module, op_tests: Mapping[Class, OpClass]) -> tuple[Dodge, ...]:
+def find_opt_outs(module: Module, op_tests: Mapping[Class, OpClass]) -> tuple[OptOut, ...]:
     """Return a module's opt-outs in source order, each with the ops of the class that holds it.
 
     A base that is not among `op_tests` itself has the ops of the tests that inherit from it.
@@ -36,19 +36,19 @@ def find_dodges(module: Module, op_tests: Mapping[Class, OpClass]) -> tuple[Dodg
         for name, site in _emptied_tests(cls):
             emptied_tests[site] = cls, name
 
-    dodges = []
+    opt_outs = []
     for site, (cls, name) in emptied_tests.items():
         op_types = tuple(sorted(ops_by_class_site[cls.site]))
-        dodges.append(Dodge("emptied-test", site.name_span, f"{cls.name}.{name}", op_types))
-    for site, enclosing in nodes_of(module.body, _DODGE_WORD.search):
+        opt_outs.append(OptOut("emptied-test", site.name_span, f"{cls.name}.{name}", op_types))
+    for site, enclosing in nodes_of(module.body, _OPT_OUT_WORD.search):
         if marker := _opt_out_marker(site):
             kind, span = marker
             op_types = tuple(sorted(ops_by_class_site[innermost(form.DefineClass, enclosing)]))
-            dodges.append(Dodge(kind, span, _qualified_name(enclosing), op_types))
-    return tuple(sorted(dodges, key=lambda dodge: dodge.span))
+            opt_outs.append(OptOut(kind, span, _qualified_name(enclosing), op_types))
+    return tuple(sorted(opt_outs, key=lambda opt_out: opt_out.span))
 
 
-def _opt_out_marker(site: Site) -> tuple[DodgeKind, Span] | None:
+def _opt_out_marker(site: Site) -> tuple[OptOutKind, Span] | None:
     """Return the kind and the span of the decorator, keyword or attribute at a site, if it turns a check off."""
     match site.node:
         case form.Call(name="skip_check_grad_ci"):

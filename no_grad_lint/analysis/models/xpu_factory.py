@@ -38,14 +38,14 @@ def xpu_model(name: str) -> Value:
 
 
 def _supported_dtype() -> Unknown:
-    return Unknown("the dtypes that the device supports", is_free=True, is_tame=True)
+    return Unknown("the dtypes that the device supports", varies_by_run=True, is_nonmutating=True)
 
 
 def _create_test_class(vm: Machine, call: Invocation) -> None:
     """Subclass each class nested in a wrapper, for a dtype that as a rule only the device knows."""
-    module_globals = vm.pick(call.get(0, "func_globals"))
-    test_type = vm.pick(call.get(2, "test_type"))
-    wrapper = vm.apply(vm.pick(call.get(1, "test_class")))
+    module_globals = vm.current_alternative(call.get(0, "func_globals"))
+    test_type = vm.current_alternative(call.get(2, "test_type"))
+    wrapper = vm.apply(vm.current_alternative(call.get(1, "test_class")))
     if type(wrapper) is not Instance:
         escape(vm, Unknown("the class given to `create_test_class`"), wrapper)
         return
@@ -81,11 +81,13 @@ def _create_test_class(vm: Machine, call: Invocation) -> None:
             name = get_item(vm, row, 0)
             attributes = get_item(vm, row, 1)
             base = get_item(vm, base_and_rows, 0)
-            return vm.cases(lambda: add_test_class(vm.pick(name), attributes, vm.pick(base)))
+            return vm.split_cases(
+                lambda: add_test_class(vm.current_alternative(name), attributes, vm.current_alternative(base))
+            )
 
         return iterate(vm, get_item(vm, base_and_rows, 1), add_row)
 
     for name, member in merge_members(holders_of(wrapper)).items():
-        vm.each(member, partial(add_test_class, name, ()))
+        vm.map_alternatives(member, partial(add_test_class, name, ()))
     is_dynamic = vm.or_else(get_attribute(vm, wrapper, "use_dynamic_create_class"), lambda: False)
     vm.branch(truth(vm, is_dynamic), add_dynamic_classes, lambda: None)
