@@ -8,6 +8,7 @@ from dataclasses import dataclass
 from functools import cache
 from typing import Literal
 
+from no_grad_lint.model.code_spans import code_span
 from no_grad_lint.model.errors import LintError
 from no_grad_lint.project.policy import Policy
 from no_grad_lint.project.whitelists import governed_folder
@@ -32,12 +33,12 @@ class Gap:
         if self.cause == "sparse":
             return "This checkout is sparse: run `git sparse-checkout disable`."
         if self.cause == "submodule":
-            return f"Tests may lie in the submodule `{folder}`: run `git submodule update --init`."
+            return f"Tests may lie in the submodule {code_span(folder)}: run `git submodule update --init`."
         if self.cause == "link":
-            return f"Tests may lie in the linked folder `{folder}`: check it out, and add it to the paths."
+            return f"Tests may lie in the linked folder {code_span(folder)}: check it out, and add it to the paths."
         if files_excluded:
-            return f"To cover them all, audit `{folder}` with `--exclude ''`, which leaves nothing out."
-        return f"To cover them all, audit `{folder}`."
+            return f"To cover them all, audit {code_span(folder)} with `--exclude ''`, which leaves nothing out."
+        return f"To cover them all, audit {code_span(folder)}."
 
 
 def find_gap(surveyor: Surveyor, discovered: Discovered, policy: Policy) -> Gap | None:

@@ -19,6 +19,7 @@ from no_grad_lint.audit.weak_checks import (
     find_ops_not_run,
 )
 from no_grad_lint.evidence.uses import Evidence
+from no_grad_lint.model.code_spans import code_span
 from no_grad_lint.model.errors import LintError
 from no_grad_lint.model.facts import HigherOrderCheck, OptOut, Remark, Span
 from no_grad_lint.model.progress import Progress, no_progress
@@ -67,8 +68,16 @@ def audit(
     """
     surveyor = Surveyor(options or Options())
     discovered = surveyor.discover(paths)
-    tests = _tests_to_audit(surveyor, discovered, with_gradient_free=everything or bool(ops))
-    survey = surveyor.gather(discovered, tests, Interest.TESTS, progress)
+
+    def is_to_be_audited(path: str) -> bool:
+        """Tell whether a file may be an op test. Those of ops that have no gradient are left out unless asked for."""
+        policy = discovered.files[path]
+        triage = surveyor.triage(policy)
+        if not triage.may_be_a_test(path):
+            return False
+        return bool(everything or ops) or not triage.has_no_gradients(path, policy.definitions)
+
+    survey = surveyor.gather(discovered, discovered.files, Interest.TESTS, progress, only_if=is_to_be_audited)
     evidence = Evidence(survey.facts, survey.policy)
 
     all_policies = (*discovered.policies, *discovered.files.values())
@@ -108,18 +117,6 @@ def audit(
     return result
 
 
-def _tests_to_audit(surveyor: Surveyor, discovered: Discovered, *, with_gradient_free: bool) -> list[str]:
-    """Return the files that may be op tests. Those of ops that have no gradient are left out unless asked for."""
-    tests = []
-    for path, policy in discovered.files.items():
-        triage = surveyor.triage(policy)
-        if not triage.may_be_a_test(path):
-            continue
-        if with_gradient_free or not triage.has_no_gradients(path, policy.definitions):
-            tests.append(path)
-    return tests
-
-
 def _problems(evidence: Evidence) -> list[Remark]:
     """Return the places that the analysis could not read or follow, without repeats."""
     problems: list[Remark] = []
@@ -145,7 +142,7 @@ def _require_known_ops(result: AuditResult, ops: Sequence[str]) -> None:
     for op_type in ops:
         if op_type not in known_ops:
             hint = suggestion(op_type, known_ops)
-            raise LintError(f"no test in these paths, and no whitelist entry, has the op `{op_type}`{hint}")
+            raise LintError(f"no test in these paths, and no whitelist entry, has the op {code_span(op_type)}{hint}")
 
 
 def _only_ops(result: AuditResult, ops: set[str]) -> AuditResult:

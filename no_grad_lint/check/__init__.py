@@ -28,11 +28,11 @@ def check(paths: Sequence[str], options: Options | None = None, progress: Progre
     surveyor = Surveyor(options or Options())
     discovered = surveyor.discover(paths)
     surveyed = surveyor.gather(discovered, discovered.files, Interest.SETS, progress)
-    evidence = with_surroundings(surveyor, surveyed, progress)
-    return conclude(surveyed, evidence, judge(evidence))
+    evidence = evidence_with_neighbours(surveyor, surveyed, progress)
+    return build_result(surveyed, evidence, judge(evidence))
 
 
-def with_surroundings(surveyor: Surveyor, surveyed: Survey, progress: Progress = no_progress) -> Evidence:
+def evidence_with_neighbours(surveyor: Surveyor, surveyed: Survey, progress: Progress = no_progress) -> Evidence:
     """Return a survey's evidence, together with the other tests of each op that needs the whitelist.
 
     They are sought in the folder of the test that passes the set, whether or not the paths given cover them.
@@ -53,7 +53,7 @@ def with_surroundings(surveyor: Surveyor, surveyed: Survey, progress: Progress =
     return Evidence(surveyed.facts, surveyed.policy, surroundings)
 
 
-def conclude(surveyed: Survey, evidence: Evidence, findings: list[Finding]) -> CheckResult:
+def build_result(surveyed: Survey, evidence: Evidence, findings: list[Finding]) -> CheckResult:
     """Return the result that reports these findings, with their guidance, the verdict and the counts."""
     discovered = surveyed.discovered
     files_without_rules = _count_files_without_rules(surveyed)

@@ -11,10 +11,10 @@ from no_grad_lint.check import check
 from no_grad_lint.check.edits import Edit, apply_edits, edits_for
 from no_grad_lint.evidence.spelling import correction
 from no_grad_lint.evidence.uses import Evidence, Use
+from no_grad_lint.model.code_spans import code_span
 from no_grad_lint.model.facts import Remark, Span
 from no_grad_lint.model.progress import Progress, no_progress
 from no_grad_lint.project.policy import Options
-from no_grad_lint.report.code_spans import code_span
 from no_grad_lint.rules import RULES, judge, malformed_call, unknown_input
 from no_grad_lint.source.files import FileSystem
 from no_grad_lint.source.writing import Changes

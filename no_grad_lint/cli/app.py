@@ -13,7 +13,7 @@ import click
 from no_grad_lint import __version__
 from no_grad_lint.cli import audit, check, explain, probe, review, streams
 from no_grad_lint.model.errors import LintError
-from no_grad_lint.report.safety import inert
+from no_grad_lint.report.safety import escape_controls
 
 COMMANDS = [check.check, review.review, audit.audit, probe.probe, explain.explain]
 EXIT_CANNOT_RUN = 2
@@ -53,7 +53,7 @@ def run(args: list[str]) -> int:
 def _fail(message: str, status: int) -> int:
     """Print a message to standard error, if that can be written to, and return `status`."""
     with contextlib.suppress(OSError):
-        click.echo(inert(f"no-grad-lint: {message}"), err=True)
+        click.echo(escape_controls(f"no-grad-lint: {message}"), err=True)
     return status
 
 

@@ -9,7 +9,7 @@ from typing import Any
 
 from no_grad_lint.model.errors import LintError
 from no_grad_lint.report.blocks import Block, Report
-from no_grad_lint.report.safety import inert
+from no_grad_lint.report.safety import escape_controls
 from no_grad_lint.report.terminal import print_blocks
 
 
@@ -31,7 +31,7 @@ def print_report(report: Report) -> None:
 def print_notes(lines: Iterable[str]) -> None:
     """Print lines to standard error, so that a patch or a report on standard output stays fit for a program."""
     with contextlib.suppress(BrokenPipeError):
-        sys.stderr.write("".join(f"{inert(line)}\n" for line in lines))
+        sys.stderr.write("".join(f"{escape_controls(line)}\n" for line in lines))
 
 
 def print_in_format(output: str, make_document: Callable[[], dict[str, Any]], blocks: Iterable[Block]) -> None:

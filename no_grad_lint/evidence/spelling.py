@@ -11,6 +11,7 @@ from typing import NamedTuple
 
 from no_grad_lint.evidence.elsewhere import CheckGroup, GradientStatus
 from no_grad_lint.evidence.uses import Use
+from no_grad_lint.model.code_spans import code_span
 from no_grad_lint.model.facts import GradCheck, NoGradSet
 
 
@@ -23,7 +24,7 @@ class Correction(NamedTuple):
     @property
     def advice(self) -> str:
         if self.drawback:
-            return f"pass None: really excluding `{self.word}` would {self.drawback}"
+            return f"pass None: really excluding {code_span(self.word)} would {self.drawback}"
         return f'write {{"{self.word}"}}'
 
 

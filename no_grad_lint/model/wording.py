@@ -4,6 +4,8 @@ from __future__ import annotations
 
 from collections.abc import Iterable
 
+from no_grad_lint.model.code_spans import code_span
+
 
 def count(number: int, noun: str, plural: str = "") -> str:
     """Return a number with its noun, as in `1 file` or `2,000 files`. Pass `plural` if it is irregular."""
@@ -28,8 +30,8 @@ def listing(items: Iterable[str], conjunction: str = "and", most: int = 6) -> st
 
 
 def quoted(names: Iterable[str], conjunction: str = "and") -> str:
-    """Return a listing of names, sorted and each in backticks."""
-    return listing((f"`{name}`" for name in sorted(names)), conjunction)
+    """Return a listing of names, sorted and each in code marks."""
+    return listing(map(code_span, sorted(names)), conjunction)
 
 
 def did_you_mean(word: str, choices: Iterable[str]) -> str | None:
@@ -48,4 +50,4 @@ def suggestion(word: str, choices: Iterable[str]) -> str:
     nearest = did_you_mean(word, choices)
     if not nearest:
         return ""
-    return f"; did you mean `{nearest}`?"
+    return f"; did you mean {code_span(nearest)}?"

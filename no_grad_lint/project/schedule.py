@@ -7,6 +7,7 @@ from collections.abc import Iterator
 from functools import lru_cache
 from typing import NamedTuple
 
+from no_grad_lint.model.code_spans import code_span
 from no_grad_lint.model.errors import LintError
 from no_grad_lint.model.facts import Names, Remark, Span
 from no_grad_lint.project.builds import DEVICE_BUILDS, NO_BUILDS, Builds
@@ -104,9 +105,9 @@ class Schedule:
         removals = [removal for removal in cmake.removals.get(module, ()) if removal.builds & ~running]
         if not running:
             if removals:
-                return _never_run(_remark(folder, removals[-1].line, f"CMake drops `{module}`"))
+                return _never_run(_remark(folder, removals[-1].line, f"CMake drops {code_span(module)}"))
             if cmake.tests and not cmake.is_partial:
-                return _never_run(_remark(folder, 1, f"CMake does not run `{module}`"))
+                return _never_run(_remark(folder, 1, f"CMake does not run {code_span(module)}"))
             return Scheduling()
 
         devices = tuple(device for device, builds in DEVICE_BUILDS.items() if running & builds)
@@ -117,9 +118,10 @@ class Schedule:
 
         limits: dict[Remark, Builds] = {}
         for line, builds in removals:
-            limits[_remark(folder, line, f"CMake drops `{module}` in some builds")] = builds
+            limits[_remark(folder, line, f"CMake drops {code_span(module)} in some builds")] = builds
         if not removals:
-            limits[_remark(folder, cmake.test_lines[module], f"CMake runs `{module}` only in some builds")] = gaps
+            text = f"CMake runs {code_span(module)} only in some builds"
+            limits[_remark(folder, cmake.test_lines[module], text)] = gaps
         conditions = tuple(limit for limit, builds in limits.items() if builds & gaps)
         return Scheduling(devices, tuple(limits), conditions)
 
@@ -139,7 +141,7 @@ class Schedule:
         parent_cmake = cmake_above.get(parent)
         if parent_cmake is None or parent_cmake.is_partial:
             return None
-        return _remark(parent, 1, f"CMake leaves out the folder `{os.path.basename(folder)}`")
+        return _remark(parent, 1, f"CMake leaves out the folder {code_span(os.path.basename(folder))}")
 
     def _cmake_file(self, folder: str) -> CMakeFile | None:
         """Return what a folder's `CMakeLists.txt` does, or None if it is missing or empty."""

@@ -5,7 +5,7 @@ from __future__ import annotations
 from collections.abc import Iterable
 
 from no_grad_lint.model.facts import Span
-from no_grad_lint.report.safety import inert
+from no_grad_lint.report.safety import escape_controls
 from no_grad_lint.source.files import relative
 
 
@@ -24,12 +24,12 @@ def annotation(level: str, title: str, lines: Iterable[str], span: Span | None, 
 
 def log(annotations: Iterable[str], closing: Iterable[str]) -> str:
     """Return a step's output: the annotations, and then closing lines that cannot be taken for commands."""
-    lines = [*annotations, *map(inert, closing)]
+    lines = [*annotations, *map(escape_controls, closing)]
     return "".join(f"{line}\n" for line in lines)
 
 
 def _escape_message(text: str) -> str:
-    return inert(text).replace("%", "%25")
+    return escape_controls(text).replace("%", "%25")
 
 
 def _escape_property(text: str) -> str:

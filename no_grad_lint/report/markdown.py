@@ -4,9 +4,9 @@ from __future__ import annotations
 
 from collections.abc import Iterable, Sequence
 
+from no_grad_lint.model.code_spans import fence_for
 from no_grad_lint.report.blocks import Block, Code, Heading, Prose, Styled, Table, unstyled
-from no_grad_lint.report.code_spans import fence_for
-from no_grad_lint.report.safety import escape_markdown, inert
+from no_grad_lint.report.safety import escape_controls, escape_markdown
 
 MAX_COMMENT_CHARACTERS = 60_000  # GitHub takes 65,536 in a comment
 
@@ -45,7 +45,7 @@ def _render_block(block: Block) -> str:
 
 def _render_code(text: str, language: str) -> str:
     fence = fence_for(text, shortest=3)
-    lines = map(inert, text.split("\n"))
+    lines = map(escape_controls, text.split("\n"))
     return "\n".join([fence + language, *lines, fence])
 
 

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import re
 
-from no_grad_lint.report.code_spans import code_span, split_code_spans
+from no_grad_lint.model.code_spans import code_span, split_code_spans
 
 # Control characters, bidi and other invisible formatting, and the surrogates of undecodable file names.
 _UNSAFE = re.compile("[\x00-\x1f\x7f-\x9f\u061c\u200b-\u200f\u2028-\u202e\u2060-\u2069\ufeff\ud800-\udfff]")
@@ -12,7 +12,7 @@ _UNSAFE = re.compile("[\x00-\x1f\x7f-\x9f\u061c\u200b-\u200f\u2028-\u202e\u2060-
 _MARKUP = re.compile(r"[\\`*\[\]<>|~&#@$!]|(?<![^\W_])_|_(?![^\W_])|(?<=\w):(?=//)")
 
 
-def inert(text: str) -> str:
+def escape_controls(text: str) -> str:
     """Return text as one line that neither a terminal nor a CI runner acts on.
 
     GitHub's runner obeys `##[` anywhere in a line, and `::` at its start.
@@ -27,7 +27,7 @@ def inert(text: str) -> str:
 def escape_markdown(text: str, *, in_table: bool = False) -> str:
     """Return text as Markdown in which code spans are the only markup, and which mentions nobody."""
     escaped = []
-    for piece, is_code in split_code_spans(inert(text)):
+    for piece, is_code in split_code_spans(escape_controls(text)):
         if not is_code:
             escaped.append(_MARKUP.sub(_escape_character, piece))
         elif in_table:  # a pipe would end the cell even in code; outside a table, its backslash would show

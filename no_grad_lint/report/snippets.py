@@ -8,7 +8,7 @@ from typing import NamedTuple
 
 from no_grad_lint.model.facts import Span
 from no_grad_lint.report.blocks import Line
-from no_grad_lint.report.safety import inert
+from no_grad_lint.report.safety import escape_controls
 from no_grad_lint.source.files import FileSystem
 from no_grad_lint.source.text import Unreadable, decode, split_lines
 
@@ -84,9 +84,9 @@ def _render_line(text: str, marks: list[_Mark]) -> tuple[str, str]:
         if character == "\t":
             visible = "    "
         elif character == "[" and shown.endswith("##"):
-            visible = "\\["  # `inert` would do this later, and shift the text against its underline
+            visible = "\\["  # `escape_controls` would do this later, and shift the text against its underline
         else:
-            visible = inert(character)
+            visible = escape_controls(character)
         shown += visible
         underline += _symbol_under(column, marks, len(text)) * sum(map(_display_width, visible))
     shown = shown.rstrip()

@@ -9,7 +9,7 @@ from contextlib import ExitStack, contextmanager
 from typing import TYPE_CHECKING
 
 from no_grad_lint.report.blocks import Block, Code, Heading, Line, Prose, Table, unstyled
-from no_grad_lint.report.safety import inert
+from no_grad_lint.report.safety import escape_controls
 
 if TYPE_CHECKING:
     import rich.progress
@@ -72,7 +72,7 @@ def _lay_out_table(table: Table) -> list[Line]:
 
 
 def _plain_text(line: Line) -> str:
-    return inert("".join(map(unstyled, line))).rstrip()
+    return escape_controls("".join(map(unstyled, line))).rstrip()
 
 
 def _console(*, stderr: bool = False) -> Console:
@@ -88,10 +88,10 @@ def _rich_text(line: Line) -> Text:
     rich_text = Text()
     for part in line:
         if isinstance(part, str):
-            rich_text.append(inert(part))
+            rich_text.append(escape_controls(part))
         else:
             text, style = part
-            rich_text.append(inert(text), style)
+            rich_text.append(escape_controls(text), style)
     return rich_text
 
 

@@ -8,6 +8,7 @@ from collections.abc import Hashable, Iterable, Iterator, Sequence
 from dataclasses import replace
 from functools import cache, partial
 
+from no_grad_lint.model.code_spans import code_span
 from no_grad_lint.model.findings import Finding
 from no_grad_lint.project.owners import Approvers, find_approvers
 from no_grad_lint.review.approval import ApprovalRequest
@@ -26,7 +27,7 @@ def for_whitelist_changes(entry_changes: Iterable[WhitelistChange]) -> Iterator[
     """Yield a request for each op that is new on a whitelist or moves to its permanent list."""
     for entry in entry_changes:
         if entry.needs_approval:
-            yield ApprovalRequest(entry, f"`{entry.op_type}`", entry.pair.approvers, entry.is_part_of)
+            yield ApprovalRequest(entry, code_span(entry.op_type), entry.pair.approvers, entry.is_part_of)
 
 
 def for_other_whitelists(change: Change, edits: Iterable[OtherWhitelistChange]) -> Iterator[ApprovalRequest]:
@@ -35,7 +36,7 @@ def for_other_whitelists(change: Change, edits: Iterable[OtherWhitelistChange]) 
         if not edit.may_loosen:
             continue
         if edit.list_name:
-            label = f"`{edit.entry}` on {edit.list_name}"
+            label = f"{code_span(edit.entry or '')} on {edit.list_name}"
         else:
             label = f"the change to {os.path.basename(edit.span.path)}"
         approvers = _approvers_of_other_whitelist(change, edit)
@@ -66,7 +67,7 @@ def for_losses(change: Change, losses: Iterable[Loss], pairs: Sequence[Whitelist
         return earlier.is_same_as(change) or loss.parts <= parts_lost_by(earlier)
 
     for loss in losses:
-        label = f"the lost coverage of `{loss.op_type}`" if loss.op_type else "the other lost coverage"
+        label = f"the lost coverage of {code_span(loss.op_type)}" if loss.op_type else "the other lost coverage"
         paths = {check.file for check in loss.input_checks} or {loss.span.path}
         tests = sorted(map(change.base.name, paths))
         for approvers in dict.fromkeys(_approvers_on_base(change, test, pairs) for test in tests):

@@ -8,7 +8,7 @@ from dataclasses import dataclass, replace
 from functools import partial
 
 from no_grad_lint.analysis.triage.scan import Interest
-from no_grad_lint.check import conclude, with_surroundings
+from no_grad_lint.check import build_result, evidence_with_neighbours
 from no_grad_lint.check.result import CheckResult, ExemptUse
 from no_grad_lint.evidence.uses import Evidence, Use
 from no_grad_lint.model.facts import Span
@@ -104,7 +104,7 @@ def findings_of(change: Change, pairs: list[WhitelistPair], *, judge_all: bool =
     judged = change.scope if judge_all else _files_to_judge(change, entry_changes)
     survey = head.survey(judged, Interest.SETS)
     before = base.evidence(judged, Interest.SETS)
-    after = with_surroundings(head.surveyor, survey)
+    after = evidence_with_neighbours(head.surveyor, survey)
     old_verdicts = verdicts(before)
     new_verdicts = verdicts(after)
 
@@ -119,7 +119,7 @@ def findings_of(change: Change, pairs: list[WhitelistPair], *, judge_all: bool =
     new_calls, _ = added_and_removed(base, before.calls, head, after.calls, _fingerprint_call)
 
     check = replace(
-        conclude(survey, after, added),
+        build_result(survey, after, added),
         checks_with_set=len(new_calls),
         exempt=_under_existing_exemptions(new_calls, after, entry_changes),
         whitelists=_whitelists_in_effect(head, pairs),

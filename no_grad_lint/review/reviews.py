@@ -9,6 +9,7 @@ from dataclasses import dataclass
 from datetime import datetime, timezone
 from typing import Any
 
+from no_grad_lint.model.code_spans import code_span
 from no_grad_lint.model.errors import LintError
 
 _STATES = ("APPROVED", "CHANGES_REQUESTED", "COMMENTED", "DISMISSED", "PENDING")
@@ -56,7 +57,7 @@ def parse_reviews(data: bytes) -> PullRequestReviews:
     if len(pages) == 1 and len(records) in _PAGE_SIZES:
         warnings.append(
             f"Exactly {len(records)} reviews were given, which looks like one truncated page: "
-            f"later ones may be missing. Use `{_COMMAND}`."
+            f"later ones may be missing. Use {code_span(_COMMAND)}."
         )
     return PullRequestReviews(tuple(reviews), tuple(warnings))
 
@@ -129,4 +130,4 @@ def _parse_time(number: int, text: Any) -> float | None:
 
 
 def _malformed(reason: str) -> LintError:
-    return LintError(f"cannot read the reviews: {reason}; pass the output of `{_COMMAND}`")
+    return LintError(f"cannot read the reviews: {reason}; pass the output of {code_span(_COMMAND)}")

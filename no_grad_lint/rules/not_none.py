@@ -6,6 +6,7 @@ from no_grad_lint.evidence.elsewhere import GradientStatus
 from no_grad_lint.evidence.findings import finding_at_call
 from no_grad_lint.evidence.spelling import correction
 from no_grad_lint.evidence.uses import Evidence, Use
+from no_grad_lint.model.code_spans import code_span
 from no_grad_lint.model.findings import Finding, RuleInfo
 from no_grad_lint.model.wording import quoted
 
@@ -36,7 +37,7 @@ def check(evidence: Evidence) -> Iterator[Finding]:
             message = "`no_grad_set` must be None: the op cannot be determined, so it is on no whitelist"
             help = "pass None; or, if the op is whitelisted, set `self.op_type` to a value that the source spells out"
         else:
-            message = f"`no_grad_set` must be None: `{op_type}` is not on the whitelist"
+            message = f"`no_grad_set` must be None: {code_span(op_type)} is not on the whitelist"
             help = _advice(evidence, uses, op_type)
         yield finding_at_call(RULE, uses, message, help)
 
@@ -55,7 +56,7 @@ def _advice(evidence: Evidence, uses: list[Use], op_type: str) -> str:
     if joined_entry := policy.whitelist.joined_entries.get(op_type):
         return f"add the comma that is missing at {policy.whitelist.shown_path}:{joined_entry.line}"
 
-    ask_for_entry = f"ask for `{op_type}` to be whitelisted"
+    ask_for_entry = f"ask for {code_span(op_type)} to be whitelisted"
     if corrected := correction(uses):
         if corrected.drawback:
             return corrected.advice

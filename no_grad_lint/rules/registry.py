@@ -8,6 +8,7 @@ from functools import cache
 from typing import NamedTuple
 
 from no_grad_lint.evidence.uses import Evidence
+from no_grad_lint.model.code_spans import code_span
 from no_grad_lint.model.errors import LintError
 from no_grad_lint.model.findings import Finding, RuleInfo
 from no_grad_lint.model.wording import did_you_mean
@@ -48,9 +49,9 @@ def rule_named(name: str, setting: str = "") -> RuleInfo:
     """
     if rule := _RULES_BY_NAME.get(name.lower()):
         return rule
-    message = f"there is no rule `{name}`; {_hint(name)}"
+    message = f"there is no rule {code_span(name)}; {_hint(name)}"
     if setting:
-        message = f"in `{setting}`: {message}"
+        message = f"in {code_span(setting)}: {message}"
     raise LintError(message)
 
 
@@ -59,7 +60,7 @@ def _hint(unknown_name: str) -> str:
     padded = re.sub(r"(?i)^(?:NG)?0*(\d+)$", lambda match: f"NG{match[1]:0>3}", unknown_name)
     known_names = (name for rule in RULES for name in (rule.code, rule.name))
     if nearest := did_you_mean(padded, known_names):
-        return f"did you mean `{nearest}`?"
+        return f"did you mean {code_span(nearest)}?"
     return "`no-grad-lint explain` lists them"
 
 

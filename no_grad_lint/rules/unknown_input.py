@@ -6,6 +6,7 @@ from collections.abc import Iterator
 from no_grad_lint.evidence.findings import finding_at_call
 from no_grad_lint.evidence.spelling import spelling_advice_or, word_of
 from no_grad_lint.evidence.uses import Evidence, Use
+from no_grad_lint.model.code_spans import code_span
 from no_grad_lint.model.facts import GradCheck, Span
 from no_grad_lint.model.findings import Finding, RuleInfo
 from no_grad_lint.model.wording import did_you_mean, quoted
@@ -66,7 +67,7 @@ def _report_letters(uses: list[Use], word: str, inputs: set[str]) -> Finding:
     if word in inputs or not inputs:
         help = spelling_advice_or(uses, f'write {{"{word}"}}')
     else:
-        help = f"`{word}` is no input either; {_suggest_input(word, inputs)}"
+        help = f"{code_span(word)} is no input either; {_suggest_input(word, inputs)}"
     return finding_at_call(RULE, uses, message, help)
 
 
@@ -79,7 +80,7 @@ def _report_names(uses: list[Use], unknown_names: set[str], inputs: set[str]) ->
 def _suggest_input(name: str, inputs: set[str]) -> str:
     """Return a hint that names the input nearest to an unknown name, or all the inputs if none is near."""
     if nearest := did_you_mean(name, inputs):
-        return f"did you mean `{nearest}`?"
+        return f"did you mean {code_span(nearest)}?"
     if inputs:
         return f"the inputs are {quoted(inputs)}"
     return "the inputs are none"

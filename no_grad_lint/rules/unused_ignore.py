@@ -4,6 +4,7 @@ from collections.abc import Iterator, Mapping, Sequence
 
 from no_grad_lint.evidence.findings import finding_at_span
 from no_grad_lint.evidence.uses import Evidence
+from no_grad_lint.model.code_spans import code_span
 from no_grad_lint.model.facts import IgnoreComment
 from no_grad_lint.model.findings import Finding, RuleInfo
 from no_grad_lint.model.wording import did_you_mean
@@ -64,11 +65,11 @@ def _problems(
         rule = rules_by_name.get(name.lower())
         if rule is None:
             nearest = did_you_mean(name, (known_rule.name for known_rule in rules_by_name.values()))
-            help = f"did you mean `{nearest}`?" if nearest else "see `no-grad-lint explain`"
-            yield f"there is no rule `{name}`", help
+            help = f"did you mean {code_span(nearest)}?" if nearest else "see `no-grad-lint explain`"
+            yield f"there is no rule {code_span(name)}", help
         elif not rule.can_be_silenced:
             help = f"remove it, and see `no-grad-lint explain {rule.code}`"
-            yield f"`{name}` cannot be silenced by a comment", help
+            yield f"{code_span(name)} cannot be silenced by a comment", help
         elif (rule.code, comment.span.path, comment.span.line) not in silenceable:
             help = "remove it, unless a subclass outside these paths needs it"
-            yield f"there is no `{name}` finding here to silence", help
+            yield f"there is no {code_span(name)} finding here to silence", help

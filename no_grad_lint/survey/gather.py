@@ -131,9 +131,17 @@ class Surveyor:
         return self._triages[settings]
 
     def gather(
-        self, discovered: Discovered, paths: Collection[str], interest: Interest, progress: Progress = no_progress
+        self,
+        discovered: Discovered,
+        paths: Collection[str],
+        interest: Interest,
+        progress: Progress = no_progress,
+        only_if: Callable[[str], bool] | None = None,
     ) -> Survey:
-        """Get the facts of those of `paths` that are of interest, and settle their policies in `discovered`."""
+        """Get the facts of those of `paths` that are of interest, and settle their policies in `discovered`.
+
+        `only_if` narrows the files further. It is asked while the workers are already busy with the first ones.
+        """
         jobs: list[Job] = []
         done = 0
 
@@ -146,7 +154,7 @@ class Surveyor:
 
         pool = Pool(self._options.jobs or default_jobs(), self.files)
         try:
-            for job in self._jobs(discovered, paths, interest):
+            for job in self._jobs(discovered, paths, interest, only_if):
                 jobs.append(job)
                 if job in self._facts or self._recall(job):
                     done += 1
@@ -163,14 +171,16 @@ class Surveyor:
             facts[folder] = FileFacts(unreadable=(Remark(Span(folder), unlistable.reason),))
         return Survey(discovered, dict(sorted(facts.items())), self.files)
 
-    def _jobs(self, discovered: Discovered, paths: Collection[str], interest: Interest) -> Iterator[Job]:
+    def _jobs(
+        self, discovered: Discovered, paths: Collection[str], interest: Interest, only_if: Callable[[str], bool] | None
+    ) -> Iterator[Job]:
         """Yield a job for each file of interest as soon as triage has chosen it, so that the workers start early."""
         triages = {policy: self.triage(policy) for policy in set(discovered.files.values())}
         if self._cache:
             paths = self._cache.changed_first(paths)
         for path in paths:
             policy = discovered.files[path]
-            if not triages[policy].matters(path, interest):
+            if not triages[policy].matters(path, interest) or (only_if and not only_if(path)):
                 continue
             policy = discovered.files[path] = self.policy_of(path, policy)
             settings = _triage_settings(policy)._replace(pytest_names=policy.pytest_names)

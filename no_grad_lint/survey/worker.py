@@ -20,7 +20,7 @@ from no_grad_lint.survey.job import Job, JobResult, Settings, failure
 
 _STACK_BYTES = 128 * 2**20  # parsing and freeing a deep tree recurse on the native stack
 _MEMORY_BYTES = 1536 * 2**20
-_OBJECTS_BETWEEN_COLLECTIONS = 30_000
+_OBJECTS_BETWEEN_COLLECTIONS = 800_000  # most are trees that stay in use, so a short run never collects at all
 _RECURSION_LIMIT = 12_000
 
 _cached_digest = lru_cache(maxsize=16)(digest)  # nearly every job reads the harness

@@ -79,3 +79,13 @@ def test_an_exempt_use_keeps_its_backticks(project, name):
 )
 def test_backticks_within_a_word_or_without_a_partner_are_text(text, seen):
     assert shown(to_markdown([Prose(text), Table([text], [])])) == [seen, seen]
+
+
+@pytest.mark.parametrize("command", [["audit", ".", "--all"], ["review", "--base", "main"]])
+def test_backticks_at_the_edge_of_a_name_survive_in_the_other_commands(repository, command):
+    skipped = "import unittest\n" + op_test(EXCLUDES_Y, op="mul").replace("class ", "@unittest.skip('slow')\nclass ")
+    repository.commit({"`a` `b`/test_a.py": skipped, "`a` `b`/test_b.py": op_test(EXCLUDES_Y, op="kron")})
+    lines = shown(repository.run(*command, "--format", "markdown").out)
+    places = [line for line in lines if "/test_" in line and "tests/" not in line]
+    assert places
+    assert all("`a` `b`/test_" in line for line in places)

@@ -49,6 +49,7 @@ _ARGUMENT = "()"  # the value is passed in some call
 _UNNAMED = ""  # the code uses the value without naming it, as it does a special method
 
 _NAMES_THAT_REACH_GLOBALS = frozenset({"globals", "eval", "exec", "modules", "f_globals", "f_locals", "__globals__"})
+_VISITS_PER_STEP = 32
 _CONSTRUCTORS = ("__init__", "__new__", "__init_subclass__")
 
 
@@ -160,9 +161,11 @@ class Footprint:
         self._returns_fresh: dict[str, bool] = {}  # by variable: calling it returns no part of its arguments
 
         pending = list(roots)
+        visits = 0
         while pending:
             while pending:
                 value, handle = pending.pop()
+                visits += 1
                 if not isinstance(value, SCALARS):
                     pending += self._reach(value, handle)
             # The functions just reached may use more attributes of the owners that were reached before.
@@ -173,6 +176,7 @@ class Footprint:
             ]
             if self._exposes_all:
                 pending += [(value, _EXPOSED) for value in self._reached.values() if not self._is_exposed(value)]
+        vm.steps_left -= visits // _VISITS_PER_STEP  # one value may be visited by way of very many others
 
     @classmethod
     def of_call(cls, vm: Machine, function: Function, call: Invocation) -> Footprint:
@@ -244,13 +248,13 @@ class Footprint:
                 value = deferred_import()
             else:
                 value = self._vm.builtins.get(name)
-            is_tame_external = type(value) is External and value.is_nonmutating
+            is_harmless_external = type(value) is External and value.is_nonmutating
             # A handle is only a name, so this has to be true in every function that uses the name.
             self._returns_fresh[name] = (
-                is_tame_external and self._returns_fresh.get(name, True) and name not in effects.binds
+                is_harmless_external and self._returns_fresh.get(name, True) and name not in effects.binds
             )
             is_inert_native = type(value) is Native and not value.holds and not value.is_reflective
-            if not (is_tame_external or is_inert_native or value is EXCEPTIONS.get(name)):
+            if not (is_harmless_external or is_inert_native or value is EXCEPTIONS.get(name)):
                 reached.append((value, name))
 
         if "environ" in effects.attributes:

@@ -230,7 +230,9 @@ def objects_in(values: Iterable[Value]) -> tuple[Value, ...]:
         if type(value) in _PLAIN_TYPES:
             continue
         if isinstance(value, Unknown):
-            objects += value.holds
+            if value.holds and id(value.holds) not in seen:  # many unknowns share one tuple, which may be long
+                seen.add(id(value.holds))
+                objects += value.holds
         elif isinstance(value, (Cells, Native, Bound, View, Descriptor, Super, Manager)):
             objects.append(value)
         elif isinstance(value, (tuple, Either)) and id(value) not in seen:

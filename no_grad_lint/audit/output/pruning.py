@@ -5,10 +5,11 @@ from __future__ import annotations
 from collections.abc import Iterator
 
 from no_grad_lint.audit.pruning import PruningPlan
+from no_grad_lint.model.code_spans import code_span
 from no_grad_lint.model.wording import count, listing
 from no_grad_lint.paddle.harness import PERMANENT_LIST
 from no_grad_lint.report.diff import render_diff
-from no_grad_lint.report.safety import inert
+from no_grad_lint.report.safety import escape_controls
 from no_grad_lint.source.files import relative
 
 
@@ -38,7 +39,7 @@ def render_moves(plan: PruningPlan) -> str:
         f"Who approves: {policy.approvers.describe()}.",
     ]
     for entry in plan.moves:
-        lines.append(f"  `{entry.op_type}`: {entry.evidence.describe()}.")
-    preamble = "\n".join(map(inert, lines))
+        lines.append(f"  {code_span(entry.op_type)}: {entry.evidence.describe()}.")
+    preamble = "\n".join(map(escape_controls, lines))
     patch = render_diff({plan.path: (plan.pruned, plan.moved)})
     return f"{preamble}\n\n{patch}"

@@ -13,6 +13,7 @@ from no_grad_lint.audit.run import AuditResult
 from no_grad_lint.check.output.phrases import whitelist_lines
 from no_grad_lint.evidence.entries import EntryStatus
 from no_grad_lint.evidence.strength import LOOSE_TOLERANCE, Strength, describe_devices, strongest
+from no_grad_lint.model.code_spans import code_span, verbatim
 from no_grad_lint.model.facts import HigherOrderCheck, Span
 from no_grad_lint.model.wording import count, listing
 from no_grad_lint.project.whitelists import Whitelist
@@ -88,7 +89,7 @@ class _Sections:
         yield Prose("Each has gradient checks in the folder named, but not one of them tests its kernel.")
         rows = []
         for op in self._shown(ops):
-            cause = f"{op.cause.text} ({place(op.cause.span)})"
+            cause = f"{op.cause.text} ({verbatim(place(op.cause.span))})"
             rows.append([op.op_type, self._backend_name(op.backend), str(len(op.calls)), cause])
         yield Table(["op", "in", "calls", "why"], rows)
         yield from self._count_not_shown(ops)
@@ -99,7 +100,7 @@ class _Sections:
             return
         yield Heading(f"Not fully analyzed: {count(len(problems), 'place')}")
         for problem in self._shown(problems):
-            yield Prose(f"{place(problem.span)}: {problem.text}")
+            yield Prose(f"{verbatim(place(problem.span))}: {problem.text}")
 
     def whitelist_entries(self) -> Iterator[Block]:
         for whitelist in self._result.whitelists:
@@ -114,7 +115,7 @@ class _Sections:
         amount = count(len(entries), "entry", "entries")
         if whitelist.is_bundled:
             amount += " in use"
-        yield Heading(f"Whitelist: {amount} in {whitelist.shown_path}")
+        yield Heading(f"Whitelist: {amount} in {verbatim(whitelist.shown_path)}")
 
         gap = entries[0].gap  # A whitelist's entries all have the same.
         if gap and not whitelist.is_bundled:
@@ -188,7 +189,7 @@ class _Sections:
     def _calls_behind(self, matrix: OpMatrix) -> Iterator[Block]:
         for name, row in matrix.cells.items():
             for backend, cell in row.items():
-                subject = f"`{name}` in {self._backend_name(backend)}"
+                subject = f"{code_span(name)} in {self._backend_name(backend)}"
                 if cell.checked_at:
                     yield Prose(f"{subject} is checked at {_describe_places(cell.checked_at)}")
                 if cell.excluded_at:
@@ -207,7 +208,7 @@ class _Sections:
                 extent += f" of {listing(group.op_types, most=3)}"
             if group.classes:
                 extent += f", in {listing(group.classes, most=2)}"
-            yield Prose(f"{place(group.cause.span)}: {group.cause.text} ({extent})")
+            yield Prose(f"{verbatim(place(group.cause.span))}: {group.cause.text} ({extent})")
         yield from self._count_not_shown(groups)
 
     def loose_tolerances(self) -> Iterator[Block]:
@@ -217,7 +218,7 @@ class _Sections:
         calls = {loose.span for loose in tolerances}
         yield Heading(f"Tolerances of {LOOSE_TOLERANCE} or more: {count(len(calls), 'call')}")
         rows = [
-            [f"{loose.tolerance:g}", loose.op_type or "unknown", loose.dtype or "unknown", place(loose.span)]
+            [f"{loose.tolerance:g}", loose.op_type or "unknown", loose.dtype or "unknown", verbatim(place(loose.span))]
             for loose in self._shown(tolerances)
         ]
         yield Table(["tolerance", "op", "dtype", "where"], rows)
@@ -241,7 +242,7 @@ class _Sections:
         if not self._is_full:
             return
         for opt_out in opt_outs:
-            text = f"{place(opt_out.span)}: {_OPT_OUT_PHRASES[opt_out.kind]} in {opt_out.owner}"
+            text = f"{verbatim(place(opt_out.span))}: {_OPT_OUT_PHRASES[opt_out.kind]} in {opt_out.owner}"
             if opt_out.op_types:
                 text += f" ({listing(opt_out.op_types)})"
             yield Prose(text)
@@ -271,7 +272,7 @@ class _Sections:
         listed_checks = checks if self._with_calls else checks_by_api["unknown"]
         for check in listed_checks:
             api = check.api or "an API that could not be traced"
-            yield Prose(f"{place(check.span)}: {check.function} on {api}")
+            yield Prose(f"{verbatim(place(check.span))}: {check.function} on {api}")
 
     def summary(self) -> Iterator[Line]:
         result = self._result
@@ -333,7 +334,7 @@ def _styled_status(entry: EntryAudit) -> Styled:
 def _describe_repetition(entry: EntryAudit) -> str:
     problem = "is on both lists" if entry.is_on_both_lists else "is listed more than once"
     lines = listing(str(line) for line in dict.fromkeys(entry.lines))
-    return f"`{entry.op_type}` {problem}, at line {lines}: keep one."
+    return f"{code_span(entry.op_type)} {problem}, at line {lines}: keep one."
 
 
 def _styled_cell(cell: Cell | None) -> Styled:

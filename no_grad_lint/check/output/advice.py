@@ -8,11 +8,11 @@ from collections.abc import Iterator
 from no_grad_lint.check.guidance import Guidance
 from no_grad_lint.check.output.phrases import class_names, describe_missing_comma
 from no_grad_lint.check.result import CheckResult, Comparison
+from no_grad_lint.model.code_spans import code_span, verbatim
 from no_grad_lint.model.findings import Finding
-from no_grad_lint.model.wording import listing
+from no_grad_lint.model.wording import listing, quoted
 from no_grad_lint.paddle.harness import PERMANENT_LIST, TEMPORARY_LIST
 from no_grad_lint.project.whitelists import WHITELIST_FILE
-from no_grad_lint.report.code_spans import code_span, list_code_spans, verbatim
 from no_grad_lint.report.phrases import command_line, path_argument
 from no_grad_lint.rules import not_none
 
@@ -27,7 +27,7 @@ def advice_lines(guidance: Guidance, since: Comparison | None) -> Iterator[str]:
         yield f"It was meant to be listed, but {describe_missing_comma(whitelist, joined_entry)}. Add the comma."
     else:
         unchecked = [name for name, fate in evidence.excluded.items() if not fate.is_harmless]
-        inputs = f"{list_code_spans(unchecked)} too" if unchecked else "every input"
+        inputs = f"{quoted(unchecked)} too" if unchecked else "every input"
         yield f"Either pass no_grad_set=None and check {inputs}; that needs no approval."
         yield "Or test frozen inputs with `no_grad_lint.gradcheck.assert_gradients`; that needs none either."
         yield _whitelisting_step(guidance)

@@ -5,8 +5,8 @@ from __future__ import annotations
 from collections.abc import Iterator
 
 from no_grad_lint.check.fix import FixPlan
+from no_grad_lint.model.code_spans import code_span
 from no_grad_lint.model.wording import count
-from no_grad_lint.report.code_spans import code_span
 from no_grad_lint.report.phrases import place
 
 

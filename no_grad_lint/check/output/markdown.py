@@ -8,10 +8,10 @@ from no_grad_lint.check.output.phrases import describe_use
 from no_grad_lint.check.output.summary import summary_lines
 from no_grad_lint.check.output.text import render_guidance
 from no_grad_lint.check.result import CheckResult
+from no_grad_lint.model.code_spans import code_span, verbatim
 from no_grad_lint.model.findings import Finding
 from no_grad_lint.model.wording import count
 from no_grad_lint.report.blocks import Block, Heading, Prose, Table
-from no_grad_lint.report.code_spans import code_span, verbatim
 from no_grad_lint.report.phrases import place
 
 _MAX_ROWS = 60

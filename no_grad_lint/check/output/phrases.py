@@ -5,10 +5,10 @@ from __future__ import annotations
 from collections.abc import Iterable, Iterator
 
 from no_grad_lint.check.result import CheckResult, ExemptUse
+from no_grad_lint.model.code_spans import code_span, verbatim
 from no_grad_lint.model.findings import Finding
-from no_grad_lint.model.wording import count, listing
+from no_grad_lint.model.wording import count, listing, quoted
 from no_grad_lint.project.whitelists import Whitelist, WhitelistEntry
-from no_grad_lint.report.code_spans import code_span, list_code_spans, verbatim
 
 
 def class_names(finding: Finding) -> list[str]:
@@ -21,7 +21,7 @@ def describe_use(use: ExemptUse) -> str:
     if use.names is None:
         names = "names that cannot be determined"
     elif use.names:
-        names = list_code_spans(use.names)
+        names = quoted(use.names)
     else:
         names = "an empty set"
     op = code_span(use.op_type) if use.op_type else "an undetermined op"

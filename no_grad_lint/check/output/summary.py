@@ -7,10 +7,10 @@ from collections.abc import Iterator
 
 from no_grad_lint.check.output.phrases import severity_counts, totals, whitelist_lines
 from no_grad_lint.check.result import CheckResult, Comparison
-from no_grad_lint.model.wording import count, listing
+from no_grad_lint.model.code_spans import verbatim
+from no_grad_lint.model.wording import count, listing, quoted
 from no_grad_lint.paddle.harness import TEMPORARY_LIST
 from no_grad_lint.project.owners import Approvers
-from no_grad_lint.report.code_spans import list_code_spans, verbatim
 from no_grad_lint.source.files import relative
 
 
@@ -39,7 +39,7 @@ def refusal_lines(result: CheckResult) -> Iterator[str]:
         return
     refused_ops = {entry.op_type for entry in result.since.entries if entry.is_refused}
     if refused_ops:
-        yield f"{list_code_spans(refused_ops)} cannot go on {TEMPORARY_LIST}, which `close-need-to-fix` has closed."
+        yield f"{quoted(refused_ops)} cannot go on {TEMPORARY_LIST}, which `close-need-to-fix` has closed."
 
 
 def pending_approval_lines(result: CheckResult) -> Iterator[str]:
@@ -51,7 +51,7 @@ def pending_approval_lines(result: CheckResult) -> Iterator[str]:
         if not entry.is_refused:
             ops_by_request[entry.list_name, entry.approvers].append(entry.op_type)
     for (list_name, approvers), ops in ops_by_request.items():
-        entries = f"{list_code_spans(ops)} on {list_name}"
+        entries = f"{quoted(ops)} on {list_name}"
         yield f"Putting {entries} will need approval. Who approves: {approvers.describe()}."
 
 

@@ -8,11 +8,11 @@ from no_grad_lint.check.output.advice import advice_lines
 from no_grad_lint.check.output.phrases import class_names, describe_use
 from no_grad_lint.check.output.summary import summary_lines
 from no_grad_lint.check.result import CheckResult
+from no_grad_lint.model.code_spans import code_span
 from no_grad_lint.model.facts import Remark
 from no_grad_lint.model.findings import Finding
 from no_grad_lint.model.wording import listing
 from no_grad_lint.report.blocks import Block, Heading, Line, Prose
-from no_grad_lint.report.code_spans import code_span
 from no_grad_lint.report.phrases import place
 from no_grad_lint.report.snippets import Snippets
 

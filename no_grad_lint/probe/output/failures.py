@@ -5,9 +5,9 @@ from __future__ import annotations
 import re
 from collections.abc import Iterable
 
+from no_grad_lint.model.code_spans import code_span, verbatim
 from no_grad_lint.paddle.harness import PERMANENT_LIST, TEMPORARY_LIST
 from no_grad_lint.probe.results import ProbeResult, Run, Variation
-from no_grad_lint.report.code_spans import code_span, verbatim
 from no_grad_lint.report.json_format import Json
 from no_grad_lint.report.phrases import command_line, path_argument
 from no_grad_lint.source.files import relative

@@ -7,6 +7,7 @@ import re
 from collections.abc import Iterator
 from typing import NamedTuple
 
+from no_grad_lint.model.code_spans import code_span, verbatim
 from no_grad_lint.model.errors import LintError
 from no_grad_lint.model.wording import listing
 from no_grad_lint.probe.kernels import kernel_sources
@@ -20,7 +21,6 @@ from no_grad_lint.probe.output.failures import (
 )
 from no_grad_lint.probe.results import Fault, ProbeResult, Run, Script
 from no_grad_lint.report.blocks import Block, Code, Heading, Prose
-from no_grad_lint.report.code_spans import code_span, verbatim
 from no_grad_lint.report.markdown import to_markdown
 from no_grad_lint.source.writing import write_new_files
 

@@ -5,10 +5,10 @@ from __future__ import annotations
 from collections import defaultdict
 
 from no_grad_lint.gradcheck.outcomes import FAILURES, ORDERS, Outcome
+from no_grad_lint.model.code_spans import verbatim
 from no_grad_lint.probe.output.failures import PAST_TENSE
 from no_grad_lint.probe.results import Probed
 from no_grad_lint.report.blocks import Line, Styled, Table
-from no_grad_lint.report.code_spans import verbatim
 
 # The worst verdict comes first.
 _VERDICT_STYLES = dict.fromkeys(FAILURES, "bold red") | {

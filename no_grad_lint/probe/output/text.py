@@ -7,6 +7,7 @@ from collections import Counter, defaultdict
 from collections.abc import Iterable, Iterator, Mapping
 
 from no_grad_lint.check.output.phrases import whitelist_lines
+from no_grad_lint.model.code_spans import code_span, verbatim
 from no_grad_lint.model.wording import count, listing
 from no_grad_lint.probe.known import Known
 from no_grad_lint.probe.output.failures import (
@@ -21,7 +22,6 @@ from no_grad_lint.probe.output.issues import IssuePaths
 from no_grad_lint.probe.output.tables import input_table, trial_table
 from no_grad_lint.probe.results import Fault, ProbeResult, Run
 from no_grad_lint.report.blocks import Block, Code, Heading, Line, Prose
-from no_grad_lint.report.code_spans import code_span, verbatim
 from no_grad_lint.report.phrases import place
 from no_grad_lint.source.files import relative
 

@@ -10,6 +10,7 @@ from dataclasses import dataclass, field
 
 from no_grad_lint.evidence.strength import describe_devices
 from no_grad_lint.evidence.uses import Evidence
+from no_grad_lint.model.code_spans import code_span
 from no_grad_lint.model.facts import FileFacts, OpClass, OptOut, Remark, Span
 from no_grad_lint.model.wording import quoted
 from no_grad_lint.project.other_whitelists import FLOAT64_THRESHOLD_LIST, THRESHOLDS_FILE, read_lists
@@ -142,7 +143,7 @@ class CauseFinder:
         if after.dtype == "float64" and is_listed and not was_listed:
             path = os.path.join(os.path.dirname(new.use.policy.whitelist.path), THRESHOLDS_FILE)
             line = read_lists(path, self._head.files).lists[FLOAT64_THRESHOLD_LIST][new.op_type]
-            text = f"`{new.op_type}` is added to {FLOAT64_THRESHOLD_LIST}"
+            text = f"{code_span(new.op_type)} is added to {FLOAT64_THRESHOLD_LIST}"
             return Cause.of_remark("looser-tolerance", Remark(Span(path, line, 1, line, 1), text))
         span = new.use.check.span
         arguments = [
@@ -151,7 +152,9 @@ class CauseFinder:
         ]
         for name, old_value, new_value in arguments:
             if exceeds(new_value, old_value):
-                return Cause("looser-tolerance", f"`{name}` goes from {old_value:g} to {new_value:g}", span.path, span)
+                return Cause(
+                    "looser-tolerance", f"{code_span(name)} goes from {old_value:g} to {new_value:g}", span.path, span
+                )
         return Cause("looser-tolerance", "the harness allows more in", span.path, span, takes_classes=True)
 
     def _why_unreached(self, old: InputCheck) -> Cause | None:
@@ -196,9 +199,9 @@ class CauseFinder:
         test = old.test or "setUp"
         for check in cls.checks:
             if check.test == old.test:
-                text = f"`{test}` now leaves an input out in"
+                text = f"{code_span(test)} now leaves an input out in"
                 return Cause("check-removed", text, span.path, check.span, takes_classes=True)
-        text = f"`{test}` makes no gradient check any more in"
+        text = f"{code_span(test)} makes no gradient check any more in"
         return Cause("check-removed", text, span.path, cls.span, takes_classes=True)
 
     def _why_class_absent(self, old: InputCheck) -> Cause:

@@ -11,6 +11,7 @@ from typing import NamedTuple
 
 from no_grad_lint.analysis.triage.scan import Interest
 from no_grad_lint.evidence.uses import Evidence
+from no_grad_lint.model.code_spans import code_span
 from no_grad_lint.model.facts import GradCheck, OptOut, Span
 from no_grad_lint.model.wording import quoted
 from no_grad_lint.review.change import Change
@@ -193,12 +194,13 @@ class _LossFinder:
         still_excluded = _excluded_inputs(self._remaining)
         for (op_type, name), span in sorted(_null_gradient_tests(self._before).items()):
             if not _may_include(still_excluded, op_type, name):
+                subject = f"{code_span(name)} of {code_span(op_type)}"
                 yield Loss(
                     kind="no-longer-excluded",
                     op_type=op_type,
                     subject=name,
                     span=span,
-                    impact=f"no test excludes `{name}` of `{op_type}` any more, so its null-gradient test is lost",
+                    impact=f"no test excludes {subject} any more, so its null-gradient test is lost",
                     parts=frozenset([("excluded", op_type, name)]),
                     harm=Harm.CONDITION,
                     is_in_base=True,
@@ -223,7 +225,7 @@ def _unchecked_input_loss(group: list[_LostCheck]) -> Loss:
         op_type=first.op_type,
         subject=first.input,
         span=first.use.check.span,
-        impact=f"no test checks `{first.input}` of `{first.op_type}` any more",
+        impact=f"no test checks {code_span(first.input)} of {code_span(first.op_type)} any more",
         cause=cause.describe({lost.old.cls for lost in group if lost.cause == cause}),
         parts=frozenset(lost.part for lost in group),
         harm=Harm.UNCHECKED,

@@ -8,6 +8,7 @@ from collections.abc import Iterable, Sequence
 from typing import NamedTuple
 
 from no_grad_lint.evidence.strength import Strength, describe_devices
+from no_grad_lint.model.code_spans import code_span
 from no_grad_lint.model.wording import count, listing, quoted
 from no_grad_lint.review.coverage.input_checks import InputCheck, exceeds, is_covered_by, may_share_dtype
 from no_grad_lint.source.files import relative
@@ -116,7 +117,7 @@ def describe_inputs(inputs: Iterable[tuple[str, str]]) -> str:
     names_by_op: defaultdict[str, list[str]] = defaultdict(list)
     for op_type, name in sorted(inputs):
         names_by_op[op_type].append(name)
-    phrases = [f"{quoted(names)} of `{op_type}`" for op_type, names in names_by_op.items()]
+    phrases = [f"{quoted(names)} of {code_span(op_type)}" for op_type, names in names_by_op.items()]
     if len(phrases) > _MAX_OPS_NAMED:
         shown = phrases[: _MAX_OPS_NAMED - 1]
         phrases = [*shown, f"inputs of {len(phrases) - len(shown)} more ops"]

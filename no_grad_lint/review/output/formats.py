@@ -9,6 +9,7 @@ from no_grad_lint.check.output import sarif, text
 from no_grad_lint.check.output.github import finding_annotations
 from no_grad_lint.check.output.markdown import findings_table
 from no_grad_lint.check.output.phrases import describe_use
+from no_grad_lint.model.code_spans import verbatim
 from no_grad_lint.model.facts import Span
 from no_grad_lint.model.findings import Finding, RuleInfo
 from no_grad_lint.report import github, json_format, markdown
@@ -86,20 +87,20 @@ def _markdown_blocks(result: ReviewResult) -> Iterator[Block]:
 def _sections(result: ReviewResult) -> Iterator[Block]:
     """Yield the sections that the text and the Markdown reports share."""
     yield from _section("Whitelist changes", map(phrases.describe_whitelist_change, result.whitelist_changes))
-    silenced = (f"{place(finding.span)}: {phrases.describe_silenced(finding)}" for finding in result.silenced)
+    silenced = (f"{verbatim(place(finding.span))}: {phrases.describe_silenced(finding)}" for finding in result.silenced)
     yield from _section("Sets that cannot be judged", silenced)
     yield from _section("Coverage lost", map(_loss_line, phrases.merge_losses_by_cause(result.losses)))
     other_changes = map(phrases.describe_other_whitelist_change, result.other_whitelist_changes)
     yield from _section("Other whitelists", other_changes)
-    uses = (f"{place(use.span)}: {describe_use(use)} ({use.exempted_by})" for use in result.check.exempt)
+    uses = (f"{verbatim(place(use.span))}: {describe_use(use)} ({use.exempted_by})" for use in result.check.exempt)
     yield from _section("New uses under an existing exemption (for information)", uses)
     yield from _section("Notes", result.notes)
 
 
 def _loss_line(loss: Loss) -> str:
     if loss.is_in_base:
-        return f"{loss.message} (was at {place(loss.span)})"
-    return f"{loss.message} (at {place(loss.span)})"
+        return f"{loss.message} (was at {verbatim(place(loss.span))})"
+    return f"{loss.message} (at {verbatim(place(loss.span))})"
 
 
 def _section(heading: str, lines: Iterable[str], *, even_if_empty: bool = False) -> list[Block]:

@@ -7,6 +7,7 @@ from collections.abc import Iterable, Iterator
 from dataclasses import replace
 
 from no_grad_lint.check.output.phrases import totals, whitelist_lines
+from no_grad_lint.model.code_spans import code_span, verbatim
 from no_grad_lint.model.findings import Finding
 from no_grad_lint.model.wording import count, listing, quoted
 from no_grad_lint.paddle.harness import TEMPORARY_LIST
@@ -42,7 +43,7 @@ def describe_whitelist_change(entry: WhitelistChange) -> str:
         status = "needs approval"
     else:
         status = "needs no approval"
-    return f"`{entry.op_type}` {action} ({status}): {_describe_uses(entry)}."
+    return f"{code_span(entry.op_type)} {action} ({status}): {_describe_uses(entry)}."
 
 
 def _describe_uses(entry: WhitelistChange) -> str:
@@ -70,15 +71,15 @@ def _list_paths(paths: Iterable[str]) -> str:
 
 def describe_other_whitelist_change(edit: OtherWhitelistChange) -> str:
     """Say what happens to another whitelist and, unless an entry is removed, who owns the file."""
-    path = relative(edit.span.path)
+    path = verbatim(relative(edit.span.path))
     if edit.kind == "removed":
-        return f"`{edit.entry}` removed from {edit.list_name} in {path}."
+        return f"{code_span(edit.entry or '')} removed from {edit.list_name} in {path}."
     owners = f"Its owners: {edit.owners.describe()}." if edit.owners.source else "It has no code owner."
     if edit.stale_path:
-        owners += f" CODEOWNERS still has it as {relative(edit.stale_path)}, so GitHub will not ask them."
+        owners += f" CODEOWNERS still has it as {verbatim(relative(edit.stale_path))}, so GitHub will not ask them."
     if edit.kind == "unreadable":
         return f"{path} is changed but cannot be read: {edit.problem}. {owners}"
-    return f"`{edit.entry}` added to {edit.list_name} in {path}. {owners}"
+    return f"{code_span(edit.entry or '')} added to {edit.list_name} in {path}. {owners}"
 
 
 def describe_silenced(finding: Finding) -> str:

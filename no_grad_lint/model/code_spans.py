@@ -7,9 +7,7 @@ through `code_span` if it is to be marked, and through `verbatim` if not. The ma
 from __future__ import annotations
 
 import re
-from collections.abc import Iterable, Iterator
-
-from no_grad_lint.model.wording import listing
+from collections.abc import Iterator
 
 # A run of backticks is closed by the next run of the same length. Unlike in CommonMark, a run within a word is no
 # mark, so that most backticks survive even in text that was not written with these functions, such as a test's error.
@@ -22,11 +20,6 @@ def code_span(text: str) -> str:
         return f"`{text}`"
     fence = fence_for(text)
     return f"{fence} {text} {fence}"
-
-
-def list_code_spans(names: Iterable[str]) -> str:
-    """Return names in sorted order and each in code marks, as in "`X` and `Y`"."""
-    return listing(map(code_span, sorted(names)))
 
 
 def verbatim(text: str) -> str:
