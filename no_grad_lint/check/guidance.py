@@ -23,9 +23,9 @@ class Guidance:
     whitelist: Whitelist
     approvers: Approvers
     evidence: EntryEvidence
-    list_name: str | None  # None while no list would take the entry
+    list_name: str | None  # the list to add it to, or None if the config bars new entries from that list
     tests: Names  # the files with the findings
-    whitelist_is_named: bool  # by a flag or the config, so a search might not find it
+    whitelist_is_named: bool  # an option or the config gives its path, so the usual search may not find it
 
     @property
     def line(self) -> str:
@@ -50,6 +50,7 @@ def guidance_for(evidence: Evidence, findings: Iterable[Finding]) -> list[Guidan
 
 
 def _guidance_for_op(op_type: str, uses: list[Use], surroundings: Evidence) -> Guidance:
+    """Return the guidance for uses that share an op and a whitelist. `surroundings` has the op's other tests too."""
     policy = uses[0].policy
     whitelist = policy.whitelist
     evidence = entry_evidence(surroundings, op_type, whitelist.path)

@@ -47,7 +47,8 @@ def audit(
 def _prune(result: AuditResult, *, is_preview: bool) -> None:
     """Remove the whitelist entries that can go, or print that as a diff, and print the moves that need approval.
 
-    A preview's standard output has the removals alone, so that applying it makes no move.
+    A move takes an entry to the permanent list. A preview prints the moves to standard error, so that its standard
+    output is a patch of the removals alone.
     """
     from no_grad_lint.audit.output.pruning import describe_removals, render_moves
     from no_grad_lint.audit.pruning import plan_pruning

@@ -16,7 +16,7 @@ from no_grad_lint.cli.printing import print_in_format
 from no_grad_lint.model.errors import LintError
 from no_grad_lint.report.terminal import progress_bar
 
-# The keys of `gradcheck.outcomes.ORDERS`, spelled out so that the start need not import it.
+# The keys of `gradcheck.outcomes.ORDERS`, spelled out so that it need not be imported at start-up.
 _TRIALS = ("first", "frozen", "output", "second", "second-frozen")
 
 

@@ -32,7 +32,7 @@ class EntryEvidence:
 
     calls: tuple[Span, ...]  # the calls that pass a set
     calls_excluding_nothing: tuple[Span, ...]  # those that exclude no input
-    undetermined_calls: tuple[Span, ...]  # those with unknown names; if there are no calls, those that may be the op's
+    undetermined_calls: tuple[Span, ...]  # those whose names are unknown; if `calls` is empty, possible uses of the op
     tests: Names  # the files that make the calls
     backends: Names  # the folders of those files
     excluded: dict[str, GradientStatus]  # each excluded input, with its worst status in any folder
@@ -58,11 +58,11 @@ class EntryEvidence:
 
     @property
     def is_harmless(self) -> bool:
-        """Tell whether the tests exclude inputs, and are known to hide no gradient by it."""
+        """Tell whether the tests exclude some input, and it is known that no gradient goes unchecked as a result."""
         return self.status in ("complementary", "non-differentiable")
 
     def recommended_list(self, config: Config) -> str | None:
-        """Return the list on which the entry belongs, or None if that is the temporary list and it is closed."""
+        """Return the list on which the entry belongs, or None if the config bars new entries from that list."""
         if self.is_harmless:
             return PERMANENT_LIST
         if config.close_need_to_fix:
@@ -127,7 +127,7 @@ class EntryEvidence:
 
 
 def entry_evidence(evidence: Evidence, op_type: str, whitelist: str | None = None) -> EntryEvidence:
-    """Sum up an op's sets in the tests that the whitelist at a given path governs, or by default in all tests."""
+    """Sum up how an op's tests use `no_grad_set`. Given the path of a `whitelist`, count only the tests it judges."""
     uses = [use for use in evidence.set_uses_by_op.get(op_type, ()) if _is_governed_by(use, whitelist)]
     calls = {use.check.span for use in uses}
     excluding_calls = {use.check.span for use in uses if use.check.excluded}

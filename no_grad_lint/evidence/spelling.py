@@ -28,7 +28,7 @@ class Correction(NamedTuple):
         return f'write {{"{self.word}"}}'
 
 
-def word_of(check: GradCheck) -> str | None:
+def miswritten_word(check: GradCheck) -> str | None:
     """Return the string that a check passes in place of a set, or that `set()` split into letters."""
     if check.no_grad_set is None:
         return None
@@ -37,7 +37,7 @@ def word_of(check: GradCheck) -> str | None:
 
 def correction(uses: Sequence[Use]) -> Correction | None:
     """Return the correction for the value that the uses pass, or None unless it is a word that names an input."""
-    word = word_of(uses[0].check)
+    word = miswritten_word(uses[0].check)
     if not word:
         return None
     uses_with_input = [use for use in uses if _has_variable(use.check, word)]
@@ -75,7 +75,7 @@ def _drawback(use: Use, word: str) -> str | None:
 
 def _with_corrected_set(check: GradCheck) -> GradCheck:
     """Return the check as it would be with its word written as a set of one name."""
-    word = word_of(check)
+    word = miswritten_word(check)
     if not word:
         return check
     return replace(check, no_grad_set=NoGradSet("collection", (word,)))

@@ -1,4 +1,4 @@
-"""Writes and reads the code marks in a report's text, as in `name`.
+"""Writes and reads *code marks*, the backticks that set off code in a report's text, as in `name`.
 
 A name, a path or a command may hold backticks of its own, which must not pass for marks. So it goes into a sentence
 through `code_span` if it is to be marked, and through `verbatim` if not. The marks are CommonMark's code spans.

@@ -1,4 +1,4 @@
-"""What the analyzer learns from a file. Facts hold no syntax and no verdicts, so they can be cached."""
+"""Defines what the analyzer learns from a file. Facts hold no syntax and no verdicts, so they can be cached."""
 
 from __future__ import annotations
 
@@ -245,7 +245,7 @@ class FileFacts:
     unreadable: tuple[Remark, ...] = ()
     ignores: tuple[IgnoreComment, ...] = ()
     possible_set_calls: tuple[PossibleSetCall, ...] = ()
-    claimed: tuple[Span, ...] = ()  # the plain calls, in any file, that this file's tests account for
+    claimed: tuple[Span, ...] = ()  # the possible set calls, in any file, that this file's tests account for
     dead_checks: tuple[DeadCheck, ...] = ()
     opt_outs: tuple[OptOut, ...] = ()
     higher_order: tuple[HigherOrderCheck, ...] = ()

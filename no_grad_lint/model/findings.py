@@ -1,4 +1,4 @@
-"""What the rules report."""
+"""Defines what the rules report."""
 
 from __future__ import annotations
 

@@ -1,4 +1,4 @@
-"""How a long job tells its caller how far it has got."""
+"""Defines how a long job tells its caller how far it has got."""
 
 from typing import Protocol
 

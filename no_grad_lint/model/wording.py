@@ -30,7 +30,7 @@ def listing(items: Iterable[str], conjunction: str = "and", most: int = 6) -> st
 
 
 def quoted(names: Iterable[str], conjunction: str = "and") -> str:
-    """Return a listing of names, sorted and each in code marks."""
+    """Return a listing of names, sorted and each in backticks."""
     return listing(map(code_span, sorted(names)), conjunction)
 
 

@@ -1,4 +1,4 @@
-"""What the linter knows about Paddle without importing it.
+"""Holds what the linter knows about Paddle without importing it.
 
 `harness` has tables that describe `OpTest` and the modules around it. `op_definitions` reads Paddle's YAML op
 definitions to tell which inputs have a gradient.

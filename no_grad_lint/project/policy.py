@@ -75,7 +75,7 @@ class WhitelistChoice(NamedTuple):
     """The whitelist that judges a test, and how sure that is."""
 
     path: str | None  # None for the bundled one
-    is_tied: bool = True  # False where it is only a guess among the repository's own, and so exempts nothing
+    is_tied: bool = True  # it is known to judge the test; otherwise it is a guess, and exempts nothing
     peers: frozenset[str] = frozenset()  # others that are as likely to judge it, so that all of them have to agree
     rivals: frozenset[str] = frozenset()  # all the others that may judge it, if it is started in some other way
 

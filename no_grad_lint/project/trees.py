@@ -153,7 +153,7 @@ class GitTree(FileSystem):
             return delegate.read(real_path)
         name = self.name(real_path)
         entry = self.entries.get(name)
-        if entry is None and self.commit is None:  # git ignores it, but a link or a flag may name it
+        if entry is None and self.commit is None:  # git ignores it, but a link or a command-line option may name it
             return read_bytes(real_path)
         if entry is None or entry.mode in (LINK, SUBMODULE):
             raise Unreadable(path, "no such file or directory")
@@ -211,7 +211,7 @@ class GitTree(FileSystem):
     def exists(self, path: str) -> bool:
         folder, base_name = os.path.split(path)
         if base_name == ".git":
-            # The top has one wherever `GIT_DIR` puts it. A submodule has none, as it counts as part of this tree.
+            # The top always has a `.git`, even if `GIT_DIR` moves it. A submodule has none: it is part of this tree.
             return folder == self.repository.top
         listing = self.listing(folder)
         return base_name in listing.files or base_name in listing.folders or path in self.overlay

@@ -149,7 +149,7 @@ def bundled_whitelist() -> Whitelist:
 
 
 def no_whitelist() -> Whitelist:
-    """Return the empty placeholder for a test that is tied to no whitelist. It counts as bundled."""
+    """Return the empty placeholder for a test whose whitelist is not known. It counts as bundled."""
     return replace(bundled_whitelist(), entries=())
 
 

@@ -1,6 +1,6 @@
 """The parts of a report, which print to a terminal or turn into Markdown.
 
-Their text holds no markup but code marks, as in `name`; see `code_spans`.
+Their text holds no markup but the backticks around code, as in `name`; see `model.code_spans`.
 """
 
 from __future__ import annotations

@@ -20,8 +20,8 @@ _WITHDRAWALS = {"CHANGES_REQUESTED": "requested changes", "DISMISSED": "was dism
 class ApprovalRequest(NamedTuple):
     """One part of a change that needs approval, with the people who can give it."""
 
-    subject: object  # a change to any whitelist, a silenced finding or a loss
-    label: str
+    subject: object  # what needs approval: a change to a whitelist, a silenced finding or a loss of coverage
+    label: str  # the words for it in a sentence
     approvers: Approvers
     is_part_of: Callable[[Change], bool]  # tells whether an earlier version of the change had it already
 
@@ -103,6 +103,7 @@ class _ApprovalCounter:
         self._change_at_commit: dict[str, Change] = {}
 
     def decide(self, approvers: Approvers, requests: list[ApprovalRequest]) -> Decision:
+        """Return the decision of one set of approvers, from each person's latest review."""
         approved_by = []
         notes = list(_setup_problems(approvers, self._reviews))
         for review in _latest_reviews(self._reviews):
@@ -128,7 +129,8 @@ class _ApprovalCounter:
             return "it names no commit, so there is no telling what was approved"
         repository = self._change.repository
         commit = repository.find_commit(review.commit)
-        if commit is None or not commit.startswith(review.commit.lower()):  # a branch may be named like an id
+        # A branch may be named like a commit's id, so check that the id itself was found.
+        if commit is None or not commit.startswith(review.commit.lower()):
             return f"its commit {review.commit[:10]} is not in this clone, as after a force-push; ask for a new one"
         if review.time is not None and review.time < repository.commit_time(commit):
             return f"it was given before its commit {commit[:10]} was made, as after a force-push; ask for a new one"

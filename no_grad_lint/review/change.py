@@ -132,7 +132,7 @@ class Change:
 
     @cached_property
     def changed(self) -> set[str]:
-        """The Python files and the settings files whose content differs. A link's content is that of its target."""
+        """Return the Python and settings files whose content differs. A link's content is that of its target."""
         old_entries = self.base.files.entries
         new_entries = self.head.files.entries
         candidates = old_entries.keys() - new_entries.keys()
@@ -145,7 +145,7 @@ class Change:
 
     @cached_property
     def scope(self) -> set[str]:
-        """The Python files of the base and of the head that lie below the paths which the user gave."""
+        """Return the Python files of the base and of the head that lie below the paths which the user gave."""
         python_files = self.base.python_files | self.head.python_files
         if not self._paths:
             return python_files
@@ -165,7 +165,7 @@ class Change:
 
     @cached_property
     def affected(self) -> set[str]:
-        """The files in scope that are changed, import a changed file, or are collected differently by pytest."""
+        """Return the files in scope that are changed, import a changed file, or are collected differently by pytest."""
         affected = self.changed | self.head.tests_depending_on(self.changed)
         # Only the base knows which tests imported a deleted file.
         affected |= self.base.tests_depending_on(self.changed - self.head.python_files)

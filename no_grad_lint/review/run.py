@@ -51,7 +51,7 @@ class ReviewResult:
 
     @property
     def ungated(self) -> list[str]:
-        """The gates that are off, and that would make the change wait for approval if they were on."""
+        """Return the gates that are off, and that would make the change wait for approval if they were on."""
         would_stop = {
             "coverage": bool(self.losses),
             "whitelists": any(edit.may_loosen for edit in self.other_whitelist_changes),

@@ -154,7 +154,7 @@ class Side:
 
     @cached_property
     def tests(self) -> set[str]:
-        """The files that may hold op tests."""
+        """Return the files that may hold op tests."""
         return set(filter(self._is_test, self.python_files))
 
     def _is_test(self, name: str) -> bool:
@@ -211,7 +211,7 @@ class Side:
 
     @cached_property
     def _sources(self) -> dict[str, bytes]:
-        """The content of each Python file, which is empty if it cannot be read."""
+        """Return the content of each Python file, which is empty if it cannot be read."""
         sources = dict.fromkeys(self.python_files, b"")
         for name in sources:
             with contextlib.suppress(Unreadable):

@@ -53,13 +53,13 @@ class WhitelistChange:
 
     @property
     def risk_order(self) -> tuple[bool, bool, int]:
-        """The sort key that puts the riskiest change first."""
+        """Return the sort key that puts the riskiest change first."""
         status_rank = _STATUSES_BY_RISK.index(self.evidence.status) if self.evidence else 0
         return not self.is_refused, not self.needs_approval, status_rank
 
     @property
     def span(self) -> Span:
-        """The line of the new entry, or the first line of the whitelist if there is none."""
+        """Return the line of the new entry, or the first line of the whitelist if there is none."""
         after = self.pair.after
         path = self.pair.before.path if after.is_bundled else after.path
         for entry in after.entries:

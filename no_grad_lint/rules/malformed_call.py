@@ -3,7 +3,7 @@
 from collections.abc import Iterator
 
 from no_grad_lint.evidence.findings import finding_at_call
-from no_grad_lint.evidence.spelling import spelling_advice_or, word_of
+from no_grad_lint.evidence.spelling import miswritten_word, spelling_advice_or
 from no_grad_lint.evidence.uses import Evidence
 from no_grad_lint.model.findings import Finding, RuleInfo
 
@@ -29,7 +29,7 @@ def check(evidence: Evidence) -> Iterator[Finding]:
             message = "`check_grad` takes no place, so the arguments shift and the output becomes `no_grad_set`"
             help = "call `check_grad_with_place`, or drop the place"
         else:
-            word = word_of(grad_check)
+            word = miswritten_word(grad_check)
             message = f'`no_grad_set` is the string "{word}", not a set of names'
             if word in grad_check.outputs:
                 help = "that is an output: if the first argument is a place, call `check_grad_with_place`"

@@ -4,7 +4,7 @@ from collections import defaultdict
 from collections.abc import Iterator
 
 from no_grad_lint.evidence.findings import finding_at_call
-from no_grad_lint.evidence.spelling import spelling_advice_or, word_of
+from no_grad_lint.evidence.spelling import miswritten_word, spelling_advice_or
 from no_grad_lint.evidence.uses import Evidence, Use
 from no_grad_lint.model.code_spans import code_span
 from no_grad_lint.model.facts import GradCheck, Span
@@ -37,13 +37,13 @@ def check(evidence: Evidence) -> Iterator[Finding]:
 
     def unknown_names(use: Use) -> set[str]:
         # An undetermined input may have any name, but the letters of a word are a mistake whatever the inputs are.
-        if use.check.span in calls_with_undetermined_inputs and not word_of(use.check):
+        if use.check.span in calls_with_undetermined_inputs and not miswritten_word(use.check):
             return set()
         return set(use.check.named) - known_names[use.check.span]
 
     for uses in evidence.calls_where(unknown_names):
         inputs = {name for use in uses for name in _input_names(use.check)}
-        if word := word_of(uses[0].check):
+        if word := miswritten_word(uses[0].check):
             yield _report_letters(uses, word, inputs)
         else:
             names = {name for use in uses for name in unknown_names(use)}
@@ -72,6 +72,7 @@ def _report_letters(uses: list[Use], word: str, inputs: set[str]) -> Finding:
 
 
 def _report_names(uses: list[Use], unknown_names: set[str], inputs: set[str]) -> Finding:
+    """Return the finding for names that are none of the test's inputs."""
     predicate = "is no input" if len(unknown_names) == 1 else "are no inputs"
     message = f"{quoted(unknown_names)} {predicate} of this test"
     return finding_at_call(RULE, uses, message, _suggest_input(min(unknown_names), inputs))

@@ -39,6 +39,8 @@ class Match(NamedTuple):
 
 
 class _Pattern(NamedTuple):
+    """One line of a `.gitignore`, parsed."""
+
     match: Match
     glob: str
     is_anchored: bool

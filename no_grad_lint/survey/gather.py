@@ -88,7 +88,7 @@ class Surveyor:
         return discover(paths, self._options, self.files, self.policies, literally=literally)
 
     def _tests_importing(self, given: str) -> Iterator[str]:
-        """If a path is that of a whitelist, yield the tests that pass sets and whose harness imports it."""
+        """Yield the tests that pass sets and whose harness imports the whitelist at a path, if it is one."""
         path = os.path.abspath(given)
         if os.path.basename(path) != WHITELIST_FILE or not self.files.is_file(path):
             return

@@ -27,8 +27,8 @@ def survey_neighbours(surveyor: Surveyor, tests: Iterable[tuple[str, Policy, str
         ops_by_folder[os.path.dirname(path), policy].add(op_type.encode(errors="replace"))
     for (folder, policy), ops in ops_by_folder.items():
         paths.update(_tests_naming(ops, folder, surveyor.triage(policy)))
-    found = surveyor.discover(sorted(paths), literally=True)
-    return surveyor.gather(found, found.files, Interest.CHECKS, progress)
+    discovered = surveyor.discover(sorted(paths), literally=True)
+    return surveyor.gather(discovered, discovered.files, Interest.CHECKS, progress)
 
 
 def _tests_naming(ops: set[bytes], folder: str, triage: Triage) -> Iterator[str]:

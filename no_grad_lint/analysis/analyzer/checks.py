@@ -71,7 +71,7 @@ class CheckLog:
                 set_value = None  # a condition on the way here has said so
             doubt = path_doubt
             if not doubt and not has_one_verdict and set_value is not None:
-                doubt = self._doubt_about_path(method, test)  # picking has lengthened the path
+                doubt = self._doubt_about_path(method, test)  # choosing alternatives has added conditions
             return vm.split_cases(partial(self._record, method, call, set_value, op_type, doubt))
 
         # The verdict hangs on the set and the op, so they get a budget of alternatives to themselves.

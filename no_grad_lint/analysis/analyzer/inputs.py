@@ -26,7 +26,7 @@ Item = TypeVar("Item")
 def describe_inputs(vm: Machine, test: Value) -> tuple[Input, ...] | None:
     """Describe each key of `test.inputs`, or return None if the keys are not all known.
 
-    It picks among alternatives, so it must run within `vm.split_cases`.
+    It calls `vm.current_alternative`, so it must run within `vm.split_cases`.
     """
     possible_inputs = optional_attribute(vm, test, "inputs")
     inputs = vm.current_alternative(possible_inputs)

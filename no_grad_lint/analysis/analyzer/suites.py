@@ -67,7 +67,7 @@ class ModuleTests:
         """Run the selected suites. The checks that are made outside any class are put down to the module."""
         module = self._module
         log = self._check_log
-        suites = self._selection.wanted()
+        suites = self._selection.suites_to_run()
         if suites is not None:
             self._runner.start(module, self._conftests)
             module_checks = log.checks
@@ -86,15 +86,15 @@ class ModuleTests:
 
         `writes` holds what each suite changes of the shared state, and grows with what the reruns change.
         """
-        passers = self._selection.passers
-        if not passers:
+        set_passing_holders = self._selection.set_passing_holders
+        if not set_passing_holders:
             return
         leaks_seen: list[Writes] = [{} for _ in suites]
         for _ in range(MAX_ROUNDS):
             is_settled = True
             shared_writes = SharedWrites([suite.holder for suite in suites], writes)
             for index, suite in enumerate(suites):
-                if suite.holder not in passers:
+                if suite.holder not in set_passing_holders:
                     continue
                 leaks = shared_writes.visible_to(suite.holder, index)
                 if leaks.keys() <= leaks_seen[index].keys():
@@ -142,7 +142,7 @@ class ModuleTests:
 
         def start_another_round() -> bool:
             nonlocal first_round
-            if suite.holder not in self._selection.passers:
+            if suite.holder not in self._selection.set_passing_holders:
                 return False
             if first_round is None:
                 first_round = log.checks

@@ -9,7 +9,7 @@ from collections.abc import Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass, field
 
-from no_grad_lint.analysis.interpreter.exceptions import EXCEPTIONS, is_a
+from no_grad_lint.analysis.interpreter.exceptions import EXCEPTIONS, is_instance_of
 from no_grad_lint.analysis.interpreter.machine import Machine
 from no_grad_lint.analysis.interpreter.state import conjunction
 from no_grad_lint.analysis.interpreter.values import Class, Condition, Constant, Invocation, Native, Value
@@ -81,7 +81,7 @@ class Guards:
 
     def lifts(self, vm: Machine, exception: Value) -> bool:
         """Tell whether an exception is a skip that the test is to go on past, and if so guard the rest of the test."""
-        if not (self._are_skips_lifted and is_a(exception, SKIP_TEST)):
+        if not (self._are_skips_lifted and is_instance_of(exception, SKIP_TEST)):
             return False
         guard = Guard(f"{_describe_running_code(vm)} skips the test", vm.last_call.site, reach="cut off")
         self.in_force = [*self.in_force, guard]
@@ -89,10 +89,10 @@ class Guards:
 
     def raised(self, vm: Machine, exception: Value) -> None:
         """Add a guard if the exception that the program raises is a skip or an exit."""
-        if is_a(exception, SKIP_TEST):
+        if is_instance_of(exception, SKIP_TEST):
             self.skips_raised += 1
             text = f"{_describe_running_code(vm)} skips the test"
-        elif is_a(exception, EXCEPTIONS["SystemExit"]):
+        elif is_instance_of(exception, EXCEPTIONS["SystemExit"]):
             text = f"{_describe_running_code(vm)} exits"
         else:
             return

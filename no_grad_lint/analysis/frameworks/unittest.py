@@ -8,7 +8,7 @@ from no_grad_lint.analysis.frameworks.guards import EXPECTED_TO_FAIL, SKIP_TEST,
 from no_grad_lint.analysis.interpreter.attributes import set_attribute
 from no_grad_lint.analysis.interpreter.builtins import print_or_compare
 from no_grad_lint.analysis.interpreter.escape import escape
-from no_grad_lint.analysis.interpreter.exceptions import EXCEPTIONS, is_a
+from no_grad_lint.analysis.interpreter.exceptions import EXCEPTIONS, is_instance_of
 from no_grad_lint.analysis.interpreter.handling import matches, run_suppressing
 from no_grad_lint.analysis.interpreter.machine import Machine, Method
 from no_grad_lint.analysis.interpreter.operators import negate, truth
@@ -113,7 +113,7 @@ def _sub_test(vm: Machine, call: Invocation) -> Manager:
     """Model `subTest`. The test goes on after a failure in the block, but does not pass."""
 
     def after_block(jump: Value, exception: Value) -> Value:
-        if is_a(exception, SKIP_TEST):
+        if is_instance_of(exception, SKIP_TEST):
             vm.library.caught(exception)
         return jump
 

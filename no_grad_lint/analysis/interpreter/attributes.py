@@ -1,4 +1,4 @@
-"""Getting and setting attributes: method resolution, descriptors, `super`, and modules."""
+"""Gets and sets attributes: method resolution, descriptors, `super`, and modules."""
 
 from __future__ import annotations
 

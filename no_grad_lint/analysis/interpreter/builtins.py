@@ -40,7 +40,7 @@ from no_grad_lint.analysis.interpreter.values import (
 )
 
 _PURE = ("abs", "chr", "complex", "divmod", "float", "int", "ord", "range", "repr", "round", "str", "sum")
-# For each type of the evaluator's values, the name of the built-in type that the program sees.
+# For each type of the interpreter's values, the name of the built-in type that the program sees.
 _TYPE_NAMES: dict[type, str] = {
     **{python_type: python_type.__name__ for python_type in (bool, int, float, complex, str, tuple, range)},
     Text: "str",

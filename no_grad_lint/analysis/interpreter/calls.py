@@ -1,4 +1,4 @@
-"""Calling functions, classes, natives and unknowns."""
+"""Calls functions, classes, natives and unknowns."""
 
 from __future__ import annotations
 
@@ -160,7 +160,7 @@ def _initial_policy(vm: Machine, function: Function, call: Invocation) -> CallPo
     footprint = Footprint.of_call(vm, function, call)
     if any(reached.is_reflective or vm.library.is_of_interest(reached) for reached in footprint.effects.values()):
         return "evaluated"
-    if footprint.is_self_contained and not effects.spells_names:
+    if footprint.is_self_contained and not effects.may_build_names:
         return "budgeted on known data"
     return "budgeted"
 

@@ -1,4 +1,4 @@
-"""Reading and writing tuples, lists, sets and dicts, and converting them to and from real Python values.
+"""Reads and writes tuples, lists, sets and dicts, and converts them to and from real Python values.
 
 Most of these functions call `vm.current_alternative`, so they must run within `vm.split_cases`.
 """
@@ -234,7 +234,7 @@ def look_up(vm: Machine, mapping: Cells, key: Value) -> Value:
 
 
 def unseen_entry(vm: Machine, cells: Cells, key: Value) -> Value:
-    """Return what may stand under a key that was never seen to be written: ABSENT, unless the cells are open."""
+    """Return what may stand under a key with no known write: ABSENT, unless the cells have `OTHER_KEYS`."""
 
     def possible_value(unseen: Value) -> Value:
         if not isinstance(unseen, Unknown):
@@ -293,7 +293,7 @@ def to_python(vm: Machine, value: Value) -> Any:
 
 
 def from_python(value: Any) -> Value:
-    """Return the evaluator's form of a real Python value, or an unknown if it is too large or has none."""
+    """Return the interpreter's form of a real Python value, or an unknown if it is too large or has none."""
     if isinstance(value, (str, bytes)):
         return value if len(value) <= MAX_TEXT else too_large()
     if isinstance(value, int):

@@ -241,7 +241,7 @@ class Footprint:
         reached = [(value, name) for name, value in (*function.defaults.items(), *import_scope.data.items())]
         reached += [(value, f".{name}") for name, value in function.data.items()]
 
-        for name in effects.free(function.code.signature):
+        for name in effects.free_variables(function.code.signature):
             if holder := function.closure.holder_of(name):
                 value = holder.data[name]
             elif deferred_import := function.closure.module.deferred.get(name):
@@ -284,7 +284,7 @@ class Footprint:
 
     @cached_property
     def _call_sources(self) -> dict[str, list[set[Handle]]]:
-        """For each handle, the handles whose values may flow into it through a call, as an argument or as a result."""
+        """Map each handle to those whose values may flow into it through a call, as an argument or as a result."""
         sources = {_ARGUMENT: [effects.flows.hands for effects in self.effects.values()]}
         for handle, effects in self._function_handles:
             sources.setdefault(handle, []).append(effects.flows.returns)
@@ -315,14 +315,14 @@ class Footprint:
 
     @property
     def is_self_contained(self) -> bool:
-        """Whether the code assigns no outer variable, and reaches no instance, no class and no unknown code."""
+        """Tell whether the code assigns no outer variable, and reaches no instance, no class and no unknown code."""
         if self._exposes_all or any(effects.rebinds for effects in self.effects.values()):
             return False
         return all(type(owner) is Module for owner in self._owners)
 
     @cached_property
     def _mutated(self) -> list[Value]:
-        """The values that the code may change in place."""
+        """Return the values that the code may change in place."""
         handles: list[Handle] = []
         for effects in self.effects.values():
             handles += effects.flows.changes

@@ -1,4 +1,4 @@
-"""Python's built-in exceptions, as classes of the evaluated program."""
+"""Models Python's built-in exceptions as classes of the evaluated program."""
 
 from __future__ import annotations
 
@@ -28,6 +28,6 @@ def _model_exceptions() -> dict[str, Class]:
 EXCEPTIONS = _model_exceptions()
 
 
-def is_a(exception: Value, kind: Class) -> bool:
+def is_instance_of(exception: Value, kind: Class) -> bool:
     """Tell whether `exception` is known to be an instance of `kind`."""
     return type(exception) is Instance and kind in exception.cls.mro

@@ -1,4 +1,4 @@
-"""One handler for each kind of expression.
+"""Evaluates expressions, with one handler for each kind.
 
 The busiest handlers index `vm.handlers` themselves, and read a `Const` in place, to save the call to `vm.eval`.
 """

@@ -1,4 +1,4 @@
-"""Running `try` and `with` statements.
+"""Runs `try` and `with` statements.
 
 A handler starts from the state in which the exception was raised, or may have been.
 """
@@ -30,7 +30,7 @@ from no_grad_lint.analysis.interpreter.values import (
 from no_grad_lint.analysis.lowered import form
 from no_grad_lint.analysis.lowered.effects import effects_of
 
-# Python raises these in more places than the evaluator does, so where a handler expects one, any statement may.
+# Python raises these in more places than the interpreter does, so where a handler expects one, any statement may.
 _PARTLY_MODELLED_ERRORS = frozenset(
     {"MemoryError", "NameError", "OverflowError", "RecursionError", "TypeError", "UnboundLocalError"}
 )
@@ -111,7 +111,7 @@ def run_try(vm: Machine, node: form.Try, scope: Scope) -> Value:
 
 
 def _partly_modelled_errors_in(handlers: Sequence[form.Handler]) -> list[str]:
-    """Return the names of the errors that the handlers expect, and that the evaluator does not always raise."""
+    """Return the names of the errors that the handlers expect, and that the interpreter does not always raise."""
     names = []
     for handler in handlers:
         if handler.kinds is None:

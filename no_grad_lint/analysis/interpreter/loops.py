@@ -1,4 +1,7 @@
-"""Running loops. A loop is unrolled if its items are known and few; otherwise what it changes becomes unknown."""
+"""Runs loops. A loop is unrolled if its items are known and few; otherwise what it changes becomes unknown.
+
+A *turn* is one iteration, and a `Turn` is the function that runs the loop's body on one item.
+"""
 
 from __future__ import annotations
 
@@ -23,9 +26,9 @@ from no_grad_lint.analysis.interpreter.widening import widen_loop
 from no_grad_lint.analysis.lowered import form
 from no_grad_lint.analysis.lowered.effects import effects_of
 
-MAX_TURNS = 1000  # of nested loops together
-_MAX_WHILE_TURNS = 32  # also of a loop over a list that it changes
-_MAX_NUMERIC_TURNS = 16  # of a loop over a range, past which it may be taken for a reference computation
+MAX_TURNS = 1000  # the most turns that are unrolled, counting nested loops together
+_MAX_WHILE_TURNS = 32  # the same for a `while`, and for a `for` that changes its own list
+_MAX_NUMERIC_TURNS = 16  # a longer loop over a range may be taken to compute only expected outputs
 
 
 def iterate(vm: Machine, iterable: Value, turn: Turn, body: form.Block = ()) -> Value:
@@ -65,7 +68,10 @@ def iterate(vm: Machine, iterable: Value, turn: Turn, body: form.Block = ()) -> 
 
 
 def _is_reference_computation(vm: Machine, turns: int, body: form.Block) -> bool:
-    """Tell whether a counting loop seems only to compute expected numbers. A wrong guess costs only precision."""
+    """Tell whether a loop over a range seems only to compute a test's expected outputs, and so need not be unrolled.
+
+    A wrong guess makes values unknown, but never wrong.
+    """
     if turns < 2 or not body:
         return False
     effects = effects_of(body)
@@ -130,5 +136,5 @@ def repeat_while(vm: Machine, test: Action, body: Action) -> Value:
 
 
 def ignore_continue(jump: Value) -> Value:
-    """Return the Jump unless it is CONTINUE, which goes no further than its loop."""
+    """Return the Jump, or None in place of CONTINUE, which has no effect outside its loop."""
     return None if jump is Jump.CONTINUE else jump

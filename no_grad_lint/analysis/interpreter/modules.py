@@ -1,4 +1,4 @@
-"""Importing modules and running their top level."""
+"""Imports modules and runs their top level."""
 
 from __future__ import annotations
 

@@ -1,4 +1,4 @@
-"""Reading variables, and assigning to every kind of target."""
+"""Reads variables, and assigns to every kind of target."""
 
 from __future__ import annotations
 

@@ -1,4 +1,4 @@
-"""Python's operators on the evaluator's values: truth, comparison, arithmetic and subscripts."""
+"""Applies Python's operators to the interpreter's values: truth, comparison, arithmetic and subscripts."""
 
 from __future__ import annotations
 

@@ -31,6 +31,7 @@ from no_grad_lint.analysis.interpreter.values import (
 )
 from no_grad_lint.analysis.lowered.form import Name
 
+# The class of stack frames. Any attribute that `_frames` does not set is unknown.
 _FRAME = Class("frame", (), {OTHER_KEYS: Unknown("a frame", is_nonmutating=True)})
 
 
@@ -69,6 +70,7 @@ def _vars(vm: Machine, call: Invocation) -> Value:
 
 
 def _dir(vm: Machine, call: Invocation) -> List:
+    """Model `dir(owner)`, which is unknown unless all the attributes of the owner are known."""
     owner = vm.current_alternative(call.get(0))
     if not isinstance(owner, (Instance, Class, Module)):
         return List(Unknown("`dir()`", is_nonmutating=True))
@@ -134,12 +136,12 @@ def _builtin_import(vm: Machine, call: Invocation) -> Value:
 def _frames(vm: Machine, call: Invocation) -> tuple[Value, ...]:
     """Return the frames of the call stack, innermost first.
 
-    What lies beyond a call that the program does not make itself is unknown.
+    The last frame is unknown. It stands for all the callers that are not the program's own code, and for theirs.
     """
     frames: list[Value] = [Unknown("a frame that is not evaluated")]
     calling_scopes = [outer_call.scope for _, outer_call in vm.stack]
     for scope in (*calling_scopes, call.scope):
-        if scope is None:
+        if scope is None:  # the program did not make this call itself
             del frames[1:]
             continue
         attributes = {"f_back": frames[-1], "f_locals": Dict.view(scope), "f_globals": Dict.view(scope.module)}
@@ -153,7 +155,7 @@ def _stack(vm: Machine, call: Invocation) -> List:
 
 
 def _frame_info(frame: Value) -> Instance:
-    """Return an `inspect.FrameInfo`. Of its six items only the first is known, which is also its `frame`."""
+    """Return an `inspect.FrameInfo`. Of its six items, only the first, its `frame`, is known."""
 
     def item(vm: Machine, call: Invocation) -> Value:
         other_items = (Unknown("a frame"),) * 5
@@ -211,6 +213,7 @@ def _getter_model(get: Callable[[Machine, Value, Value], Value]) -> Method:
 
 
 def _get_dotted_attribute(vm: Machine, owner: Value, path: Value) -> Value:
+    """Return the attribute at a path such as "a.b", as `operator.attrgetter` does."""
     names = path.split(".") if isinstance(path, str) else [path]
     for name in names:
         owner = vm.apply(vm.builtins["getattr"], owner, name)

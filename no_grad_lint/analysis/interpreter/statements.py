@@ -1,4 +1,4 @@
-"""One handler for each kind of statement. Each returns a Jump, None, or an Either of those."""
+"""Runs statements, with one handler for each kind. A handler returns a Jump, None, or an Either of those."""
 
 from __future__ import annotations
 

@@ -317,7 +317,7 @@ class Collection(Cells):
 
     @property
     def site(self) -> Site | None:
-        """The expression that created it, if the program has one."""
+        """Return the expression that created it, if the program has one."""
         if self.origin and self.node:
             return Site(self.origin, self.node)
         return None

@@ -1,4 +1,8 @@
-"""Loops whose turns are not known. What a turn changes becomes unknown, until a further turn changes nothing."""
+"""Evaluates a loop whose number of iterations is not known.
+
+A *turn* is one iteration. Each *round* tries a turn and makes unknown, or *widens*, whatever that turn changed. Rounds
+go on until a further turn would change nothing.
+"""
 
 from __future__ import annotations
 
@@ -46,10 +50,10 @@ def widen_loop(vm: Machine, why: Unknown, turn: Action) -> Value:
                 continue
             else:
                 wide, is_wider = _widen(why, without(old, ABSENT), without(new, ABSENT), loop_began)
-                was_partial = may_be_absent(old)
-                is_partial = may_be_absent(new)
-                may_affect_next_turn = is_wider or (is_partial and not was_partial)
-                if was_partial or is_partial:
+                old_may_be_absent = may_be_absent(old)
+                new_may_be_absent = may_be_absent(new)
+                may_affect_next_turn = is_wider or (new_may_be_absent and not old_may_be_absent)
+                if old_may_be_absent or new_may_be_absent:
                     vm.write(cells, key, join(Unknown(wide.reason), wide, ABSENT))
                 else:
                     vm.write(cells, key, wide)
@@ -72,7 +76,9 @@ def _widen(why: Unknown, old: Value, new: Value, loop_began: int) -> tuple[Unkno
         parts = (*alternatives(old), *alternatives(new))
         is_nonmutating = all(part.is_nonmutating for part in parts if isinstance(part, Unknown))
         wide = Unknown(f"a loop over {why.reason}", *parts, is_nonmutating=is_nonmutating)
-    if type(wide) is not type(old) or not isinstance(old, Unknown) or wide.is_nonmutating != old.is_nonmutating:
+    if type(wide) is not type(old) or not isinstance(old, Unknown):
+        return wide, True
+    if wide.is_nonmutating != old.is_nonmutating:
         return wide, True
     if wide.holds is old.holds:
         return wide, False

@@ -1,4 +1,4 @@
-"""Tells what a body may call, read and write, for when it is not evaluated. In doubt, it may."""
+"""Tells what a body may call, read and write, for when it is not evaluated. It errs toward too much."""
 
 from __future__ import annotations
 
@@ -21,13 +21,13 @@ class Effects:
 
     def __init__(self, statements: Block) -> None:
         self.nodes = list(_all_nodes(statements))
-        self.kinds = set(map(type, self.nodes))
+        self.kinds = set(map(type, self.nodes))  # the types of its nodes
         self.reads: set[str] = set()  # the variables that it mentions
         self.binds: set[str] = set()  # the variables that it assigns, defines or imports
         self.rebinds: set[str] = set()  # those that it declares `global` or `nonlocal`
         self.attributes: set[str] = set()  # the attributes that it mentions
         self.stores: set[str] = set()  # the attributes that it assigns or deletes
-        self.strings: set[str] = set()
+        self.strings: set[str] = set()  # the values of its `String` nodes
         self.imports: list[form.Import] = []
         for node in self.nodes:
             if type(node) is Name:
@@ -47,6 +47,7 @@ class Effects:
                 self.binds.add(node.name)
 
     def _note_targets(self, node: Node) -> None:
+        """Record the variables and the attributes that a node assigns."""
         for target, _ in assignments(node):
             if type(target) is Name:
                 self.binds.add(target.name)
@@ -71,8 +72,11 @@ class Effects:
         return mentions_type and any(map(_may_make_a_class, self.nodes))
 
     @property
-    def spells_names(self) -> bool:
-        """Tell whether the body may make up names: it builds a dict, a set or a string, or returns a literal."""
+    def may_build_names(self) -> bool:
+        """Tell whether the body may produce names, such as those of an op's inputs, rather than only numbers.
+
+        It may if it builds a dict, a set or an f-string, or returns a literal.
+        """
         for node in self.nodes:
             match node:
                 case form.Display("dict" | "set") | form.Comprehension("dict" | "set") | form.Format():
@@ -81,7 +85,7 @@ class Effects:
                     return True
         return False
 
-    def free(self, signature: form.Signature) -> set[str]:
+    def free_variables(self, signature: form.Signature) -> set[str]:
         """Return the variables that a function with this body and signature may read from outside."""
         free = self.reads.difference(signature.names)
         has_inner_scopes = not self.kinds.isdisjoint((form.Define, form.DefineClass, form.Comprehension))
@@ -96,6 +100,7 @@ def _may_make_a_class(node: Node) -> bool:
 
 
 def _all_nodes(statements: Iterable[Node]) -> Iterator[Node]:
+    """Yield every node of the statements, including those in the bodies of nested functions and classes."""
     for statement in statements:
         nodes = descend(statement)
         yield from nodes
@@ -106,11 +111,12 @@ def _all_nodes(statements: Iterable[Node]) -> Iterator[Node]:
 
 @lru_cache(maxsize=4096)
 def effects_of(statements: Block) -> Effects:
-    """Return the effects of a body. Equal bodies share their nodes, and so their effects, wherever they stand."""
+    """Return the effects of a body. Bodies with the same text share their nodes, and so share one `Effects`."""
     return _effects_of_nodes(tuple(map(_without_place, statements)))
 
 
 def _without_place(statement: form.Statement) -> form.Statement:
+    """Return a statement without the `Placed` wrapper that ties it to one position in a file."""
     return statement.node if type(statement) is form.Placed else statement
 
 

@@ -79,6 +79,8 @@ class Starred(Expression):
 @final
 @dataclass(slots=True, eq=False)
 class Keyword(Node):
+    """A keyword argument of a call, or a parameter with its default."""
+
     name: str  # empty for `**`
     value: Expression
     at: Anchor
@@ -151,6 +153,8 @@ class Logical(Expression):
 @final
 @dataclass(slots=True, eq=False)
 class Conditional(Expression):
+    """The expression `yes if test else no`."""
+
     test: Expression
     yes: Expression
     no: Expression
@@ -184,6 +188,8 @@ class Opaque(Expression):
 @final
 @dataclass(slots=True, eq=False)
 class Signature(Node):
+    """The parameters of a function. `star` and `double_star` name its `*args` and `**kwargs`, if it has them."""
+
     positional: tuple[str, ...] = ()
     keyword_only: tuple[str, ...] = ()
     star: str = ""
@@ -218,6 +224,8 @@ class Lambda(Expression):
 @final
 @dataclass(slots=True, eq=False)
 class DefineClass(Statement):
+    """A `class` statement. Its bases and keywords are held as the arguments of the call `bases`."""
+
     name: str
     decorators: tuple[Expression, ...]
     bases: Call
@@ -247,6 +255,8 @@ class Update(Statement):
 @final
 @dataclass(slots=True, eq=False)
 class Declare(Statement):
+    """A `global` or a `nonlocal` of one name, or the annotation of one."""
+
     kind: Literal["global", "nonlocal", "field"]  # a field is an annotated name
     name: str
 
@@ -317,6 +327,8 @@ class Try(Statement):
 @final
 @dataclass(slots=True, eq=False)
 class With(Statement):
+    """A `with` statement with one manager. Several managers become nested statements."""
+
     manager: Expression
     target: Expression | None
     body: Block

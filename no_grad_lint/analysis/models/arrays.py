@@ -137,6 +137,7 @@ class DType(Constant):
         return super().attribute(name)
 
     def called(self) -> Array:
+        """Return the scalar that a call such as `np.float32(1)` makes."""
         return Array(self.name)
 
 
@@ -150,7 +151,8 @@ class Array(Unknown):
 
     def __init__(self, dtype: str | None) -> None:
         self.dtype = dtype
-        self.is_informative = dtype is not None and dtype[0] not in "fc"  # it is neither float nor complex
+        # An array that is neither float nor complex has no gradient, which may decide a fact.
+        self.is_informative = dtype is not None and dtype[0] not in "fc"
 
     def attribute(self, name: str) -> Value:
         if name == "dtype" and self.dtype:
@@ -200,9 +202,9 @@ def numpy_model(name: str) -> Value:
     if name in _DTYPE_PRESERVING:
         return Native(partial(_preserve_dtype, *_DTYPE_PRESERVING[name]))
     if name in _ELEMENTWISE:
-        return Native(partial(_promote, 0))
+        return Native(partial(_elementwise, 0))
     if name == "where":  # its first argument is the condition
-        return Native(partial(_promote, 1))
+        return Native(partial(_elementwise, 1))
     if name in _REDUCERS:
         return Native(partial(_reduce, _REDUCERS[name]))
     if name == "dtype":
@@ -262,8 +264,10 @@ def _preserve_dtype(source_position: int, dtype_position: int | None, vm: Machin
     """Model a function in `_DTYPE_PRESERVING`."""
     dtype_argument = call.get(dtype_position, "dtype", None)
     source = call.get(source_position)
-    if isinstance(source, (tuple, Collection)) and any(type(part) is not List for part in objects_in(parts_of(source))):
-        return Unknown("an array of objects", source)
+    if isinstance(source, (tuple, Collection)):
+        objects = objects_in(parts_of(source))
+        if any(type(part) is not List for part in objects):  # a nested list is only another dimension
+            return Unknown("an array of objects", source)
     return vm.map_alternatives(
         source, lambda alternative: _new_array(vm, dtype_argument, lambda: _dtype_of(vm, alternative))
     )
@@ -275,8 +279,8 @@ def _arange(vm: Machine, call: Invocation) -> Value:
     return _preserve_dtype(0, None, vm, call.with_args([bounds]))
 
 
-def _promote(first_operand: int, vm: Machine, call: Invocation) -> Array:
-    """Model a function in `_ELEMENTWISE`, whose operands are its arguments from `first_operand` on."""
+def _elementwise(first_operand: int, vm: Machine, call: Invocation) -> Array:
+    """Model `np.where` or a function in `_ELEMENTWISE`. Its operands are its arguments from `first_operand` on."""
     operands = [arg for arg in call.args[first_operand:] if not isinstance(arg, (int, float))]
     dtypes = {vm.common_answer(operand, _dtype_if_array) for operand in operands}
     if len(dtypes) == 1 and "dtype" not in call.keywords:
@@ -321,7 +325,7 @@ def _issubdtype(vm: Machine, call: Invocation) -> Value:
 
 
 def _unknown_dtype(vm: Machine, call: Invocation) -> Unknown:
-    """Return an unknown result of a call about a dtype, which depends on the device if its first argument does."""
+    """Return an unknown result of a call about a dtype, which varies by run if its first argument does."""
     argument = vm.current_alternative(call.get(0))
     varies_by_run = isinstance(argument, Unknown) and argument.varies_by_run
     return Unknown("a dtype that is not known", varies_by_run=varies_by_run, is_nonmutating=True)

@@ -1,4 +1,4 @@
-"""Decides from text alone what is worth parsing and evaluating. In doubt, a thing is.
+"""Decides from text alone what is worth parsing and evaluating. When in doubt, it says yes.
 
 Triage works at two levels. The parent process chooses files: `scan.py` searches one file's bytes, with the help of
 `calls.py` and `imports.py`, and `files.py` follows its imports. A worker then chooses among the tests of a module that

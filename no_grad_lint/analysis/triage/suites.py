@@ -16,7 +16,7 @@ from no_grad_lint.paddle.harness import HIGHER_ORDER_CHECKS, mentions_a_check
 from no_grad_lint.source.imports import is_library
 
 _NESTED_IMPORT = re.compile(r"[\n:][ \t]*(?<!\n)(?:from|import) +([\w.]+)")
-_NAMES_AN_OP = re.compile(r"\bop_type\b|OpTest")
+_OP_TEST_WORDS = re.compile(r"\bop_type\b|OpTest")
 
 
 class SuiteSelection:
@@ -24,6 +24,8 @@ class SuiteSelection:
 
     `check` needs only the suites that might pass a set, and those that share state with them. A thorough analysis
     also needs every op test, and every test that might make a check of any kind.
+
+    A *set* is a `no_grad_set`. A suite's *holder* is the class or the module that has its tests.
     """
 
     def __init__(
@@ -45,23 +47,23 @@ class SuiteSelection:
         self.suites = list(self._collector.suites(vm, module, self._is_test_case))
 
         sources = [imported for imported in vm.modules.values() if self._might_supply_a_set(imported)]
-        self.passers = self._find_passers(sources)  # the classes and modules whose tests might pass a set
+        self.set_passing_holders = self._find_set_passing_holders(sources)
         fixtures = library.frameworks.fixtures
         has_hooks = has_conftests or fixtures.autouse or fixtures.on_request or module.data.keys() & MODULE_HOOKS
-        self._might_pass_a_set = bool(self.passers or (sources and has_hooks))
+        self._might_pass_a_set = bool(self.set_passing_holders or (sources and has_hooks))
 
-    def wanted(self) -> list[Suite] | None:
+    def suites_to_run(self) -> list[Suite] | None:
         """Return the suites to run, or None if not even the module's hooks need to run."""
         if self._reaches_whitelist:
             return self.suites
         if not (self._is_thorough or self._might_pass_a_set):
             return None
         shared_classes = self._shared_classes() if self._might_pass_a_set else None
-        search = ReachSearch(self._collector, self._might_make_a_fact, self._checks, shared_classes)
+        search = ReachSearch(self._collector, self._might_make_a_recorded_call, self._checks, shared_classes)
         return [
             suite
             for suite in self.suites
-            if suite.holder in self.passers
+            if suite.holder in self.set_passing_holders
             or suite.holder in (shared_classes or ())
             or (self._is_thorough and self.is_op_test(suite))
             or search.reaches_target(suite.holder)
@@ -71,6 +73,7 @@ class SuiteSelection:
         return type(suite.holder) is Class and self._library.harness.is_op_test(suite.holder)
 
     def _is_test_case(self, cls: Class) -> bool:
+        """Tell whether a class is a `TestCase` or an op test, or may be one because a base is not known."""
         is_unittest = self._library.frameworks.test_case in cls.mro
         return is_unittest or self._library.harness.is_op_test(cls) or any(map(is_unresolved_base, cls.mro))
 
@@ -79,18 +82,20 @@ class SuiteSelection:
         if self._library.is_harness(module.path):
             return text_might_pass_a_set(without_modelled_checks(self._vm.resolver.files.read(module.path)))
         text = module.body.text or ""
-        return text_might_pass_a_set(text) or _imports_late(text) or self._might_load_a_check(module)
+        return text_might_pass_a_set(text) or _may_import_during_tests(text) or self._might_load_a_check(module)
 
     def _might_load_a_check(self, module: Module) -> bool:
         """Tell whether a module loads code by its path, where that code might meet an op test or become one."""
         text = module.body.text or ""
         return loads_code(text.encode(errors="replace")) and self._might_have_op_tests
 
-    def _find_passers(self, sources: list[Module]) -> set[Class | Module]:
+    def _find_set_passing_holders(self, sources: list[Module]) -> set[Class | Module]:
+        """Return the holders whose tests might pass a set, given the modules that might supply one."""
         if not sources:
             return set()
         holders = [suite.holder for suite in self.suites]
-        # Words do not lead to a helper of the harness, to what another module has patched in, or to loaded code.
+        # `ReachSearch` follows the names in a test's text. It cannot find a helper of the harness, code that another
+        # module has patched in, or code that is loaded by its path.
         is_hidden = any(self._library.is_harness(source.path) or self._might_load_a_check(source) for source in sources)
         if is_hidden or self._vm.is_patched:
             return set(holders)
@@ -100,18 +105,18 @@ class SuiteSelection:
     def _shared_classes(self) -> set[Class]:
         """Return the classes through whose attributes one test may change the set that another passes."""
         shared = {cls for cls in self._vm.classes if cls.site and not self._is_test_case(cls)}
-        for holder in self.passers:
+        for holder in self.set_passing_holders:
             if type(holder) is Class:
                 shared.update(cls for cls in holder.mro if not cls.is_library)
         return shared
 
-    def _might_make_a_fact(self, text: str) -> bool:
+    def _might_make_a_recorded_call(self, text: str) -> bool:
         """Tell whether a function's text has a call that this analysis records."""
         if not self._is_thorough:
             return text_might_pass_a_set(text)
         if self._has_op_tests:
             return mentions_a_check(text)
-        # With no op test to drive, a plain test's `check_grad` is a method of its own.
+        # Where there is no op test, a `check_grad` cannot be the harness's: it is the test's own method.
         return text_might_pass_a_set(text) or any(name in text for name in HIGHER_ORDER_CHECKS)
 
     @cached_property
@@ -124,15 +129,16 @@ class SuiteSelection:
         if self._has_op_tests or any(is_unresolved_base(base) for cls in self._vm.classes for base in cls.bases):
             return True
         texts = [module.body.text for module in self._vm.modules.values()]
-        return any(text is None or _NAMES_AN_OP.search(text) for text in texts)
+        return any(text is None or _OP_TEST_WORDS.search(text) for text in texts)
 
 
 def _might_lead_to_a_set(text: str) -> bool:
+    """Tell whether a function's text might pass a set, or might call code that it does not name."""
     return text_might_pass_a_set(text) or uses_reflection(text)
 
 
 @lru_cache(maxsize=256)
-def _imports_late(text: str) -> bool:
+def _may_import_during_tests(text: str) -> bool:
     """Tell whether a module may import a project module only once its tests run, which is after they are chosen."""
     if "import_module(" in text or "__import__(" in text:
         return True

@@ -1,4 +1,4 @@
-"""Phrases about a check's result that several formats, and other commands, share."""
+"""Words the parts of a `CheckResult` that several formats, and other commands, share."""
 
 from __future__ import annotations
 
@@ -17,7 +17,7 @@ def class_names(finding: Finding) -> list[str]:
 
 
 def describe_use(use: ExemptUse) -> str:
-    """Say which op passes which names, and in how many classes."""
+    """Say which names an op's tests pass as `no_grad_set`, and in how many classes."""
     if use.names is None:
         names = "names that cannot be determined"
     elif use.names:
@@ -41,7 +41,7 @@ def severity_counts(result: CheckResult, prefix: str = "") -> Iterator[str]:
 
 
 def whitelist_lines(whitelists: Iterable[Whitelist]) -> Iterator[str]:
-    """Yield a line that names each whitelist, and a warning for each comma that it lacks."""
+    """Yield a line that names each whitelist, and a warning for each entry that a missing comma has joined."""
     for whitelist in whitelists:
         yield f"Whitelist: {verbatim(whitelist.shown_path)} (version {whitelist.version})"
         for entry in whitelist.entries:

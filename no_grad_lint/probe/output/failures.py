@@ -1,4 +1,4 @@
-"""What the probe's formats say of a failure."""
+"""Words what the probe's formats say of a failure."""
 
 from __future__ import annotations
 
@@ -25,7 +25,7 @@ def describe_attempt(run: Run) -> str:
 
 
 def distinct_attempts(runs: Iterable[Run]) -> list[str]:
-    """Return what the runs tried, each once and in code marks."""
+    """Return what the runs tried, each once and in backticks."""
     return [code_span(attempt) for attempt in dict.fromkeys(map(describe_attempt, runs))]
 
 

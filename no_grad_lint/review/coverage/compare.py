@@ -56,7 +56,7 @@ class _LostCheck(NamedTuple):
 
     @property
     def part(self) -> Hashable:
-        """The value that stands for it in `Loss.parts`."""
+        """Return the value that stands for it in `Loss.parts`."""
         new_strength = strength_key(self.new.strength) if self.new else None
         return self.old.gradient, self.old.file, self.old.cls, self.old.test, new_strength
 
@@ -113,7 +113,7 @@ class _LossFinder:
 
     @cached_property
     def _remaining(self) -> Evidence:
-        """The evidence from the head's tests of the ops that lose a check.
+        """Return the evidence from the head's tests of the ops that lose a check.
 
         Tests in other folders are read only if an input may be left with no check, or no exclusion, at all.
         """
@@ -138,7 +138,7 @@ class _LossFinder:
 
     @cached_property
     def _remaining_checks(self) -> dict[tuple[Hashable, str], list[InputCheck]]:
-        """The remaining checks that count, by gradient and folder."""
+        """Return the remaining checks that count, by gradient and folder."""
         checks: defaultdict[tuple[Hashable, str], list[InputCheck]] = defaultdict(list)
         for check in input_checks_in(self._remaining):
             if check.strength.counts:
@@ -147,7 +147,7 @@ class _LossFinder:
 
     @cached_property
     def _undetermined_ops(self) -> set[tuple[str | None, str]]:
-        """The pairs of an op and a folder that have a remaining check which may be of any input."""
+        """Return the pairs of an op and a folder that have a remaining check which may be of any input."""
         ops = set()
         for use in self._remaining.uses:
             if use.check.checked is None and not use.check.malformed and use.strength.counts:

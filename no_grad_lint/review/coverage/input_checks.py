@@ -28,12 +28,12 @@ class InputCheck:
 
     @property
     def gradient(self) -> tuple[str, str, int]:
-        """The key that is the same for all the checks of the same gradient."""
+        """Return the key that is the same for all the checks of the same gradient."""
         return self.op_type, self.input, self.position
 
     @property
     def backend(self) -> str:
-        """The test's folder."""
+        """Return the test's folder."""
         return os.path.dirname(self.file)
 
     @property

@@ -10,7 +10,10 @@ from no_grad_lint.review.change import Change
 
 
 def files_to_compare(change: Change) -> set[str]:
-    """Return the affected files, and those that the change reaches through CMake or the threshold whitelist."""
+    """Return the files whose checks may differ between the base and the head.
+
+    They are `change.affected`, the files that CMake runs differently, and the tests of ops whose tolerance is loosened.
+    """
     rescheduled = _rescheduled_files(change)
     run_by_import = _files_run_by_import(change, rescheduled | change.changed)
     affected = change.affected
@@ -43,7 +46,7 @@ def _files_run_by_import(change: Change, importers: set[str]) -> set[str]:
 
 
 def _tests_of_loosened_ops(change: Change) -> set[str]:
-    """Return the tests of the ops that are new on the threshold whitelist."""
+    """Return the tests of the ops that are new on the threshold whitelist, which loosens a float64 tolerance."""
     op_types: set[str] = set()
     for name in change.changed:
         if posixpath.basename(name) == THRESHOLDS_FILE:
