@@ -8,7 +8,7 @@ from conftest import EXCLUDES_Y, WHITELIST, op_test, whitelist
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
-from no_grad_lint.project.whitelist_edits import add_entries, without
+from no_grad_lint.project.whitelist_edits import add_entries, remove_entries
 from no_grad_lint.project.whitelists import parse_whitelist
 
 
@@ -62,7 +62,7 @@ def test_any_layout_can_be_edited(items, brackets, is_closed):
     data = f"NOT_CHECK_OP_LIST = {brackets.format(body)}\n".encode()
     old = parse_whitelist("w.py", data)
     doomed = {f"op{number}" for number, (goes, _) in enumerate(items) if goes} | {"last"}
-    pruned = without(old, data, [each for each in old.entries if each.op_type in doomed])
+    pruned = remove_entries(old, data, [each for each in old.entries if each.op_type in doomed])
     assert pruned.count(b"# it's, ]") == data.count(b"# it's, ]")
     extended, names = add_entries(parse_whitelist("w.py", pruned), pruned, "NOT_CHECK_OP_LIST", ["new"]), {}
     exec(extended, names)
