@@ -59,3 +59,9 @@ def test_a_subclass_that_differs_only_in_where_it_names_the_op_keeps_its_own_pla
     text = FAMILY + 'class Again(Base):\n    def setUp(self):\n        super().setUp()\n        self.op_type = "lerp"\n'
     lines = {cls.name: cls.checks[0].op_origin.line for cls in facts_of(project, text).classes}
     assert (lines["Base"], lines["Wide"], lines["Again"]) == (7, 7, 20)
+
+
+def test_arange_takes_its_dtype_by_position_too(project):
+    text = FAMILY.replace("np.ones(self.shape, self.kind)", "np.arange(0, 6, 1, self.kind)")
+    dtypes = {cls.name: cls.checks[0].setting.dtype for cls in facts_of(project, text).classes}
+    assert (dtypes["Base"], dtypes["Half"]) == ("float32", "float16")

@@ -274,9 +274,9 @@ def _preserve_dtype(source_position: int, dtype_position: int | None, vm: Machin
 
 
 def _arange(vm: Machine, call: Invocation) -> Value:
-    """Model `np.arange`, whose result has the dtype that its start, stop and step share."""
+    """Model `np.arange`, whose result has the dtype that is given, or else that of its start, stop and step."""
     bounds = tuple(call.args[:3])
-    return _preserve_dtype(0, None, vm, call.with_args([bounds]))
+    return _preserve_dtype(0, 1, vm, call.with_args([bounds, *call.args[3:4]]))
 
 
 def _elementwise(first_operand: int, vm: Machine, call: Invocation) -> Array:
