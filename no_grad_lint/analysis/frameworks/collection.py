@@ -55,6 +55,7 @@ class Collector:
         seen: set[Class] = set()
 
         def search(key: object, value: Value, assumed: dict[Condition, bool]) -> Iterator[Suite]:
+            """Yield the suites of each class that the variable `key` may hold."""
             if type(value) is Either:
                 yield from search(key, value.yes, {**assumed, value.condition: True})
                 yield from search(key, value.no, {**assumed, value.condition: False})
@@ -133,7 +134,7 @@ class Collector:
 def _names_with_test_prefix(*keys: object) -> list[str]:
     """Return the keys that begin with "test".
 
-    It is cached because the harness has a hundred attributes, and is searched again for each of its subclasses.
+    It is cached because Paddle's `OpTest` has a hundred attributes, and is searched again for each of its subclasses.
     """
     return [key for key in keys if isinstance(key, str) and key.startswith("test")]
 
@@ -152,7 +153,10 @@ def _functions_without_test_prefix(holder: Class | Module) -> dict[str, Function
 
 @lru_cache(maxsize=16)
 def _names_in_hand_built_suite(source: str) -> tuple[str, ...]:
-    """Return the quoted words by which a module may name methods, or their prefix, if it builds a suite by hand."""
+    """Return the quoted words in a module that builds a `TestSuite` by hand, or nothing for any other module.
+
+    Any of them may be the name of a method that the suite runs, or a prefix of such names.
+    """
     if not _BUILDS_A_SUITE.search(source):
         return ()
     return tuple(re.findall(r"""["'](?:[\w.]+\.)?([A-Za-z]\w\w+)["']""", source))

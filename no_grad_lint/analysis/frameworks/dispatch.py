@@ -14,7 +14,7 @@ from no_grad_lint.model.naming import PytestNames
 
 
 class Frameworks:
-    """The state that the test frameworks have in one evaluation, and the way to their models."""
+    """The test frameworks' models for one evaluation, with the state that they share."""
 
     def __init__(self, pytest_names: PytestNames) -> None:
         self.test_case = new_test_case()

@@ -31,8 +31,8 @@ class Guard(Constant):
     site: Site | None
     truth: Value = True  # the condition of a decorator such as `skipIf`
     path: dict[Condition, bool] = field(default_factory=dict)  # the conditions under which the exception was raised
-    exception: Value = None
-    reach: Reach = "skipped"  # of the guarded code, where it applies; a test that is expected to fail may run
+    exception: Value = None  # the one that was raised; catching it drops the guard
+    reach: Reach = "skipped"  # whether the guarded code runs; a test that is expected to fail "may run"
 
     def applies(self, vm: Machine) -> Value:
         """Return whether the guard applies to the running code, as a truth value that may be undecided."""
@@ -52,7 +52,7 @@ class Guards:
         self._are_skips_lifted = False
 
     def reach(self, vm: Machine) -> Reach:
-        """Tell whether a run gets to the code that is being evaluated."""
+        """Return how the guards leave the code that is being evaluated: "cut off", "skipped" or "may run"."""
         reaches = {guard.reach for guard in self.in_force if guard.applies(vm) is True}
         if "cut off" in reaches:
             return "cut off"
@@ -72,7 +72,7 @@ class Guards:
 
     @contextmanager
     def skips_lifted(self) -> Iterator[None]:
-        """Let tests go on past `skipTest` and its like, with a guard in force from there on."""
+        """Lift skips for a block: `skipTest` and its like do not raise, but put a guard on the code after them."""
         self._are_skips_lifted = True
         try:
             yield

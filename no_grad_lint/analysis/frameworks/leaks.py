@@ -36,7 +36,7 @@ def make_unknown(vm: Machine, leaks: Writes) -> None:
 class SharedWrites:
     """The writes of several suites, arranged by which other suites can see them.
 
-    A suite is known by its index in `holders` and `written`.
+    `holders` has each suite's class or module, and `written` has its leaks. A suite is known by its index in both.
     """
 
     def __init__(self, holders: list[Cells], written: list[Writes]) -> None:
@@ -51,7 +51,7 @@ class SharedWrites:
                 by_writer.setdefault(writer, {})[slot] = cells, value
 
     def visible_to(self, holder: Cells, index: int) -> Writes:
-        """Return the writes of the other suites that a suite can see.
+        """Return the writes of the other suites that the suite at `index`, whose class or module is `holder`, can see.
 
         An attribute that a class sets on itself hides what others write under that name to its bases.
         """

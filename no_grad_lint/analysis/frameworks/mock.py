@@ -149,6 +149,7 @@ def _patch_dict(vm: Machine, call: Invocation) -> Value:
 
 
 def _patch_multiple(vm: Machine, call: Invocation) -> Value:
+    """Model `patch.multiple` as an unknown that holds the target, which therefore escapes when the patch is used."""
     owner = _resolve_target(vm, vm.current_alternative(call.get(0, "target")), call)
     return Unknown("`mock.patch.multiple`", owner, *call.values)
 
@@ -161,7 +162,7 @@ def _stop_all(vm: Machine, call: Invocation) -> None:
 
 
 def escape_monkeypatch_target(vm: Machine, call: Invocation) -> None:
-    """Make unknown what pytest's `monkeypatch.setattr` or `delattr` changes, if it is named as `patch` names it."""
+    """Make unknown the owner of a dotted name such as "a.b", given to pytest's `monkeypatch.setattr` or `delattr`."""
     target = vm.narrow(call.get(0, "target"))
     if isinstance(target, str):
         owner_name = target.rpartition(".")[0] or target

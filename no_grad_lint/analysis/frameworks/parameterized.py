@@ -10,7 +10,7 @@ from no_grad_lint.analysis.frameworks.classes import add_subclass
 from no_grad_lint.analysis.interpreter.containers import items_of, update
 from no_grad_lint.analysis.interpreter.escape import escape
 from no_grad_lint.analysis.interpreter.machine import Machine, Method
-from no_grad_lint.analysis.interpreter.operators import is_plain
+from no_grad_lint.analysis.interpreter.operators import surely_lacks
 from no_grad_lint.analysis.interpreter.values import (
     ABSENT,
     Bound,
@@ -55,13 +55,14 @@ def _to_dict(vm: Machine, source: Value) -> dict[Any, Value]:
 
 
 def _param(vm: Machine, call: Invocation) -> Value:
+    """Model `parameterized.param`, which holds the arguments of one case."""
     if call.unknown_args is not None or call.unknown_keywords is not None:
         return Unknown("the arguments of `param`", *call.values)
     return Instance(_PARAM, {"args": tuple(call.args), "kwargs": Dict(dict(call.keywords))})
 
 
 def _expand(vm: Machine, options: Invocation) -> Native:
-    """Return a decorator that defines a test for each case beside the function, whose own name it leaves as None."""
+    """Model `parameterized.expand`, whose decorator defines a test for each row and replaces the function by None."""
 
     def decorate(vm: Machine, decoration: Invocation) -> Value:
         rows = vm.current_alternative(options.get(0, "input"))
@@ -94,7 +95,7 @@ def _case_arguments(vm: Machine, row: Value) -> Invocation:
     if type(row) is Instance and row.cls is _PARAM:
         keywords = _to_dict(vm, row.data["kwargs"])
         return Invocation(list(_items_or_stand_in(vm, row.data["args"])), keywords)
-    if isinstance(row, _NON_SEQUENCES) and is_plain(row, "__iter__"):
+    if isinstance(row, _NON_SEQUENCES) and surely_lacks(row, "__iter__"):
         return Invocation([row], {})
     args = items_of(vm, row)
     if isinstance(args, Unknown):
@@ -103,6 +104,7 @@ def _case_arguments(vm: Machine, row: Value) -> Invocation:
 
 
 def _run_case(function: Value, case: Invocation, vm: Machine, call: Invocation) -> Value:
+    """Call a test function with the caller's arguments, followed by those of one row."""
     return vm.call(function, case.with_args([*call.args, *case.args], case.keywords | call.keywords))
 
 

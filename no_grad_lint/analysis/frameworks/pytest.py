@@ -35,8 +35,8 @@ class Fixtures:
     """
 
     def __init__(self) -> None:
-        self.autouse: list[Value] = []  # those with `autouse`
-        self.on_request: list[Value] = []
+        self.autouse: list[Value] = []  # those that apply to every test
+        self.on_request: list[Value] = []  # those that apply only to a test that asks for them
         self.are_requested_by_mark = False  # `usefixtures` lets even a `TestCase` request one
 
     def declare(self, vm: Machine, options: Invocation) -> Value:
@@ -77,6 +77,7 @@ def pytest_model(name: str, guards: Guards, fixtures: Fixtures) -> Value:
 
 
 def _param(vm: Machine, call: Invocation) -> Instance:
+    """Model `pytest.param`, which holds one row of `parametrize` and its marks."""
     return Instance(_PARAM, {**call.keywords, "values": tuple(call.args)})
 
 

@@ -45,14 +45,15 @@ _TEST_TEAR_DOWN_HOOKS = ("tearDown", "teardown_method")
 _BEFORE_TEST = ("__init__", "setUp", "setup_method", "setup_function")
 _AFTER_TEST = (*_TEST_TEAR_DOWN_HOOKS, CLEANUPS)
 _MONKEYPATCH_METHODS = frozenset({"setattr", "delattr", "setitem", "delitem"})
-MAX_ROUNDS = 8  # of running tests again in the state that they leave
+MAX_ROUNDS = 8  # the most times that tests are run, each time with what they have leaked unknown
 
 
 class Runner:
     """Runs `setUp` once for a class, and each test on a copy of the state that it leaves.
 
     Call `start`, then `run` for each suite, then `finish`. Below, `test` is the object that the tests are attributes
-    of: an instance of a test class, or a module with test functions.
+    of: an instance of a test class, or a module with test functions. A *plugin* is a fixture, a `pytest_*` hook or
+    `load_tests`. Plugins are passed over: they are not evaluated, and all that they may touch becomes unknown.
     """
 
     def __init__(self, vm: Machine, frameworks: Frameworks) -> None:
@@ -61,6 +62,7 @@ class Runner:
         self._plugins: list[Value] = []  # what a real runner may call on any test, in a way that is not followed
         self._start_time = 0  # by the clock of `Cells.created_at`
         self.test_name = ""  # of the running test; empty during set-up and a class's tear-down
+        # Two callbacks, for the caller to replace.
         self.after_tests: Callable[[Instance], None] = lambda test: None  # gets the test as `setUp` left it
         self.should_repeat: Callable[[], bool] = lambda: False  # tells whether to run the tests again with their leaks
 
@@ -149,7 +151,7 @@ class Runner:
         vm = self._vm
         guards = self._frameworks.guards
         run_test = partial(self._run_test, test, has_tear_down=self._has_hook(test, *_AFTER_TEST))
-        unsure = self._frameworks.collector.possible_tests(test.cls) if type(test) is Instance else {}
+        doubts_by_name = self._frameworks.collector.possible_tests(test.cls) if type(test) is Instance else {}
         leaks: Writes = {}
         vm.checkpoint()
         for name in names:
@@ -157,8 +159,8 @@ class Runner:
             if type(test) is Instance:
                 vm.write(test, "_testMethodName", name)
             outer_guards = guards.in_force
-            if name in unsure:
-                guards.in_force = [*outer_guards, Guard(unsure[name], site=None, reach="may run")]
+            if name in doubts_by_name:
+                guards.in_force = [*outer_guards, Guard(doubts_by_name[name], site=None, reach="may run")]
             writes = vm.isolated(partial(self._run_limited, run_test, test, name, *_AFTER_TEST))
             if writes:
                 leaks |= leaks_among(writes, suite_start)
@@ -214,7 +216,10 @@ class Runner:
             iterate(vm, vm.or_else(cleanups, tuple), self._call)
 
     def _pass_over_extensions(self, test: Instance | Module) -> None:
-        """Allow for fixtures, pytest's hooks, overrides of the runner's methods, and unknown parts of the class."""
+        """Make unknown all that may be touched by code which extends the runner and is not evaluated.
+
+        That is plugins, overrides of `TestCase.run` and its like, and any unknown attributes of the test's class.
+        """
         vm = self._vm
         fixtures = self._frameworks.fixtures
         plugins = self._plugins
@@ -239,6 +244,7 @@ class Runner:
                 break
 
     def _pass_over_plugins(self, test: Instance | Module, plugins: list[Value]) -> None:
+        """Make unknown all that the plugins may touch, by name or through the arguments that the runner gives them."""
         reachable = list(plugins)
         may_take_arguments = any(
             type(plugin) is not Function or plugin.code.signature.names for plugin in objects_in(plugins)
@@ -280,7 +286,7 @@ class Runner:
                 continue
             hook = get_attribute(self._vm, owner, name)
             # pytest, whose hooks have an underscore in their names, passes an argument to those that take one.
-            # One too many does no harm here.
+            # It is passed to all of them here, since the interpreter ignores an extra argument.
             if "_" not in name:
                 self._call(hook)
             elif type(owner) is Instance:

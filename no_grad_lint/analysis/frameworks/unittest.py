@@ -96,6 +96,7 @@ def assert_raises(vm: Machine, call: Invocation, callable_position: int, *, is_w
 
 
 def _init(vm: Machine, call: Invocation) -> None:
+    """Model `TestCase.__init__`."""
     set_attribute(vm, call.get(0), "_testMethodName", call.get(1, "methodName", "runTest"))
 
 
@@ -106,6 +107,7 @@ def _assert(vm: Machine, call: Invocation) -> Unknown:
 
 
 def _describe_test(vm: Machine, call: Invocation) -> Unknown:
+    """Model `TestCase.id` and `shortDescription`."""
     return Unknown("the name of the test", is_nonmutating=True)
 
 

@@ -13,6 +13,12 @@ The model:
 - A value *escapes* when it is handed to code that is not evaluated. `escape` makes unknown all that such code may
   change. The same happens when a limit on steps or depth cuts the evaluation short, so what is not modelled costs
   precision but does not give a wrong answer.
+- The project's own code is *passed over* where it is too costly to evaluate. Its `escape.Footprint`, which is all that
+  the names in it can reach, tells what to make unknown instead.
+
+Throughout, `vm` is the `Machine` and "the program" is the code under analysis. "The library" is `vm.library`, through
+which the other packages supply models and collect facts. A *turn* is one iteration of a loop, and a *truth value* is
+a bool, an Unknown or an Either of those.
 
 To support a construct, lower it to a node of `lowered.form`, write a `Handler` for the node, and enter it in the
 table at the end of `expressions` or `statements`.

@@ -10,7 +10,7 @@ from no_grad_lint.analysis.interpreter.escape import escape, holders_of, is_code
 from no_grad_lint.analysis.interpreter.machine import Machine
 from no_grad_lint.analysis.interpreter.methods import method_of
 from no_grad_lint.analysis.interpreter.modules import module_attribute
-from no_grad_lint.analysis.interpreter.operators import is_plain
+from no_grad_lint.analysis.interpreter.operators import surely_lacks
 from no_grad_lint.analysis.interpreter.values import (
     ABSENT,
     OTHER_KEYS,
@@ -79,12 +79,12 @@ def get_attribute(vm: Machine, owner: Value, name: str) -> Value:
 
 
 def optional_attribute(vm: Machine, owner: Value, name: str) -> Value:
-    """Return what `get_attribute` does, but ABSENT also where a property or a `__getattr__` raises."""
+    """Return an attribute as `hasattr` sees it: ABSENT if it is missing, or if a property or `__getattr__` raises."""
     may_run_code = type(owner) is Module
     if type(owner) is Instance and (name not in owner.data or owner.cls.is_dict_exposed):
         class_value = inherited(vm, owner.cls.mro, name)
         if class_value is ABSENT:
-            may_run_code = not is_plain(owner, "__getattr__")
+            may_run_code = not surely_lacks(owner, "__getattr__")
         else:
             may_run_code = type(class_value) in (Descriptor, Instance)
     if not may_run_code:
@@ -95,7 +95,7 @@ def optional_attribute(vm: Machine, owner: Value, name: str) -> Value:
 
 
 def _unmodelled_attribute(owner: Value, name: str) -> Value:
-    """Return an unknown if Python's own object may have an attribute that its model lacks, and ABSENT otherwise."""
+    """Return the value of an attribute that the model lacks: unknown if the real object may have it, else ABSENT."""
     if isinstance(owner, (str, int, float, type(None))):
         if hasattr(owner, name):
             return Unknown(f"the attribute `{name}`", is_nonmutating=True)
@@ -178,6 +178,7 @@ def _class_attribute(vm: Machine, cls: Class, name: str) -> Value:
 
 
 def _super_attribute(vm: Machine, proxy: Super, name: str) -> Value:
+    """Return an attribute of a `super()` object, bound to its receiver, or ABSENT."""
     instance = None
     cls = proxy.receiver
     if type(cls) is Instance:
@@ -262,9 +263,7 @@ def _may_refuse_change(instance: Instance, name: str, value: Value, class_value:
     """Tell whether Python may raise AttributeError on assigning `value` to an attribute, or on deleting it."""
     if type(class_value) is Descriptor:  # it may be a read-only property
         return True
-    if value is ABSENT and type(instance.data.get(name, ABSENT)) in (
-        Sentinel,
-        Either,
-    ):  # there may be nothing to delete
+    # A deletion fails where there is nothing to delete.
+    if value is ABSENT and type(instance.data.get(name, ABSENT)) in (Sentinel, Either):
         return True
-    return not (is_plain(instance, "__slots__") and is_plain(instance, "_fields"))
+    return not (surely_lacks(instance, "__slots__") and surely_lacks(instance, "_fields"))

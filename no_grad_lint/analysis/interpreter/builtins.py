@@ -12,7 +12,7 @@ from no_grad_lint.analysis.interpreter.exceptions import EXCEPTIONS
 from no_grad_lint.analysis.interpreter.iteration import ITERATION
 from no_grad_lint.analysis.interpreter.machine import Machine, Method
 from no_grad_lint.analysis.interpreter.methods import make_dict
-from no_grad_lint.analysis.interpreter.operators import any_of, equal, is_plain, truth
+from no_grad_lint.analysis.interpreter.operators import any_of, equal, surely_lacks, truth
 from no_grad_lint.analysis.interpreter.reflection import REFLECTIVE_BUILTINS
 from no_grad_lint.analysis.interpreter.values import (
     ABSENT,
@@ -39,6 +39,7 @@ from no_grad_lint.analysis.interpreter.values import (
     Value,
 )
 
+# The built-in functions that have no side effects, so that the real ones can be run on known values.
 _PURE = ("abs", "chr", "complex", "divmod", "float", "int", "ord", "range", "repr", "round", "str", "sum")
 # For each type of the interpreter's values, the name of the built-in type that the program sees.
 _TYPE_NAMES: dict[type, str] = {
@@ -61,7 +62,7 @@ def print_or_compare(vm: Machine, values: list[Value]) -> None:
 
 
 def builtin_type_name(value: Value) -> str | None:
-    """Return the name of the built-in type that `value` is, such as "int", or None if it is not a modelled one."""
+    """Return "int" for the class `int` itself, and so on, or None if `value` is not a modelled built-in type."""
     return _NAMES_OF_TYPE_MODELS.get(value) if type(value) is Native else None
 
 
@@ -161,7 +162,7 @@ def _issubclass(vm: Machine, call: Invocation) -> Value:
 
 
 def _is_subclass_of(cls: Value, base: Value) -> Value:
-    """Tell whether `cls` derives from `base`. It takes a known base, and known ancestors, to say that it does not."""
+    """Tell whether `cls` derives from `base`. A no is certain only if `base` and every ancestor of `cls` are known."""
     if type(cls) is Class:
         if base in cls.mro or base is BUILTINS["object"]:
             return True
@@ -186,7 +187,7 @@ def _is_sequence_of(vm: Machine, call: Invocation) -> Value:
 
 def _callable(vm: Machine, call: Invocation) -> Value:
     value = vm.current_alternative(call.get(0))
-    if isinstance(value, Unknown) or not is_plain(value, "__call__"):
+    if isinstance(value, Unknown) or not surely_lacks(value, "__call__"):
         return Unknown("whether an object can be called")
     return isinstance(value, (Function, Bound, Native, Class))
 

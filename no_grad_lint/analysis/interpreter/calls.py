@@ -42,11 +42,12 @@ from no_grad_lint.analysis.lowered.flows import MUTATORS
 _MAX_CALL_DEPTH = 60
 _MAX_RECURSION = 12
 _STEPS_PER_BUDGETED_CALL = 600
-_COSTLY_STEPS = 100  # a budgeted call that takes more has to return something informative
-_LONG_BODY_NODES = 40
+_COSTLY_STEPS = 100  # a function's policy is reconsidered if a budgeted call takes more, only to return unknowns
+_LONG_BODY_NODES = 40  # a body with no more nodes than this, and no loop, is always evaluated
 
 
 def _call_function(vm: Machine, function: Function, call: Invocation) -> Value:
+    """Call one of the program's functions, and return its result, or the generator that will run its body."""
     code = function.code
     stack = vm.stack
     statements, flow = code.body.lowered
@@ -78,7 +79,7 @@ def _call_function(vm: Machine, function: Function, call: Invocation) -> Value:
     if is_always_evaluated:
         result = _run_body(vm, function, call, scope, statements)
     else:
-        result = _call_helper(vm, function, call, scope)
+        result = _call_by_policy(vm, function, call, scope)
     if isinstance(receiver, Instance) and OTHER_KEYS in receiver.data and RESULT in scope.data:
         return Unknown(f"`{code.name}`, which code that is not evaluated may have replaced", result)
     return result
@@ -99,7 +100,7 @@ def _run_body(vm: Machine, function: Function, call: Invocation, scope: Scope, s
     return result
 
 
-def _call_helper(vm: Machine, function: Function, call: Invocation, scope: Scope) -> Value:
+def _call_by_policy(vm: Machine, function: Function, call: Invocation, scope: Scope) -> Value:
     """Evaluate a call as far as the function's `CallPolicy` allows, and pass over it otherwise.
 
     Tests compute their expected outputs in long functions, which are not worth evaluating. Passing over other code
@@ -109,9 +110,8 @@ def _call_helper(vm: Machine, function: Function, call: Invocation, scope: Scope
     policy = vm.call_policies.get(function.code)
     if policy is None:
         policy = vm.call_policies[function.code] = _initial_policy(vm, function, call)
-    if policy == "evaluated" or (
-        policy == "budgeted" and vm.running_module
-    ):  # what a module computes may name its tests
+    # The budget is waived at a module's top level, since what a module computes may name its tests.
+    if policy == "evaluated" or (policy == "budgeted" and vm.running_module):
         return _run_body(vm, function, call, scope, statements)
 
     # The unknowns that cannot be None are a library's objects, such as arrays.
@@ -265,6 +265,7 @@ def _call_manager(vm: Machine, manager: Manager, decoration: Invocation) -> Valu
 
 
 def _call_native(vm: Machine, native: Native, call: Invocation) -> Value:
+    """Run a model, within `split_cases` if it may ask which alternative of an Either holds."""
     result = vm.split_cases(partial(native.run, vm, call)) if native.may_need_cases else native.run(vm, call)
     if result is ABSENT:  # the model returned an argument that was not passed
         return vm.expect(result, "an argument", TypeError)

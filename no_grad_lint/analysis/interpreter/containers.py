@@ -49,7 +49,7 @@ _PYTHON_TYPES: dict[type, Callable[[Any], Any]] = {Set: set, FrozenSet: frozense
 
 
 class NotConcrete(Exception):
-    """A value has no equal among real Python values. `unknown` says why."""
+    """The failure to convert a value to a real Python value. `unknown` says why."""
 
     def __init__(self, unknown: Unknown) -> None:
         self.unknown = unknown
@@ -143,6 +143,7 @@ def run_generator(vm: Machine, generator: Generator, turn: Turn, *, is_manager: 
     """
 
     def resume(remaining: Value) -> Value:
+        """Go on from the items that remain: ABSENT before the start, none at the end, and unknown in between."""
         if remaining is ABSENT and generator.is_guarded and not is_manager:
             remaining = Unknown("a generator that has a `try` or a `with`", generator)
         if isinstance(remaining, Unknown):
@@ -187,7 +188,8 @@ def put(vm: Machine, mapping: Dict, key: Value, value: Value) -> None:
         return
     if key not in mapping.data:
         began, if_node = vm.innermost_if
-        if if_node and mapping.created_at < began and not (_stores(if_node.body, key) and _stores(if_node.orelse, key)):
+        is_older_than_if = mapping.created_at < began
+        if if_node and is_older_than_if and not (_stores_key(if_node.body, key) and _stores_key(if_node.orelse, key)):
             mapping.conditional |= {key}
         elif key in mapping.conditional:  # from a run that has been undone
             mapping.conditional -= {key}
@@ -210,7 +212,7 @@ def _hash_object(vm: Machine, key: Value) -> Unknown:
     return use(vm, Unknown("a key that is not evaluated"), key)
 
 
-def _stores(block: form.Block, key: Value) -> bool:
+def _stores_key(block: form.Block, key: Value) -> bool:
     """Tell whether a block has an assignment to `anything[key]`, with the key as a literal."""
     for statement in block:
         for node in form.descend(statement):
@@ -234,7 +236,7 @@ def look_up(vm: Machine, mapping: Cells, key: Value) -> Value:
 
 
 def unseen_entry(vm: Machine, cells: Cells, key: Value) -> Value:
-    """Return what may stand under a key with no known write: ABSENT, unless the cells have `OTHER_KEYS`."""
+    """Return what code that was not evaluated may have stored under a key, or ABSENT if none touched the cells."""
 
     def possible_value(unseen: Value) -> Value:
         if not isinstance(unseen, Unknown):

@@ -1,4 +1,4 @@
-"""The `def` and `class` statements."""
+"""Runs `def` and `class` statements."""
 
 from __future__ import annotations
 
@@ -123,9 +123,9 @@ def _decorate(
 
 
 def _recover_class(original: Value, decorated: Value) -> Value:
-    """Return the original in place of the result, if it is a class that escaped to an unknown decorator.
+    """Return what a decorator returned, or the `original` class if the decorator is unknown code.
 
-    Such a decorator is assumed to return the class, with whatever it did to it.
+    Such a decorator is assumed to return the class that escaped to it, with whatever it did to it.
     """
     if type(original) is Class and isinstance(decorated, Unknown) and OTHER_KEYS in original.data:
         return original

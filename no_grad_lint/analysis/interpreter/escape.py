@@ -49,7 +49,7 @@ _ARGUMENT = "()"  # the value is passed in some call
 _UNNAMED = ""  # the code uses the value without naming it, as it does a special method
 
 _NAMES_THAT_REACH_GLOBALS = frozenset({"globals", "eval", "exec", "modules", "f_globals", "f_locals", "__globals__"})
-_VISITS_PER_STEP = 32
+_VISITS_PER_STEP = 32  # the values that a footprint may visit for one step of the budget
 _CONSTRUCTORS = ("__init__", "__new__", "__init_subclass__")
 
 
@@ -146,6 +146,9 @@ class Footprint:
 
     The search starts from `roots`, which are pairs of a value and a handle. A value may be reached under several
     handles. `apply` then makes unknown the values whose handles the code may write through.
+
+    A *handle* is the name by which the code gets at a value, such as "inputs" or ".inputs". A value is *exposed* if
+    unknown code has it, and so may do anything with it. An *owner* is an instance, a class or a module.
     """
 
     def __init__(self, vm: Machine, roots: Iterable[tuple[Value, str]], called: Function | None = None) -> None:
@@ -298,7 +301,7 @@ class Footprint:
         return sources
 
     def _values_behind(self, handles: Iterable[Handle]) -> list[Value]:
-        """Return the values that the handles may stand for, together with all that are exposed."""
+        """Return the values that the handles may stand for, together with all that unknown code has."""
         assignment_sources = [effects.flows.sources for effects in self.effects.values()]
         names = set()
         pending = [Handle(_EXPOSED), *handles]

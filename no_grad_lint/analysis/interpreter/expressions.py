@@ -70,6 +70,7 @@ def _string(vm: Machine, node: form.String, scope: Scope) -> Value:
 
 
 def _format(vm: Machine, node: form.Format, scope: Scope) -> Value:
+    """Evaluate an f-string, which is lowered to a template for `str.format` and its fields."""
     fields = [vm.eval(field, scope) for field in node.fields]
     if operators.has_wide_field(node.template):
         return too_large()
@@ -190,6 +191,7 @@ def _comprehension(vm: Machine, node: form.Comprehension, scope: Scope) -> Value
 
 
 def _operation(vm: Machine, node: form.Operation, scope: Scope) -> Value:
+    """Evaluate a binary operator or a comparison. `!=`, `is not` and `not in` negate their opposites."""
     left = vm.eval(node.left, scope)
     right = vm.eval(node.right, scope)
     symbol = _NEGATIONS.get(node.symbol, node.symbol)
@@ -233,7 +235,7 @@ def _logical(vm: Machine, node: form.Logical, scope: Scope) -> Value:
 def condition(vm: Machine, node: form.Expression, scope: Scope) -> Value:
     """Evaluate an expression for its truth, as a bool or an Either of them.
 
-    That knows more than the truth of its value would: `unknown and False` has an unknown value, but is false.
+    This is more precise than testing its value: `unknown and False` has an unknown value, but is surely false.
     """
     if type(node) is not form.Logical:
         return operators.truth(vm, vm.eval(node, scope))
@@ -306,7 +308,7 @@ def _call(vm: Machine, node: form.Call, scope: Scope) -> Value:
 
 
 def _make_call(vm: Machine, callee: Value, call: Invocation) -> Value:
-    """Make a call that the program spells. Unless the callee is the program's own, an unknown may make it fail."""
+    """Make a call that the source writes, and note that a library's function may fail on an unknown."""
     vm.last_call = call
     result = vm.call(callee, call)
     if vm.may_catch and not isinstance(callee, (Function, Class)):
@@ -319,7 +321,7 @@ def with_arguments(
 ) -> Value:
     """Evaluate a call's arguments, with `*` and `**` spread out, and hand the call to `use`.
 
-    `leading` comes before the arguments that are spelled, as a method's receiver does.
+    `leading` comes before the arguments in the source, as a method's receiver does.
     """
     args = [_copy_if_starred(vm.eval(arg, scope), arg) for arg in node.args]
     keywords = [(keyword.name, vm.eval(keyword.value, scope)) for keyword in node.keywords]

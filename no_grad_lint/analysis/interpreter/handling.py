@@ -73,7 +73,10 @@ def run_finally(vm: Machine, body: Action, last: Action) -> Value:
 
 
 def run_suppressing(vm: Machine, body: Action, suppresses: Callable[[Value], Value], normally: Action) -> Value:
-    """Run `body`. Where it raises, ask `suppresses` whether to go on; where it does not, run `normally`."""
+    """Run `body` as a `with` block whose manager may suppress exceptions, and return its Jump, or None.
+
+    Where it raises, `suppresses(exception)` tells whether to go on. Where it does not, `normally` runs after it.
+    """
 
     def after(jump: Value, exception: Value) -> Value:
         if exception is ABSENT:

@@ -37,20 +37,20 @@ from no_grad_lint.analysis.interpreter.values import (
 _MAX_COUNT = 16  # in an argument such as the `repeat` of `itertools.product`
 
 
-def _lazily(vm: Machine, call: Invocation, source: Value, step: Callable[[Turn, Value], Value]) -> Generator:
+def _lazy_iterator(vm: Machine, call: Invocation, source: Value, step: Callable[[Turn, Value], Value]) -> Generator:
     """Return a generator that calls `step(turn, item)` for each item of `source`. A step yields by calling `turn`."""
     return Generator(lambda turn: iterate(vm, source, partial(step, turn)), *call.values)
 
 
 def _iter(vm: Machine, call: Invocation) -> Generator:
-    return _lazily(vm, call, call.get(0), lambda turn, item: turn(item))
+    return _lazy_iterator(vm, call, call.get(0), lambda turn, item: turn(item))
 
 
 def _map(vm: Machine, call: Invocation) -> Value:
     if len(call.args) != 2:
         return escape(vm, Unknown("`map` over several iterables"), *call.values)
     function, source = call.args
-    return _lazily(vm, call, source, lambda turn, item: turn(vm.apply(function, item)))
+    return _lazy_iterator(vm, call, source, lambda turn, item: turn(vm.apply(function, item)))
 
 
 def _filter(vm: Machine, call: Invocation) -> Generator:
@@ -60,7 +60,7 @@ def _filter(vm: Machine, call: Invocation) -> Generator:
         verdict = item if predicate is None else vm.apply(predicate, item)
         return vm.branch(truth(vm, verdict), partial(turn, item), lambda: None)
 
-    return _lazily(vm, call, call.get(1), step)
+    return _lazy_iterator(vm, call, call.get(1), step)
 
 
 def _enumerate(vm: Machine, call: Invocation) -> Generator:
@@ -71,14 +71,15 @@ def _enumerate(vm: Machine, call: Invocation) -> Generator:
         vm.write(counter, "next", binary(vm, "+", number, 1))
         return turn((number, item))
 
-    return _lazily(vm, call, call.get(0, "iterable"), step)
+    return _lazy_iterator(vm, call, call.get(0, "iterable"), step)
 
 
-def combining(function: Callable[..., Any], iterables: int | None = None, *, is_lazy: bool = False) -> Method:
+def rearranging_model(function: Callable[..., Any], iterables: int | None = None, *, is_lazy: bool = False) -> Method:
     """Return the model of a function such as `zip`, which rearranges items without looking into them.
 
-    `iterables` is how many of its first arguments are iterables, and None means all. The model reads them at once, so
-    it does not follow a function that `is_lazy` over a generator or an object, whose items may have side effects.
+    `iterables` is how many of its first arguments are iterables, and None means all. `is_lazy` says that the real
+    function reads them only on demand. The model reads them at once, so it then gives up on a generator or an object,
+    whose side effects would come too early.
     """
 
     def run(vm: Machine, call: Invocation) -> Value:
@@ -88,7 +89,7 @@ def combining(function: Callable[..., Any], iterables: int | None = None, *, is_
             return escape(vm, Unknown(f"`{function.__name__}` over items that are not evaluated"), *call.values)
         sequences = [items_of(vm, source) for source in sources]
         try:
-            items = _combine(vm, function, sequences, call)
+            items = _rearrange(vm, function, sequences, call)
         except (NotConcrete, TypeError, ValueError):
             items = Unknown(f"the arguments of `{function.__name__}`", *sequences)
         return Generator(lambda turn: iterate(vm, items, turn), items)
@@ -96,7 +97,7 @@ def combining(function: Callable[..., Any], iterables: int | None = None, *, is_
     return run
 
 
-def _combine(vm: Machine, function: Callable[..., Any], sequences: list[Items], call: Invocation) -> Items:
+def _rearrange(vm: Machine, function: Callable[..., Any], sequences: list[Items], call: Invocation) -> Items:
     """Apply the real `function` to `sequences`, and to the call's other arguments if those are small counts."""
     unknowns = [sequence for sequence in sequences if isinstance(sequence, Unknown)]
     unknown_result = unknowns[0].derive(*sequences) if unknowns else None
@@ -236,9 +237,9 @@ ITERATION: dict[str, Method] = {
     "max": _extremum_model(max),
     "min": _extremum_model(min),
     "next": _next,
-    "reversed": combining(reversed),
+    "reversed": rearranging_model(reversed),
     "set": _constructor_model(Set),
     "sorted": _sorted,
     "tuple": _tuple,
-    "zip": combining(zip, is_lazy=True),
+    "zip": rearranging_model(zip, is_lazy=True),
 }

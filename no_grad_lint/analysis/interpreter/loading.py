@@ -34,6 +34,7 @@ class Loaded(Unknown):
         return Loaded(self.reason, self)
 
     def merged(self, other: Unknown) -> None:
+        """Refuse to merge, since the result would be an ordinary unknown."""
         return None
 
 
@@ -44,11 +45,13 @@ def call_loaded(vm: Machine, callee: Loaded, call: Invocation) -> Loaded:
     return Loaded(callee.reason, result)
 
 
-def _model_loader(path: str) -> Method:
+def _loader_model(path: str) -> Method:
+    """Return the model of the loader with that dotted name, which acts as a call to loaded code."""
+
     def load(vm: Machine, call: Invocation) -> Value:
         return vm.call(Loaded(f"the code that `{path}` loads, which is not evaluated"), call)
 
     return load
 
 
-LOADERS: dict[str, Method] = {path: _model_loader(path) for path in _LOADER_NAMES}
+LOADERS: dict[str, Method] = {path: _loader_model(path) for path in _LOADER_NAMES}

@@ -108,7 +108,10 @@ def _unroll(vm: Machine, source: Value, items: tuple[Value, ...], turn: Turn, in
 
 
 def _resume_changed_list(vm: Machine, source: List, turn: Turn, index: int, items: Value) -> Value:
-    """Go on with a loop whose list has changed to `items`. It may grow for ever, so it is limited as a `while` is."""
+    """Go on from `index` with a loop whose list has changed to `items`.
+
+    The list may grow for ever, so the loop is limited as a `while` is.
+    """
     if isinstance(items, tuple):
         if index < _MAX_WHILE_TURNS:
             return _unroll(vm, source, items, turn, index)

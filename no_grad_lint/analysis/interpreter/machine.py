@@ -30,7 +30,7 @@ from no_grad_lint.analysis.lowered.form import Define, If, Node, Placed, Stateme
 from no_grad_lint.source.imports import Resolver
 from no_grad_lint.source.text import Unreadable
 
-STEPS_PER_FILE = 3_000_000
+STEPS_PER_FILE = 3_000_000  # a step is roughly one statement or one call
 
 
 class Library(Protocol):
@@ -61,13 +61,14 @@ class Library(Protocol):
         """Record that evaluated code raises an exception, as opposed to unknown code that only may."""
 
     def lifts(self, vm: Machine, exception: Value) -> bool:
-        """Tell whether the program is to go on as if it had not raised this, to show what it would have done."""
+        """Tell whether to *lift* an exception: to go on as if it were not raised, and see the code after a skip."""
 
     def caught(self, exception: Value) -> None:
         """Record that the program goes on after an exception."""
 
 
-# How calls to a function are treated. A "budgeted" call is evaluated until it has used a small number of steps.
+# How calls to a function are treated. A "budgeted" call is evaluated until it has used a small number of steps, and
+# is then passed over. One "budgeted on known data" is passed over at once if an argument is an array or the like.
 CallPolicy = Literal["evaluated", "budgeted", "budgeted on known data", "passed over"]
 Handler = Callable[["Machine", Any, Scope], Value]  # evaluates one type of node
 Caller = Callable[["Machine", Any, Invocation], Value]  # calls one type of value
@@ -106,13 +107,13 @@ class Machine(State):
         self.call_policies: dict[Define, CallPolicy] = {}
         self.unreadable: list[Unreadable] = []
         self.is_patched = False  # some module has changed what another created
-        self._answers: dict[object, Unknown] = {}  # by the key given to `memoized_unknown`
+        self._memoized_unknowns: dict[object, Unknown] = {}  # by the key given to `memoized_unknown`
 
         # Where the evaluation stands.
         self.total_steps_left = STEPS_PER_FILE
         self.running_module: Module | None = None  # the module whose top level is running; None while tests run
         self.stack: list[tuple[Function, Invocation]] = []  # the functions entered, outermost first
-        self.last_call = Invocation([], {})
+        self.last_call = Invocation([], {})  # the latest call in the source, where a skip or an exit is reported
         self.innermost_if: tuple[int, If | None] = (0, None)  # when it began, by `CLOCK`, and its node
         self.loop_turns = 1  # the product of the lengths of the loops being unrolled
         self.being_handled: Value = ABSENT  # the exception that a bare `raise` raises
@@ -175,9 +176,9 @@ class Machine(State):
 
         Asking a question twice, as with two `isinstance` tests, then cannot give two different answers.
         """
-        if key not in self._answers:
-            self._answers[key] = about.derive(*parts)
-        return self._answers[key]
+        if key not in self._memoized_unknowns:
+            self._memoized_unknowns[key] = about.derive(*parts)
+        return self._memoized_unknowns[key]
 
     def or_else(self, value: Value, fallback: Action) -> Value:
         """Return `value`, with the result of `fallback` wherever it is ABSENT."""
@@ -190,7 +191,7 @@ class Machine(State):
         return value
 
     def expect(self, value: Value, what: str, error: type[Exception]) -> Value:
-        """Return a value whose absence would be an error in Python.
+        """Return `value`, for whose absence Python would raise `error`. `what` names it in an unknown's reason.
 
         `error` is raised only where the program may catch it. Elsewhere the fault may be the analysis's, so the
         absent alternatives are dropped, and a value that has no others is unknown.
@@ -206,7 +207,7 @@ class Machine(State):
         return value
 
     def throw_unless_lifted(self, exception: Value) -> None:
-        """Raise an exception, unless the library wants to see what the program would have done without it."""
+        """Raise an exception, unless the library lifts it: then return, so that the code after a skip is evaluated."""
         if not self.library.lifts(self, exception):
             self.throw(exception)
 

@@ -57,6 +57,7 @@ def _method_model(python_type: type, name: str) -> Native:
     real_method = getattr(python_type, name)
 
     def mutate(receiver: Any, *args: Any, **keywords: Any) -> Any:
+        """Run a method that works in place, and return the changed copy so that it can be written back."""
         real_method(receiver, *args, **keywords)
         return receiver
 
@@ -158,7 +159,7 @@ def _list_pop(vm: Machine, receiver: List, call: Invocation) -> Value:
 def _dict_pop(vm: Machine, receiver: Dict, call: Invocation) -> Value:
     key = vm.current_alternative(call.get(1, default=-1))
     has_default = len(call.args) > 2
-    value = _get(vm, receiver, call) if has_default else get_item(vm, receiver, key)
+    value = _dict_get(vm, receiver, call) if has_default else get_item(vm, receiver, key)
     put(vm, receiver, key, ABSENT)
     return value
 
@@ -175,7 +176,7 @@ def _pop_item(vm: Machine, receiver: Dict, call: Invocation) -> Value:
 def make_dict(vm: Machine, call: Invocation) -> Dict:
     """Model a call to `dict`."""
     mapping = Dict()
-    _update(vm, mapping, call.with_args([mapping, *call.args]))
+    _dict_update(vm, mapping, call.with_args([mapping, *call.args]))
     return mapping
 
 
@@ -190,18 +191,18 @@ def _from_keys(vm: Machine, call: Invocation) -> Dict:
     return mapping
 
 
-def _get(vm: Machine, receiver: Dict, call: Invocation) -> Value:
+def _dict_get(vm: Machine, receiver: Dict, call: Invocation) -> Value:
     key = vm.current_alternative(call.get(1, default=None))
     return vm.or_else(look_up(vm, receiver, key), lambda: call.get(2, default=None))
 
 
 def _set_default(vm: Machine, receiver: Dict, call: Invocation) -> Value:
-    value = _get(vm, receiver, call)
+    value = _dict_get(vm, receiver, call)
     set_item(vm, receiver, call.get(1, default=None), value)
     return value
 
 
-def _update(vm: Machine, receiver: Dict, call: Invocation) -> None:
+def _dict_update(vm: Machine, receiver: Dict, call: Invocation) -> None:
     for source in (*call.args[1:], call.unknown_args, call.unknown_keywords):
         if source is not None:
             update(vm, receiver, source)
@@ -220,13 +221,13 @@ _METHODS: dict[tuple[type, str], Callable[[Machine, Any, Invocation], Value]] = 
     (set, "discard"): _remove,
     (set, "remove"): partial(_remove, error=KeyError),
     (set, "update"): _extend,
-    (dict, "get"): _get,
+    (dict, "get"): _dict_get,
     (dict, "items"): lambda vm, receiver, call: View(receiver, "items"),
     (dict, "keys"): lambda vm, receiver, call: View(receiver, "keys"),
     (dict, "pop"): _dict_pop,
     (dict, "popitem"): _pop_item,
     (dict, "setdefault"): _set_default,
-    (dict, "update"): _update,
+    (dict, "update"): _dict_update,
     (dict, "values"): lambda vm, receiver, call: View(receiver, "values"),
     **{(python_type, "clear"): _clear for python_type in (list, set, dict)},
     **{(python_type, "copy"): lambda vm, receiver, call: shallow_copy(receiver) for python_type in (list, set, dict)},

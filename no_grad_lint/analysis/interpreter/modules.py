@@ -37,7 +37,10 @@ _STEPS_PER_RUN = 60_000  # for one top-level statement, one `setUp` or one test
 
 
 def run_limited(vm: Machine, action: Action, give_up: Callable[[Unknown], object]) -> None:
-    """Run `action` on a budget of its own. If a limit stops it, `give_up` must make unknown what it might do."""
+    """Run `action` on a budget of steps of its own.
+
+    If a limit stops it, `give_up` is called with the reason, and must make unknown all that `action` might do.
+    """
     saved = (vm.steps_left, vm.stack, vm.innermost_if, vm.loop_turns)
     budget = min(_STEPS_PER_RUN, vm.total_steps_left)
     vm.steps_left = budget
@@ -127,7 +130,7 @@ def _run_deferred_import(vm: Machine, node: form.Import, scope: Scope) -> Value:
 def _run_ignoring_exceptions(vm: Machine, statement: form.Placed, scope: Scope) -> None:
     """Run a top-level statement, and go on even where it raises.
 
-    Tests run where a script ends, as in `unittest.main()`, and what follows that runs on import.
+    A statement such as `unittest.main()` ends a script, but the tests still run, and an import runs what follows it.
     """
     assumed = vm.assumed
     if isinstance(statement.node, (form.Define, form.DefineClass, form.Import, form.Assign)):

@@ -84,7 +84,7 @@ def truth(vm: Machine, value: Value) -> Value:
         return truth(vm, vm.split_cases(partial(_has_items, vm, value)))
     if method := special_method(value, "__bool__") or special_method(value, "__len__"):
         return truth(vm, vm.apply(method))
-    if type(value) is Instance and not is_plain(value, "__bool__"):
+    if type(value) is Instance and not surely_lacks(value, "__bool__"):
         return truth(vm, Unknown("whether an object is true"))
     if isinstance(value, (*SCALARS, tuple, range)):
         return bool(value)
@@ -96,11 +96,14 @@ def _has_items(vm: Machine, container: Value) -> bool | Unknown:
     return items if isinstance(items, Unknown) else bool(items)
 
 
-def is_plain(value: Value, method: str) -> bool:
-    """Tell whether a value is sure to get no special method of that name from a class of the program's."""
+def surely_lacks(value: Value, name: str) -> bool:
+    """Tell whether no class of the program's can give `value` the special attribute `name`, such as `__eq__`.
+
+    That holds for all but instances: a list lacks `__eq__` in this sense, as it has only Python's own.
+    """
     if type(value) is not Instance:
         return True
-    return not any(OTHER_KEYS in cls.data or method in cls.data for cls in value.cls.mro)
+    return not any(OTHER_KEYS in cls.data or name in cls.data for cls in value.cls.mro)
 
 
 def negate(vm: Machine, value: Value) -> Value:
@@ -146,7 +149,7 @@ def equal(vm: Machine, left: Value, right: Value) -> Value:
         return left == right
     if type(left) is Either or type(right) is Either:
         return vm.split_cases(lambda: equal(vm, vm.current_alternative(left), vm.current_alternative(right)))
-    may_override_eq = not is_plain(left, "__eq__") or not is_plain(right, "__eq__")
+    may_override_eq = not surely_lacks(left, "__eq__") or not surely_lacks(right, "__eq__")
     if may_override_eq or (type(left) is Bound and type(right) is Bound):
         return use(vm, Unknown("how two objects compare"), left, right)
     if isinstance(left, Unknown) or isinstance(right, Unknown):
@@ -159,7 +162,10 @@ def equal(vm: Machine, left: Value, right: Value) -> Value:
 
 
 def _compare_unknown(vm: Machine, symbol: str, left: Value, right: Value) -> Value:
-    """Evaluate `is` or `==` where one side is unknown. Unless the other can change, asking again gives one answer."""
+    """Evaluate `is` or `==` where one side is unknown.
+
+    If the other side is immutable or unknown too, the same comparison always gives the same unknown.
+    """
     if not isinstance(left, Unknown):
         left, right = right, left
     assert isinstance(left, Unknown)
@@ -178,6 +184,7 @@ def contains(vm: Machine, container: Value, item: Value) -> Value:
 
 
 def _contains(vm: Machine, container: Value, item: Value) -> Value:
+    """Do the work of `contains`. It must be called within `split_cases`."""
     container = vm.current_alternative(container)
     if type(container) is View and container.kind == "keys":
         container = container.mapping
@@ -220,6 +227,7 @@ def binary(vm: Machine, symbol: str, left: Value, right: Value) -> Value:
 
 
 def _binary(vm: Machine, symbol: str, left: Value, right: Value) -> Value:
+    """Evaluate the cases that `binary` has no shortcut for. It must be called within `split_cases`."""
     left_is_view = type(left) is View
     left = _view_to_set(vm, vm.current_alternative(left))
     right = _view_to_set(vm, vm.current_alternative(right))

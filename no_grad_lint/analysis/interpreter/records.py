@@ -29,7 +29,7 @@ from no_grad_lint.analysis.interpreter.values import (
     Value,
 )
 
-_FIELD = Class("Field", (), {})  # of what `dataclasses.field` returns
+_FIELD = Class("Field", (), {})  # the class of what `dataclasses.field` returns
 _UNKNOWN_EQ = Native(lambda vm, call: Unknown("how two records compare", is_nonmutating=True), is_method=True)
 
 

@@ -112,7 +112,7 @@ def _reachable_from(scope: Scope | None, names: list[str] | None) -> list[Value]
     return values
 
 
-def _import(vm: Machine, call: Invocation) -> Value:
+def _importlib_import(vm: Machine, call: Invocation) -> Value:
     """Model `importlib.import_module`."""
     name = vm.current_alternative(call.get(0, "name"))
     if isinstance(name, str) and call.scope and all(map(str.isidentifier, name.split("."))):
@@ -124,13 +124,13 @@ def _import(vm: Machine, call: Invocation) -> Value:
 
 def _builtin_import(vm: Machine, call: Invocation) -> Value:
     """Model `__import__`, which gives the package `a` for `a.b`, unless it is asked for names from the module."""
-    module = _import(vm, call)
+    module = _importlib_import(vm, call)
     name = vm.current_alternative(call.get(0, "name"))
     if not (isinstance(name, str) and "." in name):
         return module
     if call.get(3, "fromlist") is not ABSENT:
         return module
-    return _import(vm, call.with_args([name.partition(".")[0]], {}))
+    return _importlib_import(vm, call.with_args([name.partition(".")[0]], {}))
 
 
 def _frames(vm: Machine, call: Invocation) -> tuple[Value, ...]:
@@ -178,6 +178,7 @@ def _get_members(vm: Machine, call: Invocation) -> Value:
         pairs.append((name, value))
 
     def is_wanted(vm: Machine, call: Invocation) -> Value:
+        """Apply the predicate to the value in a pair of a name and a value."""
         if predicate is None:
             return True
         return vm.apply(predicate, get_item(vm, call.args[0], 1))
@@ -243,7 +244,7 @@ REFLECTIVE_BUILTINS: dict[str, Method] = {
     "vars": _vars,
 }
 REFLECTION: dict[str, Method] = {
-    "importlib.import_module": _import,
+    "importlib.import_module": _importlib_import,
     "inspect.currentframe": lambda vm, call: _frames(vm, call)[0],
     "inspect.getmembers": _get_members,
     "inspect.isclass": _type_test_model(Class),

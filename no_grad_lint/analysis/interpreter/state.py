@@ -38,8 +38,9 @@ from no_grad_lint.analysis.interpreter.values import (
 )
 
 MAX_ALTERNATIVES = 48
-_MAX_EXACT_DEPTH = 4  # of nested branches, past which `a and b` counts as one condition
-_MAX_EXACT_SIZE = 4  # alternatives of a truth value, past which it counts as one condition
+# Past these limits, `branch` treats a compound truth value such as `a and b` as one condition.
+_MAX_EXACT_DEPTH = 4  # nested branches
+_MAX_EXACT_SIZE = 4  # alternatives of the truth value
 
 # The new value of each cell that was written. A cell is named by `id(cells.data)` and its key, as objects share data.
 Writes = dict[tuple[int, Any], tuple[Cells, Value]]
@@ -52,18 +53,18 @@ _NO_CHECKPOINT: _Checkpoint = (None, 0, 0, {})
 
 
 class Raised(Exception):
-    """The evaluated code raises. `exception` is ABSENT if every path that raised has been recorded already."""
+    """An exception raised in the program. `exception` is ABSENT if every path that raised is recorded already."""
 
     def __init__(self, exception: Value = ABSENT) -> None:
         self.exception = exception
 
 
 class LimitReached(Exception):
-    """The evaluation was cut short. The message ends the sentence "It depends on ..."."""
+    """A limit cut the evaluation short. The message ends the sentence "It depends on ..."."""
 
 
 class _Undecided(Exception):
-    """`current_alternative` needs the outcome of a condition, so the enclosing `split_cases` has to fork on it."""
+    """A request from `current_alternative` that the enclosing `split_cases` fork on a condition."""
 
     def __init__(self, condition: Condition) -> None:
         self.condition = condition
@@ -106,6 +107,7 @@ def join(condition: Condition, yes: Value, no: Value) -> Value:
 
 
 def _too_many_alternatives(value: Value) -> Unknown:
+    """Return the unknown that replaces an Either which is too large to follow."""
     return Unknown(f"conditions that give more than {MAX_ALTERNATIVES} alternatives", value)
 
 
@@ -126,14 +128,15 @@ class State:
         self.calls_entered = 0
         self.assumed: dict[Condition, bool] = {}  # never changed in place
         self.may_catch = False  # something may catch what is raised here, so it matters what might be
-        self._forced_outcomes: dict[Condition, bool] = {}  # of conditions, in any run that passes
+        self._forced_outcomes: dict[Condition, bool] = {}  # the outcomes that any passing run has: the others raise
         self._trail: Trail = []
         # Times, by `CLOCK`. Writes are logged only for cells created before the first: no other arm can reach the rest.
         self._log_before = 0
         self._shared_before = 0  # older cells outlive the arm that created them, through a handler or an import
         # The length of the trail when the innermost `catch` began, and the arms that have raised within it.
         self._catcher: tuple[int, list[Arm]] | None = None
-        self._last_may_raise: tuple[object, int] = (None, 0)  # `assumed` and the length of the trail, just after it
+        # `assumed` and the length of the trail, as the latest call to `may_raise` left them.
+        self._last_may_raise: tuple[object, int] = (None, 0)
         self._checkpoint = _NO_CHECKPOINT
         self._depth = 0  # of nested arms
         self._may_split = True  # the innermost `split_cases` may fork once more
@@ -363,7 +366,10 @@ class State:
             self._log_before = self._shared_before = next(CLOCK)
 
     def doubt(self) -> Unknown | None:
-        """Return an unknown that may make this path impossible, or None if some real run can take it."""
+        """Return an unknown that may make this path impossible, or None if some real run can take it.
+
+        A condition raises no doubt if it varies between runs, or if its other outcome would make the test fail.
+        """
         for condition, outcome in self.assumed.items():
             if self._forced_outcomes.get(condition) is outcome:
                 continue
@@ -396,9 +402,10 @@ class State:
         return action(value)
 
     def branch(self, truth: Value, yes: Action, no: Action, *, at_once: bool = False) -> Value:
-        """Run `yes` where `truth` is true and `no` where it is false. It is a bool, an unknown or an Either of them.
+        """Run `yes` where `truth` is true and `no` where it is false, and return the join of their results.
 
-        A small Either is taken apart, which may run an arm twice. `at_once` prevents that, at some cost in precision.
+        `truth` is a bool, an unknown or an Either of them. A small Either is taken apart, which may run an arm twice.
+        `at_once` prevents that, at some cost in precision.
         """
         if type(truth) is Either and type(truth.yes) is bool and truth.no is (not truth.yes):
             # The common case: a single condition, or its negation.

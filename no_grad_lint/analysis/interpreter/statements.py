@@ -93,6 +93,7 @@ def _leave(vm: Machine, node: form.Leave, scope: Scope) -> Value:
 
 
 def _raise(vm: Machine, exception: Value) -> None:
+    """Raise an exception, making an instance of it first if it is a class."""
     if type(exception) is Class:
         exception = vm.apply(exception)
     vm.throw_unless_lifted(exception)
@@ -118,6 +119,7 @@ def _import(vm: Machine, node: form.Import, scope: Scope) -> None:
 
 
 def _if(vm: Machine, node: form.If, scope: Scope) -> Value:
+    """Run an `if`, and keep it in `vm.innermost_if` so that `put` can tell which dict keys are conditional."""
     is_true = condition(vm, node.test, scope)
     outer_if = vm.innermost_if
     vm.innermost_if = (next(CLOCK), node)

@@ -12,11 +12,11 @@ from no_grad_lint.analysis.interpreter.containers import is_concrete_key, items_
 from no_grad_lint.analysis.interpreter.escape import escape
 from no_grad_lint.analysis.interpreter.exceptions import EXCEPTIONS
 from no_grad_lint.analysis.interpreter.handling import matches, run_suppressing
-from no_grad_lint.analysis.interpreter.iteration import combining, reduce
+from no_grad_lint.analysis.interpreter.iteration import rearranging_model, reduce
 from no_grad_lint.analysis.interpreter.loading import LOADERS
 from no_grad_lint.analysis.interpreter.machine import Machine, Method
 from no_grad_lint.analysis.interpreter.methods import make_dict, shallow_copy
-from no_grad_lint.analysis.interpreter.operators import get_item, is_plain
+from no_grad_lint.analysis.interpreter.operators import get_item, surely_lacks
 from no_grad_lint.analysis.interpreter.records import RECORDS
 from no_grad_lint.analysis.interpreter.reflection import REFLECTION
 from no_grad_lint.analysis.interpreter.state import are_alike
@@ -44,14 +44,14 @@ from no_grad_lint.analysis.interpreter.values import (
 )
 
 # Modules and names whose functions change no container that they are given, and whose contexts suppress nothing.
-_TAME = frozenset(
+_NONMUTATING = frozenset(
     {"builtins", "enum", "json", "logging", "math", "os", "pathlib", "pickle", "platform", "re", "string", "struct"}
     | {"sys", "tempfile", "time", "warnings", "typing.TypeVar", "random"}
 )
 # The exceptions in those modules, which change, return or keep what they are given.
-_NOT_TAME = ("random.choice", "random.choices", "random.sample", "random.shuffle", "sys.settrace", "sys.setprofile")
+_MUTATING = ("random.choice", "random.choices", "random.sample", "random.shuffle", "sys.settrace", "sys.setprofile")
 # The beginnings of the names whose values differ between runs, so that a test on one can really go either way.
-_FREE = ("os.name", "platform.", "sys.argv", "sys.platform")
+_VARYING_PREFIXES = ("os.name", "platform.", "sys.argv", "sys.platform")
 _COPY_HOOKS = ("__copy__", "__deepcopy__", "__getstate__", "__reduce__")
 
 
@@ -61,7 +61,10 @@ def first_argument(vm: Machine, call: Invocation) -> Value:
 
 
 def _partial_model(*, is_method: bool) -> Method:
-    """Return the model of `functools.partial`, or of `partialmethod`, whose receiver comes before what it fixes."""
+    """Return the model of `functools.partial` or, if `is_method`, of `partialmethod`.
+
+    The latter passes its receiver before the fixed arguments.
+    """
     receiver_count = 1 if is_method else 0
 
     def make_partial(vm: Machine, fixed: Invocation) -> Value:
@@ -71,7 +74,7 @@ def _partial_model(*, is_method: bool) -> Method:
         def run(vm: Machine, call: Invocation) -> Value:
             args = [*call.args[:receiver_count], *fixed.args[1:], *call.args[receiver_count:]]
             merged = call.with_args(args, fixed.keywords | call.keywords)
-            if call.node is None:  # a test runner may be the caller, so the call is placed where `may_be_absent` is
+            if call.node is None:  # a test runner may be the caller, so the call is placed at the `partial(...)`
                 merged.node = fixed.node
                 merged.origin = fixed.origin
             return vm.call(fixed.get(0), merged)
@@ -82,6 +85,7 @@ def _partial_model(*, is_method: bool) -> Method:
 
 
 def _wraps(vm: Machine, creation: Invocation) -> Native:
+    """Model `functools.wraps`."""
     wrapped = creation.get(0)
 
     def decorate(vm: Machine, call: Invocation) -> Value:
@@ -96,7 +100,7 @@ def _wraps(vm: Machine, creation: Invocation) -> Native:
 
 
 def _copy(vm: Machine, value: Value, memo: dict[int, Value] | None) -> Value:
-    """Copy a value, deeply if there is a `memo`, which holds the copies made so far by their originals' ids."""
+    """Model `copy.copy`, or `deepcopy` if there is a `memo`, which maps the ids of originals to their copies."""
 
     def copy_alternative(original: Value) -> Value:
         vm.tick()
@@ -105,7 +109,7 @@ def _copy(vm: Machine, value: Value, memo: dict[int, Value] | None) -> Value:
                 return memo[id(original)]
             if isinstance(original, tuple):
                 return tuple(_copy(vm, item, memo) for item in original)
-        if not all(is_plain(original, name) for name in _COPY_HOOKS):
+        if not all(surely_lacks(original, name) for name in _COPY_HOOKS):
             return escape(vm, Unknown("how an object is copied"), original)
         if isinstance(original, Instance):
             copy: Cells = Instance(original.cls, dict(original.data))
@@ -162,9 +166,9 @@ def _suppress(vm: Machine, call: Invocation) -> Manager:
 
 
 def _cache(vm: Machine, call: Invocation) -> Value:
-    """Model `functools.cache` and `lru_cache`, with a function that runs at every call.
+    """Model `functools.cache` and `lru_cache`, without caching: the function runs at every call.
 
-    The real one returns its first result again. That matters if results can differ or change, so then they escape.
+    A real cache returns its first result again. If the two results may differ or be changed, both escape.
     """
     function = vm.current_alternative(call.get(0, default=None))
     if type(function) is not Function:
@@ -233,12 +237,12 @@ _FUNCTIONS: dict[str, Method] = {
     "functools.partialmethod": _partial_model(is_method=True),
     "functools.reduce": reduce,
     "functools.wraps": _wraps,
-    "itertools.chain": combining(itertools.chain, is_lazy=True),
-    "itertools.combinations": combining(itertools.combinations, 1),
-    "itertools.islice": combining(itertools.islice, 1, is_lazy=True),
-    "itertools.permutations": combining(itertools.permutations, 1),
-    "itertools.product": combining(itertools.product),
-    "itertools.zip_longest": combining(itertools.zip_longest, is_lazy=True),
+    "itertools.chain": rearranging_model(itertools.chain, is_lazy=True),
+    "itertools.combinations": rearranging_model(itertools.combinations, 1),
+    "itertools.islice": rearranging_model(itertools.islice, 1, is_lazy=True),
+    "itertools.permutations": rearranging_model(itertools.permutations, 1),
+    "itertools.product": rearranging_model(itertools.product),
+    "itertools.zip_longest": rearranging_model(itertools.zip_longest, is_lazy=True),
     "json.loads": pure(json.loads),
     "math.ceil": pure(math.ceil),
     "math.floor": pure(math.floor),
@@ -269,6 +273,6 @@ def standard_model(path: str) -> Value:
     if path in _MODELS:
         return _MODELS[path]
     module = path.partition(".")[0]
-    if module in _TAME or path in _TAME:
-        return External(path, varies_by_run=path.startswith(_FREE), is_nonmutating=path not in _NOT_TAME)
+    if module in _NONMUTATING or path in _NONMUTATING:
+        return External(path, varies_by_run=path.startswith(_VARYING_PREFIXES), is_nonmutating=path not in _MUTATING)
     return ABSENT

@@ -59,7 +59,7 @@ class Unknown:
     varies_by_run = False  # it differs between runs or devices, so either outcome of a test on it can really occur
     is_nonmutating = False  # calling it, or its methods, leaves the containers passed as they are
     is_informative = False  # the little that is known of it may decide a fact
-    may_be_none = True
+    may_be_none = True  # False marks an object that a library is known to have made, such as an array
     returned_by: Unknown | None = None  # the callable that it came from, which may share its state
 
     def __init__(self, reason: str, *parts: Value, varies_by_run: bool = False, is_nonmutating: bool = False) -> None:
@@ -98,20 +98,21 @@ class Unknown:
         return derived
 
     def keep(self, *values: Value) -> None:
-        """Record that it was handed `values`, and so may give them back or use them later. This is never undone."""
+        """Record that this unknown was handed `values`, and may give them back or use them. This is never undone."""
         self.holds = objects_in((self, *values))
         if self.returned_by is not None:
             self.returned_by.keep(*values)
 
     def attribute(self, name: str) -> Value:
+        """Return the value of one of its attributes. A library's subclass overrides this for those that it knows."""
         return Member(self, name)
 
     def item(self) -> Unknown:
-        """Return what indexing it or iterating over it gives."""
+        """Return what indexing this unknown or iterating over it gives."""
         return self.derive()
 
     def operate(self, symbol: str, other: Value) -> Unknown:
-        """Return the result of a binary operator on it and `other`."""
+        """Return the result of a binary operator on this unknown and `other`, whichever of them is on the left."""
         return self.derive(other)
 
     def merged(self, other: Unknown) -> Unknown | None:
@@ -152,6 +153,7 @@ class External(Unknown):
         """Do nothing, as a library is assumed not to keep what it is handed."""
 
     def merged(self, other: Unknown) -> None:
+        """Refuse to merge, since that would lose the dotted name."""
         return None
 
 
@@ -263,13 +265,13 @@ class Constant:
         return Unknown(f"the attribute `{name}` of a library value", is_nonmutating=True)
 
     def called(self) -> Value:
-        """Return the result of calling it."""
+        """Return the result of calling this value."""
         return Unknown("a call to a library value", is_nonmutating=True)
 
 
 @final
 class Text(str):
-    """A string that remembers where its literal stands."""
+    """A string that remembers where its literal is in the source."""
 
     site: Site
 
@@ -280,7 +282,7 @@ class Text(str):
 
 @final
 class Tuple(tuple[Value, ...]):
-    """A tuple that remembers where its display stands."""
+    """A tuple that remembers where it is written in the source."""
 
     site: Site
 
@@ -506,13 +508,14 @@ class Invocation:
 
     @property
     def site(self) -> Site | None:
+        """Return the place of the call in the source, or None if the source does not write it."""
         if self.origin and self.node:
             return Site(self.origin, self.node)
         return None
 
     @property
     def values(self) -> tuple[Value, ...]:
-        """All the arguments. The last two are always `unknown_args` and `unknown_keywords`, even if they are None."""
+        """Return all the arguments. The last two are always `unknown_args` and `unknown_keywords`, even if None."""
         return (*self.args, *self.keywords.values(), self.unknown_args, self.unknown_keywords)
 
     def with_args(self, args: list[Value], keywords: dict[str, Value] | None = None) -> Invocation:
