@@ -53,7 +53,7 @@ class EntryAudit:
 
     @property
     def joined_ops(self) -> list[str]:
-        """Return the ops that a missing comma joined into this entry. There are none if tests use it as it is."""
+        """Return the ops that a missing comma joined into this entry, unless tests use the joined name as an op."""
         if self.evidence.calls:
             return []
         return [part for entry in self.entries for part in entry.parts]

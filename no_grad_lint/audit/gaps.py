@@ -78,7 +78,7 @@ class _UnseenTestSearch:
         self._surveyor = surveyor
         self._walker = Walker(surveyor.files, policy.project.root)
         self._real_path = cache(os.path.realpath)
-        self._seen = {self._identity(path, file_policy) for path, file_policy in discovered.files.items()}
+        self._seen = {self._test_key(path, file_policy) for path, file_policy in discovered.files.items()}
         self._links: list[str] = []
         self.real_whitelist_path = self._real_path(policy.whitelist.path)
 
@@ -105,7 +105,7 @@ class _UnseenTestSearch:
         paths.sort(key=lambda path: "_op" not in os.path.basename(path))
         return any(map(self._is_unseen_test, paths))
 
-    def _identity(self, path: str, policy: Policy) -> tuple[str, str, str]:
+    def _test_key(self, path: str, policy: Policy) -> tuple[str, str, str]:
         """Return a key for a test. A file reached through a link is the same test if the same whitelist judges it."""
         folder, name = os.path.split(path)
         return self._real_path(folder), name, self._real_path(policy.whitelist.path)
@@ -114,14 +114,14 @@ class _UnseenTestSearch:
         surveyor = self._surveyor
         try:
             folder_policy = surveyor.policies.at(os.path.dirname(path))
-            if self._identity(path, folder_policy) in self._seen:
+            if self._test_key(path, folder_policy) in self._seen:
                 return False
             if not surveyor.files.is_file(path) or not surveyor.triage(folder_policy).may_check_gradients(path):
                 return False
             policy = surveyor.policy_of(path, folder_policy)
         except LintError:  # Our config and whitelist were read without error, so this file has others.
             return False
-        if self._identity(path, policy) in self._seen:
+        if self._test_key(path, policy) in self._seen:
             return False
         if self._real_path(path) == self.real_whitelist_path:
             return False

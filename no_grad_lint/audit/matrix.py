@@ -70,7 +70,7 @@ class OpMatrix:
 
     @property
     def is_probe_candidate(self) -> bool:
-        """Tell whether several inputs are checked, and no test runs with any of them excluded."""
+        """Tell whether the op is worth probing: several inputs are checked, but no test excludes any of them."""
         checked_inputs = self.checked_inputs
         if len(checked_inputs) < 2:
             return False
@@ -192,8 +192,8 @@ class _MatrixBuilder:
     def _infer_input_name(self, check: GradCheck, variable: str) -> str | None:
         """Return the input to which a variable belongs, where the check's own inputs do not name the variable.
 
-        If the check has one list input with undetermined parts, it is that one; with several, it is None. If the check
-        has none, the op's other tests may tell.
+        If the check has just one list input with undetermined parts, the variable is taken for a part of it. If it has
+        several, the answer is None. If it has none, the op's other tests may tell.
         """
         undetermined_lists = [op_input.name for op_input in check.inputs or () if op_input.parts is None]
         if len(undetermined_lists) > 1:
@@ -218,7 +218,7 @@ class _MatrixBuilder:
 
 
 def _first_order_checks(evidence: Evidence) -> Iterator[tuple[str, HigherOrderCheck]]:
-    """Yield the first-order calls to `gradient_checker` that run, each after its file.
+    """Yield the first-order calls to `gradient_checker` that run, as pairs of a file's path and a call.
 
     A check of a higher order takes the first gradient on trust, so it does not check it.
     """
@@ -243,7 +243,7 @@ def _is_check_of_op(check: HigherOrderCheck, op_type: str, policy: Policy) -> bo
 def _add_first_order_check(matrix: OpMatrix, backend: str, check: HigherOrderCheck) -> None:
     """Mark the inputs that a call to `gradient_checker` covers as checked, and those that it may cover as unknown.
 
-    It gets tensors, and not the op's names for them, so which inputs it covers is not always clear.
+    The call is given tensors, and not the op's names for them, so which inputs it covers is not always clear.
     """
     differentiable_rows = {name: row for name, row in matrix.cells.items() if _states(row) - {"not-differentiable"}}
     if check.input_count >= len(differentiable_rows):

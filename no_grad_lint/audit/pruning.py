@@ -44,6 +44,7 @@ def plan_pruning(result: AuditResult) -> list[PruningPlan]:
 
 
 def _plan_file(result: AuditResult, audits_by_op: dict[str, list[EntryAudit]]) -> PruningPlan:
+    """Return the plan for one whitelist's file, given each op's audits, one for each path that leads to the file."""
     whitelist = next(iter(audits_by_op.values()))[0].whitelist
     before = result.files.read(whitelist.path)
     unused_ops = []
@@ -73,7 +74,10 @@ def _plan_file(result: AuditResult, audits_by_op: dict[str, list[EntryAudit]]) -
 
 
 def _is_unused(audits: list[EntryAudit], result: AuditResult) -> bool:
-    """Tell whether no call uses an op's entry, or may. The calls that could be any op's are weighed separately."""
+    """Tell whether no call uses, or may use, an op's entry.
+
+    Calls whose op is unknown are ignored here, and left to `_require_no_unattributed_use`.
+    """
     for audit in audits:
         possible_calls = set(audit.evidence.undetermined_calls).difference(result.unattributed)
         if audit.evidence.calls or possible_calls:

@@ -11,7 +11,7 @@ from no_grad_lint.model.facts import Names, Remark, Span
 
 
 class NeverRun(NamedTuple):
-    """One obstacle, with all the checks that it keeps from counting."""
+    """A group of checks that do not count for the same reason, such as a skip."""
 
     cause: Remark
     op_types: Names
@@ -77,8 +77,8 @@ def find_never_run(evidence: Evidence) -> list[NeverRun]:
 def _uses_by_obstacle(evidence: Evidence) -> dict[Remark, list[Use]]:
     """Group the uses that do not count by their obstacle.
 
-    A test that makes one check on a GPU and another elsewhere still runs if it is skipped without a GPU. So a check
-    that no device reaches is left out if its test makes another that counts.
+    A check that runs on no device is left out if its test makes another check that counts. For example, a test may
+    check in one way on a GPU and in another elsewhere, and be skipped without a GPU: it still tests the kernel.
     """
     running_tests = set()
     obstructed = []
@@ -101,7 +101,7 @@ def _test_id(use: Use) -> tuple[str, str, str]:
 
 
 def _dead_check_causes(evidence: Evidence) -> set[Remark]:
-    """Return the cause of each call to a check that no test reaches, unless its test makes up for it by other calls."""
+    """Return why each unreachable check is never reached, unless its test checks the same inputs by other calls."""
     # A subclass in another file may reach a call that is dead in its own.
     reached = {use.check.span for use in evidence.uses}
     causes = set()

@@ -33,9 +33,10 @@ def check(paths: Sequence[str], options: Options | None = None, progress: Progre
 
 
 def evidence_with_neighbours(surveyor: Surveyor, surveyed: Survey, progress: Progress = no_progress) -> Evidence:
-    """Return a survey's evidence, together with the other tests of each op that needs the whitelist.
+    """Return a survey's evidence, with the other tests of each op that needs the whitelist as its `surroundings`.
 
-    They are sought in the folder of the test that passes the set, whether or not the paths given cover them.
+    Those tests show whether an excluded input is checked elsewhere. They are sought in the folder of the test that
+    passes the set, whether or not the paths given cover them.
     """
     evidence = Evidence(surveyed.facts, surveyed.policy)
     violating_tests = []

@@ -38,7 +38,7 @@ class FixPlan:
 
     fixes: list[Fix]
     declined: list[Remark]  # each says why, or what to do instead
-    changes: Changes
+    changes: Changes  # the old and the new content of each file, by path
 
 
 def plan_fixes(paths: Sequence[str], options: Options, progress: Progress = no_progress) -> FixPlan:
@@ -103,6 +103,7 @@ def _harmless_fixes(candidates: list[Fix], tests: list[str], options: Options, f
     with_every_rule = replace(options, select=tuple(rule.code for rule in RULES), ignore=())
 
     def findings_after(fixes: list[Fix]) -> set[object]:
+        """Lint the tests with these fixes made in memory, and return a key for each finding."""
         overlay = {**files.overlay, **_fixed_contents(fixes, files)}
         result = check(tests, replace(with_every_rule, overlay=overlay))
         # A fix may move a finding within its line, but never to another line.

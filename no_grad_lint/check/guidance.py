@@ -25,7 +25,7 @@ class Guidance:
     evidence: EntryEvidence
     list_name: str | None  # the list to add it to, or None if the config bars new entries from that list
     tests: Names  # the files with the findings
-    whitelist_is_named: bool  # an option or the config gives its path, so the usual search may not find it
+    whitelist_is_named: bool  # an option or the config gives the whitelist's path, so a search may not find it
 
     @property
     def line(self) -> str:

@@ -59,9 +59,9 @@ class Comparison(NamedTuple):
     revision: str  # as it was given
     merge_base: str
     files_changed: int
-    old: int  # the findings that the revision has too
+    old: int  # the number of findings that the revision has too
     counts_all: bool  # if not, `old` counts only in the files that the change can affect
-    fixed: int  # the findings that only the revision has
+    fixed: int  # the number of findings that only the revision has
     entries: list[NewEntry]
 
 

@@ -107,7 +107,10 @@ def _run_check(paths: tuple[str, ...], options: Options, since: str | None, *, i
 def _read_standard_input(
     paths: tuple[str, ...], stdin_filename: str | None
 ) -> tuple[tuple[str, ...], dict[str, bytes]]:
-    """Return the paths to check, and an overlay that holds standard input under its path if it is one of them."""
+    """Return the paths to check, with `-` replaced by the path that standard input stands for, and an overlay.
+
+    The overlay maps that path to the input's content, and is empty if standard input is not among the paths.
+    """
     if not paths:
         paths = ("-",) if stdin_filename else (".",)
     if "-" not in paths:

@@ -14,7 +14,7 @@ from no_grad_lint.report.terminal import print_blocks
 
 
 def print_report(report: Report) -> None:
-    """Print a report to standard output. A reader that hangs up, as `head` does, changes no verdict."""
+    """Print a report to standard output. A closed pipe, as from `head`, is ignored so that the exit status holds."""
     try:
         if isinstance(report, str):
             sys.stdout.write(report)
@@ -35,7 +35,7 @@ def print_notes(lines: Iterable[str]) -> None:
 
 
 def print_in_format(output: str, make_document: Callable[[], dict[str, Any]], blocks: Iterable[Block]) -> None:
-    """Print the document if the format is "json", and otherwise the blocks, as Markdown or as text."""
+    """Print a report in the format that `output` names: the document for JSON, and otherwise the blocks."""
     from no_grad_lint.report.json_format import dumps
     from no_grad_lint.report.markdown import to_markdown
 

@@ -22,7 +22,7 @@ class _ClosedInput(io.RawIOBase):
 def prepare() -> None:
     """Replace the streams that are closed, and have the output streams escape what they cannot encode.
 
-    A closed stream's file descriptor is taken again, or the next pipe to a worker would get it.
+    The null device is opened on a closed stream's file descriptor, or the next pipe to a worker would get that number.
     """
     if sys.stdin is None:
         os.open(os.devnull, os.O_RDONLY)

@@ -2,7 +2,8 @@
 
 The unit is a `Use`: one test class making one gradient check. `Evidence` holds the uses of a run and indexes them by
 call, by op and by folder (`uses`). A check *counts* unless an *obstacle*, such as a skip, keeps it from testing the
-kernel. The other modules each answer one question:
+kernel. A *set* is a `no_grad_set` argument, and a *backend* is a folder of tests. The other modules each answer one
+question:
 
 - `strength`: how much is a check worth?
 - `elsewhere`: does another check cover an input that this one excludes?

@@ -45,7 +45,7 @@ class CheckGroup:
     """
 
     def __init__(self, checks: Iterable[tuple[GradCheck, Remark | None]], incomplete_ops: Collection[str] = ()) -> None:
-        """Pair each check with its obstacle, or with None if it counts.
+        """Group checks that each come with their obstacle, or with None if they count.
 
         `incomplete_ops` are the ops that may have more checks, in code that the analysis did not follow.
         """
@@ -94,7 +94,7 @@ class CheckGroup:
 
     @cached_property
     def _checks(self) -> list[tuple[GradCheck, Remark | None]]:
-        """Evaluate the checks on first use: most groups are never asked, and an obstacle may take reading CMake."""
+        """Return the checks, evaluated on first use: most groups are never asked, and obstacles may need CMake."""
         return list(self._lazy_checks)
 
     @cached_property

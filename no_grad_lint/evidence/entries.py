@@ -32,7 +32,7 @@ class EntryEvidence:
 
     calls: tuple[Span, ...]  # the calls that pass a set
     calls_excluding_nothing: tuple[Span, ...]  # those that exclude no input
-    undetermined_calls: tuple[Span, ...]  # those whose names are unknown; if `calls` is empty, possible uses of the op
+    undetermined_calls: tuple[Span, ...]  # calls whose set is undetermined; if `calls` is empty, possible calls
     tests: Names  # the files that make the calls
     backends: Names  # the folders of those files
     excluded: dict[str, GradientStatus]  # each excluded input, with its worst status in any folder
@@ -43,6 +43,7 @@ class EntryEvidence:
 
     @property
     def status(self) -> EntryStatus:
+        """Return the verdict on the entry, going by its least reassuring excluded input."""
         input_statuses = set(self.excluded.values())
         if GradientStatus.UNCHECKED in input_statuses:
             return "hides-gradient" if self.hides_gradient else "not-run"

@@ -36,7 +36,7 @@ def miswritten_word(check: GradCheck) -> str | None:
 
 
 def correction(uses: Sequence[Use]) -> Correction | None:
-    """Return the correction for the value that the uses pass, or None unless it is a word that names an input."""
+    """Return the correction for a miswritten set, or None unless the uses pass one whose word names an input."""
     word = miswritten_word(uses[0].check)
     if not word:
         return None

@@ -25,7 +25,7 @@ _DEVICE_PHRASES = {"cpu": "the CPU", "gpu": "a GPU", "xpu": "an XPU", "custom": 
 
 @dataclass(frozen=True, slots=True)
 class Strength:
-    """Where and how closely a check compares, once the harness and CMake have had their say.
+    """On which devices and how closely a check compares, after the harness's overrides and CMake's limits.
 
     A dtype or tolerance of None is undetermined.
     """

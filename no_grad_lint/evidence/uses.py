@@ -31,7 +31,7 @@ class Use(NamedTuple):
 
     @property
     def exemption(self) -> str | None:
-        """Return what allows the check a set, which is the name of a list or "bfloat16", or None."""
+        """Return why the check may pass a set: the name of the op's list, or "bfloat16". None means it may not."""
         return self.policy.exemption(self.check)
 
     @property
@@ -85,8 +85,8 @@ class Evidence:
         distinct = {}
         for use in self.uses:
             file_scheduling = use.policy.schedule.of_file(use.file)
-            of_class = use.scheduling if file_scheduling.limits else None
-            distinct[use.file, id(use.check), of_class] = use
+            class_scheduling = use.scheduling if file_scheduling.limits else None
+            distinct[use.file, id(use.check), class_scheduling] = use
         return list(distinct.values())
 
     @cached_property
@@ -129,7 +129,7 @@ class Evidence:
 
     @property
     def unclaimed_calls(self) -> Iterator[tuple[str, PossibleSetCall]]:
-        """Yield the calls that might pass a set and that no test class accounts for, each after its file."""
+        """Yield a file's path and a call, for each call that might pass a set and that no test class accounts for."""
         claimed = {span for facts in self.facts.values() for span in facts.claimed}
         judged = {uses[0].check.span for uses in self.calls}
         for path, facts in self.facts.items():
@@ -141,7 +141,7 @@ class Evidence:
     def set_uses_by_op(self) -> dict[str | None, list[Use]]:
         """Return the uses that pass a set, by op.
 
-        Unlike `calls`, this has those that `skipTest` cuts off: they need their whitelist entry once the skip goes.
+        Unlike `calls`, this includes those after a call to `skipTest`, which need their entry once the skip goes.
         """
         uses_by_op: defaultdict[str | None, list[Use]] = defaultdict(list)
         for use in self.uses:
@@ -151,6 +151,7 @@ class Evidence:
 
     @cached_property
     def checks_by_folder(self) -> dict[str, CheckGroup]:
+        """Return each folder's checks as a group, which tells whether that folder covers an input."""
         uses_by_folder: dict[str, list[Use]] = {os.path.dirname(path): [] for path in self.facts}
         for use in self.distinct_uses:
             uses_by_folder[use.backend].append(use)
@@ -172,7 +173,7 @@ class Evidence:
 
     @cached_property
     def unattributed(self) -> tuple[Span, ...]:
-        """Return the places at which a set may be passed for any op, or under any whitelist."""
+        """Return the places that may pass a set whose op or whitelist is unknown, and so may need any entry."""
         spans = {use.check.span for use in self.set_uses_by_op.get(None, ())}
         spans.update(call.span for _, call in self.unclaimed_calls)
         for facts in self.facts.values():
@@ -183,7 +184,7 @@ class Evidence:
         return tuple(sorted(spans))
 
     def possible_uses(self, op_type: str, whitelist: str | None) -> set[Span]:
-        """Return the places at which a set for this op may need its entry in a whitelist, though none is sure to."""
+        """Return the places that may need this op's entry in a whitelist, though none of them is sure to."""
         imported_files = self._imports_by_whitelist.get(whitelist, set())
         spans = set()
         for use in self.set_uses_by_op.get(op_type, ()):

@@ -55,7 +55,7 @@ def unstyled(part: Styled) -> str:
 
 
 def encode_report(report: Report) -> str | list[Any]:
-    """Return a report in a form that JSON can hold."""
+    """Return a report in a form that JSON can hold, so that it can be cached."""
     if isinstance(report, str):
         return report
     encoded: list[Any] = []

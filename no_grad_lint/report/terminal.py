@@ -114,7 +114,7 @@ def _indented(content: RenderableType) -> RenderableType:
 
 @contextmanager
 def progress_bar(description: str) -> Iterator[Progress]:
-    """Yield a callback that draws a bar on standard error, if that is a terminal, once the work has proved long."""
+    """Yield a progress callback. It draws a bar on standard error, if that is a terminal, after a short delay."""
     show_at = time.monotonic() + _PROGRESS_DELAY
     bar: rich.progress.Progress | None = None
 

@@ -7,6 +7,9 @@ merge base, but the config and the code owners come from the tip (`governance`),
 `approval_requests` picks out the differences that need approval, and `approval` checks those against the pull
 request's `reviews`. `since` serves `check --since`, which needs only the first two comparisons.
 
+New whitelist entries and silenced NG008 errors always need approval. Lost coverage and new entries in the other
+whitelists need it only if their *gate* is turned on, by `--gate` or by the config.
+
 To report a new kind of difference, compute it in `run.review`, add it to `ReviewResult` and render it in `output`.
 If it needs approval, yield an `ApprovalRequest` for it from `approval_requests`.
 """

@@ -86,7 +86,9 @@ def decide_approval(
     by_approvers: defaultdict[Approvers, list[ApprovalRequest]] = defaultdict(list)
     for request in requests:
         by_approvers[request.approvers].append(request)
-    all_approvers = tuple(by_approvers or dict.fromkeys(default_approvers))
+    all_approvers = tuple(by_approvers)
+    if not all_approvers:
+        all_approvers = tuple(dict.fromkeys(default_approvers))
     counter = _ApprovalCounter(change, reviews, all_approvers)
     decisions = tuple(counter.decide(approvers, group) for approvers, group in by_approvers.items())
     warnings = reviews.warnings if reviews else ()
@@ -170,7 +172,7 @@ def _latest_reviews(reviews: PullRequestReviews | None) -> list[PullRequestRevie
 
 
 def _setup_problems(approvers: Approvers, reviews: PullRequestReviews | None) -> Iterator[str]:
-    """Yield a note for each thing in the list of approvers, or in the form of the reviews, that hinders approval."""
+    """Yield a note for each flaw in the list of approvers, or in the reviews given, that may prevent approval."""
     if approvers.groups:
         groups = listing(approvers.groups)
         yield f"{groups} cannot be resolved offline: list the people as `approvers` in [tool.{TABLE}]."

@@ -46,7 +46,7 @@ def for_other_whitelists(change: Change, edits: Iterable[OtherWhitelistChange]) 
 def _approvers_of_other_whitelist(change: Change, edit: OtherWhitelistChange) -> Approvers:
     """Return the file's code owners or, if none of them is a person, the config's approvers.
 
-    No more owners have to approve than the file has.
+    The number of approvals required is capped at the number of owners.
     """
     config = edit.pair.config
     if not edit.owners.people and config.approvers:
@@ -60,10 +60,12 @@ def for_losses(change: Change, losses: Iterable[Loss], pairs: Sequence[Whitelist
 
     @cache
     def parts_lost_by(earlier: Change) -> set[Hashable]:
-        merge_whitelists(earlier)
+        """Return the `Loss.parts` of all the losses in an earlier version of the change."""
+        merge_whitelists(earlier)  # This sets the whitelists by which its sides are judged.
         return {part for loss in compare_coverage(earlier).losses for part in loss.parts}
 
     def is_part_of(loss: Loss, earlier: Change) -> bool:
+        """Tell whether an earlier version of the change already had all of this loss."""
         return earlier.is_same_as(change) or loss.parts <= parts_lost_by(earlier)
 
     for loss in losses:
@@ -81,10 +83,12 @@ def for_silenced(
 
     @cache
     def silenced_by(earlier: Change) -> set[Fingerprint]:
+        """Return the fingerprints of the errors that an earlier version of the change silenced."""
         silenced = findings_of(earlier, merge_whitelists(earlier)).silenced
         return {fingerprint_silenced(earlier.head, finding) for finding in silenced}
 
     def is_part_of(finding: Finding, earlier: Change) -> bool:
+        """Tell whether an earlier version of the change already silenced this finding."""
         return earlier.is_same_as(change) or fingerprint_silenced(change.head, finding) in silenced_by(earlier)
 
     for finding in findings:

@@ -96,6 +96,7 @@ class Change:
         return all(self.head.read(name) == other.head.read(name) for name in self.changed)
 
     def _make_side(self, files: GitTree) -> Side:
+        """Return the side for a tree. If the tree lacks the file that `--config` names, it gets the tip's copy."""
         config = self._options.config
         if config and is_within(config, self.repository.top) and not files.is_file(config):
             files.overlay[config] = self.tip.files.read(config)
@@ -125,6 +126,7 @@ class Change:
         yield from repair_encodings(files, [path for path in texts if self._differs_at_head(files, path)])
 
     def _differs_at_head(self, files: GitTree, path: str) -> bool:
+        """Tell whether a file of this tree is edited or deleted at the head."""
         name = files.name(path)
         old = files.entries.get(name)
         new = self._head_files.entries.get(name)
@@ -173,7 +175,7 @@ class Change:
         return affected & self.scope
 
     def _tests_collected_differently(self) -> set[str]:
-        """Return the tests below a folder in which the change gives pytest other names to collect."""
+        """Return the tests below each folder in which the change alters the names that pytest collects as tests."""
         folders = {posixpath.dirname(name) for name in self.changed if posixpath.basename(name) in PYTEST_FILES}
         prefixes = tuple(
             posixpath.join(folder, "")

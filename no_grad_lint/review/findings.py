@@ -27,7 +27,7 @@ from no_grad_lint.source.files import digest, is_within
 
 _OP_TYPE = re.compile(rb"""\bop_type\W+(\w+)["']""")
 
-# The inputs that each NG001 violation excludes, by side, call and op.
+# The extent of an NG001 violation is the set of inputs that it excludes. These are keyed by side, call and op.
 _ViolationExtents = dict[tuple[Side, Span, str | None], frozenset[str]]
 
 
@@ -36,7 +36,7 @@ class NewFindings:
     """The findings and the whitelist entries that a change brings."""
 
     check: CheckResult  # with only the findings, and the exempt uses, that the change brings
-    old_count: int  # of the findings that remain in the files judged
+    old_count: int  # the number of findings in the files judged that the base has too
     fixed_count: int
     merge_base: str
     files_changed: int
@@ -147,6 +147,7 @@ def _under_existing_exemptions(
 
 
 def _whitelists_in_effect(head: Side, pairs: list[WhitelistPair]) -> list[Whitelist]:
+    """Return the whitelists that judge the head's tests, or else the one for the top of the repository."""
     by_path = {pair.after.path: pair.after for pair in pairs if not (pair.is_displaced or pair.after.is_placeholder)}
     return list(by_path.values()) or [head.policy("").whitelist]
 
@@ -205,7 +206,8 @@ def _fingerprint_finding(side: Side, finding: Finding) -> Fingerprint:
 def fingerprint_silenced(side: Side, finding: Finding) -> Fingerprint:
     """Return the fingerprint of a silenced finding.
 
-    Where the op could not be determined, the comment stands only for the ops that its file has named so far.
+    If the finding's op is undetermined, its extent is all the ops that its file names. The finding then counts as newly
+    silenced whenever the file gains an op.
     """
     plain = _fingerprint_finding(side, finding)
     if finding.op_type:
@@ -216,7 +218,10 @@ def fingerprint_silenced(side: Side, finding: Finding) -> Fingerprint:
 
 
 def _fingerprint_with_extent(extents: _ViolationExtents, side: Side, finding: Finding) -> Fingerprint:
-    """Return a fingerprint by which an old finding counts as new once it covers more."""
+    """Return a finding's fingerprint, with an extent that makes the finding count as new if it gets worse.
+
+    That happens to NG001 when the set excludes another input, and to NG009 when the unreadable file is edited.
+    """
     plain = _fingerprint_finding(side, finding)
     if finding.rule is not_none.RULE:
         return plain._replace(extent=extents.get((side, finding.span, finding.op_type), frozenset()))
@@ -227,6 +232,7 @@ def _fingerprint_with_extent(extents: _ViolationExtents, side: Side, finding: Fi
 
 
 def _fingerprint_call(side: Side, uses: list[Use]) -> Fingerprint:
+    """Return the fingerprint of a call that passes a set, from its op, the names in the set and its tests."""
     check = uses[0].check
     names_in_set = frozenset(name for use in uses for name in use.check.named)
     tests = frozenset((use.cls.name, use.check.test) for use in uses)

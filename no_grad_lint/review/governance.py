@@ -55,7 +55,7 @@ class Governance:
     def whitelist_config(self, folder: str, whitelist: str | None) -> Config:
         """Return the config that governs the whitelist of a folder's tests.
 
-        That is the config beside the whitelist, since one beside a test need not be trusted. The folder's own config
+        That is the config beside the whitelist, since one beside a test cannot be trusted. The folder's own config
         governs only the bundled whitelist, or one that it names.
         """
         if whitelist is None or self.config(folder).whitelist:

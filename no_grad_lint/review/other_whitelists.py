@@ -32,6 +32,7 @@ class OtherWhitelistChange:
 
     @property
     def may_loosen(self) -> bool:
+        """Tell whether the edit may exempt more tests. An edit that cannot be read may."""
         return self.kind != "removed"
 
     def is_part_of(self, earlier: Change, current: Change) -> bool:

@@ -1,4 +1,7 @@
-"""Puts a stand-in for a file of settings that is broken on the base, so that its repair can be reviewed."""
+"""Replaces, in memory, the configs, whitelists and other settings files that cannot be read on the base.
+
+Otherwise the review would stop at the broken file, and the change that repairs it could never pass.
+"""
 
 from __future__ import annotations
 

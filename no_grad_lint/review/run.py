@@ -47,6 +47,7 @@ class ReviewResult:
 
     @property
     def refused(self) -> list[WhitelistChange]:
+        """Return the entries that the change puts on a closed list, which no approval allows."""
         return [entry for entry in self.whitelist_changes if entry.is_refused]
 
     @property
@@ -74,7 +75,7 @@ def review(
 ) -> ReviewResult:
     """Compare `head`, or the working tree, with its merge base with `base`. May raise `LintError`.
 
-    `gates` come on top of those in the base's config.
+    `gates` are turned on in addition to those that the base's config turns on.
     """
     change = Change.between(base, head, paths, options, progress)
     pairs = merge_whitelists(change)

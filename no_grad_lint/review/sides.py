@@ -41,7 +41,7 @@ class Side:
         self.files = files
         self.path = files.path
         self.name = files.name
-        # By path, each whitelist as it will be after the merge. `merge_whitelists` fills this in.
+        # By path, each whitelist brought up to date with the tip of the base. `merge_whitelists` fills this in.
         self.merged_whitelists: dict[str, Whitelist] = {}
         self._base_config_at = base_config_at
         self._progress = progress
@@ -106,12 +106,15 @@ class Side:
         """Return the whitelist that a test's harness imports or, failing that, the one that governs the folder."""
         if self.imported_whitelist(test):
             with errors_naming_commit(self.files):
-                return _tied_whitelist(self.surveyor.policy_of(self.path(test), self._policy_around(test)))
+                return _known_whitelist(self.surveyor.policy_of(self.path(test), self._policy_around(test)))
         self._require_whitelist_submodule(folder)
-        return _tied_whitelist(self.policy(folder))
+        return _known_whitelist(self.policy(folder))
 
     def _require_whitelist_submodule(self, folder: str) -> None:
-        """Raise `LintError` if a folder's whitelist lies in a missing submodule, where it would pass for absent."""
+        """Raise `LintError` if a folder's whitelist lies in a submodule that is not in this clone.
+
+        Otherwise the folder would seem to have no whitelist.
+        """
         folders = ancestors(self.path(folder), self.path(""))
         with errors_naming_commit(self.files):
             configured = self.surveyor.policies.project(folders[0]).config.whitelist
@@ -133,7 +136,7 @@ class Side:
             return read_whitelist(path, self.files)
 
     def survey(self, names: Iterable[str], interest: Interest) -> Survey:
-        """Gather the facts of these files, each under a policy that has the merged whitelist."""
+        """Gather the facts of these files, to be judged by the whitelists as `merge_whitelists` has set them."""
         present = self.python_files.intersection(names)
         paths = sorted(self.path(name) for name in present if not self._is_paddle_library(name))
         with errors_naming_commit(self.files):
@@ -147,6 +150,7 @@ class Side:
         return Evidence(survey.facts, survey.policy)
 
     def _with_merged_whitelist(self, policy: Policy) -> Policy:
+        """Return the policy with its whitelist replaced by the version in `merged_whitelists`, if there is one."""
         if policy not in self._merged_policies:
             whitelist = self.merged_whitelists.get(policy.whitelist.path)
             self._merged_policies[policy] = replace(policy, whitelist=whitelist) if whitelist else policy
@@ -219,8 +223,8 @@ class Side:
         return sources
 
 
-def _tied_whitelist(policy: Policy) -> Whitelist:
-    """Return a policy's whitelist if the source ties the tests to it, and the empty placeholder if it is a guess."""
+def _known_whitelist(policy: Policy) -> Whitelist:
+    """Return a policy's whitelist if it is known to judge the tests, or an empty placeholder if it is a guess."""
     return policy.whitelist if policy.choice.is_tied else no_whitelist()
 
 

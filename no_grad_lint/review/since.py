@@ -50,6 +50,10 @@ def _are_being_committed(files: Sequence[str]) -> bool:
 
 
 def _to_check_result(findings: NewFindings, revision: str, *, counts_all: bool = False) -> CheckResult:
+    """Return the new findings as a result of `check`, with the comparison that its summary reports.
+
+    `counts_all` tells whether the old findings were counted in all the files, or only in those that are affected.
+    """
     new_entries = []
     for entry in findings.whitelist_changes:
         if entry.new_list and (entry.needs_approval or entry.is_refused):

@@ -44,11 +44,12 @@ class WhitelistChange:
 
     @property
     def needs_approval(self) -> bool:
+        """Tell whether the op is new on the whitelist, or moves to the permanent list."""
         return self.old_list is None or self.new_list == PERMANENT_LIST
 
     @property
     def is_refused(self) -> bool:
-        """Tell whether the op is new on a list that the base has closed, which no approval makes up for."""
+        """Tell whether the op is new on a list that the base has closed, which no approval allows."""
         return self.new_list == TEMPORARY_LIST and self.pair.config.close_need_to_fix
 
     @property

@@ -30,12 +30,16 @@ class WhitelistPair:
     after: Whitelist
     config: Config  # the base's
     approvers: Approvers  # the old whitelist's, so that a change cannot put the new one where its author is the owner
-    test: str = ""  # one whose harness imports the whitelist, where the folder alone does not tell
-    is_displaced: bool = False  # the change puts another in effect, but the harness may still import this one
+    test: str = ""  # a test whose harness imports the whitelist, for when the folder alone does not identify it
+    is_displaced: bool = False  # the change puts another whitelist in effect, but a harness may still import this one
 
 
 def merge_whitelists(change: Change) -> list[WhitelistPair]:
-    """Return the pairs that govern the files under review, and make the base and the head judge by them."""
+    """Return the whitelists before and after the change, in pairs, for the files under review.
+
+    Each is merged with the edits made at the tip of the base since the change branched off. As a side effect they are
+    stored in `merged_whitelists` of the base and of the head, so call this before judging either side.
+    """
     pairs = _unchanged_pairs(change) or _pairs_by_test(change)
     for pair in reversed(pairs):  # so that the first pair of a path wins
         change.base.merged_whitelists[pair.before.path] = pair.before
@@ -82,7 +86,7 @@ def _is_same_whitelist(before: Whitelist, after: Whitelist) -> bool:
 
 
 def _whitelist_roots(change: Change) -> set[str]:
-    """Return the folders at which another whitelist may take over, on either side."""
+    """Return the folders, on either side, that may have a different whitelist from their parent folder."""
     roots = {""}
     for side in (change.base, change.head):
         for name, entry in side.files.entries.items():
@@ -107,13 +111,13 @@ def _nearest_roots(names: set[str], roots: set[str]) -> set[str]:
 def _pairs_by_test(change: Change) -> list[WhitelistPair]:
     """Return the pairs that govern each test in scope, following tests and whitelists that have moved.
 
-    A folder without tests counts only for a whitelist that governs no test.
+    A whitelist that governs no test gets a pair too, from any Python file in its folders.
     """
     base, head = change.base, change.head
     deleted_by_basename = {posixpath.basename(name): name for name in sorted(base.python_files - head.python_files)}
     pairs: dict[tuple[str, str, str | None], WhitelistPair] = {}
     seen: set[tuple[str, str, str, str]] = set()
-    governing_tests: set[str] = set()
+    whitelists_with_tests: set[str] = set()
     for name, is_test in _tests_then_all_files(change):
         test = name if is_test else ""
         old_name = name
@@ -134,8 +138,8 @@ def _pairs_by_test(change: Change) -> list[WhitelistPair]:
 
         after = head.whitelist(folder, test)
         if is_test:
-            governing_tests.add(after.path)
-        elif after.is_bundled or after.path in governing_tests:
+            whitelists_with_tests.add(after.path)
+        elif after.is_bundled or after.path in whitelists_with_tests:
             continue
         before = old_import or _replaced_whitelist(change, folder, old_folder, after, deleted_by_basename)
         config = change.governance.config(folder)
@@ -168,7 +172,10 @@ def _displaced_pairs(change: Change, in_effect: list[WhitelistPair]) -> list[Whi
 
 
 def _imported_on_base(change: Change, test: str, old_name: str) -> Whitelist | None:
-    """Return the whitelist that a test's harness imported on the base. A new test goes by the harness that it has."""
+    """Return the whitelist that a test's harness imported on the base, if any.
+
+    For a new test, that is the whitelist which its present harness imported there.
+    """
     base = change.base
     importer = old_name
     imported = change.head.imported_whitelist(test)
@@ -196,7 +203,7 @@ def _replaced_whitelist(
 
 
 def _merged_pair(change: Change, folder: str, before: Whitelist, after: Whitelist, test: str = "") -> WhitelistPair:
-    """Return a pair of the entries at the tip of the base, and of those entries with the change's edits made."""
+    """Return the pair for two whitelists, after merging into both the edits made at the tip of the base."""
     tip = _whitelist_at_tip(change, folder, before, test)
     if tip.lists != before.lists:
         if not after.is_bundled and (after.path == before.path or not change.head.files.exists(before.path)):

@@ -1,4 +1,4 @@
-"""NG007 reports a call whose `no_grad_set` is a string, or whose arguments a place has shifted."""
+"""NG007 reports a `no_grad_set` that is a string, or a Paddle `Place` that shifts the arguments of `check_grad`."""
 
 from collections.abc import Iterator
 

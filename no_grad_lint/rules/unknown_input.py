@@ -36,6 +36,7 @@ def check(evidence: Evidence) -> Iterator[Finding]:
             calls_with_undetermined_inputs.add(use.check.span)
 
     def unknown_names(use: Use) -> set[str]:
+        """Return the names in a use's set that are no input or output of any class that makes the call."""
         # An undetermined input may have any name, but the letters of a word are a mistake whatever the inputs are.
         if use.check.span in calls_with_undetermined_inputs and not miswritten_word(use.check):
             return set()

@@ -25,6 +25,7 @@ RULE = RuleInfo(
     "a comment that silences the error needs approval.",
 )
 
+# The keys are the values of `NoGradSet.form` that leave a doubt.
 _MESSAGE_BY_FORM = {
     "unknown": "cannot tell whether `no_grad_set` is None: it depends on {}",
     "doubtful": "cannot tell whether this `no_grad_set` is allowed: that depends on {}",
@@ -58,6 +59,7 @@ def _is_undetermined(use: Use) -> bool:
 
 
 def _report_undetermined_checks(evidence: Evidence) -> Iterator[Finding]:
+    """Yield a finding for each call and op that cannot be judged: an error if it may run, or else a warning."""
     for uses in evidence.calls_where(_is_undetermined):
         running_uses = [use for use in uses if use.check.reach == "may run"]
         if running_uses:
@@ -67,6 +69,7 @@ def _report_undetermined_checks(evidence: Evidence) -> Iterator[Finding]:
 
 
 def _report_undetermined_check(uses: list[Use], severity: Severity) -> Finding:
+    """Return the finding for one call, which says whether the doubt is about its set or about its whitelist."""
     no_grad_set = uses[0].check.no_grad_set
     if no_grad_set and no_grad_set.form in _MESSAGE_BY_FORM:
         message = _MESSAGE_BY_FORM[no_grad_set.form].format(no_grad_set.reason)
@@ -94,6 +97,7 @@ def _report_unfollowed_code(evidence: Evidence) -> list[Finding]:
 
 
 def _report_unclaimed_calls(evidence: Evidence) -> Iterator[Finding]:
+    """Yield a warning for each call that might pass a set and that no test class accounts for."""
     message = "this may pass a `no_grad_set` but belongs to no test in the paths given, so its op is not known"
     help = "lint the tests that use it in the same run"
     for path, call in evidence.unclaimed_calls:

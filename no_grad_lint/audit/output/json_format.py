@@ -75,7 +75,7 @@ def _encode_strength(strength: Strength | None) -> Json:
 
 
 def _finite(tolerance: float | None) -> float | None:
-    """Replace infinity, which JSON lacks, with the largest float."""
+    """Return a tolerance with infinity, which JSON lacks, replaced by the largest float."""
     if tolerance is None:
         return None
     return min(sys.float_info.max, tolerance)

@@ -92,7 +92,7 @@ class _Sections:
             cause = f"{op.cause.text} ({verbatim(place(op.cause.span))})"
             rows.append([op.op_type, self._backend_name(op.backend), str(len(op.calls)), cause])
         yield Table(["op", "in", "calls", "why"], rows)
-        yield from self._count_not_shown(ops)
+        yield from self._note_on_omitted(ops)
 
     def problems(self) -> Iterator[Block]:
         problems = self._result.problems
@@ -106,18 +106,19 @@ class _Sections:
         for whitelist in self._result.whitelists:
             entries = [entry for entry in self._result.entries if entry.whitelist is whitelist]
             entries.sort(key=lambda entry: _STATUSES_BY_URGENCY.index(entry.evidence.status))
-            if whitelist.is_bundled and not self._with_calls:  # Its unused entries are Paddle's affair.
+            if whitelist.is_bundled and not self._with_calls:  # The user cannot remove its unused entries.
                 entries = [entry for entry in entries if entry.evidence.calls]
             if entries:
                 yield from self._entries_of(whitelist, entries)
 
     def _entries_of(self, whitelist: Whitelist, entries: list[EntryAudit]) -> Iterator[Block]:
+        """Yield the section on one whitelist: a table of its entries, and advice on those that can go."""
         amount = count(len(entries), "entry", "entries")
         if whitelist.is_bundled:
             amount += " in use"
         yield Heading(f"Whitelist: {amount} in {verbatim(whitelist.shown_path)}")
 
-        gap = entries[0].gap  # A whitelist's entries all have the same.
+        gap = entries[0].gap  # All the entries of a whitelist have the same gap.
         if gap and not whitelist.is_bundled:
             remedy = gap.remedy(self._result.files_excluded)
             yield Prose(f"The paths cover only part of the tests that it governs, so `unused` proves nothing. {remedy}")
@@ -176,7 +177,7 @@ class _Sections:
             yield Heading(f"Op {matrix.op_type}")
             yield self._matrix_table(matrix)
             if self._with_calls:
-                yield from self._calls_behind(matrix)
+                yield from self._calls_of_cells(matrix)
 
     def _matrix_table(self, matrix: OpMatrix) -> Table:
         backends = matrix.backends
@@ -186,7 +187,8 @@ class _Sections:
             rows.append([name, *cells])
         return Table(["input", *map(self._backend_name, backends)], rows)
 
-    def _calls_behind(self, matrix: OpMatrix) -> Iterator[Block]:
+    def _calls_of_cells(self, matrix: OpMatrix) -> Iterator[Block]:
+        """Yield, for each cell of a matrix, the places at which its input is checked and excluded."""
         for name, row in matrix.cells.items():
             for backend, cell in row.items():
                 subject = f"{code_span(name)} in {self._backend_name(backend)}"
@@ -209,7 +211,7 @@ class _Sections:
             if group.classes:
                 extent += f", in {listing(group.classes, most=2)}"
             yield Prose(f"{verbatim(place(group.cause.span))}: {group.cause.text} ({extent})")
-        yield from self._count_not_shown(groups)
+        yield from self._note_on_omitted(groups)
 
     def loose_tolerances(self) -> Iterator[Block]:
         tolerances = self._result.loose_tolerances
@@ -222,7 +224,7 @@ class _Sections:
             for loose in self._shown(tolerances)
         ]
         yield Table(["tolerance", "op", "dtype", "where"], rows)
-        yield from self._count_not_shown(tolerances)
+        yield from self._note_on_omitted(tolerances)
 
     def probe_candidates(self) -> Iterator[Block]:
         ops = [matrix.op_type for matrix in self._result.matrices if matrix.is_probe_candidate]
@@ -297,7 +299,7 @@ class _Sections:
             return items
         return items[:_MAX_ROWS]
 
-    def _count_not_shown(self, items: Sequence[object]) -> Iterator[Block]:
+    def _note_on_omitted(self, items: Sequence[object]) -> Iterator[Block]:
         """Yield a line that says how many items `_shown` leaves out, if it leaves out any."""
         left_out = len(items) - len(self._shown(items))
         if left_out:
@@ -373,7 +375,7 @@ def _describe_places(spans: set[Span]) -> str:
 
 
 def _describe_order(checks: list[HigherOrderCheck], order: int) -> str:
-    """Return the number of the checks that have some order, with the inputs that they cover."""
+    """Return a table cell with the number of checks of one derivative order, and the inputs that they cover."""
     checks_of_order = [check for check in checks if check.order == order]
     if not checks_of_order:
         return "-"

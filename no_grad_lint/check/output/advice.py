@@ -26,7 +26,7 @@ def advice_lines(guidance: Guidance, since: Comparison | None) -> Iterator[str]:
     if joined_entry := whitelist.joined_entries.get(guidance.op_type):
         yield f"It was meant to be listed, but {describe_missing_comma(whitelist, joined_entry)}. Add the comma."
     else:
-        unchecked = [name for name, fate in evidence.excluded.items() if not fate.is_harmless]
+        unchecked = [name for name, status in evidence.excluded.items() if not status.is_harmless]
         inputs = f"{quoted(unchecked)} too" if unchecked else "every input"
         yield f"Either pass no_grad_set=None and check {inputs}; that needs no approval."
         yield "Or test frozen inputs with `no_grad_lint.gradcheck.assert_gradients`; that needs none either."
@@ -40,7 +40,7 @@ def advice_lines(guidance: Guidance, since: Comparison | None) -> Iterator[str]:
 
 
 def message_with_advice(result: CheckResult, finding: Finding) -> Iterator[str]:
-    """Yield all that there is to say of a finding, for the formats in which each is read by itself."""
+    """Yield a finding's message, classes, help and guidance, for formats that show each finding on its own."""
     yield finding.message
     if finding.classes:
         yield f"op: {finding.op_type or 'undetermined'}; classes: {listing(class_names(finding), most=4)}"

@@ -31,7 +31,7 @@ def render_check(result: CheckResult, output: str, *, show_exempt: bool = False)
 
 
 def stderr_notes(result: CheckResult, output: str) -> list[str]:
-    """Return what has to go to standard error, because the format has no place for it."""
+    """Return the lines on refused and unapproved whitelist entries, if the format has no summary to hold them."""
     if output in ("quiet", "sarif"):
         return [*refusal_lines(result), *pending_approval_lines(result)]
     return []

@@ -47,7 +47,7 @@ def whitelist_json(whitelist: Whitelist) -> Json:
 
 
 def describe_finding(finding: Finding) -> Json:
-    """Return a finding, with the places of its first few classes among the related places."""
+    """Return the JSON for a finding. Its first few classes are listed among the related places."""
     related = [remark(note) for note in finding.related]
     for test_class in finding.classes[:_MAX_RELATED_CLASSES]:
         related.append(location(test_class.span) | {"message": f"class {test_class.text}"})
@@ -67,7 +67,7 @@ def describe_finding(finding: Finding) -> Json:
 
 
 def exempt_use(use: ExemptUse) -> Json:
-    """Return an exempt call's place, what it passes and what exempts it."""
+    """Return the JSON for an exempt call: its place, what it passes and what exempts it."""
     return location(use.span) | {
         "op_type": use.op_type,
         "exempted_by": use.exempted_by,
@@ -77,7 +77,7 @@ def exempt_use(use: ExemptUse) -> Json:
 
 
 def usage(evidence: EntryEvidence) -> Json:
-    """Return how the tests use a whitelist entry."""
+    """Return the JSON keys that say how the tests use a whitelist entry."""
     return {
         "status": evidence.status,
         "evidence": evidence.describe(),
@@ -90,7 +90,7 @@ def usage(evidence: EntryEvidence) -> Json:
 
 
 def describe_opt_out(opt_out: OptOut) -> Json:
-    """Return where and how a test opts out of its gradient check."""
+    """Return the JSON that says where and how a test opts out of its gradient check."""
     return location(opt_out.span) | {"kind": opt_out.kind, "in": opt_out.owner, "op_types": opt_out.op_types}
 
 
@@ -127,7 +127,7 @@ def _guidance_json(guidance: Guidance) -> Json:
 
 def _excluded_inputs_json(evidence: EntryEvidence) -> Json:
     """Return, for each excluded input, whether another test checks it."""
-    return {name: fate.value for name, fate in evidence.excluded.items()}
+    return {name: status.value for name, status in evidence.excluded.items()}
 
 
 def _comparison_json(since: Comparison, notes: Sequence[str]) -> Json:

@@ -22,7 +22,10 @@ _MESSAGE_ESCAPES = str.maketrans({"[": "\\[", "]": "\\]", "{": "{{", "}": "}}"})
 
 
 def sarif_document(result: CheckResult, more: Sequence[Finding] = ()) -> Json:
-    """Return a SARIF log of the result's findings and of `more`, whose rules need not be registered ones."""
+    """Return a SARIF log of the result's findings, followed by those in `more`.
+
+    The rules of those extra findings need not be in `RULES`; `review` reports a missing approval in this way.
+    """
     rules = list(dict.fromkeys([*RULES, *(finding.rule for finding in more)]))
     findings = [*result.findings, *more]
     driver = {"name": "no-grad-lint", "version": __version__, "rules": [_sarif_rule(rule) for rule in rules]}

@@ -60,7 +60,8 @@ def regression_test(result: ProbeResult, run: Run) -> str | None:
 def _check_grad_test(call: Json, variation: Variation) -> str:
     """Return the source of a test class that makes this call of `check_grad`.
 
-    It is a class of its own, since a new method would run in every subclass too, whatever inputs those have.
+    In `call`, "literals" has the keyword arguments whose values can be written as source, and "others" names the rest.
+    The test gets a class of its own, since a new method would run in every subclass too, whatever inputs those have.
     """
     arguments = [f"{call['checked']!r},", f"{call['outputs']},"]
     if call["excluded"]:

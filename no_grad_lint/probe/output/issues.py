@@ -33,7 +33,7 @@ class IssuePaths(NamedTuple):
 
 
 def require_folder(folder: str) -> None:
-    """Make the folder of `--repro`, or raise `LintError`. This comes before the probe, which may be long."""
+    """Make the folder of `--repro`, or raise `LintError`. Call this first, so that a long probe is not wasted."""
     try:
         os.makedirs(folder, exist_ok=True)
     except OSError as error:

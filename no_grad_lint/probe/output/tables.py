@@ -45,7 +45,7 @@ def _worst_verdict(probed: Probed, trial_name: str) -> Styled:
 
 
 def input_table(probed_ops: list[Probed]) -> Table:
-    """Return the table for a probe with the harness, in which a class's inputs with the same verdict share a row."""
+    """Return the table for a probe without `--jacobian`. A class's inputs with the same verdict share a row."""
     rows: list[Line] = []
     for probed in probed_ops:
         inputs_by_row: defaultdict[tuple[str, str, Styled], list[str]] = defaultdict(list)

@@ -138,7 +138,10 @@ def _describe_non_findings(result: ProbeResult) -> Iterator[str]:
 
 
 def _deserves_remark(run: Run) -> bool:
-    """Tell whether a run has something to say that is neither routine nor in another section."""
+    """Tell whether a run belongs under "Not findings": it has a detail to report, but did not fail.
+
+    Unsupported runs and skipped trials are too common to list, and failures in a gradient have their own section.
+    """
     outcome = run.outcome
     if not outcome.detail or outcome.failed or run.in_gradient:
         return False

@@ -36,10 +36,12 @@ class Cause:
 
     kind: str
     text: str
-    key: object  # tells it from other causes of the same wording
+    key: object  # distinguishes causes that have the same text, such as the file that each is in
     span: Span = field(compare=False)
-    is_in_base: bool = field(default=False, compare=False)  # the span is that of something which is gone
-    takes_classes: bool = False  # the text ends where the classes are to be named
+    is_in_base: bool = field(
+        default=False, compare=False
+    )  # the span points into the base, at code that the change removes
+    takes_classes: bool = False  # the text is an unfinished sentence, which `describe` ends with the class names
 
     @classmethod
     def of_opt_out(cls, opt_out: OptOut) -> Cause:
@@ -51,7 +53,7 @@ class Cause:
         return cls(kind, remark.text, remark.span, remark.span)
 
     def describe(self, classes: Iterable[str]) -> str:
-        """Return the text, completed with the names of the classes if it takes them."""
+        """Return the text, with the names of the classes appended if `takes_classes` is set."""
         if self.takes_classes:
             return f"{self.text} {quoted(classes)}"
         return self.text
@@ -88,9 +90,9 @@ class CauseFinder:
             self._head_checks_by_class[check.file, check.cls].append(check)
 
     def find(self, old: InputCheck, new: InputCheck | None) -> Cause | None:
-        """Return why a check has become the weaker `new`, or has gone.
+        """Return why the check `old` has become the weaker check `new`, or has gone if `new` is None.
 
-        Return None if its class has only shared the same work out among its tests in another way.
+        Return None if nothing is really lost, because other checks in the same class still cover it.
         """
         if new is None:
             if cause := self._why_unreached(old):
@@ -106,7 +108,10 @@ class CauseFinder:
         return self._why_weaker(old, new)
 
     def _why_disabled(self, new: InputCheck, obstacle: Remark) -> Cause:
-        """Return the cause for a check that no longer counts, which is a new opt-out if one stands at the obstacle."""
+        """Return the cause for a check that no longer counts.
+
+        That is the new opt-out on the obstacle's line or in the same call, if there is one, and otherwise the obstacle.
+        """
         for opt_out in self._new_opt_outs:
             if _share_line_or_call(opt_out.span, obstacle.span, new.use.check.call):
                 return Cause.of_opt_out(opt_out)
@@ -220,7 +225,7 @@ class CauseFinder:
 
 
 def _has_undetermined_check(cls: OpClass, op_type: str) -> bool:
-    """Tell whether a class makes a check that may be of any input of this op."""
+    """Tell whether a class has a check whose op, or whose checked inputs of this op, could not be determined."""
     for check in cls.checks:
         if check.malformed or check.op_unset:
             continue

@@ -56,7 +56,7 @@ class _LostCheck(NamedTuple):
 
     @property
     def part(self) -> Hashable:
-        """Return the value that stands for it in `Loss.parts`."""
+        """Return a key that identifies this lost check in any version of the change, for `Loss.parts`."""
         new_strength = strength_key(self.new.strength) if self.new else None
         return self.old.gradient, self.old.file, self.old.cls, self.old.test, new_strength
 
@@ -79,6 +79,7 @@ class _LossFinder:
         self._new_opt_outs = _new_opt_outs(self._before, self._after)
 
     def run(self) -> LostCoverage:
+        """Return the losses, the worst first, with notes on what is harmless or cannot be compared."""
         # The checks of an input that no test checks any more are grouped by that input, and the rest by their cause.
         by_input: defaultdict[tuple[str, str], list[_LostCheck]] = defaultdict(list)
         by_cause: defaultdict[Cause, list[_LostCheck]] = defaultdict(list)
@@ -147,7 +148,7 @@ class _LossFinder:
 
     @cached_property
     def _undetermined_ops(self) -> set[tuple[str | None, str]]:
-        """Return the pairs of an op and a folder that have a remaining check which may be of any input."""
+        """Return each op and folder that has a remaining check whose `inputs_to_check` is undetermined."""
         ops = set()
         for use in self._remaining.uses:
             if use.check.checked is None and not use.check.malformed and use.strength.counts:
@@ -155,6 +156,7 @@ class _LossFinder:
         return ops
 
     def _lost_checks(self) -> Iterator[_LostCheck]:
+        """Yield each weakened or removed check with its cause, unless other checks in its class still cover it."""
         change = self._change
         causes = CauseFinder(change.base, self._before, change.head, self._after, self._head_checks, self._new_opt_outs)
         for old, new in self._matched.lost:
@@ -184,6 +186,10 @@ class _LossFinder:
         )
 
     def _impact(self, lost: _LostCheck) -> Impact:
+        """Return how much worse a lost check's input is checked by the tests that remain in its folder.
+
+        No harm is claimed if one of those tests checks undetermined inputs of the op, since it may cover this one.
+        """
         backend = (lost.new or lost.old).backend
         if (lost.old.op_type, backend) in self._undetermined_ops:
             return NO_IMPACT
@@ -266,9 +272,10 @@ def _input_name(check: GradCheck, variable: str) -> str:
 
 
 def _null_gradient_tests(evidence: Evidence) -> dict[tuple[str, str], Span]:
-    """Return, by op and input, the first check that runs with that input excluded.
+    """Return, by op and input, the place of the first check that runs with that input excluded.
 
-    A set that has no exemption makes no such test, since the harness refuses it.
+    Such a *null-gradient test* is the only one to reach the kernel's branch for an unwanted gradient. A set that has no
+    exemption makes no such test, since the harness refuses it.
     """
     spans: dict[tuple[str, str], Span] = {}
     for uses in evidence.calls:
@@ -284,7 +291,8 @@ def _new_opt_outs(before: Evidence, after: Evidence) -> list[OptOut]:
     """Return the opt-outs that the change brings."""
     old = dict(enumerate(_opt_outs(before)))
     new = dict(enumerate(_opt_outs(after)))
-    # An old one may have got other ops through its subclasses, or another file, or another name, or both of those.
+    # An opt-out is not new if only its ops differ (through its subclasses), or its file, or its owner's name, or both
+    # its file and that name. The four keys allow for these in turn.
     pop_pairs(old, new, [lambda opt_out: (opt_out.kind, opt_out.span.path, opt_out.owner)])
     pop_pairs(old, new, [lambda opt_out: (opt_out.kind, opt_out.owner, opt_out.op_types)])
     pop_pairs(old, new, [lambda opt_out: (opt_out.kind, opt_out.span.path, opt_out.op_types)])

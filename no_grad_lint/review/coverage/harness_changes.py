@@ -15,7 +15,7 @@ from no_grad_lint.review.change import Change
 from no_grad_lint.source.files import digest
 from no_grad_lint.source.text import MAX_PARSED_BYTES
 
-# What tests and unittest call. Whatever these use, by name, is followed.
+# The names in the harness that tests and unittest call. Any definition that these refer to is compared too.
 _ENTRY_POINTS = frozenset(
     {*harness.CLASSES, *harness.CHECKS, *harness.HIGHER_ORDER_CHECKS}
     | {"setUp", "setUpClass", "tearDown", "tearDownClass", "run", "skip_check_grad_ci"}
@@ -28,7 +28,7 @@ class HarnessChange(NamedTuple):
 
     span: Span
     names: list[str]  # of the definitions that differ; empty if the file cannot be parsed
-    digest: str  # of what they have become
+    digest: str  # a hash of their new code
 
 
 class _Definition(NamedTuple):
@@ -70,6 +70,7 @@ def _source_on_base(change: Change, name: str) -> bytes | None:
         return None
 
     def distance(other: str) -> tuple[int, int, str]:
+        """Return a sort key that puts first the file which shares the longest path with `name`."""
         shared = posixpath.commonpath([other, name])
         return -len(shared), len(other), other
 
@@ -77,6 +78,7 @@ def _source_on_base(change: Change, name: str) -> bytes | None:
 
 
 def _compare_sources(path: str, old_source: bytes, new_source: bytes) -> HarnessChange | None:
+    """Return the edit between two versions of a harness file, or None if their checking code is the same."""
     old = _reachable_definitions(old_source)
     new = _reachable_definitions(new_source)
     if old is None or new is None:
@@ -187,7 +189,7 @@ def _number_locals(function: ast.FunctionDef) -> None:
 
 
 def _fixed_text(node: ast.AST) -> str:
-    """Return the fixed text of a string, however it is formatted, or nothing if the node is not a string."""
+    """Return the literal text of a plain or formatted string, or an empty string for any other node."""
     match node:
         case ast.Constant(str(text)):
             return text

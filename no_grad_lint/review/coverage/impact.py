@@ -29,7 +29,7 @@ class Harm(enum.IntEnum):
 
 
 class Impact(NamedTuple):
-    """What is left of the checking of an input. The worst impact sorts first."""
+    """How an input is checked after a change, as a degree of harm and in words. The worst impact sorts first."""
 
     harm: Harm
     text: str  # follows "`X` of `op` is"

@@ -42,7 +42,7 @@ class InputCheck:
 
 
 def input_checks_in(evidence: Evidence) -> list[InputCheck]:
-    """Return the checks of each input by each test, with one for all that are equally strong."""
+    """Return an `InputCheck` for each input that each test compares, without repeats of equal strength."""
     distinct: dict[object, InputCheck] = {}
     for use in evidence.uses:
         check = use.check
@@ -66,7 +66,7 @@ def input_checks_in(evidence: Evidence) -> list[InputCheck]:
 
 
 def strength_key(strength: Strength) -> Hashable:
-    """Return all of a strength but its places and its wording, for comparing it across a change."""
+    """Return a key for comparing strengths across a change. It leaves out source positions and message texts."""
     condition_count = len(strength.conditions)
     return strength.counts, strength.devices, strength.dtype, strength.tolerance, strength.atol, condition_count
 
@@ -77,6 +77,7 @@ def exceeds(value: float | None, limit: float | None) -> bool:
 
 
 def may_share_dtype(old: Strength, new: Strength) -> bool:
+    """Tell whether two strengths have the same dtype, or either dtype is undetermined."""
     return old.dtype == new.dtype or None in (old.dtype, new.dtype)
 
 
@@ -97,7 +98,7 @@ def is_loosened(old: InputCheck, new: InputCheck) -> bool:
     return exceeds(after.tolerance, before.tolerance) or exceeds(after.atol, before.atol)
 
 
-def _is_replaceable(old: InputCheck, new: InputCheck) -> bool:
+def _is_no_weaker(old: InputCheck, new: InputCheck) -> bool:
     """Tell whether the new check is at least as strong as the old one in every way."""
     return (
         new.strength.counts
@@ -113,7 +114,7 @@ def is_covered_by(check: InputCheck, others: Iterable[InputCheck]) -> bool:
     peers = [other for other in others if other.gradient == check.gradient and _may_have_same_dtype(check, other)]
     for device in check.strength.devices:
         on_device = replace(check, strength=replace(check.strength, devices=(device,)))
-        if not any(_is_replaceable(on_device, peer) for peer in peers):
+        if not any(_is_no_weaker(on_device, peer) for peer in peers):
             return False
     return True
 
@@ -154,11 +155,11 @@ def match_checks(before: list[InputCheck], after: list[InputCheck]) -> MatchedCh
     pop_pairs(old_disabled, new_disabled, _RENAMED_OR_MOVED)
 
     kept = pop_pairs(old, new, _SAME_TEST, _is_unchanged)
-    kept += pop_pairs(old, new, _SAME_TEST, _is_replaceable)
+    kept += pop_pairs(old, new, _SAME_TEST, _is_no_weaker)
     weakened = pop_pairs(old, new_disabled, _SAME_TEST)
 
     kept += pop_pairs(old, new, _RENAMED_OR_MOVED, _is_unchanged)
-    kept += pop_pairs(old, new, _RENAMED_OR_MOVED, _is_replaceable)
+    kept += pop_pairs(old, new, _RENAMED_OR_MOVED, _is_no_weaker)
     weakened += pop_pairs(old, new_disabled, _RENAMED_OR_MOVED)
 
     weakened += pop_pairs(old, new, _SAME_CLASS_OR_TEST_NAME, _may_have_same_dtype)

@@ -28,9 +28,9 @@ class Loss:
     span: Span
     impact: str | None = None  # what becomes of the inputs
     cause: str | None = None
-    parts: frozenset[Hashable]  # the single things lost, by which an approval of an earlier commit is judged
+    parts: frozenset[Hashable]  # a key for each thing lost; an approved commit must have lost them all already
     harm: Harm = Harm.NONE
-    is_in_base: bool = False  # the span is that of something which is gone
+    is_in_base: bool = False  # the span points into the base, at code that the change removes
     input_checks: tuple[InputCheck, ...] = ()  # as they were on the base
 
     @property
@@ -39,7 +39,7 @@ class Loss:
 
 
 def opt_out_loss(opt_out: OptOut) -> Loss:
-    """Return the loss for a new opt-out to which no check of the base is lost, such as one in a new test."""
+    """Return the loss for a new opt-out that disables no existing check, such as one in a new test."""
     return Loss(
         kind=opt_out.kind,
         op_type=opt_out.op_types[0] if len(opt_out.op_types) == 1 else None,

@@ -48,6 +48,7 @@ class _LocatedMessage(NamedTuple):
 
     @property
     def span_in_head(self) -> Span | None:
+        """Return the span, or None if it points at code that the change removes."""
         return None if self.is_in_base else self.span
 
 
@@ -112,6 +113,7 @@ def _section(heading: str, lines: Iterable[str], *, even_if_empty: bool = False)
 
 
 def _located_messages(result: ReviewResult) -> Iterator[_LocatedMessage]:
+    """Yield a message for each change to a whitelist, each silenced error and each loss of coverage."""
     approval = result.approval
     for entry in result.whitelist_changes:
         description = phrases.describe_whitelist_change(entry)

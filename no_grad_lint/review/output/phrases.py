@@ -19,7 +19,7 @@ from no_grad_lint.review.run import ReviewResult
 from no_grad_lint.review.whitelist_changes import WhitelistChange
 from no_grad_lint.source.files import relative
 
-# What a change does if it would be stopped at each gate.
+# Why each gate would stop a change, worded to follow "the change".
 _GATE_REASONS = {"coverage": "loses coverage", "whitelists": "may widen another whitelist"}
 
 
@@ -87,10 +87,10 @@ def describe_silenced(finding: Finding) -> str:
 
 
 def merge_losses_by_cause(losses: list[Loss]) -> Iterator[Loss]:
-    """Yield one loss for each line of the report.
+    """Yield one loss for each line of the report, merging those that would say the same.
 
-    The inputs that no test checks any more are a loss each, but share a line if they share a cause. A loss that has
-    only a cause is left out if another gives the same cause with its impact.
+    The "no-longer-checked" losses, of which there is one for each input, are merged if they share a cause. A loss
+    without an impact is left out if another loss gives the same cause with an impact.
     """
     causes_with_impact = {loss.cause for loss in losses if loss.impact}
     lines: defaultdict[int | str | None, list[Loss]] = defaultdict(list)
@@ -136,6 +136,7 @@ def describe_decision(decision: Decision) -> str:
 
 
 def describe_refusal(op_types: list[str]) -> str:
+    """Say that the ops cannot go on the temporary list because it is closed, and what to do instead."""
     return (
         f"{quoted(op_types)} cannot go on {TEMPORARY_LIST}, whoever approves: "
         "the base's config has `close-need-to-fix`. "
