@@ -69,7 +69,7 @@ def _partial_model(*, is_method: bool) -> Method:
 
     def make_partial(vm: Machine, fixed: Invocation) -> Value:
         if fixed.unknown_args is not None or fixed.unknown_keywords is not None:
-            return Unknown("the arguments of `may_be_absent`", *fixed.values)
+            return Unknown("the arguments of `partial`", *fixed.values)
 
         def run(vm: Machine, call: Invocation) -> Value:
             args = [*call.args[:receiver_count], *fixed.args[1:], *call.args[receiver_count:]]
