@@ -15,7 +15,7 @@ Reach = Literal["may run", "skipped", "cut off"]
 OptOutKind = Literal["emptied-test", "skip_check_grad_ci", "no_need_check_grad", "only_check_prim"]
 
 
-@dataclass(frozen=True, slots=True)
+@dataclass(frozen=True)
 class Input:
     """One key of a test's `self.inputs`."""
 
@@ -31,7 +31,7 @@ class Input:
         return self.parts or (self.name,)
 
 
-@dataclass(frozen=True, slots=True)
+@dataclass(frozen=True)
 class NoGradSet:
     """A `no_grad_set` argument that is not known to be None."""
 
@@ -43,7 +43,7 @@ class NoGradSet:
     origin: Span | None = None  # where the value is written
 
 
-@dataclass(frozen=True, slots=True)
+@dataclass(frozen=True)
 class Setting:
     """The devices, dtype and tolerances that a check's source gives it. None stands for undetermined."""
 
@@ -139,7 +139,7 @@ class GradCheck:
         return frozenset(variables)
 
 
-@dataclass(frozen=True, slots=True)
+@dataclass(frozen=True)
 class OpUnderTest:
     """An op and its inputs, as `setUp` leaves them."""
 
@@ -147,7 +147,7 @@ class OpUnderTest:
     inputs: tuple[Input, ...] | None
 
 
-@dataclass(frozen=True, slots=True)
+@dataclass(frozen=True)
 class OpClass:
     """A concrete operator test class."""
 
@@ -166,7 +166,7 @@ class OpClass:
         return {sighting.op_type for sighting in self.sightings if sighting.op_type}
 
 
-@dataclass(frozen=True, slots=True)
+@dataclass(frozen=True)
 class IgnoreComment:
     """A comment that asks the linter to ignore some rules at a call."""
 
@@ -174,7 +174,7 @@ class IgnoreComment:
     rules: Names  # as written; empty when the comment is malformed
 
 
-@dataclass(frozen=True, slots=True)
+@dataclass(frozen=True)
 class PossibleSetCall:
     """A call that might pass a set, whether or not a test reaches it."""
 
@@ -182,7 +182,7 @@ class PossibleSetCall:
     call: Span  # the whole call
 
 
-@dataclass(frozen=True, slots=True)
+@dataclass(frozen=True)
 class Doubt:
     """A place at which a set may be passed in a way that the analyzer could not follow."""
 
@@ -192,7 +192,7 @@ class Doubt:
     op_type: str | None = None  # known only where the call was followed, but not to the harness
 
 
-@dataclass(frozen=True, slots=True)
+@dataclass(frozen=True)
 class DeadCheck:
     """A call to a check that none of its file's tests reaches."""
 
@@ -200,7 +200,7 @@ class DeadCheck:
     is_redundant: bool = False  # its test checks the same inputs by other calls, as in the other arm of an `if`
 
 
-@dataclass(frozen=True, slots=True)
+@dataclass(frozen=True)
 class OptOut:
     """A place at which a test opts out of a gradient check."""
 
@@ -210,7 +210,7 @@ class OptOut:
     op_types: Names
 
 
-@dataclass(frozen=True, slots=True)
+@dataclass(frozen=True)
 class HigherOrderCheck:
     """A call to `gradient_checker`."""
 
@@ -224,7 +224,7 @@ class HigherOrderCheck:
     op_type: str | None = None  # of the op test that makes it, if one does
 
 
-@dataclass(frozen=True, slots=True)
+@dataclass(frozen=True)
 class ResolvedImport:
     """An import and the file that it resolves to. `path` is None when it is no module of the project."""
 
@@ -233,7 +233,7 @@ class ResolvedImport:
     path: str | None
 
 
-@dataclass(frozen=True, slots=True)
+@dataclass(frozen=True)
 class FileFacts:
     """Everything known of one file. Spans may lie in the modules that it imports."""
 

@@ -5,7 +5,7 @@ from __future__ import annotations
 from dataclasses import dataclass
 
 
-@dataclass(frozen=True, slots=True, order=True)
+@dataclass(frozen=True, order=True)
 class Span:
     """A stretch of a file. The path is absolute; columns count code points from 1; the end is exclusive."""
 
@@ -23,7 +23,7 @@ class Span:
         )
 
 
-@dataclass(frozen=True, slots=True)
+@dataclass(frozen=True)
 class Remark:
     """A piece of text, such as a name or a reason, attached to a place in a file."""
 
