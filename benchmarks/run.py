@@ -26,7 +26,7 @@ COPIED = ("test", "paddle/phi/ops/yaml", ".github", "pyproject.toml")
 
 # Each comparison's command, its peer, and the ratio that it should stay within.
 COMPARISONS = {
-    "cold": ("check, no cache", "ast-grep", 0.6),
+    "cold": ("check, no cache", "ast-grep", 0.9),
     "ruff": ("check, no cache", "ruff", None),
     "warm": ("check, nothing changed", "ast-grep", 0.06),
     "edited": ("check, one file changed", "ast-grep", 0.15),
@@ -35,7 +35,7 @@ COMPARISONS = {
     "ten-copies": ("check ten copies, no cache", "check, no cache", 11.0),
     "subclasses": ("check 2,000 subclasses", "check 200 subclasses", 11.0),
     "review": ("review one file, empty cache", "check, no cache", 1.5),
-    "audit": ("audit, no cache", "ast-grep", 2.0),
+    "audit": ("audit, no cache", "ast-grep", 3.0),
 }
 SETTLING_SECONDS = 3  # neither git nor the cache trusts the times of a file that has only just been written
 

@@ -1,6 +1,6 @@
 """What the workers say of files, most of them generated, is compared with what those do when they really run.
 
-For a long run of the generator, set `SEEDS`, as in `SEEDS=0:2000 pytest tests/test_against_execution.py`.
+For a long run of the generator, set `SEEDS`, as in `SEEDS=0:2000 pytest tests/analysis/test_against_execution.py`.
 """
 
 import os
