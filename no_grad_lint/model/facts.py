@@ -1,4 +1,9 @@
-"""Defines what the analyzer learns from a file. Facts hold no syntax and no verdicts, so they can be cached."""
+"""Defines what the analyzer learns from a file. Facts hold no syntax and no verdicts, so they can be cached.
+
+The *harness* is Paddle's `OpTest` and the modules around it. A *check* is a call to one of its methods that compare
+gradients, such as `check_grad`. A *set* is the `no_grad_set` argument of a check. A *list input* is an input that is
+given as a list of `(name, array)`, and those names are its *sub-names*.
+"""
 
 from __future__ import annotations
 
@@ -45,7 +50,7 @@ class NoGradSet:
 
 @dataclass(frozen=True, slots=True)
 class Setting:
-    """The devices, dtype and tolerances that a check's source gives it. None stands for undetermined."""
+    """The devices, dtype and tolerances with which a check runs. None stands for undetermined."""
 
     devices: Names = ("cpu", "gpu")  # of "cpu", "gpu", "xpu" and "custom"; only "cpu" is always there
     dtype: str | None = None  # as the harness infers it, with "bfloat16" for uint16
@@ -58,7 +63,10 @@ class Setting:
 
 @dataclass(frozen=True)
 class GradCheck:
-    """One call that reaches the harness, with one combination of values. None stands for undetermined."""
+    """A check, as it runs with one combination of values. None stands for undetermined.
+
+    One call in the source gives several of these if it may run with several ops, sets or inputs.
+    """
 
     span: Span  # the method's name, in the call where the author passes the value
     call: Span  # that whole call
@@ -96,15 +104,15 @@ class GradCheck:
 
     @property
     def named(self) -> Names:
-        """Return the names in the set, or none if they are undetermined or the call is malformed."""
+        """Return the names in the set, or an empty tuple if they are undetermined or the call is malformed."""
         if self.no_grad_set is None or self.malformed:
             return ()
         return self.no_grad_set.names or ()
 
     @cached_property
     def excluded(self) -> frozenset[str]:
-        """Return the input variables that get no gradient."""
-        names_are_letters = self.no_grad_set is not None and self.no_grad_set.word is not None
+        """Return the input variables that the set excludes from the gradient."""
+        names_are_letters = self.no_grad_set is not None and self.no_grad_set.word is not None  # `set("Bias")`
         may_name_unknown_inputs = not self.inputs_are_known and not names_are_letters
         return self._variables_named(self.named, keep_unmatched=may_name_unknown_inputs)
 
@@ -158,7 +166,7 @@ class OpClass:
 
     @property
     def sightings(self) -> tuple[GradCheck | OpUnderTest, ...]:
-        """Return every record of an op and its inputs that the class has."""
+        """Return the class's checks and subjects together, since each tells of an op and its inputs."""
         return (*self.checks, *self.subjects)
 
     @property
@@ -212,15 +220,15 @@ class OptOut:
 
 @dataclass(frozen=True, slots=True)
 class HigherOrderCheck:
-    """A call to `gradient_checker`."""
+    """A call to a function of Paddle's `gradient_checker`, such as `double_grad_check`."""
 
     span: Span
     function: str
-    order: int
-    api: str | None
-    inputs: Names | None
+    order: int  # of the derivative
+    api: str | None  # the Paddle function that computed the output; None when undetermined
+    inputs: Names | None  # the names of the tensors that it varies; None when undetermined
     input_count: int = 0  # the tensors that it varies, named or not
-    runs: bool = False  # a test that is not always skipped gets to it, and fails if it does
+    runs: bool = False  # a test that is not always skipped reaches it, and would fail if the check failed
     op_type: str | None = None  # of the op test that makes it, if one does
 
 

@@ -18,12 +18,12 @@ class RuleInfo:
     name: str
     severity: Severity
     title: str
-    what: str
-    why: str
-    example: str
-    instead: str
-    remedy: str
-    can_be_silenced: bool = True
+    what: str  # what the rule reports
+    why: str  # why that is harmful
+    example: str  # code that breaks the rule
+    instead: str  # code to write in its place
+    remedy: str  # how to get from the one to the other, in prose
+    can_be_silenced: bool = True  # by an ignore comment
 
 
 @dataclass(frozen=True, slots=True)

@@ -1,4 +1,7 @@
-"""Tables of Paddle's test harness. What they do not list is evaluated from the harness's source."""
+"""Describes Paddle's test *harness*, which is `OpTest` and the modules around it, in tables.
+
+What the tables do not list is evaluated from the harness's source.
+"""
 
 from __future__ import annotations
 

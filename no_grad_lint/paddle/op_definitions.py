@@ -67,7 +67,10 @@ class OpDefinitions:
         return self._gradients[op_type].get(_normalize(name))
 
     def current_name(self, op_type: str) -> str:
-        """Return the name under which an op is defined. One that only works in place has a final underscore."""
+        """Return the name that the YAML gives to an op type, which tests may know by a legacy name.
+
+        An op that only works in place has a final underscore.
+        """
         name = self._index.current_names.get(op_type, op_type)
         in_place_name = f"{name}_"
         if not self._raw_entries("op", name) and self._raw_entries("op", in_place_name):

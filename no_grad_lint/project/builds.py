@@ -1,7 +1,9 @@
 """Represents the set of builds in which a CMake condition holds.
 
-A set of builds is a bit mask over a fixed sample of them. The options that pick a device divide the sample in three,
-and any other condition holds in a half that its text decides, so `AND`, `OR`, `NOT` and `else` are bit operations.
+A *build* is one choice of CMake's options. There are too many to list, so a fixed sample stands for them, and a set of
+builds is an integer with one bit for each build in the sample. A third of the sample is for each device. Any other
+condition holds in a pseudo-random half, chosen by hashing its text. So `AND`, `OR`, `NOT` and `else` are bit
+operations, and a condition and its negation never share a build.
 """
 
 from __future__ import annotations

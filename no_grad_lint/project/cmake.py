@@ -60,11 +60,12 @@ class CMakeFile:
         self._modules = {name.removesuffix(".py") for name in names if name.endswith(".py")}
         self._variables: dict[str, CMakeList] = {"CMAKE_CURRENT_SOURCE_DIR": {".": ALL_BUILDS}}
         self._disabled: defaultdict[str, Builds] = defaultdict(int)  # by module
-        self._jumped: defaultdict[str, Builds] = defaultdict(int)  # those that took a `return`, `break` or `continue`
+        self._jumped: defaultdict[str, Builds] = defaultdict(int)  # the builds that took `return`, `break`, `continue`
         self._steps = 0
         self._evaluate(text)
 
     def _evaluate(self, text: str) -> None:
+        """Run the file and fill in the public attributes. One that is too complex counts as partial, with no tests."""
         try:
             self._run_block(parse_commands(text), ALL_BUILDS)
         except (_TooComplex, RecursionError):
@@ -79,6 +80,7 @@ class CMakeFile:
             self.tests[module] &= ~builds
 
     def _run_block(self, commands: list[Command], builds: Builds) -> None:
+        """Run commands in order, each in those of the builds that have not jumped past it."""
         for command in commands:
             self._steps += 1
             if self._steps > _MAX_STEPS:
@@ -200,6 +202,7 @@ class CMakeFile:
                 value[item] = added
 
     def _remove(self, variable: str, items: CMakeList, builds: Builds, line: int) -> None:
+        """Take items off a list in these builds, and record each as a `Removal` at this line."""
         value = self._variables.get(variable, {})
         for item, item_builds in items.items():
             removed = value.get(item, NO_BUILDS) & item_builds & builds

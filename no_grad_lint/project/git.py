@@ -103,7 +103,7 @@ class Repository:
         return int(self._output("rev-list", "--timestamp", "-1", commit, "--").split()[0])
 
     def versions(self, commit: str, name: str, most: int) -> list[str]:
-        """Return the latest commits that changed a file, going back from `commit` along first parents."""
+        """Return the ids of up to `most` commits that changed a file, going back from `commit` by first parents."""
         return self._output("rev-list", f"-{most}", "--first-parent", commit, "--", f":(literal){name}").split()
 
     def working_parents(self) -> list[str]:

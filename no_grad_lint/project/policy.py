@@ -72,7 +72,7 @@ class Project:
 
 
 class WhitelistChoice(NamedTuple):
-    """The whitelist that judges a test, and how sure that is."""
+    """Which whitelist applies to a test, and how sure that is."""
 
     path: str | None  # None for the bundled one
     is_tied: bool = True  # it is known to judge the test; otherwise it is a guess, and exempts nothing
@@ -90,7 +90,7 @@ class _InheritedSettings(NamedTuple):
 
 @dataclass(frozen=True, eq=False)
 class Policy:
-    """All that the rules need to know besides the facts."""
+    """What the rules need to know about a file's project: its config, its whitelist and its op definitions."""
 
     project: Project
     whitelist: Whitelist
@@ -133,7 +133,10 @@ class Policy:
         return governed_folder(self.whitelist.path) or self.project.root
 
     def can_judge(self, op_type: str | None) -> bool:
-        """Tell whether it is clear if an op is whitelisted: the choice is no guess, and its peers agree on the op."""
+        """Tell whether it is known if an op is whitelisted.
+
+        It is not if the whitelist was only guessed, or if the equally likely whitelists (`peers`) disagree on the op.
+        """
         answers = {op_type in whitelist.lists for whitelist in (self.whitelist, *self.peers)}
         return self.choice.is_tied and len(answers) == 1
 
@@ -213,7 +216,7 @@ class Policies:
         self._policies_by_content: dict[tuple[Project, WhitelistChoice, str | None, PytestNames], Policy] = {}
 
     def at(self, folder: str) -> Policy:
-        """Return the policy of a folder in the project that it belongs to."""
+        """Return a folder's policy, looking up its project first."""
         return self.policy(self.project(folder), folder)
 
     def project(self, folder: str) -> Project:
@@ -223,7 +226,10 @@ class Policies:
         return self._projects[folder]
 
     def policy(self, project: Project, folder: str) -> Policy:
-        """Return the policy of a folder's files, except those whose harness imports a whitelist."""
+        """Return the policy of a folder's files.
+
+        A file whose harness imports a whitelist is judged by that one instead, and gets its policy from `with_choice`.
+        """
         if (project, folder) not in self._policies_by_folder:
             choice = self._choose_whitelist(project, folder)
             self._policies_by_folder[project, folder] = self.with_choice(project, folder, choice)

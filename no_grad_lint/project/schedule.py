@@ -26,13 +26,13 @@ _evaluate_cmake = lru_cache(maxsize=32)(CMakeFile)  # the two sides of a change 
 class Scheduling(NamedTuple):
     """The builds in which CMake runs a test file or class. The default is all of them."""
 
-    builds: Names = tuple(DEVICE_BUILDS)  # the devices for which some build runs it; "cpu" is one without any other
+    builds: Names = tuple(DEVICE_BUILDS)  # the devices for which some build runs it; "cpu" means a CPU-only build
     limits: tuple[Remark, ...] = ()  # what keeps it out of some builds, or of all
     conditions: tuple[Remark, ...] = ()  # those of the limits that depend on something other than the device
 
     @property
     def reach(self) -> tuple[Names, int]:
-        """Return a summary for comparing two commits, which leaves out line numbers and wording."""
+        """Return the devices and the number of conditions, for comparing commits without line numbers or wording."""
         return self.builds, len(self.conditions)
 
 
@@ -69,7 +69,10 @@ class Schedule:
         return self._by_class[path, name]
 
     def run_through_import(self, path: str) -> list[str]:
-        """Return the files that a file imports from, directly or not, and that CMake leaves out of some build."""
+        """Return the files whose tests may run as part of this one although CMake leaves them out of some build.
+
+        They are sought among the files that it imports from, directly or not.
+        """
         reached = [path]
         for importer in reached:  # the list grows as it is read
             sources = {imported.source for imported in self._imports.names_in(importer)}
@@ -88,7 +91,7 @@ class Schedule:
                     yield importer
 
     def _is_test_file(self, path: str) -> bool:
-        """Tell whether a file is named like a test or CMake names it. A helper module is not handed to the loader."""
+        """Tell whether a file is named like a test or CMake runs it. A mere helper runs no class that it imports."""
         folder, name = os.path.split(path)
         cmake = self._cmake_file(folder)
         if name.startswith("test"):
@@ -170,7 +173,7 @@ def _never_run(reason: Remark) -> Scheduling:
 
 
 def _union(schedulings: list[Scheduling]) -> Scheduling:
-    """Return the scheduling of a class that several files run. That of the file that defines it comes first."""
+    """Return the scheduling of a class that several files run. The list starts with the file that defines it."""
     running = [scheduling for scheduling in schedulings if scheduling.builds]
     if not running:
         return schedulings[0]

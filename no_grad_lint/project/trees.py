@@ -167,10 +167,10 @@ class GitTree(FileSystem):
             if delegate := self._delegate_for(real_path):
                 self._listings[folder] = delegate.listing(real_path)
             else:
-                self._listings[folder] = self._list_folder(self.name(real_path))
+                self._listings[folder] = self._list_entries(self.name(real_path))
         return self._listings[folder]
 
-    def _list_folder(self, name: str) -> Listing:
+    def _list_entries(self, name: str) -> Listing:
         """List a folder of this tree. A link or a submodule counts as whatever it leads to."""
         if name not in self._children:
             return _EMPTY_LISTING

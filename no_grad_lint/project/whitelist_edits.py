@@ -108,14 +108,17 @@ def _one_per_line(literals: list[str], newline: str) -> str:
 
 
 def _replace_with_display(source: WhitelistSource, node: ast.expr, literals: list[str], newline: str) -> _Edit:
-    """Return the edit that rewrites a node with one literal to a line. A set or a tuple keeps its brackets."""
+    """Return the edit that replaces a node with a display of these literals, one to a line.
+
+    A set or a tuple keeps its kind of brackets, and anything else becomes a list.
+    """
     start, end = source.offsets(node)
     brackets = _BRACKETS.get(type(node), "[]")
     return _Edit(start, end, brackets[0] + _one_per_line(literals, newline) + newline + brackets[1])
 
 
 def _prepend_elements(source: WhitelistSource, display: _Display, literals: list[str], newline: str) -> _Edit:
-    """Return the edit that puts literals at the start of a display of several lines, laid out like its first."""
+    """Return the edit that puts literals at the start of a multi-line display, laid out like its first element."""
     if not display.elts:
         after_bracket = source.offsets(display)[0] + 1
         return _Edit(after_bracket, after_bracket, _one_per_line(literals, newline))

@@ -47,7 +47,7 @@ class WhitelistEntry(NamedTuple):
 
     @property
     def parts(self) -> list[str]:
-        """Return the ops that a missing comma joins into this entry, or none if no comma is missing."""
+        """Return the ops that a missing comma joins into this entry, or an empty list if no comma is missing."""
         parts = [literal.value for literal in self.literals if literal.value]
         return parts if len(parts) > 1 else []
 
@@ -149,7 +149,7 @@ def bundled_whitelist() -> Whitelist:
 
 
 def no_whitelist() -> Whitelist:
-    """Return the empty placeholder for a test whose whitelist is not known. It counts as bundled."""
+    """Return an empty placeholder, marked as bundled, for a test whose whitelist is not known."""
     return replace(bundled_whitelist(), entries=())
 
 
@@ -267,7 +267,10 @@ def candidates_in(folder: str) -> Iterator[str]:
 
 
 def governed_folder(path: str) -> str | None:
-    """Return the highest folder from which the search finds this whitelist, or None if no search would find it."""
+    """Return the folder whose tests a whitelist governs, or None if it lies in none of the usual `FOLDERS`.
+
+    Where several folders fit, the highest is taken: for `a/test/white_list/` that is `a`, and not `a/test`.
+    """
     if os.path.basename(path) != WHITELIST_FILE:
         return None
     folder = os.path.dirname(path).replace(os.sep, "/")

@@ -59,6 +59,7 @@ class FileSystem:
         return self._read(path)
 
     def _read(self, path: str) -> bytes:
+        """Read a file from the disk, or from git's index if a sparse checkout leaves it out."""
         if path not in self.left_out:
             return read_bytes(path)
         repository = self.left_out[path]
@@ -77,6 +78,7 @@ class FileSystem:
             self._add_left_out_folder(folder, repository)
 
     def _add_left_out_folder(self, folder: str, repository: str) -> None:
+        """Make a folder that holds left-out files appear, and likewise those above it in the repository."""
         if folder in self._left_out_folders:
             return
         self._left_out_folders[folder] = set()
@@ -86,6 +88,7 @@ class FileSystem:
             self._left_out_folders[parent].add(name)
 
     def _is_off_disk(self, path: str) -> bool:
+        """Tell whether a file's content comes from the overlay or from git's index, and not from the disk."""
         return path in self.overlay or path in self.left_out
 
     def start_snapshot(self) -> None:
@@ -171,6 +174,7 @@ class FileSystem:
         return ask_git(top, *args)
 
     def _test(self, test: PathTest, path: str) -> bool:
+        """Apply the `os.path` function named `test` to a path. The cache overrides this to record the answer."""
         return bool(getattr(os.path, test)(path))
 
 
@@ -188,7 +192,7 @@ def ancestors(folder: str, top: str | None = None) -> list[str]:
 
 
 def is_within(path: str, folder: str) -> bool:
-    """Tell whether a path is a folder itself or lies below it."""
+    """Tell whether a path is the given folder or lies below it."""
     return path == folder or path.startswith(folder.rstrip(os.sep) + os.sep)
 
 

@@ -1,10 +1,10 @@
-"""Asks git about a checkout. `check` works without git, so a failure is no answer rather than an error."""
+"""Asks git about a checkout. `check` works without git, so a failure gives None rather than an error."""
 
 from __future__ import annotations
 
 import os
 
-# A hook's variables may be those of another repository.
+# These are dropped from the environment: within a git hook they may point at another repository.
 _LOCATING_VARIABLES = ("GIT_DIR", "GIT_WORK_TREE", "GIT_INDEX_FILE", "GIT_COMMON_DIR")
 
 
@@ -16,7 +16,7 @@ def ask_git(top: str, *args: str) -> bytes | None:
 
     environment = {name: value for name, value in os.environ.items() if name not in _LOCATING_VARIABLES}
     environment["GIT_NO_LAZY_FETCH"] = "1"
-    # A file system monitor is a program of the checkout's choosing.
+    # The file system monitor is turned off, because the checkout's config could name any program as one.
     command = ["git", "--git-dir=.git", "-c", "core.fsmonitor=false", *args]
     try:
         done = subprocess.run(command, cwd=top, env=environment, stdin=subprocess.DEVNULL, capture_output=True)

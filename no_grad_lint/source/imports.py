@@ -35,8 +35,8 @@ def is_library(module: str) -> bool:
 class Resolver:
     """Resolves the imports of one project.
 
-    The modules in `never_sought` are not looked for. `is_private` tells by a module's name that one backend must
-    never get it from another.
+    The modules in `never_sought` are not looked for. A *backend* is the folder of one device's code and tests, as in
+    PaddleCustomDevice. One that lacks a module may get another's copy, unless `is_private` accepts the module's name.
     """
 
     def __init__(
@@ -68,6 +68,7 @@ class Resolver:
         return self._resolved[key]
 
     def _find(self, module: str, importer: str) -> str | None:
+        """Seek a module in its package if it is relative; else on the search path, and then by its name alone."""
         name = module.lstrip(".")
         home = os.path.dirname(importer)
         if not self._never_sought.isdisjoint(name.split(".")):
@@ -87,9 +88,10 @@ class Resolver:
         return None
 
     def find_for_script(self, module: str, importer: str, script: str) -> str | None:
-        """Return what an import finds while a script runs.
+        """Return the file that an import finds while `script` is the program that runs.
 
-        The script's own folder, and those that it inserts before that, then come first for every importer.
+        This can differ from what `find` returns, because the script's own folder, and those that it inserts into
+        `sys.path`, then come first for every importer.
         """
         usual = self.find(module, importer)
         if module.startswith(".") or importer == script:
@@ -105,11 +107,12 @@ class Resolver:
         return usual
 
     def _inserted_folders(self, importer: str) -> SearchPath:
+        """Return the folders that a file inserts into `sys.path` ahead of its own."""
         search_path = self._search_path(importer)
         return search_path[: search_path.index(os.path.dirname(importer))]
 
     def guesses(self, module: str, importer: str) -> list[str]:
-        """Return all the files that a module may be, if it is not on the search path and only its name leads to it."""
+        """Return the files among which `find` has to guess by name, or an empty list if it need not guess."""
         if module.startswith(".") or self._on_search_path(module, importer):
             return []
         return self._candidates(module, os.path.dirname(importer))
@@ -153,6 +156,7 @@ class Resolver:
             return []
 
     def _make_search_path(self, home: str, edits: Sequence[PathEdit]) -> SearchPath:
+        """Return the search path of a file that lies in the folder `home` and makes these edits to `sys.path`."""
         parents = ancestors(home, self.root)[1:] if is_within(home, self.root) else []
         inserted: list[str] = []
         appended: list[str] = []
@@ -189,7 +193,10 @@ class Resolver:
         return next(filter(self.files.is_file, candidates), None)
 
     def _candidates(self, module: str, folder: str) -> list[str]:
-        """Return the files whose paths end like a module's name, and that a file in this folder may get."""
+        """Return the files whose paths end like a module's name, as candidates for an import made in `folder`.
+
+        Files of another backend count only if there are no others and the module is not private to a backend.
+        """
         *packages, name = module.split(".")
         full_ending = os.sep + os.path.join(*packages, name)
         ending = full_ending

@@ -38,6 +38,7 @@ def _entries(top: str, files: FileSystem, prefixes: tuple[str, ...]) -> list[str
 
 
 def _list_files(top: str, files: FileSystem, *flags: str) -> list[str]:
+    """Return the records that `git ls-files` prints with these flags, or an empty list if git fails."""
     output = files.ask_git(top, "ls-files", "-z", *flags) or b""
     return os.fsdecode(output).split("\0")[:-1]
 

@@ -43,7 +43,10 @@ def path_edits(data: bytes) -> list[PathEdit]:
 
 
 def _spelled_path(expression: bytes, code: bytes) -> str:
-    """Join an expression's string literals. If it has none and ends in a variable, take those of its assignment."""
+    """Guess the path that an expression builds, by joining its string literals with slashes.
+
+    If it has no literals and ends in a variable, those in the variable's first top-level assignment in `code` are used.
+    """
     parts = _STRING_CONTENT.findall(expression)
     variable = _FINAL_VARIABLE.search(expression)
     if variable and not parts:

@@ -43,7 +43,7 @@ class _Pattern(NamedTuple):
 
     match: Match
     glob: str
-    is_anchored: bool
+    is_anchored: bool  # it matches from the `.gitignore`'s own folder, and not at any depth
     is_for_folders: bool
     needle: str  # text that every matching path holds, so that few patterns have to be compiled
 
@@ -58,7 +58,7 @@ class Patterns:
         self._folder_matches: dict[str, list[Match]] = {}
 
     def matches(self, paths: Sequence[str]) -> dict[str, Match]:
-        """Return the last line that matches each path itself, for those paths that some line matches."""
+        """Map each path that some line matches to the last such line. The folders above a path are not considered."""
         names = [_bytewise(path[self._prefix_length :]).replace(os.sep, "/") for path in paths]
         all_names = "\n".join(names)
         matches = {}
@@ -72,7 +72,10 @@ class Patterns:
         return matches
 
     def covers(self, path: str) -> bool:
-        """Tell whether a path is ignored, itself or with a folder above it. Unlike in git, a later `!` undoes both."""
+        """Tell whether a path is ignored, by a line that matches it or a folder above it.
+
+        Unlike in git, a later `!` line can bring back a path whose folder is ignored.
+        """
         folder = os.path.dirname(path.rstrip(os.sep))
         matches = [*self._lines_ignoring(folder), *self.matches([path]).values()]
         return bool(matches) and max(matches).ignores

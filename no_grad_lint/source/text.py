@@ -44,7 +44,7 @@ def read_bytes(path: str) -> bytes:
 
 
 def too_large(size: int) -> str:
-    """Return the reason to give for a file of this size."""
+    """Return the message that says why a file of this size is refused."""
     return f"it has {size:,} bytes, past the size limit of {MAX_PARSED_BYTES:,}"
 
 

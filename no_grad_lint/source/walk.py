@@ -58,10 +58,11 @@ class Walker:
 
     def contents_of(self, folder: str) -> Contents:
         if folder not in self._contents:
-            self._contents[folder] = self._without_ignored(folder, self._list(folder))
+            self._contents[folder] = self._without_ignored(folder, self._list_with_ignored(folder))
         return self._contents[folder]
 
-    def _list(self, folder: str) -> Contents:
+    def _list_with_ignored(self, folder: str) -> Contents:
+        """List a folder without regard to `.gitignore`. Of a virtual environment, no subfolder is listed."""
         listing = self._files.listing(folder)
         prefix = os.path.join(folder, "")
         files = [prefix + name for name in sorted(listing.files) if name.endswith(".py")]
@@ -72,6 +73,7 @@ class Walker:
         return Contents(files, [prefix + name for name in sorted(subfolders)])
 
     def _without_ignored(self, folder: str, contents: Contents) -> Contents:
+        """Drop from a folder's contents what git ignores, unless it is a tracked file or a folder that has one."""
         ignored = self._ignored(folder, contents.files + [path + os.sep for path in contents.folders])
         if not ignored:
             return contents
@@ -82,7 +84,7 @@ class Walker:
         return Contents(files, folders)
 
     def links_in(self, folder: str) -> list[str]:
-        """Return the links in a folder that lead to a folder, or that dangle and are named like one."""
+        """Return the links in a folder that lead to a folder, and the dangling ones whose names have no extension."""
         listing = self._files.listing(folder)
         if not listing.special or _VIRTUAL_ENVIRONMENT_MARK in listing.files:
             return []
@@ -98,6 +100,7 @@ class Walker:
         return path in tracked_files(self._repository_of(os.path.dirname(path)), self._files)
 
     def _repository_of(self, folder: str) -> str:
+        """Return the top of the nearest repository that holds a folder, or else the project's root."""
         for candidate in ancestors(folder):
             if os.path.exists(os.path.join(candidate, ".git")):
                 return candidate
@@ -131,6 +134,10 @@ class Walker:
         return self._gitignores[folder]
 
     def _inherited_gitignores(self, folder: str) -> list[Patterns]:
+        """Return the `.gitignore` files above a folder that are in force in it.
+
+        There are none at the top of a project or a repository, or in an ignored folder at which a walk starts.
+        """
         listing = self._files.listing(folder)
         parent = os.path.dirname(folder)
         if folder in (self._root, parent) or ".git" in listing.folders or ".git" in listing.files:
@@ -150,6 +157,7 @@ class Walker:
 
 
 def _ignored_by(gitignores: list[Patterns], paths: list[str]) -> set[str]:
+    """Return the paths that these `.gitignore` files ignore. Where they disagree, the later file wins."""
     last_matches = {}
     for patterns in gitignores:
         last_matches.update(patterns.matches(paths))

@@ -36,9 +36,10 @@ def write_changes(changes: Changes) -> None:
 
 
 def write_new_files(stem: str, texts: Mapping[str, str], taken: Container[str] = ()) -> str:
-    """Write each text to the stem plus its suffix, and return the stem. No file is replaced, and no link followed.
+    """Write a group of files that share a stem, and return the stem that was used. `texts` is keyed by suffix.
 
-    If one of the names is that of a link, or of a file that says something else, the stem gets a number.
+    No file is replaced, and no link followed. So the stem gets a number if one of the paths is a link or a file with
+    other content, or if the stem is among those already `taken`.
     """
     contents = {suffix: text.encode() for suffix, text in texts.items()}
     free_stem = stem
@@ -64,7 +65,11 @@ def _is_free_for(path: str, data: bytes) -> bool:
 
 
 def _write(path: str, before: bytes, after: bytes) -> None:
-    """Write a file atomically, unless a new file would lose the old one's hard links or owner."""
+    """Change a file's content from `before` to `after`.
+
+    The file is replaced atomically where that keeps its hard links and its owner. Otherwise it is overwritten in place,
+    and `before` is put back if that fails.
+    """
     if os.stat(path).st_nlink == 1:
         with contextlib.suppress(PermissionError):
             return _replace(path, after)

@@ -1,5 +1,8 @@
 """Turns a test file into facts.
 
+A *check* is a call such as `check_grad`, and a *set* is its `no_grad_set` argument. A *thorough* analysis also collects
+the facts that no rule needs, such as the checks that pass no set.
+
 `file.analyze` evaluates the module, and `suites` runs its tests. Meanwhile the `Observer` hands each event of the
 evaluation to a log: `checks` records the calls that reach the harness, `doubts` those that could not be followed, and
 `higher_order` those to `gradient_checker`. Facts that hold whether or not the code runs, such as `opt_outs` and

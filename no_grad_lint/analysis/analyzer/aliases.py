@@ -31,14 +31,17 @@ def whitelist_target(path: str, whitelist_modules: Collection[str]) -> str | Non
 
 
 class Aliases:
-    """The dotted names that each variable may hold, going by the last assignment that `learn` was shown."""
+    """Maps a file's variables to the dotted names of what they may hold, such as the whitelist or one of its lists.
+
+    It is fed the file's nodes through `learn`, and a later assignment replaces an earlier one.
+    """
 
     def __init__(self, whitelist_modules: Collection[str], imported: Mapping[str, str]) -> None:
         self._whitelist_modules = whitelist_modules
         self._paths = defaultdict(set, {name: {path} for name, path in imported.items()})  # by `_variable_key`
 
     def search_words(self) -> set[str]:
-        """Return the identifiers of which code must contain one to get at the whitelist."""
+        """Return the identifiers that lead to the whitelist. Code that has none of them cannot get at it."""
         words = set(self._whitelist_modules)
         for key, paths in self._paths.items():
             if any(whitelist_target(path, self._whitelist_modules) for path in paths):
@@ -99,6 +102,7 @@ class Aliases:
         return owner_paths
 
     def _bind(self, target: Expression, value: Expression, enclosing: Enclosing) -> None:
+        """Record which names of the whitelist an assignment gives its target, pairing up the items of `a, b = c, d`."""
         if type(target) is form.Display and type(value) is form.Display:
             for target_item, value_item in zip(target.items, value.items, strict=False):
                 self._bind(target_item, value_item, enclosing)

@@ -53,7 +53,11 @@ def origin_of(value: Value) -> Span | None:
 
 
 def where_passed(vm: Machine, call: Invocation, value: Value) -> Site | None:
-    """Return the call in which the author passes `value`: the outermost of those that hand it on to the check."""
+    """Return the call in which the author passes `value`, which is where a finding should point.
+
+    `call` is the check itself. If helpers only hand the value on to it, the outermost call that passes the value is
+    taken.
+    """
     sites = [call.site]
     is_parameterized = call.node is None
     for function, outer_call in reversed(vm.stack):

@@ -42,7 +42,7 @@ _POSITIONS = {method: {name: index for index, name in enumerate(names, 1)} for m
 
 
 class CheckLog:
-    """The checks that the running class has made, and the calls through which any class got to one."""
+    """Records the checks that the running class makes (`checks`), and every call that led to a check (`reached`)."""
 
     def __init__(self, vm: Machine, guards: Guards, test_name: Callable[[], str]) -> None:
         self._vm = vm
@@ -74,7 +74,8 @@ class CheckLog:
                 doubt = self._doubt_about_path(method, test)  # choosing alternatives has added conditions
             return vm.split_cases(partial(self._record, method, call, set_value, op_type, doubt))
 
-        # The verdict hangs on the set and the op, so they get a budget of alternatives to themselves.
+        # `split_cases` tries only so many alternatives. The verdict depends on the set and the op, so they are split
+        # first, where the other values cannot use up that budget.
         vm.split_cases(pick_set_and_op)
         if vm.may_catch:
             failure = Instance(EXCEPTIONS["AssertionError"])

@@ -1,5 +1,6 @@
 """Lists the calls that might pass a set, and those that a file's tests account for.
 
+A file *claims* a call if its evaluation either reached the call or shows that the call is dead code.
 A helper's call may be reached from another file, so the two lists are compared only once every file has been analyzed.
 """
 
@@ -27,10 +28,10 @@ def calls_to_claim(module: Module) -> tuple[PossibleSetCall, ...]:
 
 
 def claimed_calls(vm: Machine, test_classes: Iterable[Class]) -> tuple[Span, ...]:
-    """Return the places, in any file, that might pass a set and were either reached or are dead.
+    """Return the places, in any file, that might pass a set and that this evaluation accounts for.
 
-    They are those in the test classes' methods, which only the runner or evaluated code can call, and those in the
-    functions that were evaluated.
+    They are those in the functions that were evaluated, and those in the test classes' methods, which only the runner
+    or evaluated code can call. So each was either reached or is dead code.
     """
     spans = set()
     class_sites = {base.site for cls in test_classes for base in cls.mro if base.site}

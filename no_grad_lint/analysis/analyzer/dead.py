@@ -79,7 +79,7 @@ def _is_redefined(definition: Define | DefineClass, body: form.Body) -> bool:
 
 
 def _checks_made_by(method: Define, origin: Placed, tested: Mapping[Class, OpClass]) -> Iterator[GradCheck]:
-    """Yield the checks that a method does get to, in its own body or, if it is a test, through helpers."""
+    """Yield the checks that a method was seen to make, in its own body or, if it is a test, through helpers."""
     nodes = nodes_of(method.body, mentions_a_check, origin)
     spans_in_body = {site.name_span for site, _ in nodes if is_check_call(site.node)}
     for cls, op_class in tested.items():

@@ -1,6 +1,7 @@
 """Works out the devices on which a check runs.
 
-It considers one host for each device: a computer that has only that device beside its CPU.
+It considers one *host* for each device: a computer that has only that device beside its CPU. A *guard* is a skip or
+an exit that may keep the check from running.
 """
 
 from __future__ import annotations

@@ -44,7 +44,10 @@ class DoubtLog:
         return tuple(doubts)
 
     def note_skipped_sets(self, cls: Class, op_types: Collection[str], reached: Container[Site]) -> None:
-        """Note the sets that a class which skips itself never gets to, as when a decorator skips in a test's place."""
+        """Note the calls in a class that might pass a set but were not reached, given that the class skipped itself.
+
+        That happens, for example, when a decorator raises the skip without calling the test.
+        """
         for base in cls.mro:
             if base.site is None or base.is_library:
                 continue

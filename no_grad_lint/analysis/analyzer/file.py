@@ -30,7 +30,10 @@ def analyze(
     pytest_names: PytestNames,
     is_thorough: bool,
 ) -> FileFacts:
-    """Evaluate a file, run its tests and return its facts: unless `is_thorough`, only those that the rules need."""
+    """Evaluate a file, run its tests and return its facts.
+
+    Unless `is_thorough`, only the facts that the rules need are collected.
+    """
     observer = Observer(resolver, harness_classes, whitelist_modules, pytest_names, is_thorough=is_thorough)
     try:
         facts = _collect_facts(path, observer, is_thorough=is_thorough)

@@ -43,7 +43,10 @@ class HigherOrderLog:
         self._reached[check] = None
 
     def checks_in(self, module: Module) -> tuple[HigherOrderCheck, ...]:
-        """Return the checks that were reached, and then those in a module that no test reached, which have no API."""
+        """Return the checks that were reached, followed by those in a module's source that no test reached.
+
+        Of the latter, the API and the inputs are not known.
+        """
         checks = list(self._reached)
         if not self._imports_gradient_checker(module):
             return tuple(checks)
@@ -60,7 +63,7 @@ class HigherOrderLog:
 
 
 def _describe_check(vm: Machine, function: str, call: Invocation, span: Span, *, runs: bool) -> HigherOrderCheck:
-    """Describe a call by the API that computed its `y`, and the names of the tensors in its `x`."""
+    """Describe a call to a `gradient_checker` function: the API that computed its `y`, and the tensors in its `x`."""
     order, position = HIGHER_ORDER_CHECKS[function]
     apis = {_api_of(tensor) for tensor in _tensors_in(vm, call.get(position + 1, "y"))}
     names = [_variable_name(tensor) for tensor in _tensors_in(vm, call.get(position, "x"))]

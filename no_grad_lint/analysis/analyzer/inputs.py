@@ -71,9 +71,10 @@ def output_names(vm: Machine, test: Value) -> Names:
 
 
 def _names_added_by_rebinding(possible_inputs: Value) -> list[str]:
-    """Return the keys that only some of the dicts have among which an undecidable `if` chooses.
+    """Return the inputs that one arm of an undecidable `if` adds by giving `self.inputs` a larger dict.
 
-    They count as added only if one of the dicts has just the keys that all share.
+    These are the keys that only some of the possible dicts have. They count as added only if one of the dicts has just
+    the keys that all share.
     """
     key_sets = []
     for inputs in alternatives(possible_inputs):

@@ -17,7 +17,7 @@ _SETS_OP_OF_OTHER_OBJECT = re.compile(r"(?<!\bself)\.op_type *=(?!=)")
 
 
 class LoadedCodeMonitor:
-    """Watches what code that is run by `exec`, or loaded by its path, may have to do with op tests."""
+    """Notes a doubt where code that is run by `exec`, or loaded by its path, may define or use an op test."""
 
     def __init__(self, vm: Machine, harness: Harness, doubt_log: DoubtLog) -> None:
         self._vm = vm
@@ -60,7 +60,7 @@ class LoadedCodeMonitor:
 
 
 def _reason_of_loaded_test(cls: Class) -> str | None:
-    """Return why a class's first test method that came from loaded code is unknown, or None if it has none."""
+    """Return the reason to give in a doubt if one of a class's test methods came from loaded code, or else None."""
     for name, member in cls.data.items():
         if type(member) is Loaded and str(name).startswith("test"):
             return member.reason

@@ -34,7 +34,10 @@ from no_grad_lint.source.imports import Resolver
 
 
 class Observer:
-    """The machine and the logs of one file's evaluation. Its public methods implement the library's `Listener`."""
+    """Owns the interpreter that evaluates one file, and the logs in which its events are recorded.
+
+    Its public methods implement `Listener`, which documents them.
+    """
 
     def __init__(
         self,

@@ -67,7 +67,7 @@ def _qualified_name(enclosing: Enclosing) -> str:
 
 
 def _emptied_tests(cls: Class) -> Iterator[tuple[str, Site]]:
-    """Yield the name and site of each empty test that is named for a gradient, or overrides one that checks it."""
+    """Yield the name and site of each empty test method that has `grad` in its name or overrides one with a check."""
     for name, member in cls.data.items():
         if not isinstance(name, str) or not name.startswith("test"):
             continue

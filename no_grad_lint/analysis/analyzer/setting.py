@@ -100,7 +100,7 @@ def _conditions(vm: Machine, skips: list[Skip], devices: Names, span: Span) -> I
 
 
 def _is_settled_by(devices: Names, unknown: Unknown) -> bool:
-    """Tell whether having the devices is enough to settle an unknown.
+    """Tell whether an unknown only asks if these devices are present, so that it is no further condition.
 
     Whether a device supports a dtype counts as part of having the device. A build option such as ROCm does not.
     """

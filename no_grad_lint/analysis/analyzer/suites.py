@@ -1,4 +1,8 @@
-"""Runs those of a module's tests that may bear on a fact, and collects the checks of each class."""
+"""Runs those of a module's tests that may bear on a fact, and collects the checks of each class.
+
+A suite's *holder* is the class or the module that has its tests. A *leak* is a change that one suite makes to state
+that another can read, such as a global.
+"""
 
 from __future__ import annotations
 
@@ -108,7 +112,10 @@ class ModuleTests:
                 break
 
     def _run_suite(self, suite: Suite, leaks: Writes) -> Writes:
-        """Run a suite with `leaks` unknown, store its facts, and return what it changes of the shared state."""
+        """Run a suite, store its facts, and return what it changes of the shared state.
+
+        The variables in `leaks`, which other suites may have changed, are treated as unknown.
+        """
         holder = suite.holder
         self._ops_under_test = {}
         skips_before = self._guards.skips_raised
@@ -159,7 +166,7 @@ class ModuleTests:
         return without_set + with_set, writes
 
     def _checks_behind_skips(self, suite: Suite, leaks: Writes, reached_checks: list[GradCheck]) -> list[GradCheck]:
-        """Run a suite again with its calls to `skipTest` lifted, and return the checks that they cut off."""
+        """Run a suite again as if `skipTest` did not stop it, and return the checks that only then are reached."""
         log = self._check_log
         log.checks = []
         self._runner.should_repeat = lambda: False
@@ -201,7 +208,10 @@ def _passes_a_collection(check: GradCheck) -> bool:
 
 
 def _without_helper_runs(checks: list[GradCheck], unsure_tests: Collection[str]) -> list[GradCheck]:
-    """Drop the checks of a method that may not be a test, where a real test makes them by calling it as a helper."""
+    """Drop the checks made by running a possible test on its own, where a real test makes the same calls.
+
+    Such a method is only that test's helper. `unsure_tests` names the methods that a runner may or may not collect.
+    """
     spans_of_real_tests = {check.span for check in checks if check.test not in unsure_tests}
     return [check for check in checks if check.test not in unsure_tests or check.span not in spans_of_real_tests]
 

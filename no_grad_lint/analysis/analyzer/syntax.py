@@ -1,4 +1,4 @@
-"""Searches lowered code, for the facts that hold whether or not it is reached."""
+"""Searches the lowered syntax tree without evaluating it, for the facts that hold whether or not the code runs."""
 
 from __future__ import annotations
 

@@ -1,4 +1,4 @@
-"""Finds code that changes the whitelist's lists, by whatever name it has them, reachable or not."""
+"""Finds code that changes the whitelist's lists, through any alias, and whether or not that code runs."""
 
 from __future__ import annotations
 

@@ -64,7 +64,7 @@ class Place(_PaddleValue):
 
 @final
 class DeviceName(_PaddleValue):
-    """An item of `get_all_custom_device_type()`."""
+    """The name of a custom device, as `get_all_custom_device_type()` lists it."""
 
     reason = "the name of the custom device"
     may_be_none = False
@@ -75,7 +75,10 @@ class DeviceName(_PaddleValue):
 
 @final
 class Tensor(_PaddleValue):
-    """The result of any other `paddle.*` call, or of an operator on such a result. It may well be a layer."""
+    """The result of a `paddle.*` call that has no other model, or of an operator on such a result.
+
+    It remembers the function (`api`) and the arguments (`call`) that made it. Despite the name, it may be a layer.
+    """
 
     def __init__(self, api: str, call: Invocation) -> None:
         self.reason = f"`{api}`, which is not evaluated"

@@ -36,7 +36,7 @@ def _get_places(vm: Machine, call: Invocation) -> Value:
 def in_default_environment(helper: Value) -> Native:
     """Wrap a helper so that it finds no environment variable set but those that the tests set.
 
-    A variable such as `FLAGS_CI_both_cpu_and_gpu` only adds a place, but every check would seem to hang on it.
+    A variable such as `FLAGS_CI_both_cpu_and_gpu` only adds a place, but every check would seem to depend on it.
     """
 
     def run(vm: Machine, call: Invocation) -> Value:

@@ -46,7 +46,7 @@ class Listener(Protocol):
         """Note a call that reaches one of the harness's check methods."""
 
     def call_check_namesake(self, owner: Class, name: str, function: Function, vm: Machine, call: Invocation) -> Value:
-        """Call a function that a class has under the name of a check, though it is none, and return its result."""
+        """Call a method that is named like a check but is not the harness's, and return its result."""
 
     def external_call(self, vm: Machine, callee: External, call: Invocation) -> None:
         """Note a call into a module that is not evaluated, other than numpy and Paddle."""
@@ -111,9 +111,8 @@ class PaddleLibrary:
         if package in ("numpy", "scipy"):
             model = numpy_model(path.removeprefix("numpy."))
             if model is ABSENT:
-                return External(
-                    path, is_nonmutating=name != "shuffle"
-                )  # only `shuffle` changes a list that it is given
+                # Only `shuffle` changes a list that it is given.
+                return External(path, is_nonmutating=name != "shuffle")
             return model
         if name in self._configured_harness_classes:
             return self.harness.op_test
@@ -191,6 +190,7 @@ class PaddleLibrary:
             self._class_defined(vm, definition)
 
     def _module_defined(self, module: Module) -> None:
+        """Put models into a module of the harness, or stubs into its helper module `testsuite`."""
         if self.is_harness(module.path):
             self._install_harness_models(module)
         elif module.name == harness.TESTSUITE_MODULE:
@@ -212,6 +212,7 @@ class PaddleLibrary:
                 variables[name] = stand_in
 
     def _class_defined(self, vm: Machine, cls: Class) -> None:
+        """Arrange for calls to a new class's check methods to be reported, and tell the observer of the class."""
         is_harness_class = (
             cls.name in harness.CLASSES and vm.running_module is not None and self.is_harness(vm.running_module.path)
         )
@@ -239,6 +240,7 @@ class PaddleLibrary:
         self.frameworks.guards.raised(vm, exception)
 
     def lifts(self, vm: Machine, exception: Value) -> bool:
+        """Tell whether the program is to go on past an exception, as it does when skips are being ignored."""
         return self.frameworks.guards.lifts(vm, exception)
 
     def caught(self, exception: Value) -> None:

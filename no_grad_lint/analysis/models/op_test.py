@@ -119,7 +119,10 @@ def _decorated_function(cls: Class, name: str) -> Function | None:
 
 @lru_cache(maxsize=8)
 def _sets_up_every_class_alike(set_up_class: form.Define) -> bool:
-    """Tell whether a `setUpClass` uses its class only to store literals, and private values that it needs itself."""
+    """Tell whether a `setUpClass` gives every class the same attributes, so that it need be evaluated only once.
+
+    It does if it uses its class only to store literals, and private values that it needs itself.
+    """
     names_for_class = (*set_up_class.signature.positional, "super")
     uses = 0
     harmless_stores = 0
@@ -165,7 +168,11 @@ def _stand_in_set_up_class(extra_defaults: Mapping[str, Value]) -> Descriptor:
 
 
 def harness_stub(name: str, *, is_method: bool) -> Native:
-    """Return a stub for a function with which the harness runs an op, and which changes no container it is given."""
+    """Return a stub for one of the functions with which the harness runs an op.
+
+    The stub returns an unknown and changes no container that it is given. That of a `check_output` method also sets the
+    test's dtype, as the real one does.
+    """
     settles_dtype = name.startswith("check_output")
     first_lent = 1 if is_method else 0  # a method leaves the test itself as it is
 

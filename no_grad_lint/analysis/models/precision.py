@@ -45,7 +45,11 @@ def peek_dtype(vm: Machine, test: Instance) -> tuple[str | None, Value]:
 
 
 def _read_dtypes(vm: Machine, test: Instance) -> tuple[str | None, Value, str | None, str | None]:
-    """Return a test's dtype, whether it is bfloat16, and what the harness assigns to `dtype` and `output_dtype`."""
+    """Work out a test's dtypes without changing the test.
+
+    Return its dtype, a truth value for whether it is bfloat16, and the two dtypes that the harness would assign to
+    `dtype` and `output_dtype`. Each of those two is None if nothing would be assigned.
+    """
     is_float16, is_bfloat16 = map(vm.narrow, declared_half_precision(vm, test))
     if is_float16 is True:
         return "float16", False, None, None

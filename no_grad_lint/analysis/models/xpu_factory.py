@@ -38,11 +38,15 @@ def xpu_model(name: str) -> Value:
 
 
 def _supported_dtype() -> Unknown:
+    """Return an unknown that stands for any dtype that the XPU supports."""
     return Unknown("the dtypes that the device supports", varies_by_run=True, is_nonmutating=True)
 
 
 def _create_test_class(vm: Machine, call: Invocation) -> None:
-    """Subclass each class nested in a wrapper, for a dtype that as a rule only the device knows."""
+    """Model `create_test_class`, which subclasses each test class nested in a wrapper class for one dtype.
+
+    The subclasses go into the caller's globals. As a rule only the device knows the dtype, so it is often unknown.
+    """
     module_globals = vm.current_alternative(call.get(0, "func_globals"))
     test_type = vm.current_alternative(call.get(2, "test_type"))
     wrapper = vm.apply(vm.current_alternative(call.get(1, "test_class")))

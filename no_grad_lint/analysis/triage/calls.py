@@ -63,7 +63,10 @@ def text_might_pass_a_set(text: str) -> bool:
 
 
 def _mention_might_pass_a_set(data: bytes, name_end: re.Match[bytes]) -> bool:
-    """Judge one place at which a name ends like that of a check."""
+    """Tell whether a name that ends like a check's is really that of a check, used so that it might get a set.
+
+    It might if it is called with arguments that could include one, taken as a value, or quoted as a string.
+    """
     position = name_end.start()
     if data.endswith(b"test_check", 0, position):
         return False

@@ -35,6 +35,7 @@ class Triage:
         self._code = _ImportGraph(resolver, scanner, code_only=True)
 
     def matters(self, path: str, interest: Interest) -> bool:
+        """Tell whether a file's code, or that of a module it imports, shows a sign of this kind of interest."""
         return self._text.matters(path, interest) and self._code.matters(path, interest)
 
     def may_be_a_test(self, path: str) -> bool:
@@ -45,7 +46,10 @@ class Triage:
         return self.matters(path, Interest.TESTS) and any(scan.mentions_a_test for scan in self._code.scans_from(path))
 
     def may_check_gradients(self, path: str) -> bool:
-        """Tell whether a file may call a check. For one that may pass a set, the slightest sign of a test is enough."""
+        """Tell whether a file may call a check, itself or through what it imports.
+
+        A file that may pass a set need only mention a test. Any other has to spell out a call to a check.
+        """
         if self.matters(path, Interest.SETS):
             return any(scan.mentions_a_test for scan in self._code.scans_from(path))
         if self.matters(path, Interest.CHECKS):
@@ -77,7 +81,7 @@ class Triage:
 
 
 class _ImportGraph:
-    """The scans of files, linked by their imports. It grows as it is asked."""
+    """The scans of files, linked by their imports. A file is scanned when it is first needed."""
 
     def __init__(self, resolver: Resolver, scanner: Scanner, *, code_only: bool) -> None:
         self._resolver = resolver
@@ -90,6 +94,7 @@ class _ImportGraph:
         self._harness_leads_to_sets: dict[str, bool] = {}
 
     def matters(self, path: str, interest: Interest) -> bool:
+        """Tell whether a file has an interest itself, or inherits it from a file that it depends on."""
         scan = self.scan_of(path)
         wanted = interest.value
         if scan.interest & wanted:
@@ -97,7 +102,7 @@ class _ImportGraph:
         if not (scan.inherited and scan.imports and self._dependencies_of(path)):
             return False
         if scan.interest & NAMES_AN_OP:
-            wanted |= LOADS_CODE
+            wanted |= LOADS_CODE  # loaded code may give the op's test a base that passes a set
         return any(reached.inherited & wanted for reached in self.scans_from(path))
 
     def scan_of(self, path: str) -> Scan:
@@ -113,6 +118,7 @@ class _ImportGraph:
         return [self._scans[reached] for reached in self.closure(path)]
 
     def closure(self, path: str) -> set[str]:
+        """Return a file and all that it depends on, directly or not."""
         reached = {path}
         pending = [path]
         while pending:
@@ -139,7 +145,11 @@ class _ImportGraph:
         return self._dependencies[path]
 
     def _concerns_importers(self, path: str) -> bool:
-        """Tell whether to follow an import of a file. A harness counts only if it leads to checks of the project's."""
+        """Tell whether a file may bear on the checks of those that import it, so that the import is followed.
+
+        Any ordinary file may. A harness module that makes no checks of its own counts only if something that it imports
+        may pass a set.
+        """
         if self.scan_of(path).inherited:
             return True
         if path not in self._harness_leads_to_sets:
@@ -160,6 +170,7 @@ class _ImportGraph:
         return self._implicit_imports[folder]
 
     def _may_bear_on_a_check(self, path: str) -> bool:
+        """Tell whether a `conftest.py` or an `__init__.py` exists, and has project imports or a sign of a test."""
         if not self._resolver.files.is_file(path) or self._resolver.is_in_paddle(path):
             return False
         scan = self.scan_of(path)

@@ -29,6 +29,7 @@ _REFLECTIVE_WORDS = frozenset(
 
 
 def uses_reflection(text: str) -> bool:
+    """Tell whether code has a word, such as `getattr` or `exec`, with which it can reach what it does not name."""
     return not _REFLECTIVE_WORDS.isdisjoint(_words(text))
 
 
@@ -62,7 +63,10 @@ class ReachSearch:
         return self._answers[holder]
 
     def _search(self, roots: Iterable[Value]) -> bool:
-        """Search breadth first, since the answer is mostly in a class's own methods."""
+        """Tell whether a target can be reached from any of the roots.
+
+        The search is breadth first, since the answer is mostly in a class's own methods.
+        """
         queue = list(objects_in(roots))
         seen = set(queue)
         for value in queue:
@@ -85,13 +89,14 @@ class ReachSearch:
         return False
 
     def _touches_shared_state(self, value: Value, neighbours: Iterable[Value]) -> bool:
+        """Tell whether any of the objects that a value refers to is state that tests can share, if that is sought."""
         if self._shared_classes is None:
             return False
         for neighbour in neighbours:
             if type(neighbour) is Function:
                 is_shared = len(neighbour.data) > 1  # it has attributes besides its name
             elif type(neighbour) is Class:
-                is_shared = type(value) is not Class and neighbour in self._shared_classes  # inheriting is no touch
+                is_shared = type(value) is not Class and neighbour in self._shared_classes  # a base does not count
             else:
                 is_shared = isinstance(neighbour, (Collection, Dict, Instance, Module))
             if is_shared:
@@ -113,19 +118,19 @@ def _members(value: Value) -> Iterable[Value]:
 
 
 def _values_named_by(function: Function, words: frozenset[str]) -> Iterator[Value]:
-    """Yield the objects in the variables around a function whose names are among its words."""
+    """Yield the objects that a function may refer to: those in enclosing variables whose names are in its text."""
     scope: Scope | None = function.closure
     while scope is not None:
         names = sorted(words & scope.data.keys())
         for value in objects_in([scope.data[name] for name in names]):
             if type(value) is Module:
-                yield from _used_of(value, words)
+                yield from _members_used(value, words)
             else:
                 yield value
         scope = scope.parent
 
 
-def _used_of(module: Module, words: frozenset[str]) -> list[Value]:
+def _members_used(module: Module, words: frozenset[str]) -> list[Value]:
     """Return the members of a module that the words name, if those are all code. Otherwise return the whole module."""
     members = [module.data[name] for name in sorted(words.intersection(module.data))]
     if members and all(isinstance(member, (Function, Native, Class)) for member in members):

@@ -28,14 +28,14 @@ _CHECK_CALL_WORDS = (b".check_grad", b"grad_with_place", b"\0")
 
 
 class Interest(enum.IntFlag):
-    """What a file's text suggests that it holds."""
+    """The reasons why a file may be worth analyzing, as its text suggests them."""
 
     SETS = enum.auto()  # anything that `check` may report
-    CHECKS = enum.auto()  # those, and gradient checks of any kind
-    TESTS = enum.auto()  # those, and op tests that check no gradient
+    CHECKS = enum.auto()  # all of `SETS`, and gradient checks of any kind
+    TESTS = enum.auto()  # all of `CHECKS`, and op tests that check no gradient
     ANY = enum.auto()  # every file has this one
     LOADER = enum.auto()  # it loads code that no import names, which may hold a test's base
-    OP = enum.auto()  # it sets an op, so a base that a loader gives it may pass a set for that
+    OP = enum.auto()  # it may set an `op_type`, so a base class from loaded code may pass a set for that op
 
 
 # Scans hold plain integers, which combine much faster than flags do. Each of the first three includes the next.
@@ -50,7 +50,7 @@ NAMES_AN_OP = Interest.OP.value
 class Scan(NamedTuple):
     """What triage knows of a file's content. It is cached as JSON."""
 
-    interest: int
+    interest: int  # bits of `Interest`
     inherited: int  # the interest that the files which import it get from it
     imports: list[tuple[str, list[str]]]
     path_edits: list[PathEdit]
@@ -79,15 +79,16 @@ class Scanner:
 
     def _scan_data(self, path: str, data: bytes, *, code_only: bool) -> Scan:
         if not code_only:
-            return self._scan_text(path, data)
+            return self._search(path, data)
         code = code_of(data)
-        return self._scan_text(path, code)._replace(
+        return self._search(path, code)._replace(
             mentions_a_test=any(word in code for word in _TEST_WORDS),
             mentions_a_check_call=any(word in code for word in _CHECK_CALL_WORDS),
             op_types=[op_type.decode() for op_type in _OP_TYPE_ASSIGNMENT.findall(code)],
         )
 
-    def _scan_text(self, path: str, data: bytes) -> Scan:
+    def _search(self, path: str, data: bytes) -> Scan:
+        """Work out the interest and the imports of a file from `data`, which is its whole text or only its code."""
         if has_a_telling_name(path):
             if harness.stem(path) in harness.OPAQUE_MODULES:
                 return Scan(0, 0, [], [])
@@ -116,6 +117,7 @@ class Scanner:
         return Scan(inherited | not_inherited, inherited, imports, edits, len(data))
 
     def _interest_in_checks(self, data: bytes, mentions_op_test: bool) -> int:
+        """Return `HAS_SETS` if `check` may report something in the data, `HAS_CHECKS` if it names a check, else 0."""
         mentions_grad = b"grad" in data  # most files do not, which saves several searches
         whitelist_modules = [name for name in self._whitelist_modules if mentions_grad or "grad" not in name]
         if b"\0" in data or calls.names_whitelist(data, whitelist_modules):
@@ -141,7 +143,7 @@ class Scanner:
 
 
 def has_a_telling_name(path: str) -> bool:
-    """Tell whether a file's name may bear on its scan, as that of a harness does."""
+    """Tell whether a file is named like a module of the harness, so that its scan depends on more than its content."""
     name = path.rpartition(os.sep)[2]
     return "op_test" in name or name[:-3] in harness.KNOWN_BY_NAME
 

@@ -111,7 +111,7 @@ class SuiteSelection:
         return shared
 
     def _might_make_a_recorded_call(self, text: str) -> bool:
-        """Tell whether a function's text has a call that this analysis records."""
+        """Tell whether a function's text might make a check that is wanted: any if thorough, else one with a set."""
         if not self._is_thorough:
             return text_might_pass_a_set(text)
         if self._has_op_tests:
