@@ -21,11 +21,18 @@ from no_grad_lint.project.policy import Options
 from no_grad_lint.rules import enabled_rules, judge, not_none
 from no_grad_lint.survey.gather import Survey, Surveyor
 from no_grad_lint.survey.neighbours import survey_neighbours
+from no_grad_lint.survey.worker import Worker
 
 
-def check(paths: Sequence[str], options: Options | None = None, progress: Progress = no_progress) -> CheckResult:
+def check(
+    paths: Sequence[str],
+    options: Options | None = None,
+    progress: Progress = no_progress,
+    *,
+    early_worker: Worker | None = None,
+) -> CheckResult:
     """Lint files and folders. Raise `LintError` if that cannot be done."""
-    surveyor = Surveyor(options or Options())
+    surveyor = Surveyor(options or Options(), early_worker=early_worker)
     discovered = surveyor.discover(paths)
     surveyed = surveyor.gather(discovered, discovered.files, Interest.SETS, progress)
     evidence = evidence_with_neighbours(surveyor, surveyed, progress)

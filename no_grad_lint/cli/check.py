@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import os
 import sys
+from contextlib import closing
 from typing import TYPE_CHECKING, Any
 
 import click
@@ -66,16 +67,21 @@ def check(
         if cached := cache.recall():
             return _print_result(*cached)
 
-    # A cached report needs none of these, and importing them takes longer than repeating it.
-    from no_grad_lint.check.output.formats import render_check, stderr_notes
-    from no_grad_lint.project.policy import Options
+    # A cached report needs none of the imports from here on, and they take longer than repeating it.
+    if any(exclusive_modes):
+        from no_grad_lint.project.policy import Options
 
-    options = Options(overlay=overlay, **flags)
-    if fix or diff:
-        _fix(paths, options, is_preview=diff)
-    result = _run_check(paths, options, since, is_hook=is_hook)
+        options = Options(overlay=overlay, **flags)
+        if fix or diff:
+            _fix(paths, options, is_preview=diff)
+        result = _run_check(paths, options, since, is_hook=is_hook)
+    else:
+        result = _run_plain_check(paths, flags)
     if diff:
         return result.failed
+
+    from no_grad_lint.check.output.formats import render_check, stderr_notes
+
     report = encode_report(render_check(result, output, show_exempt=show_exempt))
     notes = stderr_notes(result, output)
     if cache:
@@ -88,6 +94,18 @@ def _print_result(encoded_report: str | list[Any], notes: list[str], failed: boo
     print_report(decode_report(encoded_report))
     print_notes(notes)
     return failed
+
+
+def _run_plain_check(paths: tuple[str, ...], flags: dict[str, Any]) -> CheckResult:
+    """Check files as they are on disk. A worker loads the analysis while this process finds out what there is to do."""
+    from no_grad_lint.source.files import FileSystem
+    from no_grad_lint.survey.worker import Worker
+
+    with closing(Worker(FileSystem())) as worker, progress_bar("Checking") as progress:
+        from no_grad_lint.check import check
+        from no_grad_lint.project.policy import Options
+
+        return check(paths, Options(**flags), progress, early_worker=worker)
 
 
 def _run_check(paths: tuple[str, ...], options: Options, since: str | None, *, is_hook: bool) -> CheckResult:

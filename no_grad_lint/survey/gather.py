@@ -22,6 +22,7 @@ from no_grad_lint.survey.discovery import Discovered, discover
 from no_grad_lint.survey.harness_imports import HarnessImports, ImportedWhitelist
 from no_grad_lint.survey.job import Job, JobResult, Settings
 from no_grad_lint.survey.pool import Pool
+from no_grad_lint.survey.worker import Worker
 
 _MAX_DEFAULT_JOBS = 8
 
@@ -62,13 +63,20 @@ def survey(paths: Sequence[str], options: Options, interest: Interest, progress:
 class Surveyor:
     """Surveys one view of the file system, which is the disk unless `files` is given. It keeps the facts it has got.
 
-    `adjust` may change the config that is found for a folder.
+    `adjust` may change the config that is found for a folder. `early_worker` is one that was started on the plain
+    disk before there was any work, so that it has loaded the analysis by the time that there is.
     """
 
     def __init__(
-        self, options: Options, adjust: Callable[[str, Config], Config] | None = None, files: FileSystem | None = None
+        self,
+        options: Options,
+        adjust: Callable[[str, Config], Config] | None = None,
+        files: FileSystem | None = None,
+        *,
+        early_worker: Worker | None = None,
     ) -> None:
         self._options = options
+        self._early_worker = early_worker
         self._cache: RunCache | None = None
         if options.use_cache:
             self.files = files or JournaledFileSystem(options.overlay)
@@ -152,7 +160,7 @@ class Surveyor:
                 done += 1
                 progress(done, len(jobs))
 
-        pool = Pool(self._options.jobs or default_jobs(), self.files)
+        pool = Pool(self._options.jobs or default_jobs(), self.files, self._take_early_worker())
         try:
             for job in self._jobs(discovered, paths, interest, only_if):
                 jobs.append(job)
@@ -170,6 +178,14 @@ class Surveyor:
         for folder, unlistable in discovered.unlistable.items():
             facts[folder] = FileFacts(unreadable=(Remark(Span(folder), unlistable.reason),))
         return Survey(discovered, dict(sorted(facts.items())), self.files)
+
+    def _take_early_worker(self) -> Worker | None:
+        """Give up the early worker, and return it unless it would see other files than this surveyor does."""
+        worker, self._early_worker = self._early_worker, None
+        if worker and (self.files.overlay or self.files.left_out):
+            worker.close()
+            return None
+        return worker
 
     def _jobs(
         self, discovered: Discovered, paths: Collection[str], interest: Interest, only_if: Callable[[str], bool] | None

@@ -1,32 +1,55 @@
-"""The process that parses and evaluates files. Only it imports libcst, and only it can be killed by a file."""
+"""A process that parses and evaluates files. Only it imports libcst, and only it can be killed by a file."""
 
 from __future__ import annotations
 
 import contextlib
 import gc
+import multiprocessing
 import os
-import pickle
 import signal
 import sys
 import threading
 import warnings
-from functools import cache, lru_cache
+from collections.abc import Iterable
 from multiprocessing.connection import Connection
 
 from no_grad_lint.model.errors import LintError
-from no_grad_lint.source.files import FileSystem, digest
-from no_grad_lint.source.imports import Resolver
-from no_grad_lint.survey.job import Job, JobResult, Settings, failure
+from no_grad_lint.source.files import FileSystem
 
 _STACK_BYTES = 128 * 2**20  # parsing and freeing a deep tree recurse on the native stack
 _MEMORY_BYTES = 1536 * 2**20
-_OBJECTS_BETWEEN_COLLECTIONS = 800_000  # most are trees that stay in use, so a short run never collects at all
 _RECURSION_LIMIT = 12_000
+_CONTEXT = multiprocessing.get_context("fork") if sys.platform == "linux" else multiprocessing.get_context("spawn")
 
-_cached_digest = lru_cache(maxsize=16)(digest)  # nearly every job reads the harness
+
+class Worker:
+    """The parent's handle on a worker process, which starts at once and loads the analysis.
+
+    `others` are the workers that are running already.
+    """
+
+    def __init__(self, files: FileSystem, others: Iterable[Worker] = ()) -> None:
+        self.connection, worker_end = _CONTEXT.Pipe()
+        inherited = [self.connection, *(other.connection for other in others)]
+        self._process = _CONTEXT.Process(target=_serve, args=(worker_end, inherited, files), daemon=True)
+        self._process.start()
+        worker_end.close()
+
+    def close(self) -> None:
+        """End the process, if it is still running."""
+        self._process.kill()
+        self._process.join()
+        self.connection.close()
+
+    def describe_exit(self) -> str:
+        """Return how the process ended: its exit status, or the signal that killed it."""
+        status = self._process.exitcode or 0
+        if status >= 0:
+            return f"exit status {status}"
+        return signal.strsignal(-status) or f"signal {-status}"
 
 
-def serve(connection: Connection, inherited: list[Connection], files: FileSystem) -> None:
+def _serve(connection: Connection, inherited: list[Connection], files: FileSystem) -> None:
     """Set this process up, and answer jobs until the parent hangs up."""
     signal.signal(signal.SIGINT, signal.SIG_IGN)  # the parent takes Ctrl-C, and ends this process
     signal.signal(signal.SIGTERM, signal.SIG_DFL)
@@ -39,7 +62,7 @@ def serve(connection: Connection, inherited: list[Connection], files: FileSystem
     gc.disable()  # it would scan the syntax trees over and over, so garbage is collected between jobs
     sys.setrecursionlimit(_RECURSION_LIMIT)
     threading.stack_size(_STACK_BYTES)  # only a new thread can have a larger stack
-    thread = threading.Thread(target=_answer_jobs, args=(connection, files))
+    thread = threading.Thread(target=_load_and_answer, args=(connection, files))
     thread.start()
     thread.join()
 
@@ -57,48 +80,11 @@ def _cap_memory() -> None:
             resource.setrlimit(resource.RLIMIT_AS, (cap, hard))
 
 
-def _answer_jobs(connection: Connection, files: FileSystem) -> None:
+def _load_and_answer(connection: Connection, files: FileSystem) -> None:
     try:
-        from no_grad_lint.analysis.lowered.bodies import clear_caches_if_full
+        from no_grad_lint.survey.answering import answer_jobs
     except Exception as error:
         connection.send(LintError(f"the parser, libcst, cannot be loaded: {type(error).__name__}: {error}"))
         return
-
-    @cache
-    def resolver_for(settings: Settings) -> Resolver:
-        return settings.resolver(files)
-
-    gc.freeze()
-    with contextlib.suppress(EOFError, OSError):
-        while True:
-            job = connection.recv()
-            connection.send_bytes(_answer(job, resolver_for(job.settings)))
-            if clear_caches_if_full():
-                gc.collect()
-            elif gc.get_count()[0] > _OBJECTS_BETWEEN_COLLECTIONS:
-                gc.collect(0)
-
-
-def _answer(job: Job, resolver: Resolver) -> bytes:
-    """Return a job's result, pickled. Whatever goes wrong becomes a finding on that one file."""
-    try:
-        return pickle.dumps(_analyze(job, resolver))
-    except MemoryError:
-        reason = "its analysis ran out of memory"
-    except Exception as error:
-        reason = f"no-grad-lint failed on it, which is a bug: {type(error).__name__}: {error}"
-    return pickle.dumps(failure(job.path, reason))
-
-
-def _analyze(job: Job, resolver: Resolver) -> JobResult:
-    from no_grad_lint.analysis.analyzer.file import analyze
-
-    settings = job.settings
-    resolver.files.start_snapshot()
-    facts = analyze(
-        job.path, resolver, settings.harness_classes, settings.whitelist_modules, settings.pytest_names, job.is_thorough
-    )
-    digests = {}
-    for path, data in resolver.files.snapshot().items():
-        digests[path] = "" if data is None else _cached_digest(data)
-    return JobResult(facts, digests)
+    with contextlib.suppress(EOFError, OSError):  # the parent has hung up
+        answer_jobs(connection, files)
