@@ -1,7 +1,7 @@
 """Compares the gradients of a function with differences. It needs only Paddle and numpy, and Python 3.8.
 
 assertion -> examination -> trials -> comparison -> differences      (the last two know only numpy)
-                  |            `----> subject                        (the one module that calls Paddle)
+                  |            `----> subject                        (runs the function in Paddle)
                   `-> isolation, diagnosis                           (processes, and what they print)
 """
 

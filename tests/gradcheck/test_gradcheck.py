@@ -15,6 +15,8 @@ pytestmark = needs_paddle
 
 def in_paddle(*args):
     environment = os.environ | {"PYTHONPATH": os.pathsep.join([str(ROOT), str(FIXTURES / "gradients")])}
+    # Paddle leaves part of einsum's gradient unwritten, and that memory may hold the right values from an earlier call.
+    environment["MALLOC_PERTURB_"] = "165"
     return subprocess.run([PADDLE_PYTHON, "-B", *args], env=environment, capture_output=True, text=True, timeout=600)
 
 
