@@ -32,7 +32,6 @@ class Session:
     def ask(self, task: str, target: Target, items: Sequence[Json]) -> list[Any]:
         """For each item, the result of that module of the runner, or `Failed`."""
         project = target.policy.project
-        own_harnesses = [name.rpartition(".")[2] for name in project.config.harness_classes]
         job = {
             "task": task,
             "items": items,
@@ -42,7 +41,7 @@ class Session:
             "import_path": self.import_paths[target.path],
             "op_type": target.op_type,
             "checks": harness.CHECKS,
-            "harness_classes": [*harness.CLASSES, *own_harnesses],
+            "harness_classes": [*harness.CLASSES, *project.config.harness_class_names],
             "whitelist_modules": target.policy.whitelist_modules,
             "lists": list(harness.LIST_SPELLINGS),
         }

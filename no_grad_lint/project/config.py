@@ -37,6 +37,11 @@ class Config:
     harness_classes: tuple[str, ...] = ()
     op_definitions: str | None = None
 
+    @property
+    def harness_class_names(self) -> tuple[str, ...]:
+        """Return the names of the `harness-classes`, without the modules that the config may give with them."""
+        return tuple(name.rpartition(".")[2] for name in self.harness_classes)
+
 
 class _ValueType(NamedTuple):
     """The values that a key accepts."""

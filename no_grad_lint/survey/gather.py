@@ -234,4 +234,4 @@ def default_jobs() -> int:
 def _triage_settings(policy: Policy) -> Settings:
     """Return a policy's settings without pytest's, which triage does not depend on."""
     config = policy.config
-    return Settings(policy.project.root, config.import_roots, config.harness_classes, policy.whitelist_modules)
+    return Settings(policy.project.root, config.import_roots, config.harness_class_names, policy.whitelist_modules)

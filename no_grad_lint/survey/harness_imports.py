@@ -46,7 +46,7 @@ class HarnessImports:
     def __init__(self, triage: Triage, harness_classes: Collection[str]) -> None:
         self._triage = triage
         self._resolver = triage.resolver
-        names = [re.escape(name.rpartition(".")[2]) for name in (*harness.CLASSES, *harness_classes)]
+        names = [re.escape(name) for name in (*harness.CLASSES, *harness_classes)]
         self._harness_class = re.compile(rf"\nclass (?:{'|'.join(names)})\b".encode())
         self._is_harness = cache(self._defines_a_harness)
         self._whitelist_imports = cache(self._find_whitelist_imports)

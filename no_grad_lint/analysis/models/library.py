@@ -77,7 +77,7 @@ class PaddleLibrary:
     ) -> None:
         self._files = files
         self._observer = observer
-        self._configured_harness_classes = {name.rpartition(".")[2] for name in harness_classes}
+        self._configured_harness_classes = set(harness_classes)
         self._whitelist_modules = whitelist_modules
         self._capabilities: dict[str, Capability] = {}
         self.frameworks = Frameworks(pytest_names)
