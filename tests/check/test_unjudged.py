@@ -305,3 +305,15 @@ def test_a_harness_hook_that_uses_its_class_runs_for_each_class(project):
     )
     text = op_test('self.check_grad(["X"], "Out", Notes._frozen)') + "    frozen = {'Y'}\nfrom op_test import Notes\n"
     assert project.write({"op_test.py": harness, "test_a.py": text}).codes("test_a.py") == ["NG001"]
+
+
+def test_a_helper_under_the_name_of_a_check_may_get_its_set_by_position(project):
+    text = (
+        "import unittest\n"
+        "def compare(self, inputs, output, frozen=None): pass\n"
+        "class TestOp(unittest.TestCase):\n"
+        "    op_type = 'lerp'\n"
+        "    check_grad = compare\n"
+        "    def test_it(self): self.check_grad(['X'], 'Out', {'Y'})\n"
+    )
+    assert verdicts(project, {"test_a.py": text}) == [("NG008", "error")]

@@ -71,7 +71,7 @@ class Observer:
         result = vm.call(function, call)
         if len(self.check_log.checks) != checks_before or type(test) is not Instance:
             return result
-        if self.library.harness.is_op_test(test.cls) or not _is_given_a_set(vm, function, call):
+        if self.library.harness.is_op_test(test.cls) or not _is_given_a_set(vm, name, function, call):
             return result
         reason = UNRECOGNIZED_HARNESS.format(name, owner.name)
         for op in alternatives(vm.narrow(optional_attribute(vm, test, "op_type"))):
@@ -112,12 +112,12 @@ class Observer:
         return any(isinstance(argument, str) and argument in CHECKS for argument in call.values)
 
 
-def _is_given_a_set(vm: Machine, function: Function, call: Invocation) -> bool:
+def _is_given_a_set(vm: Machine, check_name: str, function: Function, call: Invocation) -> bool:
     """Tell whether a call may give a function a `no_grad_set`, or passes a set where the harness would take one."""
     parameters = function.code.signature.positional
     position = parameters.index("no_grad_set") if "no_grad_set" in parameters else None
     argument = call.get(position, "no_grad_set", None)
     if any(value is not None for value in alternatives(vm.narrow(argument))):
         return True
-    harness_position = len(CHECKS.get(function.code.name, ()))
+    harness_position = len(CHECKS[check_name])
     return isinstance(call.get(harness_position, default=None), Set)
