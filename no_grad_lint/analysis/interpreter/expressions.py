@@ -26,6 +26,7 @@ from no_grad_lint.analysis.interpreter.escape import escape
 from no_grad_lint.analysis.interpreter.machine import Handler, Machine
 from no_grad_lint.analysis.interpreter.methods import shallow_copy
 from no_grad_lint.analysis.interpreter.names import load, store
+from no_grad_lint.analysis.interpreter.subscripts import get_item, set_item
 from no_grad_lint.analysis.interpreter.values import (
     ABSENT,
     MAX_ITEMS,
@@ -106,7 +107,7 @@ def _attribute(vm: Machine, node: form.Attribute, scope: Scope) -> Value:
 def _subscript(vm: Machine, node: form.Subscript, scope: Scope) -> Value:
     container = vm.eval(node.owner, scope)
     index = vm.eval(node.index, scope)
-    value = operators.get_item(vm, container, index)
+    value = get_item(vm, container, index)
     if vm.may_catch:
         _may_raise_if_unknown(vm, value)
     return value
@@ -165,7 +166,7 @@ def _dict_display(vm: Machine, node: form.Display, scope: Scope) -> Dict:
             # No other arm can have the dict yet, so this write needs no undoing.
             mapping.data[key_node.value] = vm.eval(value_node, scope)
         else:
-            operators.set_item(vm, mapping, vm.eval(key_node, scope), vm.eval(value_node, scope))
+            set_item(vm, mapping, vm.eval(key_node, scope), vm.eval(value_node, scope))
     return mapping
 
 
@@ -215,7 +216,7 @@ def _unary(vm: Machine, node: form.Unary, scope: Scope) -> Value:
         return operators.negate(vm, condition(vm, node.operand, scope))
     value = vm.eval(node.operand, scope)
     if node.symbol == "await":  # a coroutine is modelled as a generator whose last item is its result
-        return vm.split_cases(lambda: operators.get_item(vm, items_of(vm, value), -1))
+        return vm.split_cases(lambda: get_item(vm, items_of(vm, value), -1))
     if isinstance(value, Unknown):
         return value.operate("-", 0)
     return vm.split_cases(lambda: compute(vm, _UNARY[node.symbol], (value,)))

@@ -14,7 +14,8 @@ from no_grad_lint.analysis.interpreter.containers import NotConcrete, compute, i
 from no_grad_lint.analysis.interpreter.escape import escape
 from no_grad_lint.analysis.interpreter.loops import iterate
 from no_grad_lint.analysis.interpreter.machine import Machine, Method
-from no_grad_lint.analysis.interpreter.operators import binary, get_item, negate, truth
+from no_grad_lint.analysis.interpreter.operators import binary, negate, truth
+from no_grad_lint.analysis.interpreter.subscripts import get_item
 from no_grad_lint.analysis.interpreter.values import (
     ABSENT,
     MAX_ITEMS,

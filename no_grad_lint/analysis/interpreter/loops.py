@@ -9,7 +9,7 @@ from functools import partial
 
 from no_grad_lint.analysis.interpreter.containers import items_of, run_generator, special_method
 from no_grad_lint.analysis.interpreter.machine import Machine
-from no_grad_lint.analysis.interpreter.operators import get_item
+from no_grad_lint.analysis.interpreter.subscripts import get_item
 from no_grad_lint.analysis.interpreter.values import (
     ITEMS,
     OTHER_KEYS,

@@ -9,7 +9,8 @@ from typing import Any
 from no_grad_lint.analysis.interpreter.containers import compute, extend, items_of, look_up, put, too_large, update
 from no_grad_lint.analysis.interpreter.escape import escape, forget
 from no_grad_lint.analysis.interpreter.machine import Machine
-from no_grad_lint.analysis.interpreter.operators import equal, get_item, has_wide_field, set_item
+from no_grad_lint.analysis.interpreter.operators import equal, has_wide_field
+from no_grad_lint.analysis.interpreter.subscripts import get_item, set_item
 from no_grad_lint.analysis.interpreter.values import (
     ABSENT,
     ITEMS,

@@ -6,7 +6,7 @@ from no_grad_lint.analysis.interpreter.attributes import set_attribute
 from no_grad_lint.analysis.interpreter.containers import items_of, unseen_entry
 from no_grad_lint.analysis.interpreter.machine import Machine
 from no_grad_lint.analysis.interpreter.modules import lazily_imported
-from no_grad_lint.analysis.interpreter.operators import set_item
+from no_grad_lint.analysis.interpreter.subscripts import set_item
 from no_grad_lint.analysis.interpreter.values import ABSENT, Either, List, Scope, Unknown, Value
 from no_grad_lint.analysis.lowered import form
 

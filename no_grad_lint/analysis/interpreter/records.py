@@ -13,7 +13,7 @@ from no_grad_lint.analysis.interpreter.containers import is_concrete_key, items_
 from no_grad_lint.analysis.interpreter.escape import escape, forget, is_code, is_special
 from no_grad_lint.analysis.interpreter.machine import Machine
 from no_grad_lint.analysis.interpreter.methods import make_dict
-from no_grad_lint.analysis.interpreter.operators import get_item
+from no_grad_lint.analysis.interpreter.subscripts import get_item
 from no_grad_lint.analysis.interpreter.values import (
     ABSENT,
     ITEMS,

@@ -12,7 +12,7 @@ from no_grad_lint.analysis.interpreter.loading import Loaded
 from no_grad_lint.analysis.interpreter.machine import Machine, Method
 from no_grad_lint.analysis.interpreter.modules import import_module
 from no_grad_lint.analysis.interpreter.names import load
-from no_grad_lint.analysis.interpreter.operators import get_item
+from no_grad_lint.analysis.interpreter.subscripts import get_item
 from no_grad_lint.analysis.interpreter.values import (
     ABSENT,
     OTHER_KEYS,

@@ -15,6 +15,7 @@ from no_grad_lint.analysis.interpreter.loops import ignore_continue, iterate, re
 from no_grad_lint.analysis.interpreter.machine import Handler, Machine
 from no_grad_lint.analysis.interpreter.modules import imported_names
 from no_grad_lint.analysis.interpreter.names import assign, store
+from no_grad_lint.analysis.interpreter.subscripts import get_item, set_item
 from no_grad_lint.analysis.interpreter.values import (
     ABSENT,
     CLOCK,
@@ -60,8 +61,8 @@ def _update(vm: Machine, node: form.Update, scope: Scope) -> None:
     elif type(target) is form.Subscript:
         owner = vm.eval(target.owner, scope)
         index = vm.eval(target.index, scope)
-        old_value = operators.get_item(vm, owner, index)
-        operators.set_item(vm, owner, index, updated(old_value))
+        old_value = get_item(vm, owner, index)
+        set_item(vm, owner, index, updated(old_value))
     else:
         old_value = vm.eval(target, scope)
         assign(vm, target, updated(old_value), scope)

@@ -16,10 +16,11 @@ from no_grad_lint.analysis.interpreter.iteration import rearranging_model, reduc
 from no_grad_lint.analysis.interpreter.loading import LOADERS
 from no_grad_lint.analysis.interpreter.machine import Machine, Method
 from no_grad_lint.analysis.interpreter.methods import make_dict, shallow_copy
-from no_grad_lint.analysis.interpreter.operators import get_item, surely_lacks
+from no_grad_lint.analysis.interpreter.operators import surely_lacks
 from no_grad_lint.analysis.interpreter.records import RECORDS
 from no_grad_lint.analysis.interpreter.reflection import REFLECTION
 from no_grad_lint.analysis.interpreter.state import are_alike
+from no_grad_lint.analysis.interpreter.subscripts import get_item
 from no_grad_lint.analysis.interpreter.values import (
     ABSENT,
     OTHER_KEYS,
