@@ -12,7 +12,7 @@ from typing import NamedTuple
 from no_grad_lint.paddle.harness import stem
 from no_grad_lint.project.python_syntax import parse_quietly
 from no_grad_lint.source.imports import Resolver
-from no_grad_lint.source.text import MAX_PARSED_BYTES, Unreadable
+from no_grad_lint.source.text import MAX_PARSED_BYTES
 
 # Captures the last part of the module's name in `from a.b import`.
 _FROM_MODULE = re.compile(rb"from +[\w.]*?(\w+)[ \\\r\n]+import\b")
@@ -49,7 +49,7 @@ class ClassImports:
         """Map the last part of a module's name to the files that may import from it, going by a search of the text."""
         importers = defaultdict(list)
         for path in self._resolver.walker.python_files(self._resolver.root):
-            for module in set(_FROM_MODULE.findall(self._read(path))):
+            for module in set(_FROM_MODULE.findall(self._resolver.files.read_or_empty(path))):
                 importers[module.decode()].append(path)
         return importers
 
@@ -73,19 +73,13 @@ class ClassImports:
 
     def _parse(self, path: str) -> list[ast.stmt]:
         """Return a file's top-level statements, or none if it cannot be parsed: such a file runs nothing."""
-        data = self._read(path)
+        data = self._resolver.files.read_or_empty(path)
         if len(data) > MAX_PARSED_BYTES:
             return []
         try:
             return parse_quietly(data).body
         except (SyntaxError, ValueError, RecursionError, MemoryError):
             return []
-
-    def _read(self, path: str) -> bytes:
-        try:
-            return self._resolver.files.read(path)
-        except Unreadable:
-            return b""
 
 
 def _statements_run_on_import(statements: list[ast.stmt]) -> Iterator[ast.stmt]:

@@ -53,6 +53,13 @@ class FileSystem:
         self._snapshot[path] = data
         return data
 
+    def read_or_empty(self, path: str) -> bytes:
+        """Return a file's content, or no bytes if it cannot be read, for a search that need not report that."""
+        try:
+            return self.read(path)
+        except Unreadable:
+            return b""
+
     def _read_with_overlay(self, path: str) -> bytes:
         if path in self.overlay:
             return self.overlay[path]

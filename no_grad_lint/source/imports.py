@@ -14,7 +14,6 @@ from functools import cached_property, lru_cache
 
 from no_grad_lint.source.files import FileSystem, ancestors, is_within
 from no_grad_lint.source.path_edits import PathEdit, path_edits
-from no_grad_lint.source.text import Unreadable
 from no_grad_lint.source.walk import Walker
 
 TEST_FOLDERS = frozenset({"test", "tests"})
@@ -141,19 +140,13 @@ class Resolver:
         """Return the folders in which a file's imports are sought, in order."""
         if importer not in self._search_path_by_file:
             if edits is None:
-                edits = self._read_edits(importer)
+                edits = path_edits(self.files.read_or_empty(importer))
             home = importer.rpartition(os.sep)[0] or os.sep
             key = home, tuple((method, path) for method, path in edits)  # cached edits come as lists
             if key not in self._search_path_by_edits:
                 self._search_path_by_edits[key] = self._make_search_path(home, edits)
             self._search_path_by_file[importer] = self._search_path_by_edits[key]
         return self._search_path_by_file[importer]
-
-    def _read_edits(self, importer: str) -> list[PathEdit]:
-        try:
-            return path_edits(self.files.read(importer))
-        except Unreadable:
-            return []
 
     def _make_search_path(self, home: str, edits: Sequence[PathEdit]) -> SearchPath:
         """Return the search path of a file that lies in the folder `home` and makes these edits to `sys.path`."""

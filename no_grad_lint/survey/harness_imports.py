@@ -11,7 +11,6 @@ from typing import Literal, NamedTuple
 from no_grad_lint.analysis.triage.files import Triage
 from no_grad_lint.paddle import harness
 from no_grad_lint.project.policy import WhitelistChoice
-from no_grad_lint.source.text import Unreadable
 
 # Other whitelists have a `NEED_TO_FIX_OP_LIST` too, so that name does not tell ours.
 _DEFINES_PERMANENT_LIST = re.compile(rb"^(?:NOT_CHECK_OP_LIST|NO_CHECK_LIST)\b", re.MULTILINE)
@@ -61,7 +60,7 @@ class HarnessImports:
         if likely:
             chosen = likely[0]
             return WhitelistChoice(chosen, True, frozenset(likely) - {chosen}, frozenset(candidates) - {chosen})
-        if any(defines_a_whitelist(self._read(path)) for path in self._harnesses(test)):
+        if any(defines_a_whitelist(self._resolver.files.read_or_empty(path)) for path in self._harnesses(test)):
             return folder_choice._replace(is_tied=False)  # a whitelist is read only from a file of its own
         return folder_choice._replace(rivals=frozenset(candidates) - {folder_choice.path})
 
@@ -107,14 +106,12 @@ class HarnessImports:
         edges = list(self._imports_from(harness_path))
         to_whitelists = [edge for edge in edges if harness.stem(edge.path) == harness.WHITELIST_MODULE]
         if not to_whitelists:
-            to_whitelists = [edge for edge in edges if defines_a_whitelist(self._read(edge.path))]
+            to_whitelists = [
+                edge for edge in edges if defines_a_whitelist(self._resolver.files.read_or_empty(edge.path))
+            ]
         return [edge for edge in to_whitelists if edge.importer == to_whitelists[0].importer]
 
     def _defines_a_harness(self, path: str) -> bool:
-        return harness.stem(path) in harness.KNOWN_BY_NAME or bool(self._harness_class.search(b"\n" + self._read(path)))
-
-    def _read(self, path: str) -> bytes:
-        try:
-            return self._resolver.files.read(path)
-        except Unreadable:  # the analysis reports it
-            return b""
+        return harness.stem(path) in harness.KNOWN_BY_NAME or bool(
+            self._harness_class.search(b"\n" + self._resolver.files.read_or_empty(path))
+        )

@@ -12,7 +12,6 @@ from no_grad_lint.analysis.triage.files import Triage
 from no_grad_lint.analysis.triage.scan import Interest
 from no_grad_lint.model.progress import Progress
 from no_grad_lint.project.policy import Policy
-from no_grad_lint.source.text import Unreadable
 from no_grad_lint.survey.gather import Survey, Surveyor
 
 _QUOTED_WORD = re.compile(rb"""["'](\w+)["']""")
@@ -36,10 +35,7 @@ def _tests_naming(ops: set[bytes], folder: str, triage: Triage) -> Iterator[str]
 
     @cache
     def names_an_op(path: str) -> bool:
-        try:
-            data = triage.resolver.files.read(path)
-        except Unreadable:
-            return False
+        data = triage.resolver.files.read_or_empty(path)
         return not ops.isdisjoint(_QUOTED_WORD.findall(data))
 
     for path in triage.resolver.walker.contents_of(folder).files:

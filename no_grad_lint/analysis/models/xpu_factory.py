@@ -10,7 +10,8 @@ from no_grad_lint.analysis.interpreter.containers import update
 from no_grad_lint.analysis.interpreter.escape import escape, holders_of
 from no_grad_lint.analysis.interpreter.loops import iterate
 from no_grad_lint.analysis.interpreter.machine import Machine
-from no_grad_lint.analysis.interpreter.operators import get_item, truth
+from no_grad_lint.analysis.interpreter.operators import truth
+from no_grad_lint.analysis.interpreter.subscripts import get_item
 from no_grad_lint.analysis.interpreter.values import (
     ABSENT,
     Class,
