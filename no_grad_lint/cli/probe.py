@@ -13,11 +13,9 @@ import click
 
 from no_grad_lint.cli.options import format_option, project_options
 from no_grad_lint.cli.printing import print_in_format
+from no_grad_lint.gradcheck.trials import KINDS, names_up_to
 from no_grad_lint.model.errors import LintError
 from no_grad_lint.report.terminal import progress_bar
-
-# The keys of `gradcheck.outcomes.ORDERS`, spelled out so that it need not be imported at start-up.
-_TRIALS = ("first", "frozen", "output", "second", "second-frozen")
 
 
 def _parse_shard(context: click.Context, parameter: click.Parameter, value: str | None) -> tuple[int, int] | None:
@@ -43,8 +41,9 @@ def _parse_shard(context: click.Context, parameter: click.Parameter, value: str 
     "--order", type=click.IntRange(1, 2), metavar="1|2", help="With --jacobian, the highest derivative.  [default: 2]"
 )
 @click.option(
-    "--trial", "trials", type=click.Choice(_TRIALS), multiple=True, help="With --jacobian, only this trial. Repeatable."
+    "--trial", "trials", type=click.Choice(KINDS), multiple=True, help="With --jacobian, only this trial. Repeatable."
 )
+@click.option("--device", metavar="NAME", help="With --jacobian, a GPU, an XPU or a plug-in device.  [default: cpu]")
 @click.option("--op", "ops", metavar="NAME", multiple=True, help="Only this op. Repeatable.")
 @click.option("--class", "classes", metavar="NAME", multiple=True, help="Only this test class. Repeatable.")
 @click.option("--input", "inputs", metavar="NAME", multiple=True, help="Only this input. Repeatable.")
@@ -76,6 +75,7 @@ def probe(
     jacobian: bool,
     order: int | None,
     trials: tuple[str, ...],
+    device: str | None,
     ops: tuple[str, ...],
     classes: tuple[str, ...],
     inputs: tuple[str, ...],
@@ -98,6 +98,7 @@ def probe(
     from no_grad_lint.probe.output.json_format import probe_document
     from no_grad_lint.probe.output.text import render_probe
     from no_grad_lint.probe.run import Request, probe
+    from no_grad_lint.probe.runner.messages import CPU
     from no_grad_lint.probe.targets import Selection
     from no_grad_lint.project.policy import Options
 
@@ -105,7 +106,11 @@ def probe(
         raise click.BadParameter("it is not a number", param_hint="--timeout")
     selection = Selection(ops, classes, inputs, all_classes, max_classes, shard)
     chosen_trials = _choose_trials(trials, order, jacobian=jacobian)
-    request = Request(selection, chosen_trials, python, timeout, with_scripts=repro is not None)
+    if device is not None and not jacobian:
+        raise click.UsageError("--device needs --jacobian; without it, the tests choose their own device")
+    if device is None or device.lower() == CPU:
+        device = CPU
+    request = Request(selection, chosen_trials, python, timeout, with_scripts=repro is not None, device=device)
     known_failures = Known(known)
     if repro is not None:
         require_folder(repro)
@@ -124,14 +129,11 @@ def probe(
 
 def _choose_trials(named: tuple[str, ...], order: int | None, *, jacobian: bool) -> tuple[str, ...] | None:
     """Return the trials that `--trial` names, or else all up to `--order`. Without `--jacobian`, return None."""
-    from no_grad_lint.gradcheck.outcomes import ORDERS
-
     if not jacobian:
         if order or named:
             raise click.UsageError("--order and --trial need --jacobian")
         return None
-    highest_order = order or 2
-    allowed = tuple(name for name in ORDERS if ORDERS[name] <= highest_order)
+    allowed = names_up_to(order or 2)
     if too_high := set(named) - set(allowed):
         raise click.UsageError(f"--trial {min(too_high)} needs --order 2")
     return named or allowed

@@ -1,8 +1,25 @@
-"""Compares the gradients of a function with differences. It needs only Paddle and numpy, and Python 3.8.
+"""Checks the gradients of a function. It needs only Paddle, numpy and Python 3.8.
 
-assertion -> examination -> trials -> comparison -> differences      (the last two know only numpy)
-                  |            `----> subject                        (runs the function in Paddle)
-                  `-> isolation, diagnosis                           (processes, and what they print)
+A *sample* is one call: a function and its arguments, each tensor with its dtype, device and layout. A *trial* is one
+way to differentiate a sample, such as with an input frozen, and it ends in an *outcome*. The gradient that is *judged*
+is the one that Paddle computes for the sample as it is. A *reference*, as a rule the same call in float64 on the CPU,
+says what it should be.
+
+    assertion     `assert_gradients`
+    benches       where a checker runs: in forked processes, or in this one
+    checker       does one trial on one sample, and turns what Paddle raises into an outcome
+    judging/      holds a gradient against its reference
+    running/      samples, and how Paddle evaluates and differentiates them
+    numerics/     differences and their errors; it knows only numpy
+
+These need neither Paddle nor numpy, so `probe` uses them in the linter's own Python:
+
+    examination   chooses the trials, puts them in order, and repeats those that fail
+    diagnosis     reads Paddle's errors and native stacks
+    isolation     worker processes, whose crash or hang is an answer
+    trials, outcomes
+
+To add a trial, add a row to `trials.KINDS`. The checker, the command line and the scripts of `--repro` all go by it.
 """
 
 from no_grad_lint.gradcheck.assertion import assert_gradients

@@ -1,10 +1,11 @@
-"""Reads Paddle's errors and native stacks."""
+"""Reads Paddle's errors, its log and its native stacks."""
 
 from __future__ import annotations
 
 import re
 import signal
 import traceback
+from dataclasses import replace
 
 from no_grad_lint.gradcheck.isolation import Death
 from no_grad_lint.gradcheck.outcomes import Outcome
@@ -12,52 +13,97 @@ from no_grad_lint.gradcheck.outcomes import Outcome
 _MAX_DETAIL = 300
 _NATIVE_FRAME = re.compile(r"^\d+ +(?:[^(<\n]* )?([\w:]+)[(<]", re.MULTILINE)
 _SUMMARY = re.compile(r"^\s*(\w+Error: .*|\([A-Z]\w+\) .*)", re.MULTILINE)
+_PYTHON_FRAMES = re.compile(r"\n\s*At:\n.*", re.DOTALL)  # Paddle adds them to what a backward in Python raises
+
+# Paddle's own errors start with a code and end with a place in its source. "External" wraps somebody else's.
+_PADDLES_OWN = re.compile(r"\((?!External\))[A-Z]\w+\) .*\(at [^()]*paddle[/\\](?:phi|fluid)[/\\][^()]*\)", re.DOTALL)
 _NO_DERIVATIVE = re.compile(
     r"doesn't have any grad op"
     r"|kernel\b.*\b\w+_grad`? is not registered"
     r"|(?:\b|_)(?:grad\w*|backward|derivative)\b.*\b(?:not (?:yet )?(?:supported|implemented)|only supports?)"
     r"|\bnot (?:support|implement)\w*\b.*\b(?:grad\w*|backward|derivative)\b"
-    r"|\(Unimplemented\)|\bUnimplementedError\b|\bNotImplementedError\b",
+    r"|^\(Unimplemented\)",
     re.IGNORECASE,
 )
+_KERNEL_KEY = r"\((?P<device>\w+), .*?, (?P<dtype>\w+)\)"
+_MISSING_KERNEL = re.compile(rf"The kernel with key {_KERNEL_KEY} of kernel `(?P<kernel>\w+)` is not registered")
+_FALLBACK = re.compile(rf"missing \w+ kernel: (?P<kernel>\w+_grad), expected_kernel_key:{_KERNEL_KEY}, fallbacking")
+
+# With this in its environment, Paddle logs each kernel that falls back to the CPU.
+LOGGING_FALLBACKS = {"GLOG_vmodule": "kernel_factory=3"}
 
 
 def of_error(error: BaseException) -> Outcome:
+    """Return the `error` outcome for an exception."""
     message = "".join(traceback.format_exception_only(type(error), error))
     detail = summary(message)
-    kind = detail.partition(":")[0]
-    kernel = _kernel(message)
-    wording = re.sub(r"\d+", "N", re.split(r" \[Hint| \(at ", detail)[0])
-    return Outcome("error", detail, f"{kind} in {kernel}" if kernel else wording, kernel)
+    kernel = _find_kernel(message)
+    if kernel:
+        cause = f"{detail.partition(':')[0]} in {kernel}"
+    else:
+        cause = re.sub(r"\d+", "N", re.split(r" \[Hint| \(at ", detail)[0])
+    return Outcome("error", detail, cause, kernel, lacks_kernel=bool(_MISSING_KERNEL.search(message)))
 
 
 def of_death(death: Death, timeout: float) -> Outcome:
+    """Return the `timeout` or `crash` outcome for a worker's death."""
     if death.status is None:
-        return Outcome("timeout", f"no result within {timeout:g} s", "a hang")
+        return of_hang(timeout)
     if death.status >= 0:
         cause = f"the process exited with status {death.status}"
         return Outcome("crash", f"{cause}: {summary(death.log[-_MAX_DETAIL:]) or 'it printed nothing'}", cause)
-    kernel = _kernel(death.log)
-    cause = (signal.strsignal(-death.status) or f"signal {-death.status}") + (f" in {kernel}" if kernel else "")
-    last_words = summary(death.log.strip().rpartition("\n")[2]) if death.status == -signal.SIGABRT else ""
-    return Outcome("crash", f"{cause}: {last_words}" if last_words else cause, cause, kernel)
+    cause = signal.strsignal(-death.status) or f"signal {-death.status}"
+    if kernel := _find_kernel(death.log):
+        cause += f" in {kernel}"
+    outcome = Outcome("crash", cause, cause, kernel)
+    last_words = summary(death.log.strip().rpartition("\n")[2])
+    if death.status == -signal.SIGABRT and last_words:
+        return replace(outcome, detail=f"{cause}: {last_words}")
+    return outcome
 
 
-def denies_derivative(detail: str) -> bool:
-    """Whether an error only says that there is no such derivative."""
-    return _NO_DERIVATIVE.search(detail) is not None
+def of_hang(timeout: float) -> Outcome:
+    return Outcome("timeout", f"no result within {timeout:g} s", "a hang")
+
+
+def of_missing_kernel(error: BaseException) -> Outcome | None:
+    """Return the `unsupported` outcome if the error says that a device other than the CPU lacks a kernel."""
+    match = _MISSING_KERNEL.search(str(error))
+    if match is None or match["device"] == "CPU":
+        return None
+    return _no_kernel(match)
+
+
+def of_fallback(log: str) -> Outcome | None:
+    """Return the `unsupported` outcome if the log says that a gradient kernel fell back to the CPU."""
+    match = _FALLBACK.search(log)
+    return None if match is None else _no_kernel(match)
+
+
+def _no_kernel(match: re.Match[str]) -> Outcome:
+    detail = f"it has no kernel on {match['device']} for `{match['kernel']}` in {match['dtype']}"
+    return Outcome("unsupported", detail, lacks_kernel=True)
+
+
+def denies_derivative(message: str) -> bool:
+    """Tell whether an error's message is Paddle's own word that it has no such derivative."""
+    return bool(_PADDLES_OWN.fullmatch(message.strip()) and _NO_DERIVATIVE.search(message))
 
 
 def summary(message: str) -> str:
-    """A line or two. Paddle puts stacks, Python's or its own, ahead of an error's words."""
-    words = _SUMMARY.search(message.partition("\n")[2])
-    text = " ".join((f"{message.partition(':')[0]}: {words[1]}" if words else message).split())
-    return text if len(text) <= _MAX_DETAIL else text[: _MAX_DETAIL - 3] + "..."
+    """Return a message in a line or two. Paddle puts stacks, Python's or its own, around an error's words."""
+    message = _PYTHON_FRAMES.sub("", message)
+    if words := _SUMMARY.search(message.partition("\n")[2]):
+        message = f"{message.partition(':')[0]}: {words[1]}"
+    text = " ".join(message.split())
+    if len(text) > _MAX_DETAIL:
+        return text[: _MAX_DETAIL - 3] + "..."
+    return text
 
 
-def _kernel(stack: str) -> str | None:
-    """The outermost gradient kernel; else the innermost frame that has to do with gradients; else the innermost."""
-    frames = [re.sub("::operator$", "", each) for each in _NATIVE_FRAME.findall(stack) if "enforce" not in each]
-    of_gradients = [each for each in frames if "grad" in each.lower() and not each.startswith("egr::")]
-    kernels = [each for each in of_gradients if each.startswith("phi::")]
-    return next(iter([*kernels, *of_gradients[::-1], *frames[::-1]]), None)
+def _find_kernel(stack: str) -> str | None:
+    """Return the outermost gradient kernel, or else the innermost frame about gradients, or else the innermost."""
+    frames = [re.sub("::operator$", "", frame) for frame in _NATIVE_FRAME.findall(stack) if "enforce" not in frame]
+    about_gradients = [frame for frame in frames if "grad" in frame.lower() and not frame.startswith("egr::")]
+    kernels = [frame for frame in about_gradients if frame.startswith("phi::")]
+    return next(iter([*kernels, *about_gradients[::-1], *frames[::-1]]), None)

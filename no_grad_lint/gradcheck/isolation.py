@@ -1,24 +1,30 @@
-"""Runs work in forked processes, so that a crash or a hang is a result."""
+"""Runs work in a forked process, so that a crash or a hang is an answer."""
 
 from __future__ import annotations
 
 import contextlib
 import faulthandler
-import json
 import os
-import select
 import signal
 import sys
 import time
 import traceback
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Iterator
 from dataclasses import dataclass
-from typing import Any, NoReturn
+from multiprocessing.connection import Connection, Pipe, wait
+from typing import Any, Generic, NoReturn, TypeVar
+
+Request = TypeVar("Request")
+Answer = TypeVar("Answer")
 
 MAX_LOG = 64_000  # bytes kept of what a process prints, from the end
-_POLL = 0.05
+_POLL_SECONDS = 0.05
+_STALL_SECONDS = 1
+_STALL_TICKS = 5  # hundredths of a second; a process that polls for something uses a few
 
-_parent: int | None = None  # in a worker, the pipe for its messages
+_parent: Connection | None = None  # in a worker, where its messages go
+_on_heartbeat: Callable[[], object] | None = None
+_last_heartbeat = 0.0
 
 
 @dataclass(frozen=True)
@@ -27,135 +33,212 @@ class Death:
 
     status: int | None  # its exit status, or minus the signal that killed it; None if it was given up on
     log: str
-    note: Any = None  # the last that it sent for this item
+    note: Any = None  # the last that it sent for this request
+    is_stall: bool = False  # it was given up on early, since it only waited
 
 
 def heartbeat() -> None:
-    """Tell the parent, if there is one, that this is no hang."""
-    _send("")
+    """Tell whoever waits for this process that it has not hung."""
+    global _last_heartbeat
+    now = time.monotonic()
+    if now - _last_heartbeat < _POLL_SECONDS:
+        return
+    _last_heartbeat = now
+    if _on_heartbeat is not None:
+        _on_heartbeat()
+    if _parent is not None:
+        _parent.send(("heartbeat", None))
+
+
+@contextlib.contextmanager
+def listening_for_heartbeats(listener: Callable[[], object]) -> Iterator[None]:
+    """Call the listener at each heartbeat of this very process."""
+    global _on_heartbeat
+    outer, _on_heartbeat = _on_heartbeat, listener
+    try:
+        yield
+    finally:
+        _on_heartbeat = outer
 
 
 def note(value: Any) -> None:
     """Leave something for the `Death` that the next step may bring."""
-    _send(json.dumps({"note": value}))
+    if _parent is not None:
+        _parent.send(("note", value))
 
 
-def _send(line: str) -> None:
-    data = line.encode() + b"\n"
-    while _parent is not None and data:
-        data = data[os.write(_parent, data) :]
+class Worker(Generic[Request, Answer]):
+    """A process that answers requests with `serve`. It is forked when it is first needed, and again after a death.
 
-
-def each(
-    items: Sequence[Any], work: Callable[[Any], Any], timeout: float, *, lifeline: int | None = None
-) -> Iterator[Any]:
-    """For each item, what `work` returns (as JSON can carry it) or a `Death`. One worker does them until it dies.
-
-    A worker is given up on after `timeout` seconds without a sign of life. With a `lifeline`, it gets a process group,
-    which ends with it; and when that descriptor becomes readable, as a closed pipe does, this process exits.
+    With a `lifeline` it gets a process group, which ends with it; and if that descriptor becomes readable during a
+    request, as a closed pipe does, this process exits.
     """
-    done = 0
-    while done < len(items):
-        with contextlib.closing(_Worker(items[done:], work, own_group=lifeline is not None)) as worker:
-            while done < len(items):
-                answer = worker.answer(timeout, lifeline)
-                done += 1
-                yield answer
-                if isinstance(answer, Death):
-                    break
+
+    def __init__(self, serve: Callable[[Request], Answer], *, lifeline: int | None = None) -> None:
+        self._serve = serve
+        self._lifeline = lifeline
+        self._process: _Process | None = None
+        self.log = ""  # what it printed for the last request
+
+    def ask(self, request: Request, timeout: float, *, ends_stalls: bool = False) -> Answer | Death:
+        """Return the answer, or a `Death` if the worker ends or gives no sign of life for `timeout` seconds."""
+        process = self._process = self._process or _Process(self._serve, self._lifeline)
+        try:
+            answer: Answer | Death = process.ask(request, timeout, ends_stalls=ends_stalls)
+        except BaseException:
+            self.close()
+            raise
+        self.log = process.log
+        if isinstance(answer, Death):
+            self.close()
+        return answer
+
+    def close(self) -> None:
+        """End the process, if there is one. The next request gets a new one."""
+        process, self._process = self._process, None
+        if process is not None:
+            process.kill()
 
 
-def alone(work: Callable[[], Any], timeout: float) -> Any:
-    """What `work` returns in a process of its own, or a `Death`."""
-    (answer,) = each([None], lambda _: work(), timeout)
-    return answer
+class _Process:
+    """The parent's side of one fork."""
 
-
-class _Worker:
-    def __init__(self, items: Sequence[Any], work: Callable[[Any], Any], *, own_group: bool) -> None:
-        self._messages, messages = os.pipe()
-        self._output, output = os.pipe()
-        self._unread = self._log = b""
+    def __init__(self, serve: Callable[[Any], Any], lifeline: int | None) -> None:
+        self._lifeline = lifeline
         self._status: int | None = None
-        self._own_group = own_group
+        self._printed = b""
+        self._connection, childs_connection = Pipe()
+        self._output, childs_output = os.pipe()
         self._pid = os.fork()
-        for descriptor in (self._messages, self._output) if self._pid == 0 else (messages, output):
-            os.close(descriptor)
-        if own_group:
+        if lifeline is not None:
             with contextlib.suppress(OSError):  # both sides do it, since either may run first
                 os.setpgid(self._pid, 0)
         if self._pid == 0:
-            _serve(items, work, messages, output)
-        self._open = [self._messages, self._output]
+            self._connection.close()
+            os.close(self._output)
+            _serve_forever(serve, childs_connection, childs_output)
+        childs_connection.close()
+        os.close(childs_output)
+        self._open: list[Any] = [self._connection, self._output]
 
-    def answer(self, timeout: float, lifeline: int | None) -> Any:
-        deadline, last_note = time.monotonic() + timeout, None
+    @property
+    def log(self) -> str:
+        return self._printed.decode(errors="replace")
+
+    def ask(self, request: Any, timeout: float, *, ends_stalls: bool) -> Any:
+        self._printed = b""
+        with contextlib.suppress(OSError):  # if it has died, the loop finds that out
+            self._connection.send(request)
+        last_note = None
+        silent_since = time.monotonic()
+        stall = _StallWatch(self._pid)
         while True:
-            while b"\n" in self._unread:
-                line, _, self._unread = self._unread.partition(b"\n")
-                deadline, message = time.monotonic() + timeout, json.loads(line or "{}")
-                if "answer" in message:
-                    return message["answer"]
-                last_note = message.get("note", last_note)
-            has_ended = self._has_ended()  # asked first: what it sent before it ended is then still read
-            if not self._read(0 if has_ended else _POLL, lifeline) and has_ended:
-                return Death(self._status, self._log.decode(errors="replace"), last_note)
-            if time.monotonic() > deadline and b"\n" not in self._unread:
-                return Death(self._status, self._log.decode(errors="replace"), last_note)
+            has_ended = self._has_ended()  # asked first, so that what it sent before it ended is still read
+            ready = self._wait(0 if has_ended else _POLL_SECONDS)
+            if self._output in ready:
+                self._read_output()
+            if self._connection in ready and (message := self._receive()):
+                kind, content = message
+                if kind == "answer":
+                    return content
+                if kind == "note":
+                    last_note = content
+                silent_since = time.monotonic()
+                stall = _StallWatch(self._pid)
+            if (has_ended and not ready) or time.monotonic() - silent_since > timeout:
+                return Death(self._status, self.log, last_note)
+            if ends_stalls and stall.is_stalled():
+                return Death(None, self.log, last_note, is_stall=True)
             heartbeat()
 
-    def _read(self, wait: float, lifeline: int | None) -> bool:
-        """Whether there was anything."""
-        watched = self._open if lifeline is None else [*self._open, lifeline]
-        ready = select.select(watched, [], [], wait if self._open else wait / 50)[0]
-        if lifeline in ready:
+    def _wait(self, seconds: float) -> list[Any]:
+        """Return what has become readable. Unlike `select.select`, `wait` takes descriptors above 1,023."""
+        watched = list(self._open)
+        if not watched:  # it is about to end
+            seconds /= 50
+        if self._lifeline is not None:
+            watched.append(self._lifeline)
+        ready = wait(watched, seconds)
+        if self._lifeline in ready:
             sys.exit(1)
-        for descriptor in ready:
-            data = os.read(descriptor, MAX_LOG)
-            if not data:
-                self._open.remove(descriptor)
-            elif descriptor == self._messages:
-                self._unread += data
-            else:
-                self._log = (self._log + data)[-MAX_LOG:]
-        return bool(ready)
+        return ready
+
+    def _read_output(self) -> None:
+        data = os.read(self._output, MAX_LOG)
+        if not data:
+            self._open.remove(self._output)
+        self._printed = (self._printed + data)[-MAX_LOG:]
+
+    def _receive(self) -> tuple[str, Any] | None:
+        try:
+            message: tuple[str, Any] = self._connection.recv()
+        except (EOFError, OSError):
+            self._open.remove(self._connection)
+            return None
+        return message
 
     def _has_ended(self) -> bool:
         if self._status is None:
             pid, status = os.waitpid(self._pid, os.WNOHANG)
-            if pid:
-                self._status = -os.WTERMSIG(status) if os.WIFSIGNALED(status) else os.WEXITSTATUS(status)
+            if pid and os.WIFSIGNALED(status):
+                self._status = -os.WTERMSIG(status)
+            elif pid:
+                self._status = os.WEXITSTATUS(status)
         return self._status is not None
 
-    def close(self) -> None:
-        if self._own_group:
+    def kill(self) -> None:
+        if self._lifeline is not None:
             with contextlib.suppress(OSError):
                 os.killpg(self._pid, signal.SIGKILL)  # and whatever the work started
         if self._status is None:
             os.kill(self._pid, signal.SIGKILL)
-            os.waitpid(self._pid, 0)
-        os.close(self._messages)
+            with contextlib.suppress(ChildProcessError):  # a process that ignores SIGCHLD has nothing to wait for
+                os.waitpid(self._pid, 0)
+        self._connection.close()
         os.close(self._output)
 
 
-def _serve(items: Sequence[Any], work: Callable[[Any], Any], messages: int, output: int) -> NoReturn:
-    global _parent
-    try:
-        import resource
+class _StallWatch:
+    """Tells whether a process only waits, as it does for a thread that it lost in the fork. It needs Linux."""
 
-        _parent = messages
+    def __init__(self, pid: int) -> None:
+        self._path = f"/proc/{pid}/stat"
+        self._checked_at = time.monotonic()
+        self._ticks: int | None = None
+
+    def is_stalled(self) -> bool:
+        """Tell whether the process sleeps, and has used next to no CPU time since the last look."""
+        if time.monotonic() - self._checked_at < _STALL_SECONDS / 2:
+            return False
+        self._checked_at = time.monotonic()
+        try:
+            with open(self._path, "rb") as file:
+                fields = file.read().rpartition(b")")[2].split()
+        except OSError:
+            return False
+        ticks_before, self._ticks = self._ticks, int(fields[11]) + int(fields[12])
+        return fields[0] == b"S" and ticks_before is not None and self._ticks - ticks_before <= _STALL_TICKS
+
+
+def _serve_forever(serve: Callable[[Any], Any], connection: Connection, output: int) -> NoReturn:
+    """Answer requests until the parent hangs up. Nothing of the parent's, such as an exit handler, runs afterwards."""
+    global _parent, _on_heartbeat
+    try:
+        import resource  # Windows lacks it
+
+        _parent, _on_heartbeat = connection, None
         resource.setrlimit(resource.RLIMIT_CORE, (0, 0))
         if faulthandler.is_enabled():  # pytest's would write of the crash to the terminal
             faulthandler.enable(output)
         signal.signal(signal.SIGABRT, signal.SIG_DFL)  # Paddle's handler allocates, so it hangs if malloc has aborted
-        for source, target in ((os.open(os.devnull, os.O_RDONLY), 0), (output, 1), (output, 2)):
-            os.dup2(source, target)
-        # New streams, since the old ones may be a test runner's, and hold text that the parent has yet to write.
+        os.dup2(os.open(os.devnull, os.O_RDONLY), 0)
+        os.dup2(output, 1)
+        os.dup2(output, 2)
+        # The old streams may be a test runner's, and hold text that the parent has yet to write.
         inherited = sys.stdout, sys.stderr  # noqa: F841  (dropping them would flush them)
         sys.stdout = sys.stderr = open(output, "w", buffering=1, errors="backslashreplace")  # noqa: SIM115
-        for item in items:
-            _send(json.dumps({"answer": work(item)}))
-        os._exit(0)
+        while True:
+            connection.send(("answer", serve(connection.recv())))
     except BaseException:
         traceback.print_exc()
     finally:

@@ -1,40 +1,30 @@
-"""What is tried, and how it ends. Plain data, which crosses between processes as JSON."""
+"""What a checker answers. It is plain data without numpy's types, since it crosses from one Python to another."""
 
 from __future__ import annotations
 
-from dataclasses import dataclass
-from typing import Any
+from dataclasses import dataclass, replace
 
-ORDERS = {"first": 1, "frozen": 1, "output": 1, "second": 2, "second-frozen": 2}
 FAILURES = ("wrong-gradient", "error", "crash", "timeout")
 
 
 @dataclass(frozen=True)
-class Trial:
-    name: str  # a key of ORDERS
-    frozen: tuple[str, ...] = ()  # the inputs that have `stop_gradient=True`
-    used: str | None = None  # the one output, or at second order the one first gradient, that is differentiated
-    constant_weights: bool = False  # the output gradients have `stop_gradient=True`, as in a gradient penalty
+class Description:
+    """What one evaluation of a sample shows."""
 
-    @property
-    def order(self) -> int:
-        return ORDERS[self.name]
+    inputs: tuple[str, ...]
+    outputs: tuple[str, ...]
+    dtype: str  # the narrowest among the inputs
+    omissions: tuple[str, ...] = ()  # a sentence for each part of the call that no trial will check
+    has_hidden_leaves: bool = False  # the graph has leaves for which `paddle.grad` cannot be asked
 
-    @property
-    def condition(self) -> str:
-        """How it differs from the plain trial of its order; empty if it is that."""
-        if self.frozen:
-            return f"{', '.join(self.frozen)} frozen"
-        if self.used:
-            return f"only {self.used if self.order == 1 else gradient_name(self.used)} used"
-        return "output gradients frozen" * self.constant_weights
 
-    def __str__(self) -> str:
-        return f"{self.name} ({self.condition.replace(' frozen', '')})" if self.condition else self.name
+@dataclass(frozen=True)
+class Difference:
+    """How a slope was measured."""
 
-    @classmethod
-    def from_json(cls, data: dict[str, Any]) -> Trial:
-        return cls(**{**data, "frozen": tuple(data["frozen"])})
+    step: float
+    dtype: str  # of the input in the reference
+    device: str
 
 
 @dataclass(frozen=True)
@@ -46,29 +36,33 @@ class Element:
     actual: str | None  # None if there is no gradient at all
     expected: str
     imaginary: bool = False  # it is the imaginary part that is wrong
-    step: float | None = None  # of the difference that gave `expected`
-    dtype: str = "float64"  # in which the two were compared
+    difference: Difference | None = None  # None if `expected` comes from the plain trial's gradient
 
 
 @dataclass(frozen=True)
 class Outcome:
+    """How a trial ended."""
+
     verdict: str  # one of FAILURES, or "ok", "unsupported", "inconclusive", "skipped" or "baseline-failed"
     detail: str = ""
     cause: str = ""  # of a failure: the same for all that show one fault, so it has no shapes or values
     kernel: str | None = None  # from the native stack
     element: Element | None = None
     is_flaky: bool = False
+    is_partial: bool = False  # it is inconclusive, but some of the gradient was verified
+    lacks_kernel: bool = False  # the device has no kernel for a part of the call
 
     @property
     def failed(self) -> bool:
         return self.verdict in FAILURES
 
-    @classmethod
-    def from_json(cls, data: dict[str, Any]) -> Outcome:
-        element = data.get("element")
-        return cls(**{**data, "element": element and Element(**{**element, "index": tuple(element["index"])})})
+    @property
+    def verified_something(self) -> bool:
+        return self.verdict == "ok" or self.is_partial
 
-
-def gradient_name(name: str) -> str:
-    """Paddle's own spelling."""
-    return f"{name}@GRAD"
+    def with_reservation(self, reservation: str) -> Outcome:
+        """Return this outcome with a reason why a pass is not a full one. Any other outcome stays as it is."""
+        if not self.verified_something:
+            return self
+        detail = "; ".join(filter(None, [self.detail, reservation]))
+        return replace(self, verdict="inconclusive", detail=detail, is_partial=True)

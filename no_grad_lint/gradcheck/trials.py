@@ -1,31 +1,123 @@
-"""What each of the five trials compares."""
+"""The table of trials: the ways in which a sample is differentiated."""
 
 from __future__ import annotations
 
-from dataclasses import replace
+from collections.abc import Callable, Iterator, Sequence
+from dataclasses import dataclass, replace
 
-import numpy as np
-
-from no_grad_lint.gradcheck.outcomes import Outcome, Trial
-from no_grad_lint.gradcheck.subject import Subject
-from no_grad_lint.gradcheck.verification import against_differences, against_reference
+MOST_VARIED = 12  # inputs that are frozen in turn, and outputs that are used in turn
 
 
-def run(subject: Subject, trial: Trial) -> Outcome:
-    """Raises what Paddle does."""
-    varied = subject.freezing(trial.frozen)
-    if trial.name == "frozen":
-        # The reference comes second, or a kernel that writes nothing might find its answer in recycled memory.
-        return against_reference(varied, varied.gradients(), subject.gradients(), "with nothing frozen")
-    if trial.name == "output":
-        gradients = subject.gradients(used=[str(trial.used)])
-        zeros = {name: np.zeros_like(each.array) for name, each in subject.outputs.items() if name != trial.used}
-        reference = replace(subject, given_weights=zeros).gradients()
-        return against_reference(subject, gradients, reference, "with zeros for the other outputs")
-    if trial.order == 1:
-        return against_differences(subject, subject.gradients())
-    derivative = varied.derivative(
-        [trial.used] if trial.used else varied.inputs, constant_weights=trial.constant_weights
-    )
-    outcome = against_differences(derivative, derivative.gradients())
-    return replace(outcome, cause=f"{outcome.cause} at second order") if outcome.failed else outcome
+@dataclass(frozen=True)
+class Trial:
+    """One way to differentiate a sample. What is computed depends on the fields alone, and never on the name."""
+
+    name: str  # a key of KINDS
+    order: int
+    frozen: tuple[str, ...] = ()  # the inputs that have `stop_gradient=True`
+    used: str | None = None  # the one output, or at second order the one first gradient, that is differentiated
+    constant_grad_outputs: bool = False  # the output gradients have `stop_gradient=True`, as in a gradient penalty
+
+    @property
+    def is_plain(self) -> bool:
+        """Whether it differentiates every output by every input."""
+        return not (self.frozen or self.used or self.constant_grad_outputs)
+
+    @property
+    def has_baseline(self) -> bool:
+        """Whether its gradients are compared with those of the plain trial, and not with differences."""
+        return self.order == 1 and not self.is_plain
+
+    @property
+    def condition(self) -> str:
+        """Say how it differs from the plain trial. `--known` files hold this text, so it must not change."""
+        if self.frozen:
+            return f"{', '.join(self.frozen)} frozen"
+        if self.used and self.order == 1:
+            return f"only {self.used} used"
+        if self.used:
+            return f"only {gradient_name(self.used)} used"
+        if self.constant_grad_outputs:
+            return "output gradients frozen"
+        return ""
+
+    def depends_on(self, other: Trial) -> bool:
+        """Tell whether a failure of the other trial would only be repeated in this one."""
+        if other == self or other.order > self.order:
+            return False
+        if other.is_plain:
+            return True
+        return other.order < self.order and bool(self.frozen) and other.frozen == self.frozen
+
+    def __str__(self) -> str:
+        if self.is_plain:
+            return self.name
+        return f"{self.name} ({self.condition.replace(' frozen', '')})"
+
+
+@dataclass(frozen=True)
+class Kind:
+    """A row of the table."""
+
+    order: int
+    vary: Callable[[Trial, Sequence[str], Sequence[str]], Iterator[Trial]]  # from the plain trial, inputs and outputs
+
+
+def _leave_plain(plain: Trial, inputs: Sequence[str], outputs: Sequence[str]) -> Iterator[Trial]:
+    yield plain
+
+
+def _freeze_inputs(plain: Trial, inputs: Sequence[str], outputs: Sequence[str]) -> Iterator[Trial]:
+    """Freeze each input alone, and then all inputs but each."""
+    alone = [(name,) for name in varied(inputs)]
+    all_but_one = [tuple(other for other in inputs if other != name) for name in varied(inputs)]
+    for frozen in dict.fromkeys(alone + all_but_one):
+        yield replace(plain, frozen=frozen)
+
+
+def _use_one_output(plain: Trial, inputs: Sequence[str], outputs: Sequence[str]) -> Iterator[Trial]:
+    for name in varied(outputs):
+        yield replace(plain, used=name)
+
+
+def _vary_second_order(plain: Trial, inputs: Sequence[str], outputs: Sequence[str]) -> Iterator[Trial]:
+    """The first gradients are the outputs here, and the output gradients are further inputs."""
+    yield replace(plain, constant_grad_outputs=True)
+    yield from _freeze_inputs(plain, inputs, outputs)
+    for name in varied(inputs):
+        yield replace(plain, used=name)
+
+
+# A trial comes after those that it depends on.
+KINDS = {
+    "first": Kind(1, _leave_plain),
+    "frozen": Kind(1, _freeze_inputs),
+    "output": Kind(1, _use_one_output),
+    "second": Kind(2, _leave_plain),
+    "second-frozen": Kind(2, _vary_second_order),
+}
+FIRST = Trial("first", 1)
+
+
+def plan(inputs: Sequence[str], outputs: Sequence[str]) -> Iterator[Trial]:
+    """Yield every trial of a sample with these inputs and outputs."""
+    for name, kind in KINDS.items():
+        yield from kind.vary(Trial(name, kind.order), inputs, outputs)
+
+
+def names_up_to(order: int) -> tuple[str, ...]:
+    """Return the names of the trials of this order or a lower one."""
+    return tuple(name for name, kind in KINDS.items() if kind.order <= order)
+
+
+def varied(names: Sequence[str]) -> list[str]:
+    """Return the names that get a turn: none if there is only one, and of very many those at the two ends."""
+    if len(names) < 2:
+        return []
+    half = MOST_VARIED // 2
+    return list(dict.fromkeys([*names[:half], *names[-half:]]))
+
+
+def gradient_name(name: str) -> str:
+    """Return the name of a tensor's gradient, as Paddle spells it."""
+    return f"{name}@GRAD"

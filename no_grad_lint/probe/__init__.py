@@ -1,5 +1,13 @@
-"""The `probe` use case. Nothing else in the linter executes the user's code.
+"""The `probe` command. Nothing else in the linter executes the user's code.
 
-run -> targets -> session -> sightings -> patterns -> exclusions | jacobians -> known, repro
-                     `-> sandbox ~~> runner (in Paddle's Python) -> gradcheck
+A *target* is one op in one test file. Each of its classes is *sighted*: run up to its gradient checks. The classes are
+sorted by *pattern*, and a *mode* tries one of each: `exclusions` with the project's harness, or `jacobians` with the
+gradient checker. Each attempt is a *run*, and the failed runs of one op that have one cause are a *fault*.
+
+    run        from paths to a result; it hands the `targets` to threads
+    modes      chooses the classes, with `patterns`, for `exclusions` or `jacobians`
+    repro      gets a script for each fault
+    session    asks a runner about one target; `sandbox` starts the runners, with the `import_path` that a test needs
+    runner/    runs in Paddle's Python
+    results    what a probe finds; `known` compares it with earlier reports, and `output/` writes it down
 """

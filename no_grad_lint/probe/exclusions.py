@@ -5,36 +5,34 @@ from __future__ import annotations
 from dataclasses import replace
 
 from no_grad_lint.gradcheck.outcomes import Outcome
-from no_grad_lint.gradcheck.schedule import varied
+from no_grad_lint.gradcheck.trials import varied
 from no_grad_lint.probe.modes import Candidate, Mode, Unfit
 from no_grad_lint.probe.results import Run, Variation
-from no_grad_lint.probe.sandbox import Json
-from no_grad_lint.probe.session import Failed
-from no_grad_lint.probe.sightings import Sighting
-from no_grad_lint.probe.targets import Target
+from no_grad_lint.probe.runner.messages import Failed, HarnessRun, RunHarness, Sighting, Tests
 
 _ONE_INPUT = "it has one differentiable input, so there is none to exclude; try --jacobian"
+_ONLY_PRIM = "its checks pass `only_check_prim=True`, so the harness runs no gradient kernel; try --jacobian"
 
 
 class Exclusions(Mode):
     default_budget = 4
 
-    def objection_from_source(self, target: Target) -> str | None:
+    def objection_from_source(self) -> str | None:
+        target = self.target
         for check in (check for cls in target.classes for check in cls.checks):
             if not check.inputs_are_known or check.checked is None or check.no_grad_set is not None:
                 return None
-            inputs = [
-                each for each in check.inputs or () if target.policy.has_gradient(target.op_type, each) is not False
-            ]
-            if len({*check.checked, *(name for each in inputs for name in each.variables)}) > 1:
+            names = set(check.checked)
+            for given in check.inputs or ():
+                if target.policy.has_gradient(target.op_type, given) is not False:
+                    names.update(given.variables)
+            if len(names) > 1:
                 return None
         return _ONE_INPUT
 
     def objection(self, candidate: Candidate) -> Unfit | None:
-        if all(each.only_check_prim for each in candidate.sightings):
-            return Unfit(
-                "its checks pass `only_check_prim=True`, so the harness runs no gradient kernel; try --jacobian"
-            )
+        if all(sighting.only_check_prim for sighting in candidate.sightings):
+            return Unfit(_ONLY_PRIM)
         if not _runnable(candidate):
             return Unfit("no gradient check runs on this device")
         if not _variations(candidate):
@@ -43,80 +41,87 @@ class Exclusions(Mode):
             return Unfit("it has none of the chosen inputs", is_shown=False)
         return None
 
-    def run(self, candidates: list[Candidate]) -> list[list[Run]]:
-        return [self._run_class(each) for each in candidates]
+    def run(self, candidate: Candidate) -> list[Run]:
+        variations = self._chosen(candidate)
+        tests = Tests(candidate.name, tuple(sorted({variation.test for variation in variations})))
+        as_written = self._run_confirmed(RunHarness(tests)).outcome
+        runs = [Run.as_written(self.target, candidate.name, as_written)]
+        if as_written.verdict == "ok":
+            runs += [self._vary(candidate, variation) for variation in variations]
+        return runs
 
     def _chosen(self, candidate: Candidate) -> list[Variation]:
         wanted = self.selection.inputs
-        return [each for each in _variations(candidate) if not wanted or each.input in wanted]
-
-    def _run_class(self, candidate: Candidate) -> list[Run]:
-        variations = self._chosen(candidate)
-        item = {
-            "class": candidate.name,
-            "tests": sorted({each.test for each in variations}),
-            "input": None,
-            "action": None,
-        }
-        outcome, _ = self._confirmed(candidate, item)
-        runs = [Run.as_written(candidate.target, candidate.name, outcome)]
-        return runs + [self._vary(candidate, each) for each in variations if outcome.verdict == "ok"]
+        return [variation for variation in _variations(candidate) if not wanted or variation.input in wanted]
 
     def _vary(self, candidate: Candidate, variation: Variation) -> Run:
-        item = {"class": candidate.name, "tests": [variation.test], "input": variation.input}
-        item |= {"action": variation.action, "instead": list(variation.instead)}
-        outcome, call = self._confirmed(candidate, item)
+        tests = Tests(candidate.name, (variation.test,))
+        request = RunHarness(tests, variation.action, variation.input, variation.instead)
+        ran = self._run_confirmed(request)
+        outcome = ran.outcome
         if outcome.failed and variation.instead:
-            control, _ = self._attempt(candidate, item | {"action": "control"})
+            control = self._run_once(replace(request, action="control")).outcome
             if control.failed and (control.verdict == outcome.verdict or outcome.verdict != "crash"):
                 why = f"the test does not check {', '.join(variation.instead)}, which fails with nothing excluded too"
                 outcome = Outcome("inconclusive", f"{why}: {control.detail}")
-        unchecked = frozenset(_never_checked(candidate))
-        return Run(candidate.target, candidate.name, outcome, variation, None, call, candidate.capture, unchecked)
+        return Run(
+            self.target,
+            candidate.name,
+            outcome,
+            variation,
+            call=ran.call,
+            sample=candidate.sample if candidate.fullest.api else None,
+            never_checked=frozenset(_never_checked(candidate)),
+        )
 
-    def _confirmed(self, candidate: Candidate, item: Json) -> tuple[Outcome, Json | None]:
-        """A failure is repeated once, to tell it from a flaky one and to get an error's native stack."""
-        first, call = self._attempt(candidate, item)
+    def _run_confirmed(self, request: RunHarness) -> HarnessRun:
+        """Repeat a failure once, to tell it from a flaky one and to get an error's native stack."""
+        ran = self._run_once(request)
+        first = ran.outcome
         if not first.failed:
-            return first, call
-        again, _ = self._attempt(candidate, item, with_stacks=True)
+            return ran
+        again = self._run_once(replace(request, with_stacks=True)).outcome
         if again.verdict == "ok":
             detail = f"flaky: passed when repeated, after {first.verdict}: {first.detail}"
-            return Outcome("ok", detail, is_flaky=True), call
-        return replace(again, detail=first.detail) if again.verdict == first.verdict == "error" else first, call
+            return replace(ran, outcome=Outcome("ok", detail, is_flaky=True))
+        if again.verdict == first.verdict == "error":
+            return replace(ran, outcome=replace(again, detail=first.detail))
+        return ran
 
-    def _attempt(self, candidate: Candidate, item: Json, *, with_stacks: bool = False) -> tuple[Outcome, Json | None]:
-        (answer,) = self.session.ask("exclude", candidate.target, [item | {"with_stacks": with_stacks}])
+    def _run_once(self, request: RunHarness) -> HarnessRun:
+        answer = self.session.ask(request)
         if isinstance(answer, Failed):
-            return answer.outcome, answer.note
-        return Outcome.from_json(answer["outcome"]), answer["call"]
+            return HarnessRun(answer.outcome, answer.call)
+        return answer
 
 
 def _runnable(candidate: Candidate) -> list[Sighting]:
-    """Those that check the most come first, so that the most gradients are compared."""
-    sightings = [each for each in candidate.sightings if each.has_place and not each.only_check_prim]
-    return sorted(sightings, key=lambda each: -len(set(each.checked) - each.excluded))
+    """Return the checks that run a gradient kernel here. Those that compare the most gradients come first."""
+    sightings = [sighting for sighting in candidate.sightings if sighting.has_place and not sighting.only_check_prim]
+    return sorted(sightings, key=lambda sighting: -len(set(sighting.checked) - sighting.excluded))
 
 
 def _never_checked(candidate: Candidate) -> dict[str, str]:
-    """The inputs that the class excludes and does not check, each with a test that does the former."""
-    checked = {name for each in candidate.sightings for name in each.checked}
-    return {
-        name: each.test
-        for each in reversed(_runnable(candidate))
-        for name in candidate.inputs(each)
-        if name in each.excluded - checked
-    }
+    """Return the inputs that the class excludes and does not check, each with a test that excludes it."""
+    checked = {name for sighting in candidate.sightings for name in sighting.checked}
+    tests: dict[str, str] = {}
+    for sighting in _runnable(candidate):
+        for name in candidate.inputs(sighting):
+            if name in sighting.excluded - checked:
+                tests.setdefault(name, sighting.test)
+    return tests
 
 
 def _variations(candidate: Candidate) -> list[Variation]:
-    found: dict[str, Variation] = {}
+    """Return an exclusion of each input, and a check of each that the class never checks."""
+    exclusions: dict[str, Variation] = {}
     for sighting in _runnable(candidate):
         inputs = [name for name in candidate.inputs(sighting) if name not in sighting.excluded]
         for name in varied(inputs):
-            is_alone = not set(sighting.checked) - sighting.excluded - {name}
-            instead = tuple(each for each in inputs if each != name and is_alone)
-            if name not in found or (found[name].instead and not instead):
-                found[name] = Variation("exclude", name, sighting.test, instead)
+            instead: tuple[str, ...] = ()
+            if not set(sighting.checked) - sighting.excluded - {name}:
+                instead = tuple(other for other in inputs if other != name)
+            if name not in exclusions or (exclusions[name].instead and not instead):
+                exclusions[name] = Variation("exclude", name, sighting.test, instead)
     checks = [Variation("check", name, test) for name, test in sorted(_never_checked(candidate).items())]
-    return [*(found[name] for name in sorted(found)), *checks]
+    return [*(exclusions[name] for name in sorted(exclusions)), *checks]

@@ -3,48 +3,56 @@
 from __future__ import annotations
 
 from abc import ABC, abstractmethod
+from collections import deque
+from collections.abc import Callable, Iterable, Sequence
 from dataclasses import dataclass
+from typing import ClassVar
 
 from no_grad_lint.gradcheck.outcomes import Outcome
 from no_grad_lint.model.facts import Input
 from no_grad_lint.probe.patterns import by_pattern
 from no_grad_lint.probe.results import Probed, Run
-from no_grad_lint.probe.sandbox import Json
+from no_grad_lint.probe.runner.messages import Failed, SampleChoice, Sight, Sighting, Tests
 from no_grad_lint.probe.session import Session
-from no_grad_lint.probe.sightings import Sighting, checked_slots, sight
 from no_grad_lint.probe.targets import Selection, Target
 
 
 @dataclass(frozen=True)
 class Candidate:
+    """A class that has been run up to its gradient checks."""
+
     target: Target
-    name: str
-    sightings: list[Sighting]
-    checked_slots: set[str]  # by any class of the target
+    tests: Tests
+    sightings: Sequence[Sighting]
+    checked_slots: frozenset[str]  # by any class of the target
+
+    @property
+    def name(self) -> str:
+        return self.tests.class_name
 
     def inputs(self, sighting: Sighting) -> list[str]:
-        """Those that have a gradient, for all that the tests and the op's definition say."""
-        policy, op_type = self.target.policy, self.target.op_type
-        return [
-            each.name
-            for each in sighting.variables
-            if each.is_float
-            and (each.slot in self.checked_slots or policy.has_gradient(op_type, Input(each.slot)) is not False)
-        ]
+        """Return the variables that have a gradient, for all that the tests and the op's definition say."""
+        names = []
+        for variable in sighting.variables:
+            is_constant = self.target.policy.has_gradient(self.target.op_type, Input(variable.slot)) is False
+            if variable.is_float and (variable.slot in self.checked_slots or not is_constant):
+                names.append(variable.name)
+        return names
 
     @property
     def fullest(self) -> Sighting:
-        return max(self.sightings, key=lambda each: len(set(each.checked) - each.excluded))
+        """The check that compares the most gradients."""
+        return max(self.sightings, key=lambda sighting: len(set(sighting.checked) - sighting.excluded))
 
     @property
-    def capture(self) -> Json | None:
-        """For the runner's `capture`."""
-        fullest = self.fullest
-        if not fullest.api:
-            return None
-        tests = list(dict.fromkeys(each.test for each in self.sightings))
-        checked = [each.name for each in fullest.variables if each.slot in self.checked_slots]
-        return {"class": self.name, "tests": tests, "inputs": self.inputs(fullest), "checked": checked}
+    def sample(self) -> SampleChoice:
+        """The class's call of its API, as the test makes it."""
+        return SampleChoice(self.tests, tuple(self.inputs(self.fullest)))
+
+    @property
+    def checked(self) -> set[str]:
+        """The variables whose slots some class of the target checks."""
+        return {variable.name for variable in self.fullest.variables if variable.slot in self.checked_slots}
 
 
 @dataclass(frozen=True)
@@ -56,78 +64,105 @@ class Unfit:
 
 
 class Mode(ABC):
-    default_budget: int
+    """A way to probe the target of one session."""
+
+    default_budget: ClassVar[int]  # of classes for each target
 
     def __init__(self, session: Session, selection: Selection) -> None:
-        self.session, self.selection = session, selection
+        self.session = session
+        self.target = session.target
+        self.selection = selection
 
     @abstractmethod
-    def objection(self, candidate: Candidate) -> Unfit | None: ...
+    def objection(self, candidate: Candidate) -> Unfit | None:
+        """Say why a class cannot be run, if it cannot."""
 
     @abstractmethod
-    def run(self, candidates: list[Candidate]) -> list[list[Run]]: ...
+    def run(self, candidate: Candidate) -> list[Run]:
+        """Run a class."""
 
-    def objection_from_source(self, target: Target) -> str | None:
-        """What spares a target even the import of its file."""
+    def objection_from_source(self) -> str | None:
+        """Say what spares the target even the import of its file, if anything does."""
         return None
 
-    def probe(self, target: Target) -> Probed:
-        if reason := self.objection_from_source(target):
+    def probe(self, on_class_tried: Callable[[], None]) -> Probed:
+        target = self.target
+        if reason := self.objection_from_source():
             return Probed(target, [], reason)
         takes_all = self.selection.takes_every_class
-        classes = [each for each in target.classes if takes_all or not each.is_half] or target.classes
-        sighted = sight(self.session, target, classes)
-        slots = checked_slots(sighted)
+        classes = [cls for cls in target.classes if takes_all or not cls.is_half] or target.classes
+        sighted = {cls.tests: self.session.ask(Sight(cls.tests)) for cls in classes}
+        slots = _find_checked_slots(answer for answer in sighted.values() if not isinstance(answer, Failed))
+
         candidates: dict[str, Candidate] = {}
-        idle: dict[str, list[Run]] = {}
-        reasons = []
-        for name, found in sighted.items():
-            if isinstance(found, Outcome):
-                idle[name] = [Run.as_written(target, name, found)]
-            elif unfit := self.objection(candidate := Candidate(target, name, found, slots)):
-                reasons.append(unfit.reason)
-                idle[name] = [Run(target, name, Outcome("skipped", unfit.reason))] * unfit.is_shown
-            else:
+        runs_by_class: dict[str, list[Run]] = {}
+        objections = []
+        for tests, answer in sighted.items():
+            name = tests.class_name
+            if isinstance(answer, Failed):
+                runs_by_class[name] = [Run.as_written(target, name, answer.outcome)]
+                continue
+            candidate = Candidate(target, tests, answer, slots)
+            if (unfit := self.objection(candidate)) is None:
                 candidates[name] = candidate
-        groups = (
-            [[name] for name in candidates]
-            if takes_all
-            else by_pattern({name: each.fullest for name, each in candidates.items()})
-        )
-        done = idle | self._run_patterns([[candidates[name] for name in group] for group in groups])
-        runs = [run for each in classes for run in done.get(each.name, ())]
-        reason = "" if any(run.is_probe for run in runs) else _reason(runs, reasons)
-        return Probed(target, runs if takes_all else _telling(runs), reason)
+                continue
+            objections.append(unfit.reason)
+            if unfit.is_shown:
+                runs_by_class[name] = [Run(target, name, Outcome("skipped", unfit.reason))]
+        runs_by_class |= self._run_within_budget(candidates, on_class_tried)
 
-    def _run_patterns(self, groups: list[list[Candidate]]) -> dict[str, list[Run]]:
-        """One class of each pattern, within the budget. One that is skipped gives way to the next, for free."""
-        budget = self.selection.max_classes or (
-            len(groups) if self.selection.takes_every_class else self.default_budget
-        )
-        done: dict[str, list[Run]] = {}
+        runs = [run for cls in classes for run in runs_by_class.get(cls.name, ())]
+        reason = "" if any(run.is_probe for run in runs) else _explain_idleness(runs, objections)
+        return Probed(target, runs if takes_all else _without_skipped_classes(runs), reason)
+
+    def _run_within_budget(
+        self, candidates: dict[str, Candidate], on_class_tried: Callable[[], None]
+    ) -> dict[str, list[Run]]:
+        """Run one class of each pattern. One that is skipped gives way to the next of its pattern, for free."""
+        if self.selection.takes_every_class:
+            groups = deque([name] for name in candidates)
+            budget = self.selection.max_classes or len(groups)
+        else:
+            groups = deque(by_pattern({name: candidate.fullest for name, candidate in candidates.items()}))
+            budget = self.selection.max_classes or self.default_budget
+        runs_by_class = {}
         while groups and budget:
-            turn, groups = groups[:budget], groups[budget:]
-            for group, runs in zip(turn, self.run([group[0] for group in turn]), strict=True):
-                done[group[0].name] = runs
-                if not _is_skipped(runs):
-                    budget -= 1
-                elif group[1:]:
-                    groups.insert(0, group[1:])
-        return done
+            name, *others = groups.popleft()
+            runs_by_class[name] = self.run(candidates[name])
+            on_class_tried()
+            if not all(map(_is_skipped_class, runs_by_class[name])):
+                budget -= 1
+            elif others:
+                groups.appendleft(others)
+        return runs_by_class
 
 
-def _is_skipped(runs: list[Run]) -> bool:
-    return all(run.outcome.verdict == "skipped" and not run.trial for run in runs)
+def _find_checked_slots(classes: Iterable[Sequence[Sighting]]) -> frozenset[str]:
+    slots = set()
+    for sightings in classes:
+        for sighting in sightings:
+            for variable in sighting.variables:
+                if variable.name in sighting.checked or variable.slot in sighting.checked:
+                    slots.add(variable.slot)
+    return frozenset(slots)
 
 
-def _telling(runs: list[Run]) -> list[Run]:
-    """Without the classes that were skipped. If all were, the first stands for them."""
-    return [run for run in runs if run.variation or not _is_skipped([run])] or runs[:1]
+def _is_skipped_class(run: Run) -> bool:
+    return run.outcome.verdict == "skipped" and not run.trial
 
 
-def _reason(runs: list[Run], objections: list[str]) -> str:
-    failures = (
-        f"it fails as written: {run.outcome.detail}" for run in runs if run.outcome.verdict == "baseline-failed"
-    )
-    skips = (run.outcome.detail for run in runs if run.outcome.verdict == "skipped")
-    return next(iter([*failures, *objections, *skips, "nothing was left to try"]))
+def _without_skipped_classes(runs: list[Run]) -> list[Run]:
+    """Drop the classes that were skipped. If all were, the first stands for them."""
+    return [run for run in runs if run.variation or not _is_skipped_class(run)] or runs[:1]
+
+
+def _explain_idleness(runs: list[Run], objections: list[str]) -> str:
+    """Return the most telling reason why nothing was probed."""
+    outcomes = [run.outcome for run in runs]
+    reasons = [outcome.detail for outcome in outcomes if outcome.verdict == "unsupported"]
+    reasons += [
+        f"it fails as written: {outcome.detail}" for outcome in outcomes if outcome.verdict == "baseline-failed"
+    ]
+    reasons += objections
+    reasons += [outcome.detail for outcome in outcomes if outcome.verdict == "skipped"]
+    return reasons[0] if reasons else "nothing was left to try"

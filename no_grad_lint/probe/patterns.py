@@ -6,7 +6,7 @@ import math
 from collections import Counter, defaultdict
 from collections.abc import Hashable, Iterator, Mapping
 
-from no_grad_lint.probe.sightings import Sighting
+from no_grad_lint.probe.runner.messages import Sighting
 from no_grad_lint.probe.targets import HALF_PRECISION
 
 Pattern = frozenset[tuple[Hashable, ...]]
@@ -15,46 +15,50 @@ _LARGE = 20_000  # elements
 
 
 def by_pattern(classes: Mapping[str, Sighting]) -> list[list[str]]:
-    """The classes of each pattern, the fittest first. Each pattern is the one that adds the most to those before it."""
+    """Return the classes of each pattern, the fittest first. Each pattern adds the most to those before it."""
     groups: defaultdict[Pattern, list[str]] = defaultdict(list)
-    for name in sorted(
-        classes, key=lambda name: _cost(classes[name])
-    ):  # ties keep the file's order: simple cases first
+    # Ties keep the order of the file, which has its simple cases first.
+    for name in sorted(classes, key=lambda name: _cost(classes[name])):
         groups[frozenset(_features(classes[name]))].append(name)
     ordered: list[list[str]] = []
     seen: Pattern = frozenset()
     while groups:
-        pattern = max(groups, key=lambda each: _novelty(each - seen)) if seen else next(iter(groups))
+        if seen:
+            pattern = max(groups, key=lambda features: _novelty(features - seen))
+        else:
+            pattern = next(iter(groups))
         seen |= pattern
         ordered.append(groups.pop(pattern))
     return ordered
 
 
 def _novelty(features: Pattern) -> int:
-    """Many attributes only restate the shapes, or mean nothing to the kernel."""
+    """Weigh new features. Attributes count less, since many only restate the shapes or mean nothing to the kernel."""
     return sum(1 if kind == "attribute" else 2 for kind, *_ in features)
 
 
 def _features(sighting: Sighting) -> Iterator[tuple[Hashable, ...]]:
-    lengths = Counter(each.slot for each in sighting.variables)
-    shapes = list(dict.fromkeys(each.shape for each in sighting.variables if each.is_float))
+    """Yield what is likely to choose a branch in a kernel."""
+    variables = sighting.variables
+    lengths = Counter(variable.slot for variable in variables)
+    shapes = list(dict.fromkeys(variable.shape for variable in variables if variable.is_float))
     yield "api", sighting.api
     yield "inputs", *sorted((slot, min(length, 3)) for slot, length in lengths.items())
     yield "broadcast", *dict.fromkeys(tuple(min(size, 2) for size in shape) for shape in shapes)
     yield "same shapes", len(shapes) == 1
-    yield "complex", any(each.dtype.startswith("complex") for each in sighting.variables)
-    for each in sighting.variables:
-        yield "rank", each.slot, len(each.shape)
-        yield "least size", each.slot, min(*each.shape, 2, 2)
+    yield "complex", any(variable.dtype.startswith("complex") for variable in variables)
+    for variable in variables:
+        yield "rank", variable.slot, len(variable.shape)
+        yield "least size", variable.slot, min([*variable.shape, 2])
     for name, kind in sighting.attributes.items():
         yield "attribute", name, kind
 
 
 def _cost(sighting: Sighting) -> tuple[bool, ...]:
-    dtypes = {each.dtype for each in sighting.variables}
-    return (
-        not dtypes.isdisjoint(HALF_PRECISION),
-        not dtypes.isdisjoint({"complex64", "complex128"}),
-        sum(math.prod(each.shape) for each in sighting.variables) > _LARGE,
-        dtypes.isdisjoint({"float64", "complex128"}),
-    )
+    """Return a sort key by which small, real classes in float64 come first."""
+    dtypes = {variable.dtype for variable in sighting.variables}
+    is_half = not dtypes.isdisjoint(HALF_PRECISION)
+    is_complex = not dtypes.isdisjoint({"complex64", "complex128"})
+    is_large = sum(math.prod(variable.shape) for variable in sighting.variables) > _LARGE
+    is_narrow = dtypes.isdisjoint({"float64", "complex128"})
+    return is_half, is_complex, is_large, is_narrow

@@ -4,57 +4,81 @@ from __future__ import annotations
 
 import re
 import textwrap
-from dataclasses import asdict
 
-from no_grad_lint.gradcheck.outcomes import Outcome, Trial
+from no_grad_lint.gradcheck.outcomes import Outcome
+from no_grad_lint.gradcheck.trials import FIRST, Trial
 from no_grad_lint.probe.results import Fault, Run, Script
-from no_grad_lint.probe.sandbox import Json
-from no_grad_lint.probe.session import Failed, Session
+from no_grad_lint.probe.runner.messages import CPU, Draft, Failed, RunScript, SampleChoice, WriteDrafts
+from no_grad_lint.probe.session import Session
 
 _CLASSES_TRIED = 3
 _IMPORTS = "import numpy as np\nimport paddle"
 
 
 def script_for(fault: Fault, session: Session) -> Script | str:
-    """A script, or why there is none."""
-    by_class = {run.class_name: run for run in reversed(fault.runs) if run.capture}
+    """Return a script for a fault of the session's target, or the reason why there is none."""
+    first_runs: dict[str, tuple[Run, SampleChoice]] = {}
+    for run in fault.runs:
+        if run.sample is not None:
+            first_runs.setdefault(run.class_name, (run, run.sample))
     obstacles = []
-    for run in list(reversed(by_class.values()))[:_CLASSES_TRIED]:
-        found = _script_for(run, session)
+    for run, sample in list(first_runs.values())[:_CLASSES_TRIED]:
+        found = _script_for_run(run, sample, session)
         if isinstance(found, Script):
             return found
         obstacles.append(found)
     return obstacles[0] if obstacles else "its test has no `python_api`"
 
 
-def _script_for(run: Run, session: Session) -> Script | str:
-    trial = run.trial or (Trial("frozen", (str(run.input),)) if run.action == "exclude" else Trial("first"))
-    item = (run.capture or {}) | {"trial": asdict(trial), "verdict": run.outcome.verdict}
-    (answer,) = session.ask("draft", run.target, [item])
+def _script_for_run(run: Run, sample: SampleChoice, session: Session) -> Script | str:
+    trial = _trial_of(run)
+    # On a device there is no fork in which to try smaller arrays, so a crash would end the search at once.
+    may_try = sample.device == CPU or run.outcome.verdict not in ("crash", "timeout")
+    answer = session.ask(WriteDrafts(sample, trial, run.outcome, may_try))
+    if isinstance(answer, Failed) and sample.device != CPU and may_try:
+        answer = session.ask(WriteDrafts(sample, trial, run.outcome, may_try=False))
     if isinstance(answer, Failed):
         return answer.outcome.detail
-    for draft in answer["drafts"]:
-        text = _program(draft, draft["body"], _IMPORTS)
-        (ending,) = session.ask("script", run.target, [{"text": text}])
-        outcome = ending.outcome if isinstance(ending, Failed) else Outcome.from_json(ending)
-        if outcome.verdict == run.outcome.verdict and _is_alike(outcome, draft):
-            return Script(run, text, _regression_test(run, trial, draft), outcome, draft["is_public"])
-    return str(answer["obstacle"])
+    for draft in answer.drafts:
+        text = _program(draft, draft.body, _IMPORTS)
+        ending = session.ask(RunScript(text))
+        outcome = ending.outcome if isinstance(ending, Failed) else ending
+        if _fails_alike(outcome, run, draft):
+            return Script(run, text, _regression_test(run, trial, draft), outcome, draft.is_public)
+    return answer.obstacle
 
 
-def _is_alike(outcome: Outcome, draft: Json) -> bool:
-    return outcome.verdict == "wrong-gradient" or outcome.cause == draft["cause"]
+def _trial_of(run: Run) -> Trial:
+    """Return a run's trial, or the one that does what a run of the harness did."""
+    if run.trial:
+        return run.trial
+    if run.variation and run.variation.action == "exclude":
+        return Trial("frozen", 1, frozen=(run.variation.input,))
+    return FIRST
 
 
-def _program(draft: Json, body: str, imports: str) -> str:
-    own_imports = [each for each in draft["definitions"] if each.startswith(("import ", "from "))]
-    rest = [each for each in draft["definitions"] if each not in own_imports]
-    head = "\n\n\n".join(["\n".join([imports, *own_imports]), *rest])
-    return head + ("\n\n\n" if rest or body.startswith(("def ", "class ")) else "\n\n") + body + "\n"
+def _fails_alike(outcome: Outcome, run: Run, draft: Draft) -> bool:
+    if outcome.verdict != run.outcome.verdict:
+        return False
+    return outcome.verdict == "wrong-gradient" or outcome.cause == draft.cause
 
 
-def _regression_test(run: Run, trial: Trial, draft: Json) -> str:
+def _program(draft: Draft, body: str, imports: str) -> str:
+    """Put the imports, the draft's definitions and a body together, with the blank lines that they need."""
+    own_imports = [text for text in draft.definitions if text.startswith(("import ", "from "))]
+    definitions = [text for text in draft.definitions if text not in own_imports]
+    head = "\n\n\n".join(["\n".join([imports, *own_imports]), *definitions])
+    if definitions or body.startswith(("def ", "class ")):
+        return f"{head}\n\n\n{body}\n"
+    return f"{head}\n\n{body}\n"
+
+
+def _regression_test(run: Run, trial: Trial, draft: Draft) -> str:
     name = "".join(word.capitalize() for word in re.findall(r"[A-Za-z0-9]+", f"{run.target.op_type} {trial}"))
-    head = f"class Test{name}(unittest.TestCase):\n    def test_gradient(self):\n"
-    body = textwrap.indent(f"with paddle.base.dygraph.guard():\n{textwrap.indent(draft['body'], ' ' * 4)}", " " * 8)
-    return _program(draft, head + body, f"import unittest\n\n{_IMPORTS}")
+    lines = [
+        f"class Test{name}(unittest.TestCase):",
+        "    def test_gradient(self):",
+        "        with paddle.base.dygraph.guard():",
+        textwrap.indent(draft.body, " " * 12),
+    ]
+    return _program(draft, "\n".join(lines), f"import unittest\n\n{_IMPORTS}")

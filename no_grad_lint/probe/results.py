@@ -3,13 +3,15 @@
 from __future__ import annotations
 
 from collections import defaultdict
+from collections.abc import Iterable, Mapping
 from dataclasses import dataclass, field, replace
 from functools import cached_property
 from typing import Literal
 
-from no_grad_lint.gradcheck.outcomes import Outcome, Trial
+from no_grad_lint.gradcheck.outcomes import Outcome
+from no_grad_lint.gradcheck.trials import Trial
 from no_grad_lint.model.facts import Remark
-from no_grad_lint.probe.sandbox import Json
+from no_grad_lint.probe.runner.messages import CPU, HarnessCall, SampleChoice
 from no_grad_lint.probe.targets import Omission, Target
 from no_grad_lint.project.whitelists import Whitelist
 
@@ -26,20 +28,22 @@ class Variation:
 
 @dataclass(frozen=True, eq=False)
 class Run:
-    """With neither a variation nor a trial, it is the test as written."""
+    """One attempt on one class. With neither a variation nor a trial, it is the test as written."""
 
     target: Target
     class_name: str
     outcome: Outcome
     variation: Variation | None = None
     trial: Trial | None = None
-    call: Json | None = None  # the harness's last check, as the runner describes it
-    capture: Json | None = None  # how the runner finds the class's call of its API, if it has one
+    call: HarnessCall | None = None  # the harness's last check
+    sample: SampleChoice | None = None  # the class's call of its API, if it has one
+    dtype: str | None = None  # in which a trial's gradient was computed
     never_checked: frozenset[str] = frozenset()  # the inputs that the class excludes and does not check
     in_gradient: bool = False  # it fails as written, and in computing a gradient
 
     @classmethod
     def as_written(cls, target: Target, class_name: str, outcome: Outcome) -> Run:
+        """Return the run of a class that could not be varied. A failure of that is no finding of the probe's."""
         if not outcome.failed:
             return cls(target, class_name, outcome)
         in_gradient = outcome.verdict == "wrong-gradient" or "grad" in (outcome.kernel or "").lower()
@@ -48,27 +52,32 @@ class Run:
     @property
     def input(self) -> str | None:
         """What is excluded, checked or frozen."""
-        return self.variation.input if self.variation else ", ".join(self.trial.frozen) or None if self.trial else None
+        if self.variation:
+            return self.variation.input
+        if self.trial and self.trial.frozen:
+            return ", ".join(self.trial.frozen)
+        return None
 
     @property
     def action(self) -> str | None:
-        return self.variation.action if self.variation else "exclude" if self.input else None
+        if self.variation:
+            return self.variation.action
+        return "exclude" if self.input else None
+
+    @property
+    def device(self) -> str:
+        """Where a trial ran. The harness chooses for itself, which counts as the CPU."""
+        return self.sample.device if self.sample else CPU
+
+    @property
+    def lacks_kernel(self) -> bool:
+        """Whether the gradient would have fallen back to the CPU."""
+        return self.outcome.verdict == "unsupported" and self.outcome.lacks_kernel
 
     @property
     def is_probe(self) -> bool:
         """Whether it tried a gradient in a way of the probe's own."""
-        return bool(self.variation or self.trial) and self.outcome.verdict != "skipped"
-
-
-@dataclass(frozen=True)
-class Probed:
-    target: Target
-    runs: list[Run]
-    reason: str = ""  # why nothing was probed, if that is so
-
-    @property
-    def classes_tried(self) -> int:
-        return len({run.class_name for run in self.runs if run.is_probe})
+        return bool(self.variation or self.trial) and self.outcome.verdict != "skipped" and not self.lacks_kernel
 
 
 @dataclass(frozen=True)
@@ -93,43 +102,70 @@ class Fault:
         return next(filter(None, (run.outcome.kernel for run in self.runs)), None)
 
 
+def group_faults(runs: Iterable[Run]) -> list[Fault]:
+    groups: defaultdict[tuple[str, str], list[Run]] = defaultdict(list)
+    for run in runs:
+        if run.outcome.failed:
+            groups[run.target.op_type, run.outcome.cause].append(run)
+    return [Fault(op_type, cause, failures) for (op_type, cause), failures in sorted(groups.items())]
+
+
+@dataclass(frozen=True)
+class Probed:
+    """What one target gave."""
+
+    target: Target
+    runs: list[Run]
+    reason: str = ""  # why nothing was probed, if that is so
+    scripts: Mapping[Fault, Script | str] = field(default_factory=dict)  # or why there is none
+
+    @property
+    def classes_tried(self) -> int:
+        return len({run.class_name for run in self.runs if run.is_probe})
+
+
 @dataclass(frozen=True)
 class ProbeResult:
     probed: list[Probed]
     unprobed: list[Omission]  # from the source alone
     python: str
     timeout: float
-    is_jacobian: bool
+    device: str | None  # on which the trials ran; None without `--jacobian`
     whitelists: list[Whitelist]
     problems: list[Remark]  # files that could not be analyzed, so were not probed
-    paddle_version: str | None = None
-    scripts: dict[Fault, Script | str] = field(default_factory=dict)  # or why there is none
+    paddle_version: str | None
 
     @cached_property
     def runs(self) -> list[Run]:
-        return [run for each in self.probed for run in each.runs]
+        return [run for probed in self.probed for run in probed.runs]
 
     @cached_property
     def ops(self) -> set[str]:
-        """Those that were probed."""
+        """The ops that were probed."""
         return {run.target.op_type for run in self.runs if run.is_probe}
 
     @cached_property
     def faults(self) -> list[Fault]:
-        groups: defaultdict[tuple[str, str], list[Run]] = defaultdict(list)
-        for run in self.runs:
-            if run.outcome.failed:
-                groups[run.target.op_type, run.outcome.cause].append(run)
-        return [Fault(*key, runs) for key, runs in sorted(groups.items())]
+        return group_faults(self.runs)
+
+    @cached_property
+    def scripts(self) -> dict[Fault, Script | str]:
+        """Each fault's script from the first file that gave one, or else why the first file gave none."""
+        scripts: dict[Fault, Script | str] = {}
+        for probed in self.probed:
+            for fault, script in probed.scripts.items():
+                if fault not in scripts or (isinstance(script, Script) and isinstance(scripts[fault], str)):
+                    scripts[fault] = script
+        return scripts
 
     @property
     def written_scripts(self) -> list[Script]:
-        return [each for each in self.scripts.values() if isinstance(each, Script)]
+        return [script for script in self.scripts.values() if isinstance(script, Script)]
 
     @cached_property
     def left_out(self) -> list[Omission]:
-        """Of each op that was probed in no file, the reasons. That a file checks no gradient is the least of them."""
-        tried = [Omission(each.target.path, each.target.op_type, each.reason) for each in self.probed]
-        with_checks = {each.op_type for each in tried}
-        omissions = [*tried, *(each for each in self.unprobed if each.op_type not in with_checks)]
-        return [each for each in omissions if each.op_type not in self.ops]
+        """The reasons for each op that was probed in no file. That a file checks no gradient is the least of them."""
+        omissions = [Omission(probed.target.path, probed.target.op_type, probed.reason) for probed in self.probed]
+        with_checks = {omission.op_type for omission in omissions}
+        omissions += [omission for omission in self.unprobed if omission.op_type not in with_checks]
+        return [omission for omission in omissions if omission.op_type not in self.ops]

@@ -3,43 +3,57 @@
 from __future__ import annotations
 
 import contextlib
-import json
 import os
-import shutil
+import pickle
 import subprocess
 import tempfile
 import threading
+from collections.abc import Mapping
 from typing import Any
 
+from no_grad_lint.gradcheck.diagnosis import LOGGING_FALLBACKS
 from no_grad_lint.model.errors import LintError
+from no_grad_lint.probe.runner.messages import CPU, PROTOCOL, Job
 
 RUNNER = os.path.join(os.path.dirname(__file__), "runner", "__main__.py")
 
-_THREAD_LIMITS = dict.fromkeys(("OMP_NUM_THREADS", "OPENBLAS_NUM_THREADS", "MKL_NUM_THREADS"), "1")
-_TAIL = 4000
-
-Json = dict[str, Any]
+# The user's own settings come before these.
+_DEFAULTS = {"OMP_NUM_THREADS": "1", "OPENBLAS_NUM_THREADS": "1", "MKL_NUM_THREADS": "1", "PYTHONHASHSEED": "0"}
+_ON_CPU = {"CUDA_VISIBLE_DEVICES": "", "HIP_VISIBLE_DEVICES": ""}  # the trials run in forks, which no driver survives
+_ON_DEVICE = {**LOGGING_FALLBACKS, "NVIDIA_TF32_OVERRIDE": "0"}  # TF32 is too coarse to pass for float32
+_TAIL = 4000  # bytes of a runner's log in which its last words are sought
 
 
 class Sandboxes:
-    """A runner for each thread that asks."""
+    """A runner for each thread that asks. `device` is where trials run, or None if the tests choose."""
 
-    def __init__(self, python: str, scratch: str, environment: dict[str, str]) -> None:
-        self.python, self._scratch = python, scratch
-        self._environment = _THREAD_LIMITS | {"PYTHONHASHSEED": "0"} | os.environ | environment
+    def __init__(self, python: str, scratch: str, device: str | None) -> None:
+        self.python = python
+        self.bytecode = os.path.join(scratch, "bytecode")
+        self._scratch = scratch
+        self._environment = _DEFAULTS | os.environ
+        self._flags = []
+        if device == CPU:
+            self._environment |= _ON_CPU
+        elif device is not None:
+            self._environment |= _ON_DEVICE
+            self._flags = ["--no-preload"]
         self._own = threading.local()
         self._lock = threading.Lock()
         self._started: list[_Sandbox] | None = []  # None once closed
 
-    def run(self, job: Json) -> list[Json]:
+    def scratch_folder(self) -> tempfile.TemporaryDirectory[str]:
+        return tempfile.TemporaryDirectory(dir=self._scratch, ignore_cleanup_errors=True)
+
+    def run(self, job: Job) -> Any:
         with self._lock:
             if self._started is None:
                 raise LintError("the probe was stopped")
             if not hasattr(self._own, "sandbox"):
-                self._own.sandbox = _Sandbox(self.python, self._scratch, self._environment)
+                home = tempfile.mkdtemp(dir=self._scratch)
+                self._own.sandbox = _Sandbox(self.python, self._flags, home, self._environment)
                 self._started.append(self._own.sandbox)
-        sandbox: _Sandbox = self._own.sandbox
-        return sandbox.run(job)
+        return self._own.sandbox.run(job)
 
     def close(self) -> None:
         with self._lock:
@@ -51,21 +65,20 @@ class Sandboxes:
 
 
 class _Sandbox:
-    def __init__(self, python: str, scratch: str, environment: dict[str, str]) -> None:
-        self._python, self._scratch = python, scratch
-        self._home = tempfile.mkdtemp(dir=scratch)
-        self._log = os.path.join(self._home, "runner.log")  # only its own output: it keeps the end of its workers'
+    def __init__(self, python: str, flags: list[str], home: str, environment: Mapping[str, str]) -> None:
+        self._python = python
+        self._log = os.path.join(home, "runner.log")  # only its own output, and not its workers'
         reading, writing = os.pipe()
-        self._answers = os.fdopen(reading)
+        self._answers = os.fdopen(reading, "rb")
         try:
             with open(self._log, "wb") as log:
-                # A session of its own keeps Ctrl-C from it: it ends when its standard input closes.
+                # A session of its own keeps Ctrl-C from it. It ends when its standard input closes.
                 self._process = subprocess.Popen(
-                    [python, RUNNER, str(writing)],
+                    [python, RUNNER, str(writing), *flags],
                     stdin=subprocess.PIPE,
                     stdout=log,
                     stderr=log,
-                    cwd=self._home,
+                    cwd=home,
                     env=environment,
                     pass_fds=[writing],
                     start_new_session=True,
@@ -77,20 +90,17 @@ class _Sandbox:
         finally:
             os.close(writing)
 
-    def run(self, job: Json) -> list[Json]:
-        places = {"folder": tempfile.mkdtemp(dir=self._home), "bytecode": os.path.join(self._scratch, "bytecode")}
+    def run(self, job: Job) -> Any:
         assert self._process.stdin is not None
-        with contextlib.suppress(OSError, ValueError):
-            self._process.stdin.write(json.dumps(job | places).encode() + b"\n")
-        line = self._answers.readline()
-        shutil.rmtree(places["folder"], ignore_errors=True)
-        if not line:
+        with contextlib.suppress(OSError, ValueError):  # if it has ended, reading tells
+            self._process.stdin.write(pickle.dumps(job, PROTOCOL))
+        try:
+            return pickle.load(self._answers)
+        except (EOFError, pickle.UnpicklingError):
             raise LintError(
                 f"{self._python} did not run the tests ({self._last_words() or 'it printed nothing'}); "
                 "--python needs Python 3.8 or later, with Paddle"
-            )
-        answers: list[Json] = json.loads(line)
-        return answers
+            ) from None
 
     def _last_words(self) -> str:
         with contextlib.suppress(OSError), open(self._log, "rb") as file:
@@ -103,7 +113,7 @@ class _Sandbox:
         self._process.stdin.close()
 
     def wait(self) -> None:
-        """A runner that is still importing Paddle does not notice the hang-up, and has no test to end."""
+        """Wait for the runner to end. One that is still importing Paddle notices nothing, and has no test to end."""
         try:
             self._process.wait(timeout=2)
         except subprocess.TimeoutExpired:

@@ -1,66 +1,73 @@
-"""Asks the runner about a target."""
+"""Asks a runner about one target."""
 
 from __future__ import annotations
 
-from collections.abc import Mapping, Sequence
-from dataclasses import dataclass
-from typing import Any
+import contextlib
+from collections.abc import Iterator
+from typing import TypeVar
 
-from no_grad_lint.gradcheck.outcomes import Outcome
 from no_grad_lint.model.errors import LintError
 from no_grad_lint.paddle import harness
-from no_grad_lint.probe.import_path import package_of
-from no_grad_lint.probe.sandbox import Json, Sandboxes
+from no_grad_lint.probe.import_path import Imports, package_of
+from no_grad_lint.probe.runner.messages import Failed, Job, Request, TestFileSpec
+from no_grad_lint.probe.sandbox import Sandboxes
 from no_grad_lint.probe.targets import Target
-from no_grad_lint.source.files import relative
+
+Answer = TypeVar("Answer")
 
 
-@dataclass(frozen=True)
-class Failed:
-    """What kept a task from its result."""
-
-    outcome: Outcome
-    note: Any = None  # the last that the task left
-
-
-@dataclass(frozen=True)
 class Session:
-    sandboxes: Sandboxes
-    timeout: float
-    import_paths: Mapping[str, list[str]]
+    """The requests about one target. They come from one thread, so they reach one runner."""
 
-    def ask(self, task: str, target: Target, items: Sequence[Json]) -> list[Any]:
-        """For each item, the result of that module of the runner, or `Failed`."""
-        project = target.policy.project
-        job = {
-            "task": task,
-            "items": items,
-            "timeout": self.timeout,
-            "path": target.path,
-            "package": package_of(target.path)[0],
-            "import_path": self.import_paths[target.path],
-            "op_type": target.op_type,
-            "checks": harness.CHECKS,
-            "harness_classes": [*harness.CLASSES, *project.config.harness_class_names],
-            "whitelist_modules": target.policy.whitelist_modules,
-            "lists": list(harness.LIST_SPELLINGS),
-        }
-        answers = self.sandboxes.run(job) if items else []
-        for answer in answers:
-            self._require_environment(answer.get("missing") or "", target)
-        return [
-            each["result"] if "result" in each else Failed(Outcome.from_json(each["outcome"]), each.get("note"))
-            for each in answers
-        ]
+    def __init__(self, sandboxes: Sandboxes, target: Target, imports: Imports, timeout: float, device: str) -> None:
+        self.target = target
+        self.device = device
+        self._sandboxes = sandboxes
+        self._imports = imports
+        self._file = TestFileSpec(
+            path=target.path,
+            package=package_of(target.path)[0],
+            import_path=imports.folders,
+            op_type=target.op_type,
+            checks=harness.CHECKS,
+            harness_classes=(*harness.CLASSES, *target.policy.project.config.harness_class_names),
+            whitelist_modules=tuple(target.policy.whitelist_modules),
+            whitelist_names=tuple(harness.LIST_SPELLINGS),
+            timeout=timeout,
+            device=device,
+        )
+        self._cleanup = contextlib.ExitStack()
+        self._folder = self._cleanup.enter_context(sandboxes.scratch_folder())
 
-    def _require_environment(self, missing: str, target: Target) -> None:
+    def ask(self, request: Request[Answer]) -> Answer | Failed:
+        """Raises `LintError` if Paddle or the harness is missing."""
+        with self._folder_for(request.needs_own_process) as folder:
+            answer: Answer | Failed = self._sandboxes.run(Job(self._file, request, folder, self._sandboxes.bytecode))
+        if isinstance(answer, Failed) and answer.missing_module:
+            self._require_environment(answer.missing_module)
+        return answer
+
+    def close(self) -> None:
+        self._cleanup.close()
+
+    @contextlib.contextmanager
+    def _folder_for(self, has_own_process: bool) -> Iterator[str]:
+        if not has_own_process:
+            yield self._folder
+            return
+        with self._sandboxes.scratch_folder() as folder:
+            yield folder
+
+    def _require_environment(self, missing: str) -> None:
         if missing in ("paddle", "numpy"):
-            raise LintError(
-                f"{self.sandboxes.python} has no `{missing}`; install Paddle there (`pip install paddlepaddle`), "
-                "or give a Python that has it with --python"
-            )
-        if missing.rpartition(".")[2] in ("op_test", "op_test_xpu"):
-            raise LintError(
-                f"{relative(target.path)} imports the harness `{missing}`, which was not found; check out "
-                "Paddle's test/legacy_test (or its submodule), or name its folder in `import-roots`"
-            )
+            raise LintError(no_paddle_message(self._sandboxes.python, missing))
+        for module, message in self._imports.missing_harnesses.items():
+            if f"{module}.".startswith(f"{missing}."):
+                raise LintError(message)
+
+
+def no_paddle_message(python: str, missing: str = "paddle") -> str:
+    return (
+        f"{python} has no `{missing}`; install Paddle there (`pip install paddlepaddle`), "
+        "or give a Python that has it with --python"
+    )

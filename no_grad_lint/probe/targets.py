@@ -12,6 +12,7 @@ from no_grad_lint.model.errors import LintError
 from no_grad_lint.model.facts import GradCheck
 from no_grad_lint.model.wording import suggestion
 from no_grad_lint.paddle import harness
+from no_grad_lint.probe.runner.messages import Tests
 from no_grad_lint.project.policy import Policy
 
 HALF_PRECISION = ("float16", harness.BFLOAT16)
@@ -19,6 +20,8 @@ HALF_PRECISION = ("float16", harness.BFLOAT16)
 
 @dataclass(frozen=True)
 class Selection:
+    """What the command line chooses."""
+
     ops: tuple[str, ...] = ()
     classes: tuple[str, ...] = ()
     inputs: tuple[str, ...] = ()
@@ -31,7 +34,7 @@ class Selection:
         return self.all_classes or bool(self.classes)
 
     def takes(self, op_type: str | None, class_name: str) -> bool:
-        """An op's shard goes by its name alone, so it stays the same as the tree changes."""
+        """Tell whether a class is chosen. An op's shard goes by its name alone, so it outlasts changes to the tree."""
         index, count = self.shard or (1, 1)
         return (
             (not self.ops or op_type in self.ops)
@@ -46,15 +49,16 @@ class TestClass:
     checks: tuple[GradCheck, ...]
 
     @property
-    def tests(self) -> list[str]:
-        return sorted({check.test for check in self.checks})
+    def tests(self) -> Tests:
+        return Tests(self.name, tuple(sorted({check.test for check in self.checks})))
 
     @property
     def is_half(self) -> bool:
-        """Such a test needs a GPU, and its differences mean little."""
-        return all(
-            check.bfloat16 or any(each.dtype in HALF_PRECISION for each in check.inputs or ()) for check in self.checks
-        )
+        """Whether it is in half precision. Such a class mostly needs a GPU, and repeats one in a wider dtype."""
+        for check in self.checks:
+            if not check.bfloat16 and not any(given.dtype in HALF_PRECISION for given in check.inputs or ()):
+                return False
+        return True
 
 
 @dataclass(frozen=True, eq=False)
@@ -69,6 +73,8 @@ class Target:
 
 @dataclass(frozen=True)
 class Omission:
+    """An op in a file that was not probed."""
+
     path: str
     op_type: str | None
     reason: str
@@ -80,16 +86,15 @@ def find_targets(evidence: Evidence, selection: Selection) -> list[Target]:
         check = use.check
         if check.op_type and check.test and not check.malformed and selection.takes(check.op_type, use.cls.name):
             checks[use.file, check.op_type][use.cls.name].append(check)
-    return [
-        Target(
-            path, op_type, evidence.policy(path), tuple(TestClass(name, tuple(each)) for name, each in classes.items())
-        )
-        for (path, op_type), classes in sorted(checks.items())
-    ]
+    targets = []
+    for (path, op_type), checks_by_class in sorted(checks.items()):
+        classes = tuple(TestClass(name, tuple(own_checks)) for name, own_checks in checks_by_class.items())
+        targets.append(Target(path, op_type, evidence.policy(path), classes))
+    return targets
 
 
 def find_omissions(evidence: Evidence, selection: Selection, targets: list[Target]) -> Iterator[Omission]:
-    """The ops that have tests, but no target."""
+    """Yield the ops that have tests, but no target."""
     seen: set[tuple[str, str | None]] = {(target.path, target.op_type) for target in targets}
     for use in evidence.uses:
         if (use.file, op_type := use.check.op_type) not in seen and selection.takes(op_type, use.cls.name):
@@ -105,18 +110,17 @@ def find_omissions(evidence: Evidence, selection: Selection, targets: list[Targe
 
 
 def require_known(evidence: Evidence, selection: Selection) -> None:
+    """Raise `LintError` if the command line names an op, a class or an input that no check has."""
     checks = [use.check for use in evidence.uses]
-    variables = {name for check in checks for each in check.inputs or () for name in each.variables}
-    for kind, wanted, known in (
-        ("op", selection.ops, {check.op_type or "" for check in checks}),
-        ("class", selection.classes, {use.cls.name for use in evidence.uses}),
-        (
-            "input",
-            selection.inputs,
-            variables | {name for each in checks for name in (*(each.checked or ()), *each.named)},
-        ),
-    ):
-        if kind == "input" and not all(check.inputs_are_known for check in checks):
-            continue
-        for name in sorted(set(wanted) - known):
-            raise LintError(f"no gradient check in these paths has the {kind} `{name}`{suggestion(name, known)}")
+    _require("op", selection.ops, {check.op_type or "" for check in checks})
+    _require("class", selection.classes, {use.cls.name for use in evidence.uses})
+    if all(check.inputs_are_known for check in checks):
+        inputs = {name for check in checks for given in check.inputs or () for name in given.variables}
+        inputs.update(name for check in checks for name in (*(check.checked or ()), *check.named))
+        _require("input", selection.inputs, inputs)
+
+
+def _require(kind: str, wanted: tuple[str, ...], known: set[str]) -> None:
+    if unknown := set(wanted) - known:
+        name = min(unknown)
+        raise LintError(f"no gradient check in these paths has the {kind} `{name}`{suggestion(name, known)}")

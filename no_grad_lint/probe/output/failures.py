@@ -8,7 +8,7 @@ from collections.abc import Iterable
 from no_grad_lint.model.code_spans import code_span, verbatim
 from no_grad_lint.paddle.harness import PERMANENT_LIST, TEMPORARY_LIST
 from no_grad_lint.probe.results import ProbeResult, Run, Variation
-from no_grad_lint.report.json_format import Json
+from no_grad_lint.probe.runner.messages import CPU, HarnessCall
 from no_grad_lint.report.phrases import command_line, path_argument
 from no_grad_lint.source.files import relative
 
@@ -17,6 +17,8 @@ PAST_TENSE = {"exclude": "excluded", "check": "checked"}  # of a variation's act
 
 def describe_attempt(run: Run) -> str:
     """Say what a run tried, as in "Y excluded" or "as written"."""
+    if run.trial and run.device != CPU:
+        return f"{run.trial} in {run.dtype}"
     if run.trial:
         return str(run.trial)
     if run.variation is None:
@@ -39,6 +41,8 @@ def repeat_command(result: ProbeResult, run: Run) -> str:
     arguments = ["probe", path_argument(run.target.path), "--op", run.target.op_type, "--class", run.class_name]
     if run.trial:
         arguments += ["--jacobian", "--trial", run.trial.name]
+    if run.device != CPU:
+        arguments += ["--device", run.device]
     if run.variation:
         arguments += ["--input", run.variation.input]
     if run.outcome.verdict == "timeout":
@@ -57,26 +61,25 @@ def regression_test(result: ProbeResult, run: Run) -> str | None:
     return None
 
 
-def _check_grad_test(call: Json, variation: Variation) -> str:
+def _check_grad_test(call: HarnessCall, variation: Variation) -> str:
     """Return the source of a test class that makes this call of `check_grad`.
 
-    In `call`, "literals" has the keyword arguments whose values can be written as source, and "others" names the rest.
     The test gets a class of its own, since a new method would run in every subclass too, whatever inputs those have.
     """
-    arguments = [f"{call['checked']!r},", f"{call['outputs']},"]
-    if call["excluded"]:
-        excluded = ", ".join(map(repr, call["excluded"]))
+    arguments = [f"{call.checked!r},", f"{call.outputs},"]
+    if call.excluded:
+        excluded = ", ".join(map(repr, call.excluded))
         arguments.append(f"no_grad_set={{{excluded}}},")
-    for keyword, value in call["literals"].items():
+    for keyword, value in call.literals.items():
         arguments.append(f"{keyword}={value},")
-    for keyword in call["others"]:
+    for keyword in call.others:
         arguments.append(f"# {keyword}: as in {variation.test}, for these inputs")
 
     preposition = "without" if variation.action == "exclude" else "with"
     words = [preposition, *re.findall(r"[^\W_]+", variation.input)]
     class_suffix = "".join(word[0].upper() + word[1:] for word in words)
     method_suffix = "_".join(words).lower()
-    base = call["base"]
+    base = call.base
     lines = [
         f"class {base}{class_suffix}({base}):",
         f"    def test_check_grad_{method_suffix}(self):",
@@ -92,12 +95,12 @@ def describe_approval(run: Run) -> str:
     policy = run.target.policy
     whitelist = policy.whitelist
     op_type = run.target.op_type
-    if not run.call or not run.call["excluded"]:
+    if not run.call or not run.call.excluded:
         return "It passes no `no_grad_set`, so it needs no approval."
     if op_type in whitelist.lists:
         return f"It needs no approval: {code_span(op_type)} is on {whitelist.spelling(whitelist.lists[op_type])}."
 
-    hides_gradient = not run.never_checked.isdisjoint(run.call["excluded"])
+    hides_gradient = not run.never_checked.isdisjoint(run.call.excluded)
     recommended_list = TEMPORARY_LIST if hides_gradient else PERMANENT_LIST
     list_name = whitelist.spelling(recommended_list)
     file = "a whitelist of the project's own" if whitelist.is_bundled else verbatim(whitelist.shown_path)

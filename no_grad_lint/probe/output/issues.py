@@ -20,6 +20,7 @@ from no_grad_lint.probe.output.failures import (
     repeat_command,
 )
 from no_grad_lint.probe.results import Fault, ProbeResult, Run, Script
+from no_grad_lint.probe.runner.messages import CPU
 from no_grad_lint.report.blocks import Block, Code, Heading, Prose
 from no_grad_lint.report.markdown import to_markdown
 from no_grad_lint.source.writing import write_new_files
@@ -78,10 +79,12 @@ def _render_issue(result: ProbeResult, fault: Fault, script: Script | str) -> It
         kernel = fault.kernel
     yield Heading(f"{code_span(fault.op_type)}: {fault.cause}, with {verbatim(describe_attempt(run))}")
     yield Prose(f"Paddle: {result.paddle_version or 'not found'}")
+    if run.device != CPU:
+        yield Prose(f"Device: {verbatim(run.device)}")
     if kernel:
         yield Prose(f"Kernel: {code_span(kernel)}")
     # A wrong value leaves no stack, so the kernel is sought under the op's name.
-    if sources := kernel_sources(kernel or _gradient_op_name(fault, run), run.target.path):
+    if run.device == CPU and (sources := kernel_sources(kernel or _gradient_op_name(fault, run), run.target.path)):
         yield Prose(f"Source: {listing(map(code_span, sources))}")
     yield Prose(f"Seen with: {listing(distinct_attempts(fault.runs))}")
     classes = dict.fromkeys(map(node_id, fault.runs))

@@ -22,16 +22,16 @@ def probe_document(result: ProbeResult, known: Known, issue_paths: Mapping[Fault
     return header(result.whitelists) | {
         "paddle": result.paddle_version,
         "summary": dict(Counter(run.outcome.verdict for run in result.runs)),
-        "results": [_attempt_json(run) | _outcome_json(result, run, known) for run in result.runs],
+        "results": [_attempt_json(result, run) | _outcome_json(result, run, known) for run in result.runs],
         "faults": [_fault_json(fault, run_indices, known, issue_paths.get(fault)) for fault in result.faults],
-        "fixed": [_attempt_json(run) for run in known.fixed(result.runs)],
+        "fixed": [_attempt_json(result, run) for run in known.fixed(result.runs)],
         "classes": [_class_counts_json(probed) for probed in result.probed],
         "left_out": [_omission_json(omission) for omission in result.left_out],
         "problems": [remark(problem) for problem in result.problems],
     }
 
 
-def _attempt_json(run: Run) -> Json:
+def _attempt_json(result: ProbeResult, run: Run) -> Json:
     """Return what a run tried."""
     trial = run.trial
     return {
@@ -42,6 +42,8 @@ def _attempt_json(run: Run) -> Json:
         "action": run.action,
         "trial": trial.name if trial else None,
         "condition": trial.condition if trial else None,
+        "device": result.device,
+        "dtype": run.dtype,
     }
 
 

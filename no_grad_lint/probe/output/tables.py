@@ -4,10 +4,11 @@ from __future__ import annotations
 
 from collections import defaultdict
 
-from no_grad_lint.gradcheck.outcomes import FAILURES, ORDERS, Outcome
+from no_grad_lint.gradcheck.outcomes import FAILURES, Outcome
+from no_grad_lint.gradcheck.trials import KINDS
 from no_grad_lint.model.code_spans import verbatim
 from no_grad_lint.probe.output.failures import PAST_TENSE
-from no_grad_lint.probe.results import Probed
+from no_grad_lint.probe.results import Probed, Run
 from no_grad_lint.report.blocks import Line, Styled, Table
 
 # The worst verdict comes first.
@@ -15,29 +16,36 @@ _VERDICT_STYLES = dict.fromkeys(FAILURES, "bold red") | {
     "baseline-failed": "yellow",
     "inconclusive": "yellow",
     "ok": "green",
+    "no kernel": "dim",
     "unsupported": "dim",
     "skipped": "dim",
 }
 
 
-def trial_table(probed_ops: list[Probed]) -> Table:
+def trial_table(probed_ops: list[Probed], *, by_dtype: bool) -> Table:
     """Return the table for `--jacobian`, in which a cell has the worst verdict of a trial over an op's classes."""
-    trial_names: dict[str, None] = {}
-    for probed in probed_ops:
-        for run in probed.runs:
-            if run.trial:
-                trial_names[run.trial.name] = None
-    columns = sorted(trial_names, key=list(ORDERS).index)
+    tried = {run.trial.name for probed in probed_ops for run in probed.runs if run.trial}
+    columns = [name for name in KINDS if name in tried]
     rows: list[Line] = []
     for probed in probed_ops:
-        verdicts = [_worst_verdict(probed, trial_name) for trial_name in columns]
-        rows.append([*_op_cells(probed), *verdicts])
-    return Table(["op", "classes", *columns], rows)
+        runs_by_row: defaultdict[tuple[str, ...], list[Run]] = defaultdict(list)
+        for run in probed.runs:
+            if run.trial:
+                runs_by_row[(str(run.dtype),) if by_dtype else ()].append(run)
+        op_cells = _op_cells(probed)
+        for dtype_cells, runs in runs_by_row.items():
+            rows.append([*op_cells, *dtype_cells, *(_worst_verdict(runs, name) for name in columns)])
+            op_cells = ["", ""]
+    headings = ["op", "classes", "dtype"] if by_dtype else ["op", "classes"]
+    return Table([*headings, *columns], rows)
 
 
-def _worst_verdict(probed: Probed, trial_name: str) -> Styled:
-    """Return the worst verdict of one trial, or an empty cell if the op had no such trial."""
-    verdicts = {run.outcome.verdict for run in probed.runs if run.trial and run.trial.name == trial_name}
+def _worst_verdict(runs: list[Run], trial_name: str) -> Styled:
+    """Return the worst verdict of one trial, or an empty cell if there was no such trial."""
+    verdicts = set()
+    for run in runs:
+        if run.trial and run.trial.name == trial_name:
+            verdicts.add("no kernel" if run.lacks_kernel else run.outcome.verdict)
     for verdict, style in _VERDICT_STYLES.items():
         if verdict in verdicts:
             return verdict, style

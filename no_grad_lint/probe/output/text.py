@@ -21,6 +21,7 @@ from no_grad_lint.probe.output.failures import (
 from no_grad_lint.probe.output.issues import IssuePaths
 from no_grad_lint.probe.output.tables import input_table, trial_table
 from no_grad_lint.probe.results import Fault, ProbeResult, Run
+from no_grad_lint.probe.runner.messages import CPU
 from no_grad_lint.report.blocks import Block, Code, Heading, Line, Prose
 from no_grad_lint.report.phrases import place
 from no_grad_lint.source.files import relative
@@ -33,10 +34,10 @@ def render_probe(result: ProbeResult, known: Known, issue_paths: Mapping[Fault, 
     """Yield the whole report of `probe`: a table, each new fault in full, the rest in brief, and a summary."""
     probed_ops = [probed for probed in result.probed if probed.classes_tried]
     if probed_ops:
-        if result.is_jacobian:
-            yield trial_table(probed_ops)
-        else:
+        if result.device is None:
             yield input_table(probed_ops)
+        else:
+            yield trial_table(probed_ops, by_dtype=result.device != CPU)
         yield []
 
     new_faults = [fault for fault in result.faults if not all(map(known.covers, fault.runs))]
@@ -179,13 +180,15 @@ def _count_lines(result: ProbeResult) -> Iterator[str]:
     """Yield the lines that count the classes tried and the runs of each verdict."""
     classes_tried = sum(probed.classes_tried for probed in result.probed)
     class_total = sum(len(probed.target.classes) for probed in result.probed)
-    ops_left_out = {omission.op_type for omission in result.left_out}
+    ops_left_out = {omission.op_type or omission.path for omission in result.left_out}
     left_out = count(len(ops_left_out), "op")
     yield f"Tried {classes_tried:,} of {count(class_total, 'class', 'classes')}; {left_out} left out."
     if result.runs:
         runs = count(len(result.runs), "run")
         if result.paddle_version:
             runs += f" on Paddle {result.paddle_version}"
+        if result.device not in (None, CPU):
+            runs += f" and {verbatim(result.device)}"
         verdict_counts = Counter(run.outcome.verdict for run in result.runs)
         verdicts = ", ".join(f"{number:,} {verdict}" for verdict, number in verdict_counts.most_common())
         yield f"{runs}: {verdicts}."

@@ -1,19 +1,20 @@
-"""A script that reads jobs as lines of JSON, does each in a forked process, and answers with lines of JSON.
+"""A script that reads pickled jobs from its standard input, and writes the answers to the descriptor that it is given.
 
-Forking after `import paddle` saves that import for each job. When its standard input closes, it ends the job and exits.
+When its standard input closes, it ends the job that it is doing and exits.
 """
 
 from __future__ import annotations
 
+import contextlib
 import importlib
 import importlib.util
-import json
 import os
+import pickle
 import sys
 
 
 def import_own_package() -> None:
-    """By its place, since the folder that holds it may also hold packages for another Python."""
+    """Import no-grad-lint by its place, since the folder that holds it may also hold packages for another Python."""
     here = os.path.dirname(os.path.abspath(__file__))
     if sys.path and os.path.realpath(sys.path[0]) == os.path.realpath(here):
         del sys.path[0]  # the modules beside this one must not shadow the user's
@@ -25,10 +26,11 @@ def import_own_package() -> None:
 
 
 def preload_paddle() -> None:
-    """A device's driver does not survive a fork, so with one the script starts again and leaves Paddle to each job."""
+    """Import Paddle once for all the forks. If it finds a device, start again, since no driver survives a fork."""
     try:
         paddle = importlib.import_module("paddle")
         is_safe = paddle.get_device() == "cpu" and not paddle.is_compiled_with_cuda()
+        importlib.import_module("no_grad_lint.probe.runner.sample_server")
     except Exception:  # a test that needs it will say so
         is_safe = False
     if not is_safe:
@@ -39,12 +41,15 @@ def main() -> None:
     import_own_package()
     if sys.platform == "linux" and "--no-preload" not in sys.argv:
         preload_paddle()
-    from no_grad_lint.probe.runner.jobs import do
+    from no_grad_lint.probe.runner.messages import PROTOCOL
+    from no_grad_lint.probe.runner.supervisor import Supervisor
 
-    os.set_inheritable(int(sys.argv[1]), False)
-    with open(int(sys.argv[1]), "w") as answers:
-        for line in iter(sys.stdin.readline, ""):
-            print(json.dumps(do(json.loads(line))), file=answers, flush=True)
+    descriptor = int(sys.argv[1])
+    os.set_inheritable(descriptor, False)
+    with open(descriptor, "wb") as answers, contextlib.closing(Supervisor()) as supervisor:
+        while sys.stdin.buffer.peek():  # type: ignore[union-attr]
+            pickle.dump(supervisor.do(pickle.load(sys.stdin.buffer)), answers, PROTOCOL)
+            answers.flush()
 
 
 if __name__ == "__main__":

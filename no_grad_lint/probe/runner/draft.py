@@ -1,91 +1,148 @@
-"""The task that writes scripts for a failing trial, the plainest first. It is for another process to run them."""
+"""Writes scripts for a failing trial, the plainest first. It is for another process to run them."""
 
 from __future__ import annotations
 
 import contextlib
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from dataclasses import replace
+from typing import NamedTuple, TypeVar
 
-import numpy as np
-
-from no_grad_lint.gradcheck.call import Call
-from no_grad_lint.gradcheck.examination import CannotCall, Examiner, dynamic_mode
-from no_grad_lint.gradcheck.outcomes import Outcome, Trial, gradient_name
-from no_grad_lint.gradcheck.subject import Value
-from no_grad_lint.probe.runner.capture import capture
+from no_grad_lint.gradcheck.benches import ForkedBench, LocalBench
+from no_grad_lint.gradcheck.checker import Checker
+from no_grad_lint.gradcheck.examination import confirm
+from no_grad_lint.gradcheck.isolation import Death, Worker
+from no_grad_lint.gradcheck.judging.references import is_seeded
+from no_grad_lint.gradcheck.outcomes import Outcome
+from no_grad_lint.gradcheck.running.sample import Sample
+from no_grad_lint.gradcheck.running.values import Value
+from no_grad_lint.gradcheck.trials import FIRST, gradient_name
+from no_grad_lint.probe.runner.messages import Draft, Drafts, WriteDrafts
 from no_grad_lint.probe.runner.public_api import is_internal, plainer_calls
-from no_grad_lint.probe.runner.scripting import ScriptWriter
-from no_grad_lint.probe.runner.shrinking import shrink
+from no_grad_lint.probe.runner.scripting import STYLES, ScriptWriter
+from no_grad_lint.probe.runner.shrinking import guess_smaller, shrink
 from no_grad_lint.probe.runner.spelling import Unspellable
-from no_grad_lint.probe.runner.testfile import Json, TestFile
+
+Result = TypeVar("Result")
 
 
-def run(file: TestFile, item: Json) -> Json:
-    examiner, trial = Examiner(file.job["timeout"]), Trial.from_json(item["trial"])
-    call = capture(file, item, examiner).call
-    outcome = examiner.attempt(call, trial) if set(trial.frozen) < set(call.inputs) else Outcome("skipped")
-    if outcome.verdict != item["verdict"]:
-        return {
-            "drafts": [],
-            "obstacle": f"through its `python_api` in dynamic mode, the verdict is `{outcome.verdict}`",
-        }
-    failure = _Failure(examiner, trial, outcome, call)
-    with dynamic_mode():
-        candidates = list(plainer_calls(call))
-    plainest = next((found for each in candidates if (found := failure.shown_by(each))), call)
-    smallest = plainest if outcome.verdict == "timeout" else shrink(plainest, lambda each: bool(failure.shown_by(each)))
-    drafts: list[Json] = []
+def write_drafts(sample: Sample, request: WriteDrafts, timeout: float, *, can_fork: bool) -> Drafts:
+    """Without `can_fork`, a candidate that crashes takes this process with it."""
+    failure = _Failure(sample, request, timeout, can_fork)
+    if request.may_try:
+        failure.outcome = failure.attempt(sample)
+        if failure.outcome.verdict != request.outcome.verdict:
+            return Drafts([], f"through its `python_api` in dynamic mode, the verdict is `{failure.outcome.verdict}`")
+        candidates = failure.find_smallest()
+    else:
+        plainer = list(plainer_calls(sample))
+        candidates = [*guess_smaller(plainer[0]), *plainer]
+
+    drafts: list[Draft] = []
     obstacle = "none that was tried fails the same way"
-    for each in dict.fromkeys([smallest, plainest, call]):
+    for candidate in dict.fromkeys(candidates):
         try:
-            drafts += failure.draft(each)
+            drafts += failure.draft(candidate)
         except Unspellable as error:
             obstacle = str(error)
-    return {"drafts": drafts, "obstacle": obstacle}
+    return Drafts(drafts, obstacle)
+
+
+class _Forward(NamedTuple):
+    """What a script needs to know of running a sample."""
+
+    outputs: dict[str, Value]
+    in_place: bool
+    is_random: bool
 
 
 class _Failure:
-    def __init__(self, examiner: Examiner, trial: Trial, outcome: Outcome, call: Call) -> None:
-        self._examiner, self._trial, self._outcome, self._call = examiner, trial, outcome, call
+    """A failing trial, which other samples may show too."""
 
-    def shown_by(self, call: Call) -> Call | None:
-        """The call, prepared, if it fails the same way and has not merely become invalid."""
-        if call is self._call:
-            return call
-        with contextlib.suppress(CannotCall):
-            call = self._prepared(call)
-            names = {*call.inputs, *(each.name for each in call.outputs), None}
-            if {*self._trial.frozen, self._trial.used} <= names and self._attempt(call):
-                is_first = self._trial.name == "first"
-                return call if is_first or not self._examiner.attempt(call, Trial("first")).failed else None
-        return None
+    def __init__(self, sample: Sample, request: WriteDrafts, timeout: float, can_fork: bool) -> None:
+        self._sample = sample
+        self._trial = request.trial
+        self._may_try = request.may_try
+        self._timeout = timeout
+        self._can_fork = can_fork
+        self.outcome = request.outcome
 
-    def draft(self, call: Call) -> Iterator[Json]:
-        call = self._prepared(call)
-        trial, subject = self._trial, call.subject.freezing(self._trial.frozen)
-        outcome = self._outcome if self._outcome.verdict == "timeout" else self._attempt(call)
-        described = self._examiner.ask(
-            lambda: [
-                (name, each.array.shape, each.array.dtype.name, each.dtype) for name, each in subject.outputs.items()
-            ]
-        )
-        if outcome is None or described is None:
+    def find_smallest(self) -> list[Sample]:
+        """Return the smallest call of the plainest function that fails, and then the larger ones that led to it."""
+        plainest = next(filter(self._is_shown_by, plainer_calls(self._sample)), self._sample)
+        if self.outcome.verdict == "timeout":
+            return [plainest, self._sample]
+        return [shrink(plainest, self._is_shown_by), plainest, self._sample]
+
+    def attempt(self, sample: Sample) -> Outcome:
+        """Return the trial's outcome for a sample, or `skipped` if the sample is no valid call or lacks the trial."""
+        with contextlib.closing(self._bench(sample)) as bench:
+            description = bench.describe()
+            if isinstance(description, Outcome):
+                return Outcome("skipped")
+            has_trial = set(self._trial.frozen) < set(description.inputs)
+            if not has_trial or self._trial.used not in (None, *description.inputs, *description.outputs):
+                return Outcome("skipped")
+            outcome = confirm(bench, self._trial, bench.attempt(self._trial))
+            if outcome.failed and sample is not self._sample and self._trial != FIRST and bench.attempt(FIRST).failed:
+                return Outcome("skipped")  # the call has merely become invalid
+            return outcome
+
+    def draft(self, sample: Sample) -> Iterator[Draft]:
+        outcome = self.outcome
+        if self._may_try and outcome.verdict != "timeout":
+            outcome = self.attempt(sample)
+        forward = self._safely(lambda: self._run_forward(sample))
+        if outcome.cause != self.outcome.cause or forward is None:
             return
-        outputs = {name: Value(np.zeros(shape, held), dtype) for name, shape, held, dtype in described}
-        firsts = [] if trial.order == 1 else [trial.used] if trial.used else list(subject.inputs)
-        if firsts and (present := self._examiner.ask(lambda: list(subject.derivative(firsts).outputs))):
-            firsts = [name for name in firsts if gradient_name(name) in present]
-        for with_grad in (False, True):
-            definitions, body = ScriptWriter(call, trial, outputs, firsts, with_grad).write(outcome)
-            is_public = not is_internal(" ".join([*definitions, body]))
-            yield {"definitions": definitions, "body": body, "is_public": is_public, "cause": outcome.cause}
+        sample = replace(sample, in_place=forward.in_place, outputs=tuple(forward.outputs))
+        firsts = self._find_firsts(sample)
+        for style in STYLES:
+            if style.suits(outcome):
+                writer = ScriptWriter(sample, self._trial, forward.outputs, firsts, style)
+                definitions, body = writer.write(outcome, is_random=forward.is_random)
+                yield Draft(definitions, body, not is_internal(" ".join([*definitions, body])), outcome.cause)
 
-    def _prepared(self, call: Call) -> Call:
-        """With the outputs that the test names, as far as this call has them."""
-        call = self._examiner.prepare(call)
-        named = tuple(each for each in call.outputs if each in self._call.outputs)
-        return replace(call, outputs=named or call.outputs[: len(self._call.outputs)])
+    def _is_shown_by(self, sample: Sample) -> bool:
+        return sample is self._sample or self.attempt(sample).cause == self.outcome.cause
 
-    def _attempt(self, call: Call) -> Outcome | None:
-        outcome = self._examiner.attempt(call, self._trial)
-        return outcome if outcome.cause == self._outcome.cause else None
+    def _prepare(self, sample: Sample) -> Sample:
+        """Prepare a sample, with the outputs that the test names as far as it has them."""
+        sample = sample.prepared()
+        named = tuple(name for name in sample.outputs if name in self._sample.outputs)
+        return replace(sample, outputs=named or sample.outputs[: len(self._sample.outputs)], outputs_without_graph=())
+
+    def _run_forward(self, sample: Sample) -> _Forward:
+        sample = self._prepare(sample)
+        function = sample.bound.freezing(self._trial.frozen)
+        return _Forward(function.outputs, sample.in_place, is_seeded(function))
+
+    def _find_firsts(self, sample: Sample) -> list[str]:
+        """Return the inputs whose gradients a second-order trial differentiates."""
+        if self._trial.order == 1:
+            return []
+        function = sample.bound.freezing(self._trial.frozen)
+        wanted = [self._trial.used] if self._trial.used else list(function.inputs)
+        if self._may_try and (present := self._safely(lambda: list(function.derivative(wanted).outputs))):
+            return [name for name in wanted if gradient_name(name) in present]
+        return wanted
+
+    def _bench(self, sample: Sample) -> ForkedBench | LocalBench:
+        checker = Checker(lambda: self._prepare(sample))
+        if self._can_fork:
+            return ForkedBench(checker, self._timeout)
+        return LocalBench(checker, sample.device, self._timeout)
+
+    def _safely(self, work: Callable[[], Result]) -> Result | None:
+        """Return what the work returns, or None if it fails."""
+
+        def serve(request: None) -> Result | None:
+            try:
+                return work()
+            except Exception:
+                return None
+
+        if not self._can_fork:
+            return serve(None)
+        with contextlib.closing(Worker(serve)) as worker:
+            result = worker.ask(None, self._timeout)
+        return None if isinstance(result, Death) else result

@@ -15,112 +15,124 @@ from itertools import takewhile
 from typing import Any
 from unittest.mock import patch
 
-from no_grad_lint.gradcheck.call import Call, by_key, float_tensors, has_slot, map_leaves
+import paddle
+
+from no_grad_lint.gradcheck.running import nests
+from no_grad_lint.gradcheck.running.sample import Arguments, Sample, Slot, by_key, has_slot
 
 _PUBLIC = (
-    "",
-    ".nn.functional",
-    ".linalg",
-    ".fft",
-    ".signal",
-    ".geometric",
-    ".vision.ops",
-    ".text",
-    ".incubate",
-    ".incubate.nn.functional",
+    "paddle",
+    "paddle.nn.functional",
+    "paddle.linalg",
+    "paddle.fft",
+    "paddle.signal",
+    "paddle.geometric",
+    "paddle.vision.ops",
+    "paddle.text",
+    "paddle.incubate",
+    "paddle.incubate.nn.functional",
 )
-_INTERNAL = ("._C_ops", "._legacy_C_ops")
+_INTERNAL = ("paddle._C_ops", "paddle._legacy_C_ops")
 
 
 @functools.lru_cache(maxsize=None)
 def _functions() -> dict[str, Any]:
-    """By dotted name, the public ones first."""
+    """Return Paddle's functions by dotted name, the public ones first."""
     found = {}
-    for suffix in _PUBLIC + _INTERNAL:
-        with contextlib.suppress(ImportError):
-            module = importlib.import_module(f"paddle{suffix}")
-            names = dir(module) if suffix in _INTERNAL else getattr(module, "__all__", ())
-            members = {f"paddle{suffix}.{name}": getattr(module, name, None) for name in names}
-            found.update({name: each for name, each in members.items() if inspect.isroutine(each)})
+    for module_name in _PUBLIC + _INTERNAL:
+        try:
+            module = importlib.import_module(module_name)
+        except ImportError:
+            continue
+        names = dir(module) if module_name in _INTERNAL else getattr(module, "__all__", ())
+        for name in names:
+            member = getattr(module, name, None)
+            if inspect.isroutine(member):
+                found[f"{module_name}.{name}"] = member
     return found
 
 
 def name_of(function: Any) -> str | None:
-    return next((name for name, each in _functions().items() if each is function), None)
+    """Return the dotted name of one of Paddle's functions, or None for any other object."""
+    return next((name for name, known in _functions().items() if known is function), None)
 
 
 def is_internal(text: str) -> bool:
     return "_C_ops" in text
 
 
-def plainer_calls(call: Call) -> Iterator[Call]:
-    """Calls that may show the same fault, the most public first. The last is the call itself."""
-    direct = [call] if name_of(call.function) else _inner_calls(call)
-    internal = [each for each in direct if is_internal(name_of(each.function) or "")]
-    yield from (each for each in direct if each not in internal)
-    yield from (public for each in internal for public in (*_public_callers(each), *_namesake(call, each)))
+def plainer_calls(sample: Sample) -> Iterator[Sample]:
+    """Yield calls that may show the same fault, the most public first. The last is the call itself."""
+    direct = [sample] if name_of(sample.function) else _inner_calls(sample)
+    internal = [call for call in direct if is_internal(name_of(call.function) or "")]
+    yield from (call for call in direct if call not in internal)
+    for call in internal:
+        yield from _public_callers(call)
+        yield from _namesakes(sample, call)
     yield from internal
-    if call not in direct:
-        yield call
+    if sample not in direct:
+        yield sample
 
 
-def _inner_calls(call: Call) -> list[Call]:
-    """Those that the wrapper makes of Paddle's functions, with something to differentiate."""
-    tensors = {name: value.tensor(stop_gradient=name not in call.inputs) for name, value in call.point.items()}
-    names = {id(tensor): name for name, tensor in tensors.items()}
-    found: list[Call] = []
-    running: list[Any] = []
+def _inner_calls(sample: Sample) -> list[Sample]:
+    """Return the calls that a wrapper makes of Paddle's functions, with something to differentiate."""
+    found: list[Sample] = []
+    names: dict[int, str] = {}
+    depth = 0
 
     def watch(function: Callable[..., Any]) -> Callable[..., Any]:
         def watched(*args: Any, **keywords: Any) -> Any:
-            running.append(function)
+            nonlocal depth
+            depth += 1
             try:
-                if len(running) == 1:
-                    found.append(_differentiated(function, by_key(args, keywords), names))
+                if depth == 1:
+                    found.append(_sample_of_inner_call(function, by_key(args, keywords), names))
                 return function(*args, **keywords)
             finally:
-                running.pop()
+                depth -= 1
 
         return watched
 
-    own_globals = getattr(call.function, "__globals__", {})
-    with contextlib.ExitStack() as patches, contextlib.suppress(Exception):
-        patches.enter_context(
-            patch.dict(own_globals, {key: watch(each) for key, each in own_globals.items() if name_of(each)})
-        )
+    own_globals = getattr(sample.function, "__globals__", {})
+    with sample.bound.new_tensors() as tensors, contextlib.ExitStack() as patches, contextlib.suppress(Exception):
+        names.update({id(tensor): name for name, tensor in tensors.items()})
+        imported = {key: watch(value) for key, value in own_globals.items() if name_of(value)}
+        patches.enter_context(patch.dict(own_globals, imported))
         for name, function in _functions().items():
             module, _, attribute = name.rpartition(".")
             patches.enter_context(patch.object(sys.modules[module], attribute, watch(function)))
-        call.run(tensors)
-    return [each for each in found if each.inputs]
+        sample.call(tensors)
+    return [call for call in found if call.inputs]
 
 
-def _differentiated(function: Callable[..., Any], arguments: dict[Any, Any], names: dict[int, str]) -> Call:
-    """With those inputs that the wrapper's own lead to."""
-    call = Call.of(function, arguments, names)
-    moving = {path for path, tensor in float_tensors(arguments) if not tensor.stop_gradient}
-    inputs: list[str] = []
-    map_leaves(lambda path, slot: inputs.append(slot.name) if path in moving else None, call.arguments)
-    return replace(call, inputs=tuple(dict.fromkeys(inputs)))
+def _sample_of_inner_call(function: Callable[..., Any], arguments: Arguments, names: dict[int, str]) -> Sample:
+    """Return a sample whose inputs are the tensors that the wrapper's own inputs lead to."""
+    sample = Sample.of(function, arguments, names)
+    moving = set()
+    for (_, given), (_, slot) in zip(nests.leaves(arguments), nests.leaves(sample.arguments)):
+        if isinstance(slot, Slot) and isinstance(given, paddle.Tensor) and not given.stop_gradient:
+            moving.add(slot.name)
+    return replace(sample, inputs=tuple(name for name in sample.inputs if name in moving))
 
 
-def _namesake(wrapper: Call, inner: Call) -> Iterator[Call]:
-    """The public function of an op's name: with those parameters that the wrapper shares, then with tensors alone."""
+def _namesakes(wrapper: Sample, inner: Sample) -> Iterator[Sample]:
+    """Yield calls of the public function of an op's name: with the wrapper's parameters, and with tensors alone."""
     op = (name_of(inner.function) or "").rpartition(".")[2]
     for name, function in _functions().items():
-        if name.endswith(f".{op}") and not is_internal(name):
-            with contextlib.suppress(TypeError, ValueError):  # one of the two is built in
-                own, public = (list(inspect.signature(each).parameters) for each in (wrapper.function, function))
-                given = {own[key] if isinstance(key, int) else key: each for key, each in wrapper.arguments.items()}
-                arguments = {key: each for key, each in given.items() if key in public and each != []}
-                yield replace(wrapper, function=function, arguments=arguments)
-            yield replace(
-                inner, function=function, arguments=dict(enumerate(takewhile(has_slot, inner.arguments.values())))
-            )
+        if not name.endswith(f".{op}") or is_internal(name):
+            continue
+        with contextlib.suppress(TypeError, ValueError):  # one of the two is built in
+            own = list(inspect.signature(wrapper.function).parameters)
+            public = inspect.signature(function).parameters
+            given = {own[key] if isinstance(key, int) else key: value for key, value in wrapper.arguments.items()}
+            shared: Arguments = {key: value for key, value in given.items() if key in public and value != []}
+            yield replace(wrapper, function=function, arguments=shared)
+        leading_tensors = takewhile(has_slot, inner.arguments.values())
+        yield replace(inner, function=function, arguments=by_key(list(leading_tensors), {}))
 
 
-def _public_callers(call: Call) -> Iterator[Call]:
-    """For each public function that calls this op, a call with those parameters that it hands on to the op."""
+def _public_callers(call: Sample) -> Iterator[Sample]:
+    """Yield a call of each public function that calls this op, with those parameters that it hands on to the op."""
     op = (name_of(call.function) or "").rpartition(".")[2]
     for name, function in _functions().items():
         code = getattr(inspect.unwrap(function), "__code__", None)
@@ -128,13 +140,11 @@ def _public_callers(call: Call) -> Iterator[Call]:
             continue
         parameters = inspect.signature(function).parameters
         for node in ast.walk(ast.parse(textwrap.dedent(inspect.getsource(function)))):
-            if (
-                isinstance(node, ast.Call)
-                and getattr(node.func, "attr", None) == op
-                and is_internal(ast.dump(node.func))
-            ):
-                handed = {getattr(each, "id", None): index for index, each in enumerate(node.args)}
-                arguments = {
-                    key: call.arguments[handed[key]] for key in parameters if handed.get(key) in call.arguments
-                }
-                yield replace(call, function=function, arguments=arguments)
+            if not isinstance(node, ast.Call) or getattr(node.func, "attr", None) != op:
+                continue
+            if is_internal(ast.dump(node.func)):
+                positions = {getattr(argument, "id", None): index for index, argument in enumerate(node.args)}
+                handed = [key for key in parameters if positions.get(key) in call.arguments]
+                yield replace(
+                    call, function=function, arguments={key: call.arguments[positions[key]] for key in handed}
+                )

@@ -1,73 +1,92 @@
-"""Makes a failing call's arrays small, and their values short, for as long as it fails the same way."""
+"""Makes a failing sample's arrays small, and their values short, for as long as it fails the same way."""
 
 from __future__ import annotations
 
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Iterable, Iterator, Mapping
 from dataclasses import replace
 from typing import Any
 
 import numpy as np
 
-from no_grad_lint.gradcheck.call import Call, map_leaves
-from no_grad_lint.gradcheck.differences import Array
-from no_grad_lint.gradcheck.subject import Value
+from no_grad_lint.gradcheck.numerics.precision import Array
+from no_grad_lint.gradcheck.running.nests import Path, map_leaves
+from no_grad_lint.gradcheck.running.sample import Sample
+from no_grad_lint.gradcheck.running.values import Value
 
 MOST_SPELLED = 60  # elements of an array that a script lists
+_SMALL_ENOUGH = 12  # elements
 
 
-def shrink(call: Call, still_fails: Callable[[Call], bool]) -> Call:
-    def first(*candidates: Call) -> Call:
-        return next((each for each in candidates if _differs(each, call) and still_fails(each)), call)
+def shrink(sample: Sample, still_fails: Callable[[Sample], bool]) -> Sample:
+    def first_failing(candidates: Iterable[Sample]) -> Sample:
+        for candidate in candidates:
+            if _differs(candidate, sample) and still_fails(candidate):
+                return candidate
+        return sample
 
-    call = first(replace(call, point=call.subject.widened().point))
-    call = first(*_resized(call, dict.fromkeys(_sizes(call), 2)))
-    for size in _sizes(call):
-        if max(each.array.size for each in call.point.values()) > 12:
-            call = first(*(each for new in (2, 3, 4) if new < size for each in _resized(call, {size: new})))
-    call = first(
-        _revalued(call, lambda index, array: generated(index, array.shape) if array.size > MOST_SPELLED else array)
-    )
-    return first(*(_rounded(call, decimals) for decimals in (2, 4)))
+    sample = first_failing([sample.cast("float64")])
+    sample = first_failing(_resized(sample, dict.fromkeys(_sizes(sample), 2)))
+    for size in _sizes(sample):
+        if max(value.array.size for value in sample.values.values()) > _SMALL_ENOUGH:
+            sample = first_failing(
+                smaller for new in range(2, min(size, 5)) for smaller in _resized(sample, {size: new})
+            )
+    sample = first_failing([_revalued(sample, _generate_if_large)])
+    return first_failing(_rounded(sample, decimals) for decimals in (2, 4))
+
+
+def guess_smaller(sample: Sample) -> Iterator[Sample]:
+    """Yield samples that may well fail the same way, for where there is no trying them."""
+    for smaller in _resized(sample, dict.fromkeys(_sizes(sample), 2)):
+        yield _rounded(_revalued(smaller, _generate_if_large), 2)
+    yield _revalued(sample, _generate_if_large)
 
 
 def generated(index: int, shape: tuple[int, ...]) -> Array:
-    """Values that a script can make for itself."""
+    """Return values that a script can make for itself."""
     return np.random.RandomState(index).rand(*shape).round(2)
 
 
-def _sizes(call: Call) -> list[int]:
-    return sorted({size for each in call.point.values() for size in each.array.shape if size > 2}, reverse=True)
+def _generate_if_large(index: int, array: Array) -> Array:
+    return generated(index, array.shape) if array.size > MOST_SPELLED else array
 
 
-def _resized(call: Call, sizes: Mapping[int, int]) -> list[Call]:
-    """Axes of one size stay of one size. An integer argument that equals it may or may not be that size."""
+def _sizes(sample: Sample) -> list[int]:
+    """Return the sizes of the axes that could be shorter, the longest first."""
+    return sorted({size for value in sample.values.values() for size in value.array.shape if size > 2}, reverse=True)
+
+
+def _resized(sample: Sample, sizes: Mapping[int, int]) -> Iterator[Sample]:
+    """Cut the axes of some sizes to others. An integer argument that equals such a size may or may not be that size."""
 
     def cut(value: Value) -> Value:
         array = np.asarray(value.array[tuple(slice(sizes.get(size, size)) for size in value.array.shape)])
-        if array.dtype.kind in "iu":  # perhaps indices, which must stay within their axis
+        if array.dtype.kind in "iu":  # they may be indices, which must stay within their axis
             array = np.asarray(np.where(array > 0, array % min(sizes.values(), default=2), array), array.dtype)
-        return Value(array, value.dtype)
+        return replace(value, array=array)
 
-    def follow(path: tuple[Any, ...], given: Any) -> Any:
+    def follow(path: Path, given: Any) -> Any:
         return sizes.get(given, given) if type(given) is int else given
 
-    smaller = replace(call, point={name: cut(value) for name, value in call.point.items()})
-    followed = map_leaves(follow, call.arguments)
-    return [smaller] + [replace(smaller, arguments=followed)] * (repr(followed) != repr(call.arguments))
+    smaller = replace(sample, values={name: cut(value) for name, value in sample.values.items()})
+    yield smaller
+    followed = map_leaves(follow, sample.arguments)
+    if repr(followed) != repr(sample.arguments):
+        yield replace(smaller, arguments=followed)
 
 
-def _rounded(call: Call, decimals: int) -> Call:
-    return _revalued(call, lambda index, array: array.round(decimals))
+def _rounded(sample: Sample, decimals: int) -> Sample:
+    return _revalued(sample, lambda index, array: np.asarray(array.round(decimals)))
 
 
-def _revalued(call: Call, change: Callable[[int, Array], Array]) -> Call:
-    point = {
-        name: Value(np.asarray(change(index, each.array), each.array.dtype), each.dtype) if each.is_float else each
-        for index, (name, each) in enumerate(call.point.items())
-    }
-    return replace(call, point=point)
+def _revalued(sample: Sample, change: Callable[[int, Array], Array]) -> Sample:
+    values = dict(sample.values)
+    for index, (name, value) in enumerate(sample.values.items()):
+        if value.is_float:
+            values[name] = value.holding(change(index, value.array))
+    return replace(sample, values=values)
 
 
-def _differs(one: Call, other: Call) -> bool:
-    pairs = zip(one.point.values(), other.point.values())
+def _differs(one: Sample, other: Sample) -> bool:
+    pairs = zip(one.values.values(), other.values.values())
     return any(a.dtype != b.dtype or not np.array_equal(a.array, b.array) for a, b in pairs)

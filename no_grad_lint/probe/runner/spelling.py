@@ -12,16 +12,16 @@ from typing import Any
 
 import numpy as np
 
-from no_grad_lint.gradcheck.call import Slot
+from no_grad_lint.gradcheck.running.sample import Slot
 from no_grad_lint.probe.runner.public_api import name_of
 
 
 class Unspellable(Exception):
-    pass
+    """A script cannot make this value."""
 
 
 def literal(value: Any, variables: Mapping[str, str]) -> str:
-    """`variables` has the name of each slot's."""
+    """Return source for a value. `variables` has the name of the variable for each slot."""
     if isinstance(value, Slot):
         return variables[value.name]
     if isinstance(value, np.ndarray):
@@ -29,10 +29,12 @@ def literal(value: Any, variables: Mapping[str, str]) -> str:
     if isinstance(value, np.generic):
         return literal(value.item(), variables)
     if isinstance(value, dict):
-        return "{" + ", ".join(f"{key!r}: {literal(each, variables)}" for key, each in value.items()) + "}"
+        return "{" + ", ".join(f"{key!r}: {literal(member, variables)}" for key, member in value.items()) + "}"
     if isinstance(value, (list, tuple)):
-        members = ", ".join(literal(each, variables) for each in value)
-        return f"[{members}]" if isinstance(value, list) else f"({members}{',' * (len(value) == 1)})"
+        members = ", ".join(literal(member, variables) for member in value)
+        if isinstance(value, list):
+            return f"[{members}]"
+        return f"({members},)" if len(value) == 1 else f"({members})"
     if isinstance(value, (float, complex)) and not math.isfinite(abs(value)):
         return f'{type(value).__name__}("{value}")'
     if value is None or isinstance(value, (int, float, complex, str, bytes, slice)):
@@ -43,7 +45,7 @@ def literal(value: Any, variables: Mapping[str, str]) -> str:
 
 
 def function_source(function: Any) -> tuple[str, list[str]]:
-    """An expression for it, and the statements that have to come before."""
+    """Return an expression for a function, and the statements that have to come before it."""
     statements: dict[str, str] = {}
     owner = getattr(function, "__self__", None)
     if name := name_of(function):
@@ -57,39 +59,47 @@ def function_source(function: Any) -> tuple[str, list[str]]:
 
 
 def _define(name: str, value: Any, statements: dict[str, str]) -> None:
+    """Add the statement that binds a name, after those for all that it refers to."""
     if name in statements or (name, getattr(value, "__name__", None)) in (("np", "numpy"), ("paddle", "paddle")):
         return
     statements[name] = ""  # a definition may refer to itself
     home = getattr(value, "__module__", None) or ""
     if inspect.ismodule(value):
-        text = f"import {value.__name__}" + f" as {name}" * (name != value.__name__)
+        text = f"import {_imported_as(value, name)}"
     elif not callable(value):
         text = f"{name} = {literal(value, {})}"
     elif public := name_of(value):
         text = f"{name} = {public}"
     elif home.partition(".")[0] in ("paddle", "numpy", "functools", "math") and hasattr(value, "__name__"):
-        text = f"from {home} import {value.__name__}" + f" as {name}" * (name != value.__name__)
+        text = f"from {home} import {_imported_as(value, name)}"
     else:
         text = _source(name, value)
         scope = dict(vars(sys.modules[home]))
         if inspect.isfunction(value):
             scope.update(inspect.getclosurevars(value).nonlocals)
         nodes = list(ast.walk(ast.parse(text)))
-        bound = {each.arg for each in nodes if isinstance(each, ast.arg)}
-        for used in dict.fromkeys(each.id for each in nodes if isinstance(each, ast.Name)):
+        bound = {node.arg for node in nodes if isinstance(node, ast.arg)}
+        for used in dict.fromkeys(node.id for node in nodes if isinstance(node, ast.Name)):
             if used in scope and used not in bound:
                 _define(used, scope[used], statements)
     del statements[name]
     statements[name] = text
 
 
+def _imported_as(value: Any, name: str) -> str:
+    return name if name == value.__name__ else f"{value.__name__} as {name}"
+
+
 def _source(name: str, value: Any) -> str:
+    """Return the test's own definition of a function or class, under this name."""
     if not (inspect.isfunction(value) or inspect.isclass(value)):
         raise Unspellable(f"its API is a {type(value).__name__} of the test's, which a script cannot spell")
     if value.__name__ != "<lambda>":
-        alias = f"\n{name} = {value.__name__}" * (name != value.__name__)
-        return textwrap.dedent(inspect.getsource(value)).rstrip() + alias
+        definition = textwrap.dedent(inspect.getsource(value)).rstrip()
+        if name != value.__name__:
+            definition += f"\n{name} = {value.__name__}"
+        return definition
     source = "".join(inspect.findsource(value)[0])
     line = inspect.getsourcelines(value)[1]
-    node = next(each for each in ast.walk(ast.parse(source)) if isinstance(each, ast.Lambda) and each.lineno == line)
+    node = next(node for node in ast.walk(ast.parse(source)) if isinstance(node, ast.Lambda) and node.lineno == line)
     return f"{name} = {ast.get_source_segment(source, node)}"

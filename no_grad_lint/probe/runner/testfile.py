@@ -11,17 +11,17 @@ import types
 import unittest
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass
-from typing import Any, Dict
+from typing import Any
 from unittest.mock import patch
 
-Json = Dict[str, Any]
+from no_grad_lint.probe.runner.messages import TestFileSpec, Tests
 
 NO_DEVICE = "no gradient check runs on this device"
 
 
 @dataclass(frozen=True)
 class Check:
-    """One call of a gradient check, for the job's op."""
+    """One call of a gradient check, for the op that is probed."""
 
     test: Any
     arguments: dict[str, Any]  # by name
@@ -47,23 +47,25 @@ class _Loaded(BaseException):
 
 
 class TestFile:
-    def __init__(self, job: Json) -> None:
-        self.job = job
+    def __init__(self, spec: TestFileSpec) -> None:
+        self.spec = spec
         self._is_checking = False
 
     @functools.cached_property
     def module(self) -> types.ModuleType:
-        """Run as a script, since tests often call `paddle.enable_static()` just before `unittest.main()`."""
+        """The file, run as a script, since tests often call `paddle.enable_static()` just before `unittest.main()`."""
 
         def stop(*args: Any, **keywords: Any) -> None:
             raise _Loaded
 
-        path = self.job["path"]
-        sys.path[:0], sys.argv = self.job["import_path"], [path]
+        path = self.spec.path
+        sys.path[:0] = self.spec.import_path
+        sys.argv = [path]
         for owner, name in ((unittest, "main"), (unittest.TextTestRunner, "run")):
             setattr(owner, name, stop)
         module = types.ModuleType("__main__")
-        module.__file__, module.__package__ = path, self.job["package"]
+        module.__file__ = path
+        module.__package__ = self.spec.package
         sys.modules.setdefault("__no_grad_lint_runner__", sys.modules["__main__"])
         sys.modules["__main__"] = module
         _seed()
@@ -73,20 +75,20 @@ class TestFile:
         return module
 
     def global_name(self, wanted: str) -> str:
-        """Factories add a suffix that only the run knows, such as a dtype."""
+        """Return a class's name in the module. Factories add a suffix that only the run knows, such as a dtype."""
         names = vars(self.module)
         for name in (wanted, *(name for name in names if name.startswith(wanted.rstrip("_") + "_"))):
             if isinstance(names.get(name), type):
                 return name
         raise unittest.SkipTest(f"the class {wanted} is not made on this device")
 
-    def run(self, item: Json, handle: Callable[[Check], Any], *, check_outputs: bool = False) -> str | None:
-        """Run an item's tests. Raises the first error that one has; returns why one was skipped, if one was."""
-        cls = getattr(self.module, self.global_name(item["class"]))
+    def run(self, tests: Tests, handle: Callable[[Check], Any], *, check_outputs: bool = False) -> str | None:
+        """Run tests, and return why one was skipped, if one was. Raises the first error that one has."""
+        cls = getattr(self.module, self.global_name(tests.class_name))
         names = [
             name
             for name in unittest.TestLoader().getTestCaseNames(cls)
-            for test in item["tests"]
+            for test in tests.methods
             if name == test or (not callable(getattr(cls, test, None)) and name.startswith(test))
         ]
         result = _Result()
@@ -102,23 +104,26 @@ class TestFile:
 
     @contextlib.contextmanager
     def _altered_harness(self, cls: type, handle: Callable[[Check], Any], check_outputs: bool) -> Iterator[None]:
-        bases = [base for base in cls.__mro__ if base.__name__ in self.job["harness_classes"]]
+        """Hand the gradient checks to `handle`, and unless `check_outputs` is set, skip the checks of outputs."""
+        bases = [base for base in cls.__mro__ if base.__name__ in self.spec.harness_classes]
         with contextlib.ExitStack() as patches:
-            for base, name in [(each, name) for each in bases for name in dir(each)]:
-                if name in self.job["checks"]:
-                    patches.enter_context(patch.object(base, name, self._intercept(name, getattr(base, name), handle)))
-                elif name.startswith("check_output") and not check_outputs:
-                    patches.enter_context(patch.object(base, name, lambda *args, **keywords: None))
+            for base in bases:
+                for name in dir(base):
+                    if name in self.spec.checks:
+                        intercepted = self._intercept(name, getattr(base, name), handle)
+                        patches.enter_context(patch.object(base, name, intercepted))
+                    elif name.startswith("check_output") and not check_outputs:
+                        patches.enter_context(patch.object(base, name, lambda *args, **keywords: None))
             yield
 
     def _intercept(self, name: str, method: Callable[..., Any], handle: Callable[[Check], Any]) -> Callable[..., Any]:
-        leading = self.job["checks"][name]
+        leading = self.spec.checks[name]
 
         @functools.wraps(method)
         def intercepted(test: Any, *args: Any, **keywords: Any) -> Any:
             if self._is_checking:  # one check calls another
                 return method(test, *args, **keywords)
-            if getattr(test, "op_type", None) != self.job["op_type"]:
+            if getattr(test, "op_type", None) != self.spec.op_type:
                 return None
             arguments = {**dict(zip(_parameter_names(method, leading), args)), **keywords}
 
@@ -137,6 +142,8 @@ class TestFile:
 
 
 class _Result(unittest.TestResult):
+    """Keeps the exceptions themselves, where unittest keeps their text."""
+
     def __init__(self) -> None:
         super().__init__()
         self.raised: list[BaseException] = []
@@ -152,23 +159,24 @@ class _Result(unittest.TestResult):
 
 
 def variables(slots: Any) -> Iterator[tuple[str, str, Any]]:
-    """Of a test's `inputs` or `outputs`: the slot, the name by which a check refers to it, and the array."""
+    """Yield each of a test's `inputs` or `outputs`: its slot, the name by which a check refers to it, and its array."""
     for slot, given in (slots or {}).items():
         is_list = isinstance(given, list) and all(
-            isinstance(each, tuple) and isinstance(each[0], str) for each in given
+            isinstance(pair, tuple) and isinstance(pair[0], str) for pair in given
         )
         for name, value, *_ in given if is_list else [(slot, given)]:
             yield slot, name, value[0] if isinstance(value, tuple) else value  # a tuple adds sequence lengths
 
 
-def _parameter_names(method: Callable[..., Any], leading: list[str]) -> list[str]:
-    """The names of the positional parameters after `self`; the usual ones stand for the first."""
+def _parameter_names(method: Callable[..., Any], leading: tuple[str, ...]) -> list[str]:
+    """Return the names of the positional parameters after `self`. The usual names stand for the first few."""
     parameters = list(inspect.signature(method).parameters.values())[1:]
-    return [*leading, *[each.name for each in parameters if each.kind is each.POSITIONAL_OR_KEYWORD][len(leading) :]]
+    names = [parameter.name for parameter in parameters if parameter.kind is parameter.POSITIONAL_OR_KEYWORD]
+    return [*leading, *names[len(leading) :]]
 
 
 def _seed() -> None:
-    """So that a class has the same arrays in every run, whatever ran before it."""
+    """Seed the generators, so that a class has the same arrays in every run, whatever ran before it."""
     import numpy as np
 
     random.seed(0)

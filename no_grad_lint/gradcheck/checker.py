@@ -1,0 +1,135 @@
+"""Does the trials of one sample in this process, and turns what Paddle raises into outcomes."""
+
+from __future__ import annotations
+
+import contextlib
+import textwrap
+import warnings
+from collections.abc import Callable, Iterator
+from dataclasses import replace
+from functools import cached_property
+
+import numpy as np
+
+from no_grad_lint.gradcheck import diagnosis
+from no_grad_lint.gradcheck.judging.baseline import against_baseline
+from no_grad_lint.gradcheck.judging.verification import against_differences
+from no_grad_lint.gradcheck.numerics.differences import signed_noise
+from no_grad_lint.gradcheck.outcomes import Description, Outcome
+from no_grad_lint.gradcheck.running import settings
+from no_grad_lint.gradcheck.running.autograd import NoDerivative
+from no_grad_lint.gradcheck.running.functions import BoundFunction
+from no_grad_lint.gradcheck.running.sample import Sample
+from no_grad_lint.gradcheck.trials import Trial
+
+
+class Checker:
+    """`prepare` gives the prepared sample. It runs the user's function, so it is called only in the process of a trial.
+
+    With `may_fall_back`, a gradient for which the device lacks a kernel is still judged, but its pass says so.
+    """
+
+    def __init__(self, prepare: Callable[[], Sample], *, may_fall_back: bool = False) -> None:
+        self._prepare = prepare
+        self._may_fall_back = may_fall_back
+
+    @cached_property
+    def sample(self) -> Sample:
+        with checking():
+            return self._prepare()
+
+    @cached_property
+    def _judged(self) -> BoundFunction:
+        return replace(self.sample.bound, may_fall_back=self.sample.device == settings.CPU)
+
+    def renewed(self) -> Checker:
+        """Return a checker of the same sample that remembers no gradient."""
+        return Checker(self._prepare, may_fall_back=self._may_fall_back)
+
+    def describe(self) -> Description | Outcome:
+        """Evaluate the sample once. An outcome says why that failed."""
+        try:
+            sample = self.sample
+            with checking():
+                omissions = tuple(_find_omissions(sample))
+        except Exception as error:
+            return diagnosis.of_error(error)
+        if not sample.outputs:
+            return Outcome("error", "it returns no float tensor")
+        return Description(sample.inputs, sample.outputs, sample.dtype, omissions, sample.graph.has_hidden_leaves)
+
+    def attempt(self, trial: Trial, *, with_stacks: bool = False) -> Outcome:
+        """Run a trial. `with_stacks` makes Paddle's errors carry their native stacks, which is slow."""
+        with checking(), settings.flag("FLAGS_call_stack_level", 2 if with_stacks else 1):
+            outcome = _attempt(self._judged, trial)
+            if self._may_fall_back and outcome.verdict == "unsupported" and outcome.lacks_kernel:
+                return _attempt(self.sample.bound, trial).with_reservation(
+                    f"{outcome.detail}, so the CPU's was checked"
+                )
+            return outcome
+
+
+@contextlib.contextmanager
+def checking() -> Iterator[None]:
+    """Give the function dynamic mode and gradients, and keep quiet about the points that it is taken to."""
+    with settings.dynamic_mode(), np.errstate(all="ignore"), warnings.catch_warnings():
+        warnings.simplefilter("ignore")
+        yield
+
+
+def _attempt(function: BoundFunction, trial: Trial) -> Outcome:
+    try:
+        return _run(function, trial)
+    except NoDerivative as error:
+        return Outcome("unsupported", str(error))
+    except Exception as error:
+        if not function.may_fall_back and (no_kernel := diagnosis.of_missing_kernel(error)):
+            return no_kernel
+        outcome = diagnosis.of_error(error)
+        if diagnosis.denies_derivative(str(error)):
+            return Outcome("unsupported", outcome.detail)
+        if isinstance(error, MemoryError) and function.device != settings.CPU:
+            return Outcome("inconclusive", f"the device ran out of memory: {outcome.detail}")
+        return outcome
+
+
+def _run(function: BoundFunction, trial: Trial) -> Outcome:
+    if trial.has_baseline:
+        return against_baseline(function, trial)
+    if trial.order == 1:
+        outcome = against_differences(function)
+        has_elements = any(value.array.size for value in function.outputs.values())
+        if outcome.verified_something and has_elements and not any(function.gradients.values()):
+            return Outcome("inconclusive", "no input gets a gradient, and the function is flat at these inputs")
+        return outcome
+    varied = function.freezing(trial.frozen)
+    used = [trial.used] if trial.used else varied.inputs
+    outcome = against_differences(varied.derivative(used, constant_grad_outputs=trial.constant_grad_outputs))
+    if outcome.failed:
+        return replace(outcome, cause=f"{outcome.cause} at second order")
+    return outcome
+
+
+def _find_omissions(sample: Sample) -> Iterator[str]:
+    """Yield a sentence for each part of the call that no trial checks."""
+    if sample.outputs_without_graph:
+        for name in _moving_outputs(replace(sample, outputs=sample.outputs_without_graph).bound):
+            yield f"{name} depends on the inputs, but has no graph (`stop_gradient=True`)"
+    if names := [leaf.name for leaf in sample.graph.other_leaves]:
+        listed = textwrap.shorten(", ".join(names), 80, placeholder=" ...")
+        yield f"the function closes over tensors that want a gradient ({listed}); pass them or their layer as arguments"
+
+
+def _moving_outputs(function: BoundFunction) -> list[str]:
+    """Return the outputs that change when the inputs move a little."""
+    share = max(1e-4, 4 * function.precision.epsilon)
+    arrays = {}
+    for name in function.inputs:
+        array = function.values[name].array
+        arrays[name] = array + share * signed_noise(0, array.shape) * np.where(array == 0, 1, array)
+    try:
+        moved = function.moved(arrays).outputs
+    except Exception:  # it has left the function's domain, so nothing shows that they are constant
+        return list(function.outputs)
+    unmoved = function.outputs.items()
+    return [name for name, output in unmoved if not np.array_equal(output.array, moved[name].array, equal_nan=True)]

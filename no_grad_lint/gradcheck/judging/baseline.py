@@ -1,0 +1,67 @@
+"""Compares the gradients of a trial with those of the plain trial, in the same dtype and on the same device."""
+
+from __future__ import annotations
+
+from dataclasses import replace
+
+import numpy as np
+
+from no_grad_lint.gradcheck.judging import wording
+from no_grad_lint.gradcheck.judging.conditioning import Conditioning, flat_gradient
+from no_grad_lint.gradcheck.judging.references import differences_of, is_erratic, usable_references
+from no_grad_lint.gradcheck.numerics.precision import Array
+from no_grad_lint.gradcheck.outcomes import Outcome
+from no_grad_lint.gradcheck.running.functions import BoundFunction, Gradients
+from no_grad_lint.gradcheck.trials import FIRST, Trial
+
+
+def against_baseline(function: BoundFunction, trial: Trial) -> Outcome:
+    """Run a first-order trial that freezes inputs or leaves outputs unused."""
+    varied = function.freezing(trial.frozen)
+    if trial.used is None:
+        gradients = varied.gradients
+        baseline, source = function, "with nothing frozen"
+    else:
+        gradients = varied.gradients_from([trial.used])
+        zeros = {name: np.zeros_like(output.array) for name, output in function.outputs.items() if name != trial.used}
+        baseline, source = replace(function, given_grad_outputs=zeros), "with zeros for the other outputs"
+
+    if misfit := wording.find_misfit(varied, gradients):
+        if wording.find_misfit(varied, baseline.gradients):
+            return Outcome("skipped", f"`{FIRST}` fails already")
+        return misfit
+    for name in varied.inputs:
+        index = _find_most_different(baseline, name, gradients)
+        if index is None:
+            continue
+        if is_erratic(function):
+            return wording.ERRATIC
+        value = function.values[name]
+        actual = None if gradients[name] is None else flat_gradient(gradients, name, value)[index]
+        expected = flat_gradient(baseline.gradients, name, value)[index]
+        return wording.wrong_element(name, value, index, actual, expected, source)
+    return Outcome("ok")
+
+
+def _find_most_different(baseline: BoundFunction, name: str, gradients: Gradients) -> int | None:
+    """Return the element of a gradient that is furthest beyond its allowance, or None if none is.
+
+    Where the baseline is not finite it says nothing, since zero times infinity is in it.
+    """
+    value = baseline.values[name]
+    expected = flat_gradient(baseline.gradients, name, value)
+    off = np.nan_to_num(np.abs(flat_gradient(gradients, name, value) - expected), nan=np.inf)
+    off[~np.isfinite(expected)] = 0
+    allowance = baseline.precision.allowance(expected)
+    if (off > allowance).any():
+        allowance = np.maximum(allowance, _allow_for_rounding(baseline, name))
+    if not (off > allowance).any():
+        return None
+    return int(np.argmax(off - allowance))
+
+
+def _allow_for_rounding(baseline: BoundFunction, name: str) -> Array:
+    reference = next(usable_references(baseline)).of(baseline)
+    conditioning = Conditioning(reference, baseline.precision)
+    for_zero = conditioning.allowance_for_zero(name, differences_of(reference, name), baseline.gradients)
+    return conditioning.allowance(name) + for_zero

@@ -1,0 +1,67 @@
+"""The ways in which a right gradient can differ from a smooth slope."""
+
+from __future__ import annotations
+
+from collections.abc import Callable
+from dataclasses import replace
+
+import numpy as np
+
+from no_grad_lint.gradcheck.numerics.comparison import agrees_along
+from no_grad_lint.gradcheck.numerics.differences import Differences, signed_noise
+from no_grad_lint.gradcheck.numerics.elements import Claim
+from no_grad_lint.gradcheck.numerics.findings import Doubt, Mismatch
+from no_grad_lint.gradcheck.running.functions import BoundFunction
+from no_grad_lint.gradcheck.running.values import Value
+
+TRIANGLE = "a function that reads one triangle, whose gradient is right for symmetric changes"
+TIE = "a tie"
+PHASE = "complex outputs whose gradient is right only if their phase is ignored"
+
+
+def folds_onto_triangle(value: Value, differences: Differences, claim: Claim) -> bool:
+    """Tell whether the function ignores one triangle of a matrix, and the gradient is right for symmetric changes."""
+    shape = value.array.shape
+    if len(shape) < 2 or shape[-1] != shape[-2] or shape[-1] < 2:
+        return False
+    noise = value.shaped(signed_noise(3, value.flat.shape) * differences.sizes.min())
+    gradient = value.shaped(claim.gradient)
+    for half, other_half in ((np.triu(noise, 1), np.tril(gradient, -1)), (np.tril(noise, -1), np.triu(gradient, 1))):
+        move = differences.precision.steps[0] * replace(value, array=half).flat
+        if other_half.any() and not differences.changes(move).any():
+            symmetric = replace(value, array=noise + noise.conj().swapaxes(-1, -2))
+            return agrees_along(differences, claim, symmetric.flat)
+    return False
+
+
+def find_excuse(
+    judged: BoundFunction, name: str, mismatch: Mismatch, is_wrong: Callable[[BoundFunction], bool]
+) -> Doubt | None:
+    """Return the doubt that a mismatch comes down to, if any. `is_wrong` judges the input's gradient in a like call."""
+    if not np.isfinite(mismatch.claimed):
+        return None
+    # The middle one of three equal values stays where it is, whichever of them moves and in either direction.
+    if abs(mismatch.slope.value) <= mismatch.slope.error and not is_wrong(_with_ties_broken(judged)):
+        return Doubt(TIE, mismatch.index)
+    # The phase of an eigenvector is arbitrary, and its gradient is for the losses that ignore it.
+    may_have_phase = judged.values[name].array.ndim >= 2 and any(value.is_complex for value in judged.outputs.values())
+    if may_have_phase and mismatch.claimed != 0 and not is_wrong(_ignoring_phase(judged)):
+        return Doubt(PHASE, mismatch.index)
+    return None
+
+
+def _with_ties_broken(judged: BoundFunction) -> BoundFunction:
+    share = max(1e-3, 16 * judged.precision.epsilon)
+    arrays = {}
+    for seed, name in enumerate(judged.inputs):
+        array = judged.values[name].array
+        sizes = np.abs(np.nan_to_num(array, posinf=0, neginf=0))
+        sizes = np.maximum(sizes, min(sizes.max(initial=0), 1) or 1)
+        arrays[name] = array + share * sizes * np.random.RandomState(seed).uniform(-1, 1, array.shape)
+    return judged.moved(arrays)
+
+
+def _ignoring_phase(judged: BoundFunction) -> BoundFunction:
+    """Return the function with output gradients that lie along the outputs, as those of a sum of squares do."""
+    grad_outputs = {name: value.array.real * judged.outputs[name].array for name, value in judged.grad_outputs.items()}
+    return replace(judged, given_grad_outputs=grad_outputs)

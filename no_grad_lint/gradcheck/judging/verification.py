@@ -1,0 +1,187 @@
+"""Holds a function's gradients against the differences of the best reference that there is."""
+
+from __future__ import annotations
+
+from dataclasses import replace
+from functools import cached_property
+
+import numpy as np
+
+from no_grad_lint.gradcheck.judging import excuses, wording
+from no_grad_lint.gradcheck.judging.conditioning import Conditioning, flat_gradient
+from no_grad_lint.gradcheck.judging.references import (
+    ITSELF,
+    Reference,
+    differences_of,
+    is_erratic,
+    is_seeded,
+    output_error,
+    usable_references,
+)
+from no_grad_lint.gradcheck.numerics.comparison import compare
+from no_grad_lint.gradcheck.numerics.differences import Differences
+from no_grad_lint.gradcheck.numerics.elements import Claim
+from no_grad_lint.gradcheck.numerics.findings import ILL_CONDITIONED, LOST_PRECISION, SIGNS_OF_ROUNDING, Doubt, Mismatch
+from no_grad_lint.gradcheck.numerics.precision import Array
+from no_grad_lint.gradcheck.outcomes import Difference, Outcome
+from no_grad_lint.gradcheck.running.functions import BoundFunction, Gradients
+from no_grad_lint.gradcheck.running.settings import CPU
+from no_grad_lint.gradcheck.running.values import joined
+
+_MOST_DOUBTS = 3  # that an outcome names
+_SAME_OUTPUTS = 2  # outputs further apart than this many tolerances come from different functions
+_SLACK = 4  # a pass that needed more than this many times the usual allowance says so
+_LARGE_OUTPUTS = 1e3  # relative to the inputs; they can absorb a slope that matters
+
+
+def against_differences(judged: BoundFunction) -> Outcome:
+    """Judge the gradient of each input. Raises what Paddle does in computing them."""
+    if misfit := wording.find_misfit(judged, judged.gradients):
+        return misfit
+    outputs = joined(judged.outputs.values())
+    undefined = np.count_nonzero(~np.isfinite(outputs))
+    if undefined and undefined == outputs.size:
+        return Outcome("inconclusive", "no output is finite at these inputs")
+    if is_erratic(judged, repeats=1):
+        return wording.ERRATIC
+
+    differs_from_cpu = False
+    for reference in usable_references(judged):
+        verification = _Verification(judged, judged.gradients, reference)
+        outcome = verification.outcome()
+        # A random mask, an arbitrary sign or a constant that goes by the dtype makes the reference another function.
+        if not outcome.failed or verification.has_same_outputs:
+            break
+        differs_from_cpu = judged.device != CPU
+    if differs_from_cpu and not is_seeded(judged):
+        outcome = outcome.with_reservation("its outputs differ from the CPU's, so it was compared with its own slopes")
+    if undefined:
+        outcome = outcome.with_reservation(f"the function is not finite in {undefined} of {outputs.size} outputs")
+    return outcome
+
+
+def contradicts(judged: BoundFunction, gradients: Gradients) -> bool:
+    """Tell whether gradients from elsewhere than Paddle are clearly not those of the function."""
+    verification = _Verification(judged, gradients, next(usable_references(judged)))
+    return any(isinstance(verification.finding(name), Mismatch) for name in gradients)
+
+
+class _Verification:
+    """Compares some gradients of the judged function with one reference."""
+
+    def __init__(self, judged: BoundFunction, gradients: Gradients, how: Reference) -> None:
+        self._judged = judged
+        self._gradients = gradients
+        self._how = how
+        self._reference = how.of(judged)
+        self._conditioning = Conditioning(self._reference, judged.precision)
+
+    @property
+    def has_same_outputs(self) -> bool:
+        return self._output_error <= _SAME_OUTPUTS * self._judged.precision.tolerance
+
+    @cached_property
+    def _output_error(self) -> float:
+        return output_error(self._judged, self._reference)
+
+    def outcome(self) -> Outcome:
+        doubts = []
+        has_verified = False
+        for name in self._judged.inputs:
+            value = self._judged.values[name]
+            finding = self.finding(name)
+            if finding is not None and is_erratic(self._judged):
+                return wording.ERRATIC
+            if isinstance(finding, Mismatch):
+                finding = self._excuse(name, finding)
+            if isinstance(finding, Mismatch):
+                return self._blame(name, finding)
+            if finding is None and not np.isfinite(value.flat).all():
+                finding = Doubt("inputs that are not finite", is_partial=bool(np.isfinite(value.flat).any()))
+            if finding is not None:
+                doubts.append(f"{finding.reason}, at {wording.describe_place(name, value, finding.index)}")
+            if value.array.size and (finding is None or finding.is_partial):
+                has_verified = True
+        if not doubts:
+            return Outcome("ok")
+        return Outcome("inconclusive", "; ".join(doubts[:_MOST_DOUBTS]), is_partial=has_verified)
+
+    def finding(self, name: str) -> Mismatch | Doubt | None:
+        """Compare one input's gradient: at first with the usual allowance, and then with all that rounding explains."""
+        value = self._judged.values[name]
+        precision = self._judged.precision
+        differences = differences_of(self._reference, name)
+        gradient = flat_gradient(self._gradients, name, value)
+        claim = Claim(gradient, precision.allowance(gradient), precision.largest)
+        verified, doubt = self._verify_reference(name, differences)
+        first_finding = compare(differences, claim, verified)
+        if first_finding is None and doubt is None:
+            return None
+        if first_finding is not None and excuses.folds_onto_triangle(value, differences, claim):
+            return Doubt(excuses.TRIANGLE, first_finding.index)
+
+        for_zero = self._conditioning.allowance_for_zero(name, differences, self._gradients)
+        if for_zero and np.abs(gradient).max(initial=0) <= for_zero:
+            if differences.terms.max(initial=0) <= _LARGE_OUTPUTS * differences.sizes.max():
+                return None
+            if not isinstance(first_finding, Doubt):
+                return Doubt(LOST_PRECISION, is_partial=False)
+        if not isinstance(first_finding, Mismatch):
+            return first_finding or doubt
+
+        allowance = np.maximum(claim.allowance, self._allow_for_rounding(name, gradient))
+        finding = compare(differences, replace(claim, allowance=allowance), verified)
+        off = abs(first_finding.claimed - first_finding.slope.value)
+        if finding is None and first_finding.index is not None and off > _SLACK * claim.allowance.max():
+            return Doubt(ILL_CONDITIONED, first_finding.index)
+        return finding or doubt
+
+    def _allow_for_rounding(self, name: str, gradient: Array) -> Array:
+        """A kernel whose forward is less exact than its dtype, as with TF32, may have a backward as inexact."""
+        allowance = self._conditioning.allowance(name)
+        if self.has_same_outputs:
+            largest = np.abs(gradient[np.isfinite(gradient)]).max(initial=0)
+            allowance = np.maximum(allowance, 2 * self._output_error * largest)
+        return allowance
+
+    def _verify_reference(self, name: str, differences: Differences) -> tuple[Array | None, Doubt | None]:
+        """Return the reference's own gradient, unless differences contradict it, and any doubt that they leave.
+
+        With it every element is compared, however many there are.
+        """
+        if self._reference_gradients is None:
+            return None, None
+        value = self._reference.values[name]
+        gradient = flat_gradient(self._reference_gradients, name, value)
+        finding = compare(differences, Claim(gradient, self._reference.precision.allowance(gradient)))
+        if isinstance(finding, Mismatch) or (finding is not None and finding.reason in SIGNS_OF_ROUNDING):
+            return None, None
+        return gradient, finding
+
+    @cached_property
+    def _reference_gradients(self) -> Gradients | None:
+        if self._how == ITSELF:
+            return None
+        try:
+            return self._reference.gradients
+        except Exception:  # the backward is written for one dtype or device
+            return None
+
+    def _excuse(self, name: str, mismatch: Mismatch) -> Mismatch | Doubt:
+        def is_wrong(function: BoundFunction) -> bool:
+            try:
+                return isinstance(_Verification(function, function.gradients, self._how).finding(name), Mismatch)
+            except Exception:  # it has left the function's domain
+                return False
+
+        if not np.isfinite(mismatch.claimed) and not np.isfinite(joined(self._judged.outputs.values())).all():
+            return Doubt("a gradient that is not finite, as some outputs are not", mismatch.index)
+        return excuses.find_excuse(self._judged, name, mismatch, is_wrong) or mismatch
+
+    def _blame(self, name: str, mismatch: Mismatch) -> Outcome:
+        if mismatch.index is None:
+            return wording.wrong_scale(name, mismatch.claimed / mismatch.slope.value)
+        actual = None if self._gradients[name] is None else mismatch.claimed
+        difference = Difference(float(mismatch.slope.step), self._reference.values[name].dtype, self._reference.device)
+        value = self._judged.values[name]
+        return wording.wrong_element(name, value, mismatch.index, actual, mismatch.slope.value, difference)

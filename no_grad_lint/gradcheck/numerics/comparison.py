@@ -1,0 +1,169 @@
+"""Decides whether a gradient is wrong. It is, only if it is clearly off a slope that can be trusted.
+
+Two projections clear a right gradient in a few evaluations. Otherwise halving finds the part that is most off, each of
+its elements gets a rough difference, and the worst get careful ones.
+"""
+
+from __future__ import annotations
+
+from dataclasses import replace
+
+import numpy as np
+
+from no_grad_lint.gradcheck.numerics import findings
+from no_grad_lint.gradcheck.numerics.differences import Differences, norm
+from no_grad_lint.gradcheck.numerics.elements import Claim, judge_finite, judge_non_finite
+from no_grad_lint.gradcheck.numerics.findings import Doubt, Mismatch
+from no_grad_lint.gradcheck.numerics.precision import Array, coarser_than
+
+_SCANNED = 256  # elements that get a rough difference
+_JUDGED = 8  # elements that get careful ones
+_STRICTNESS = 100  # a projection blurs one wrong element among many, so it must agree this much better than they
+_BENDING = 100  # the most that a smooth function's slope changes, relative to itself, over an element's size
+
+
+def compare(differences: Differences, claim: Claim, verified: Array | None = None) -> Mismatch | Doubt | None:
+    """Compare a gradient with differences, and return None if it is right.
+
+    `verified` is a gradient of the same function that is known to be right. Only the elements that differ from it are
+    then measured.
+    """
+    finding = _compare(differences, claim, verified)
+    if not (isinstance(finding, Doubt) and finding.reason in findings.SIGNS_OF_ROUNDING) or verified is not None:
+        return finding
+    # The function may work in a narrower dtype than it takes and gives, and then needs that dtype's longer steps.
+    for precision in coarser_than(differences.precision):
+        allowance = np.maximum(claim.allowance, precision.allowance(claim.gradient))
+        coarse = _compare(differences.at_precision(precision), replace(claim, allowance=allowance), None)
+        if coarse is None:
+            is_as_strict = np.array_equal(allowance, claim.allowance)
+            return None if is_as_strict else replace(finding, is_partial=True)
+        if isinstance(coarse, Mismatch) and abs(coarse.slope.value) > 10 * coarse.slope.error:
+            return coarse
+    return finding
+
+
+def _compare(differences: Differences, claim: Claim, verified: Array | None) -> Mismatch | Doubt | None:
+    is_finite = np.isfinite(claim.gradient[differences.movable])
+    finite = differences.movable[is_finite]
+    broken = differences.movable[~is_finite]
+    of_broken = judge_non_finite(differences, claim, map(int, broken[:_SCANNED]))
+    if isinstance(of_broken, Mismatch) or not finite.size:
+        return of_broken
+    if verified is None:
+        of_finite = _compare_with_slopes(differences, claim, finite)
+    else:
+        of_finite = _compare_with_verified(differences, claim, finite, verified)
+    if of_finite is None and of_broken is not None:
+        return replace(of_broken, is_partial=True)
+    return of_finite
+
+
+def _compare_with_verified(
+    differences: Differences, claim: Claim, indices: Array, verified: Array
+) -> Mismatch | Doubt | None:
+    """Two right gradients may differ at a kink, so differences have the last word on those that do."""
+    off = np.nan_to_num(np.abs(claim.gradient - verified)[indices], nan=np.inf)
+    excess = off - claim.allowance[indices]
+    differing = indices[np.argsort(-excess, kind="stable")[: np.count_nonzero(excess > 0)]]
+    finding = _scan(differences, claim, differing[:_SCANNED])
+    if isinstance(finding, Doubt) and differing.size < indices.size:
+        return replace(finding, is_partial=True)
+    return finding
+
+
+def _compare_with_slopes(differences: Differences, claim: Claim, indices: Array) -> Mismatch | Doubt | None:
+    random = differences.direction(indices, seed=1)
+    uphill = np.copysign(differences.direction(indices, seed=2), claim.gradient)  # an error of scale adds up along it
+    if all(_clears(differences, claim, direction) for direction in (random, uphill)):
+        return None
+    scanned = _worst_part(differences, claim, indices)
+    finding = _scan(differences, claim, scanned)
+    if isinstance(finding, Mismatch):
+        return finding
+    if mismatch := _compare_scale(differences, claim, indices):
+        return mismatch
+    if finding is None and scanned.size < indices.size and not agrees_along(differences, claim, random):
+        return Doubt(findings.LOST_PRECISION)
+    return finding
+
+
+def _clears(differences: Differences, claim: Claim, direction: Array) -> bool:
+    """Tell whether a projection agrees so closely, and is so smooth, that no element needs a look of its own."""
+    terms, allowed = _project(claim, direction)
+    for step in differences.precision.steps:
+        slope = differences.rough(direction, step)
+        noise = 10 * slope.noise
+        is_smooth = slope.spread <= _BENDING * step * norm(terms) + allowed / _STRICTNESS + noise
+        if noise <= allowed and is_smooth and abs(slope.value - terms.sum()) <= allowed / _STRICTNESS + noise:
+            return True
+    return False
+
+
+def agrees_along(differences: Differences, claim: Claim, direction: Array) -> bool:
+    """Tell whether a projection agrees as closely as its elements have to."""
+    terms, allowed = _project(claim, direction)
+    for step in differences.precision.steps:
+        slope = differences.rough(direction, step)
+        if slope.noise <= 3 * allowed and abs(slope.value - terms.sum()) <= 3 * (allowed + slope.noise):
+            return True
+    return False
+
+
+def _project(claim: Claim, direction: Array) -> tuple[Array, float]:
+    """Return the terms of the claimed slope along a direction, and how far their sum may be off."""
+    moves = direction != 0
+    return claim.gradient[moves] * direction[moves], norm(claim.allowance[moves] * direction[moves])
+
+
+def _compare_scale(differences: Differences, claim: Claim, indices: Array) -> Mismatch | None:
+    """Find a gradient that is too large or too small throughout, by less than rounding hides in any one element."""
+    direction = np.zeros_like(claim.gradient)
+    direction[indices] = np.sign(claim.gradient[indices]) * differences.sizes[indices]
+    claimed = float(claim.gradient[indices] @ direction[indices])
+    allowed = float(claim.allowance @ np.abs(direction))
+    jitter = differences.jitter(direction)
+    slopes = [differences.careful(direction, step, jitter) for step in differences.precision.steps]
+    best = min(slopes, key=lambda slope: slope.error)
+    off = abs(best.value - claimed)
+    if not (allowed + differences.precision.margin * best.error < off < best.value / 4):
+        return None
+    if any(abs(slope.value - best.value) > off / 2 + slope.error for slope in slopes):
+        return None
+    return Mismatch(None, claimed, best)
+
+
+def _worst_part(differences: Differences, claim: Claim, indices: Array) -> Array:
+    """Halve the elements until few enough are left, keeping each time the half that is further off."""
+
+    def excess(part: Array) -> float:
+        direction = differences.direction(part, seed=len(part))
+        slope = differences.rough(direction, differences.precision.steps[0])
+        return float(np.nan_to_num(abs(slope.value - claim.gradient[part] @ direction[part]) - slope.spread / 2))
+
+    while indices.size > _SCANNED:
+        indices = max(np.array_split(indices, 2), key=excess)
+    return indices
+
+
+def _scan(differences: Differences, claim: Claim, indices: Array) -> Mismatch | Doubt | None:
+    """Give each element a rough difference, and judge those that are most off. Likely kinks come last."""
+    step = differences.precision.steps[0]
+    largest = float(np.abs(claim.gradient[indices]).max(initial=0))
+    excesses = {}
+    for index in map(int, indices):
+        slope = differences.rough(differences.axis(index), step * differences.sizes[index])
+        is_smooth = slope.spread <= _BENDING * step * largest + claim.allowance[index] + 10 * slope.noise
+        if not (is_smooth and claim.is_borne_out(index, slope, slope.noise)):
+            excess = abs(slope.value - claim.gradient[index]) - slope.spread - claim.allowance[index]
+            excesses[index] = np.nan_to_num(excess, nan=-np.inf)
+
+    doubt = None
+    is_partial = len(excesses) < indices.size
+    for index in sorted(excesses, key=lambda index: -excesses[index])[:_JUDGED]:
+        finding = judge_finite(differences, claim, index)
+        if isinstance(finding, Mismatch):
+            return finding
+        is_partial = is_partial or finding is None or finding.is_partial
+        doubt = doubt or finding
+    return doubt and replace(doubt, is_partial=is_partial)

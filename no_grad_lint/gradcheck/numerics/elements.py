@@ -1,0 +1,117 @@
+"""Judges single elements of a gradient, each by careful differences."""
+
+from __future__ import annotations
+
+from collections.abc import Iterable
+from dataclasses import dataclass
+
+import numpy as np
+
+from no_grad_lint.gradcheck.numerics import findings
+from no_grad_lint.gradcheck.numerics.differences import Differences, Slope
+from no_grad_lint.gradcheck.numerics.findings import Doubt, Mismatch
+from no_grad_lint.gradcheck.numerics.precision import Array
+
+_EXACT_ENOUGH_FOR_ZERO = 1e-3
+_STAIRS = (1e-2, 1e-1, 1.0, 1e1, 1e2, 1e3, 1e4)
+
+
+@dataclass(frozen=True)
+class Claim:
+    """A gradient under test."""
+
+    gradient: Array
+    allowance: Array  # for each element
+    largest: float = np.inf  # the value beyond which its dtype overflows
+
+    def is_borne_out(self, index: int, slope: Slope, error: float) -> bool:
+        """Tell whether a slope agrees with an element, and is exact enough for that to mean something.
+
+        A small element need not be measured more exactly than the largest one, nor a zero more than a slope of 1.
+        """
+        off = abs(slope.value - self.gradient[index])
+        if slope.value == self.gradient[index] == 0 and error <= _EXACT_ENOUGH_FOR_ZERO:
+            return True
+        return bool(off <= self.allowance[index] + error and error <= self.allowance.max())
+
+
+def judge_finite(differences: Differences, claim: Claim, index: int) -> Mismatch | Doubt | None:
+    """Judge an element that is finite. None means that it is right."""
+    claimed = float(claim.gradient[index])
+    axis = differences.axis(index)
+    jitter = differences.jitter(axis * differences.sizes[index])
+    slopes = [differences.careful(axis, step, jitter) for step in _steps(differences, index)]
+    best = min(slopes, key=lambda slope: slope.error)
+    if not np.isfinite(best.error):
+        return Doubt(findings.EDGE, index, is_partial=False)
+    if claim.is_borne_out(index, best, best.error):
+        return None
+    if not all(slope.is_smooth for slope in slopes if slope.step <= best.step and np.isfinite(slope.error)):
+        return Doubt(findings.KINK, index, is_partial=False)
+
+    off = abs(best.value - claimed)
+    is_flat = abs(best.value) <= best.error
+    if is_flat and _climbs_stairs(differences, axis, claimed):
+        return Doubt(findings.STAIRCASE, index)
+    if off <= claim.allowance[index] + differences.precision.margin * best.error:
+        return Doubt(findings.LOST_PRECISION, index, is_partial=off + best.error < abs(claimed) / 4)
+    if any(abs(slope.value - claimed) < off / 4 and slope.error < off for slope in slopes):
+        return Doubt(findings.UNSTEADY, index)
+    if any(abs(slope.value - best.value) > off / 2 + differences.precision.margin * slope.error for slope in slopes):
+        return Doubt(findings.UNSTEADY, index, is_partial=False)
+    return Mismatch(index, claimed, best)
+
+
+def judge_non_finite(differences: Differences, claim: Claim, indices: Iterable[int]) -> Mismatch | Doubt | None:
+    """Judge the elements that are NaN or infinite. That is wrong wherever the slopes are bounded, even at a kink.
+
+    An unbounded slope rightly spoils the gradient of the other elements that reach the same outputs.
+    """
+    doubt = None
+    spoiled = np.zeros(differences.terms.shape, bool)
+    bounded = []
+    for index in indices:
+        reached, is_bounded = _probe_bound(differences, index, claim.largest)
+        if is_bounded:
+            bounded.append((index, reached))
+        else:
+            spoiled |= reached
+            doubt = doubt or Doubt(findings.UNBOUNDED, index, is_partial=False)
+    for index, reached in bounded:
+        if doubt is None or (reached.any() and not (reached & spoiled).any()):
+            slope = differences.rough(differences.axis(index), min(_steps(differences, index)))
+            return Mismatch(index, float(claim.gradient[index]), slope)
+    return doubt
+
+
+def _probe_bound(differences: Differences, index: int, largest: float) -> tuple[Array, bool]:
+    """Return the outputs that an element reaches, and whether its slopes stop growing as the step shrinks."""
+    short_step, long_step = sorted(_steps(differences, index))[:2]
+    reached = np.zeros(differences.terms.shape, bool)
+    is_bounded = True
+    for axis in (differences.axis(index), -differences.axis(index)):
+        near = np.abs(differences.changes(short_step * axis))
+        far = np.abs(differences.changes(long_step * axis))
+        reached |= (near != 0) | (far != 0)
+        rounding = 4 * differences.precision.epsilon * differences.terms[near != 0].sum()
+        steepness = (near.sum() - rounding) / short_step
+        if not steepness <= min(1.1 * far.sum() / long_step, largest / 4):
+            is_bounded = False
+    return reached, is_bounded
+
+
+def _steps(differences: Differences, index: int) -> list[float]:
+    """Return the steps at which an element's slope is measured."""
+    precision = differences.precision
+    size = float(differences.sizes[index])
+    steps = [step * size for step in precision.steps]
+    if size > 100:  # a function of large values may still turn within a unit, as `sin` and `floor` do
+        steps.append(max(precision.steps[0], 100 * precision.epsilon * size))
+    magnitude = float(differences.magnitudes[index])
+    if 0 < magnitude < size / 16:  # and a function of a small value may turn within that value, as `log` does
+        steps.append(precision.steps[0] * 2 ** float(np.floor(np.log2(magnitude))))
+    return list(dict.fromkeys(steps))
+
+
+def _climbs_stairs(differences: Differences, axis: Array, claimed: float) -> bool:
+    return any(abs(differences.rough(axis, step).value - claimed) < abs(claimed) / 4 for step in _STAIRS)

@@ -1,0 +1,85 @@
+"""Looks in a call's graph for what `paddle.grad` would get wrong.
+
+It treats a leaf for which it is not asked as frozen, such as a parameter of a layer that the function closes over. That
+takes a kernel into a branch that the user's own `backward()` never reaches, where it may crash. It also crashes if a
+`PyLayer`'s backward calls it in turn.
+"""
+
+from __future__ import annotations
+
+import gc
+import inspect
+from collections import deque
+from collections.abc import Iterable, Iterator
+from dataclasses import dataclass
+from typing import Any
+
+import paddle
+
+_MOST_SEARCHED = 50_000  # objects
+
+
+@dataclass(frozen=True)
+class Graph:
+    other_leaves: tuple[Any, ...] = ()  # those that are no inputs, but want a gradient
+    has_hidden_leaves: bool = False  # there are more, such as those that the function makes and drops
+    has_py_layer: bool = False
+
+
+def survey_graph(outputs: Iterable[Any], own: Iterable[Any], holder: object) -> Graph:
+    """Walk the graph of some outputs. Its leaves that are not among the `own` tensors are sought from the `holder`."""
+    names = _node_names(outputs)
+    has_py_layer = any(name.startswith("GradNodePyLayer") for name in names.values())
+    unknown = {address for address, name in names.items() if name.startswith("GradNodeAccumulation")}
+    unknown -= set(map(_node_address, own))
+    other_leaves = []
+    tensors = _tensors_held_by(holder)
+    while unknown and (tensor := next(tensors, None)) is not None:
+        if _node_address(tensor) in unknown:
+            unknown.remove(_node_address(tensor))
+            if not tensor.stop_gradient:
+                other_leaves.append(tensor)
+    return Graph(tuple(other_leaves), bool(unknown), has_py_layer)
+
+
+def _node_address(tensor: Any) -> int | None:
+    return None if tensor.grad_fn is None else tensor.grad_fn.node_ptr()
+
+
+def _node_names(outputs: Iterable[Any]) -> dict[int | None, str]:
+    """Return the name of each node in the graph of the outputs, by its address."""
+    pending = [output.grad_fn for output in outputs]
+    names: dict[int | None, str] = {}
+    while pending:
+        node = pending.pop()
+        if node is not None and node.node_ptr() not in names:
+            names[node.node_ptr()] = node.name()
+            pending += node.next_functions
+    return names
+
+
+def _tensors_held_by(holder: object) -> Iterator[Any]:
+    """Yield the tensors that an object refers to, the nearest first."""
+    pending = deque([holder])
+    seen = {id(holder)}
+    while pending and len(seen) < _MOST_SEARCHED:
+        item = pending.popleft()
+        if isinstance(item, paddle.Tensor):
+            yield item
+            continue
+        for referent in _referents(item):
+            if id(referent) not in seen:
+                seen.add(id(referent))
+                pending.append(referent)
+
+
+def _referents(item: Any) -> list[Any]:
+    """Return what an object refers to, short of the libraries that it uses."""
+    if inspect.isfunction(item):
+        named = [item.__globals__[name] for name in item.__code__.co_names if name in item.__globals__]
+        return [item.__closure__, item.__defaults__, item.__kwdefaults__, item.__dict__, *named]
+    if inspect.ismodule(item):
+        return [value for value in vars(item).values() if isinstance(value, (paddle.Tensor, paddle.nn.Layer))]
+    if inspect.isclass(item) and item.__module__.partition(".")[0] in ("builtins", "numpy", "paddle"):
+        return []
+    return gc.get_referents(item)

@@ -1,0 +1,197 @@
+"""A call as a user writes it, taken apart into a function and named tensors."""
+
+from __future__ import annotations
+
+import functools
+import inspect
+from collections.abc import Callable, Iterator, Mapping, Sequence
+from dataclasses import dataclass, field, replace
+from functools import cached_property
+from typing import Any, Dict, Union
+
+import numpy as np
+import paddle
+
+from no_grad_lint.gradcheck.numerics.precision import PRECISIONS, narrowest
+from no_grad_lint.gradcheck.running import nests
+from no_grad_lint.gradcheck.running.autograd import Tensors
+from no_grad_lint.gradcheck.running.functions import BoundFunction
+from no_grad_lint.gradcheck.running.graph import Graph, survey_graph
+from no_grad_lint.gradcheck.running.layers import Layers, state_of
+from no_grad_lint.gradcheck.running.settings import CPU
+from no_grad_lint.gradcheck.running.values import Value, dtype_of
+
+Arguments = Dict[Union[int, str], Any]  # by position or keyword
+
+
+class Slot:
+    """Stands for a tensor among the arguments."""
+
+    def __init__(self, name: str) -> None:
+        self.name = name
+
+    def __repr__(self) -> str:
+        return f"Slot({self.name!r})"
+
+
+@dataclass(frozen=True, eq=False)
+class Sample:
+    """One call of a function."""
+
+    function: Callable[..., Any]
+    arguments: Arguments  # with slots for the tensors
+    values: Mapping[str, Value]  # of the slots, and of the layers' parameters and buffers
+    inputs: tuple[str, ...]  # the values that are differentiated
+    device: str  # where the tensors that the function makes for itself go
+    layers: Layers = field(default_factory=Layers)
+
+    # `prepared` fills these in.
+    outputs: tuple[str, ...] = ()  # named as expressions, such as `out[0]`
+    outputs_without_graph: tuple[str, ...] = ()
+    graph: Graph = field(default_factory=Graph)
+    in_place: bool = False  # the function writes to an input, which Paddle allows of no leaf
+
+    @classmethod
+    def of(cls, function: Callable[..., Any], arguments: Arguments, names: Mapping[int, str] | None = None) -> Sample:
+        """Make a sample whose inputs are the float tensors and arrays, and the trainable parameters of the layers.
+
+        A tensor is named by `names`, which goes by its `id`, or else after its parameter.
+        """
+        device = paddle.get_device()
+        values: dict[str, Value] = {}
+        layers = dict.fromkeys(_layers_behind(function), "")
+
+        def lift(path: nests.Path, given: Any) -> Any:
+            name = (names or {}).get(id(given)) or nests.spell(_parameter_name(function, path[0]), path[1:])
+            if isinstance(given, paddle.Tensor) and not given.is_sparse():
+                values[name] = Value.of_tensor(given)
+            elif isinstance(given, np.ndarray) and given.dtype.kind in "biufc" and names is None:
+                values[name] = Value.of_array(given, device)
+            else:
+                for layer in _layers_behind(given):
+                    layers.setdefault(layer, f"{name}.")
+                return given
+            return Slot(name)
+
+        template = nests.map_leaves(lift, dict(arguments))
+        inputs = [name for name, value in values.items() if value.is_float]
+        state: Tensors = {}
+        for layer, prefix in layers.items():
+            for name, tensor in state_of(layer).items():
+                if any(tensor is known for known in state.values()):
+                    continue
+                name = f"self.{name}" if prefix + name in values else prefix + name
+                state[name] = tensor
+                values[name] = Value.of_tensor(tensor)
+                if values[name].is_float and not tensor.stop_gradient:
+                    inputs.append(name)
+        if device == CPU:
+            device = next((value.device for value in values.values() if value.device != CPU), CPU)
+        elif all(value.device == CPU for value in values.values()):
+            device = CPU
+        return cls(function, template, values, tuple(inputs), device, Layers(tuple(layers), state))
+
+    @property
+    def dtype(self) -> str:
+        """The narrowest dtype among the inputs."""
+        return narrowest(self.values[name].dtype for name in self.inputs)
+
+    @cached_property
+    def bound(self) -> BoundFunction:
+        def function(bound: BoundFunction, tensors: Tensors, is_differentiated: bool) -> Tensors:
+            returned = float_outputs(self.call(tensors))
+            return {name: returned[name] for name in self.outputs}
+
+        return BoundFunction(function, self.values, self.inputs, self.device, self.layers, self.graph)
+
+    def call(self, tensors: Tensors) -> Any:
+        """Call the function with these tensors in the slots."""
+
+        def fill(path: nests.Path, given: Any) -> Any:
+            if not isinstance(given, Slot):
+                return given
+            if self.in_place:
+                return tensors[given.name].clone()
+            return tensors[given.name]
+
+        filled = nests.map_leaves(fill, self.arguments)
+        positional = [value for key, value in filled.items() if isinstance(key, int)]
+        keywords = {key: value for key, value in filled.items() if isinstance(key, str)}
+        return self.function(*positional, **keywords)
+
+    def prepared(self) -> Sample:
+        """Run the function once to learn its outputs, its graph, and whether it writes to an input.
+
+        Outputs that have no graph are set apart, unless none has one.
+        """
+        try:
+            with self.bound.new_tensors() as tensors:
+                outputs = float_outputs(self.call(tensors))
+                graph = survey_graph(outputs.values(), tensors.values(), (self.function, self.arguments))
+                with_graph = [name for name, output in outputs.items() if not output.stop_gradient] or list(outputs)
+        except ValueError as error:
+            if self.in_place or "can't use inplace strategy" not in str(error):
+                raise
+            return replace(self, in_place=True).prepared()
+        without_graph = tuple(name for name in outputs if name not in with_graph)
+        return replace(self, outputs=tuple(with_graph), outputs_without_graph=without_graph, graph=graph)
+
+    def cast(self, dtype: str) -> Sample:
+        """Return the sample with all its floats in this real dtype, or in the complex one of that precision."""
+        return replace(self, values={name: value.cast(dtype) for name, value in self.values.items()})
+
+    def to(self, device: str) -> Sample:
+        values = {name: replace(value, device=device) for name, value in self.values.items()}
+        return replace(self, values=values, device=device)
+
+
+def by_key(positional: Sequence[Any], keywords: Mapping[str, Any]) -> Arguments:
+    """Return all of a call's arguments in one dict."""
+    return dict([*enumerate(positional), *keywords.items()])
+
+
+def has_slot(argument: Any) -> bool:
+    return any(isinstance(leaf, Slot) for _, leaf in nests.leaves(argument))
+
+
+def float_outputs(returned: Any) -> Tensors:
+    """Return the float tensors among what a function returned, each under the expression that leads to it."""
+    outputs = {}
+    for path, leaf in nests.leaves(returned):
+        if not isinstance(leaf, paddle.Tensor) or dtype_of(leaf) not in PRECISIONS:
+            continue
+        if leaf._is_initialized() or 0 in leaf.shape:
+            outputs[nests.spell("out", path)] = leaf.to_dense() if leaf.is_sparse() else leaf
+    return outputs
+
+
+def _layers_behind(callee: Any) -> Iterator[Any]:
+    """Yield the layers that a callable plainly is or belongs to. Those that it only closes over do not count."""
+    if isinstance(callee, paddle.nn.Layer):
+        yield callee
+    elif isinstance(callee, functools.partial):
+        for _, part in nests.leaves([callee.func, callee.args, callee.keywords]):
+            yield from _layers_behind(part)
+    elif callable(callee):
+        for attribute in ("__self__", "class_instance"):  # of a method, and of one that `to_static` has compiled
+            owner = getattr(callee, attribute, None)
+            if isinstance(owner, paddle.nn.Layer):
+                yield owner
+
+
+def _parameter_name(function: Callable[..., Any], key: int | str) -> str:
+    """Return the name of the parameter that takes an argument."""
+    if isinstance(key, str):
+        return key
+    owner: Any = getattr(function, "__self__", function)
+    hidden = 0
+    if paddle.autograd.PyLayer in getattr(owner, "__mro__", ()):
+        function, hidden = owner.forward, 1  # the context
+    elif isinstance(function, paddle.nn.Layer):
+        function = function.forward
+    try:
+        parameters = list(inspect.signature(function).parameters.values())[hidden:]
+    except (TypeError, ValueError):  # it is built in
+        parameters = []
+    names = [parameter.name for parameter in parameters if parameter.kind < parameter.VAR_POSITIONAL]
+    return names[key] if key < len(names) else f"args[{key}]"

@@ -1,0 +1,117 @@
+"""Serves the requests about one test file, in the process that imports it."""
+
+from __future__ import annotations
+
+import importlib
+import os
+import sys
+import tempfile
+import unittest
+from collections.abc import Callable
+from functools import cached_property
+from typing import TYPE_CHECKING, Any
+
+from no_grad_lint.gradcheck import diagnosis
+from no_grad_lint.gradcheck.isolation import Death, Worker
+from no_grad_lint.gradcheck.outcomes import Outcome
+from no_grad_lint.probe.runner import messages
+from no_grad_lint.probe.runner.exclude import run_harness
+from no_grad_lint.probe.runner.messages import CPU, Failed, Installation, Job, Request, SampleRequest, Tests
+from no_grad_lint.probe.runner.script import run_script
+from no_grad_lint.probe.runner.testfile import TestFile
+
+if TYPE_CHECKING:
+    from no_grad_lint.probe.runner.capture import Capture
+    from no_grad_lint.probe.runner.sample_server import SampleServer
+
+
+class FileServer:
+    """It is made in the runner, but does nothing there. So what needs numpy or Paddle is imported where it is used."""
+
+    def __init__(self, job: Job) -> None:
+        self._job = job
+        self._file = TestFile(job.file)
+        self._captures: dict[Tests, Capture] = {}
+        self._current_class: Tests | None = None
+        self._class_process: Worker[SampleRequest[object], object] = Worker(self._serve_sample)
+
+    def serve(self, request: Request[object]) -> object:
+        self._settle_in()
+        return _guarded(lambda: self._dispatch(request))
+
+    def _dispatch(self, request: Request[Any]) -> object:
+        if isinstance(request, messages.Sight):
+            return self._capture(request.tests).sightings
+        if isinstance(request, SampleRequest):
+            return self._hand_on(request)
+        if isinstance(request, messages.RunHarness):
+            return run_harness(self._file, request)
+        if isinstance(request, messages.RunScript):
+            return run_script(request.text)
+        assert isinstance(request, messages.Identify)
+        return _identify()
+
+    def _capture(self, tests: Tests) -> Capture:
+        """Run a class up to its checks, unless this process has done so already."""
+        from no_grad_lint.probe.runner.capture import capture
+
+        if tests not in self._captures:
+            self._captures[tests] = capture(self._file, tests)
+        return self._captures[tests]
+
+    def _hand_on(self, request: SampleRequest[object]) -> object:
+        """Have the class's process serve a request. It is forked only once the class has been captured."""
+        tests = request.sample.tests
+        self._capture(tests)
+        server = self._sample_server
+        if self._job.file.device != CPU:
+            return server.serve(request, self._captures[tests])
+        if tests != self._current_class or request.needs_fresh_process:
+            self._class_process.close()
+        self._current_class = tests
+        timeout = self._job.file.timeout
+        # With its signal handler on, which prints the stack, Paddle hangs on a crash within `malloc`.
+        may_stall = isinstance(request, messages.Attempt) and request.afresh
+        answer = self._class_process.ask(request, timeout, ends_stalls=may_stall)
+        if isinstance(answer, Death):
+            return Failed(diagnosis.of_death(answer, timeout))
+        return answer
+
+    def _serve_sample(self, request: SampleRequest[object]) -> object:
+        return _guarded(lambda: self._sample_server.serve(request, self._captures[request.sample.tests]))
+
+    @cached_property
+    def _sample_server(self) -> SampleServer:
+        from no_grad_lint.probe.runner.sample_server import SampleServer
+
+        return SampleServer(self._job.file)
+
+    def _settle_in(self) -> None:
+        """See to it that no file is added to the user's tree."""
+        os.chdir(self._job.folder)
+        os.environ["TMPDIR"] = tempfile.tempdir = self._job.folder
+        sys.pycache_prefix = self._job.bytecode_folder
+        sys.dont_write_bytecode = False
+
+
+def _guarded(work: Callable[[], object]) -> object:
+    """Return what the work returns, or `Failed` if it raises."""
+    try:
+        return work()
+    except unittest.SkipTest as skip:
+        return Failed(Outcome("skipped", str(skip)))
+    except ModuleNotFoundError as error:
+        return Failed(diagnosis.of_error(error), missing_module=error.name)
+    except BaseException as error:  # a test may call `sys.exit`
+        if "use wrong place" in str(error):  # Paddle 3.3 raises this where 3.0 exits
+            return Failed(Outcome("skipped", "it asks for a device that this Paddle lacks"))
+        return Failed(diagnosis.of_error(error))
+
+
+def _identify() -> Installation:
+    try:
+        paddle = importlib.import_module("paddle")
+    except ImportError:
+        return Installation(None, ())
+    version = f"{paddle.__version__} (commit {paddle.version.commit[:12]})"
+    return Installation(version, tuple(paddle.device.get_available_device()))

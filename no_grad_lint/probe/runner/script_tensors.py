@@ -1,0 +1,75 @@
+"""Names the tensors of a script, and writes the statements that make them."""
+
+from __future__ import annotations
+
+import keyword
+import re
+from collections.abc import Iterable, Mapping
+
+import numpy as np
+
+from no_grad_lint.gradcheck.numerics.precision import Array
+from no_grad_lint.gradcheck.running.functions import random_grad_output, seed_of
+from no_grad_lint.gradcheck.running.values import Value
+from no_grad_lint.gradcheck.trials import gradient_name
+from no_grad_lint.probe.runner.shrinking import MOST_SPELLED, generated
+from no_grad_lint.probe.runner.spelling import literal
+
+NOISE = "def noise(seed, shape):\n    return np.random.RandomState(seed).choice(np.r_[-150:-49, 50:151], shape) / 100"
+
+# The names that a script uses for itself.
+_TAKEN = "np paddle ctypes out compute grads value step actual expected frozen zeros noise tensor dtype device"
+
+
+class ScriptTensors:
+    """The sample's values, and the gradient of each of the `roots`, which are what a backward starts from."""
+
+    def __init__(self, values: Mapping[str, Value], roots: Mapping[str, Value], definitions: Iterable[str]) -> None:
+        self._definitions = "\n".join(definitions)
+        self._seeds = {gradient_name(name): seed_of(name) for name in roots}
+        self.values = dict(values)
+        for name, root in roots.items():
+            self.values[gradient_name(name)] = Value(random_grad_output(name, root), root.dtype, root.device)
+        self.variables: dict[str, str] = {}
+        for name in (*self.values, *map(gradient_name, values)):
+            if name not in self.variables:
+                self.variables[name] = self._new_identifier(name)
+
+    def array(self, name: str) -> str:
+        """Return an expression for a tensor's content, in double precision if it is a float."""
+        value = self.values[name]
+        array, shape = value.array, value.array.shape
+        if array.size == 0:
+            return f"np.zeros({shape})"
+        if array.size > MOST_SPELLED and name in self._seeds:
+            seed = self._seeds[name]
+            if value.is_complex:
+                return f"noise({seed}, {shape}) + 1j * noise({seed + 1}, {shape})"
+            return f"noise({seed}, {shape})"
+        if array.size > MOST_SPELLED and value.is_float:
+            index = list(self.values).index(name)
+            if np.array_equal(array, value.holding(generated(index, shape)).array):
+                return f"np.random.RandomState({index}).rand{shape}.round(2)" + (" + 0j" if value.is_complex else "")
+        return f"np.array({literal(_with_few_digits(value).tolist(), {})})"
+
+    def _new_identifier(self, name: str) -> str:
+        word = re.sub(r"[\W_]+", "_", name.lower()).strip("_")
+        if not word[:1].isalpha():
+            word = f"x_{word}"
+        while (
+            keyword.iskeyword(word)
+            or word in (*_TAKEN.split(), *self.variables.values())
+            or re.search(rf"(?m)^(def |class |import |\S* = )?{word}\b", self._definitions)
+        ):
+            word += "_"
+        return word
+
+
+def _with_few_digits(value: Value) -> Array:
+    """Return the content with no more decimals than it takes to give the same tensor."""
+    if value.is_float:
+        for decimals in range(12):
+            rounded = np.asarray(value.array.round(decimals))
+            if np.array_equal(value.holding(rounded).array, value.holding(value.array).array, equal_nan=True):
+                return rounded
+    return value.array
