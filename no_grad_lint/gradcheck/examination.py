@@ -26,6 +26,7 @@ def examine(bench: Bench, description: Description, wanted: Collection[str]) -> 
     chosen = [trial for trial in planned if trial.name in wanted]
     outcomes: dict[Trial, Outcome] = {}
     confirmed: dict[tuple[str, Outcome], Outcome] = {}
+    has_just_crashed = False
     for trial in planned:
         if trial not in chosen and not any(later.depends_on(trial) for later in chosen):
             continue
@@ -33,13 +34,13 @@ def examine(bench: Bench, description: Description, wanted: Collection[str]) -> 
             outcomes[trial] = obstacle
             continue
         outcome = bench.attempt(trial)
-        if outcome.verdict == "error":
-            # One fault often raises the very same error in many trials of a kind, and one repeat vouches for them all.
-            if (trial.name, outcome) not in confirmed:
-                confirmed[trial.name, outcome] = confirm(bench, trial, outcome)
-            outcome = confirmed[trial.name, outcome]
-        else:
-            outcome = confirm(bench, trial, outcome)
+        # One fault often fails many trials of a kind in the very same way, and one repeat vouches for them all. That
+        # holds for a crash only in a process that has run nothing else, as after another crash.
+        is_alike = outcome.verdict == "error" or (outcome.verdict == "crash" and has_just_crashed)
+        if not (is_alike and (trial.name, outcome) in confirmed):
+            confirmed[trial.name, outcome] = confirm(bench, trial, outcome)
+        outcome = confirmed[trial.name, outcome]
+        has_just_crashed = outcome.verdict == "crash"
         outcomes[trial] = _allow_for_hidden_leaves(description, trial, outcome)
     return {trial: _note_unvaried(description, trial, outcomes[trial]) for trial in chosen}
 
@@ -59,11 +60,11 @@ def confirm(bench: Bench, trial: Trial, outcome: Outcome) -> Outcome:
 
 def _find_obstacle(trial: Trial, outcomes: Mapping[Trial, Outcome]) -> Outcome | None:
     """Return the outcome of a trial that an earlier one makes pointless, or None if it should run."""
-    for earlier, outcome in outcomes.items():
-        if not trial.depends_on(earlier):
-            continue
+    earlier_outcomes = {earlier: outcome for earlier, outcome in outcomes.items() if trial.depends_on(earlier)}
+    for outcome in earlier_outcomes.values():
         if outcome.verdict == "unsupported":
             return outcome
+    for earlier, outcome in earlier_outcomes.items():
         is_comparable = trial.has_baseline and outcome.verdict == "wrong-gradient"  # two wrong gradients can agree
         if outcome.failed and not is_comparable:
             return Outcome("skipped", f"`{earlier}` fails already")

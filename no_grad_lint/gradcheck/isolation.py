@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import contextlib
 import faulthandler
+import gc
 import os
 import signal
 import sys
@@ -227,6 +228,8 @@ def _serve_forever(serve: Callable[[Any], Any], connection: Connection, output: 
         import resource  # Windows lacks it
 
         _parent, _on_heartbeat = connection, None
+        # The parent's garbage may hold an executor, which crashes if it is destroyed without its threads.
+        gc.freeze()
         resource.setrlimit(resource.RLIMIT_CORE, (0, 0))
         if faulthandler.is_enabled():  # pytest's would write of the crash to the terminal
             faulthandler.enable(output)

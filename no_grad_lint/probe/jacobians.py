@@ -35,6 +35,10 @@ class _RemoteBench:
 
     def describe(self) -> Description | Outcome:
         answer = self.session.ask(Describe(self.sample))
+        if (
+            isinstance(answer, Failed) and answer.outcome.verdict == "crash"
+        ):  # earlier trials may have damaged the process
+            answer = self.session.ask(Describe(self.sample))
         return answer.outcome if isinstance(answer, Failed) else answer
 
     def attempt(self, trial: Trial, *, afresh: bool = False) -> Outcome:

@@ -9,7 +9,6 @@ import numpy as np
 from no_grad_lint.gradcheck.judging import wording
 from no_grad_lint.gradcheck.judging.conditioning import Conditioning, flat_gradient
 from no_grad_lint.gradcheck.judging.references import differences_of, is_erratic, usable_references
-from no_grad_lint.gradcheck.numerics.precision import Array
 from no_grad_lint.gradcheck.outcomes import Outcome
 from no_grad_lint.gradcheck.running.functions import BoundFunction, Gradients
 from no_grad_lint.gradcheck.trials import FIRST, Trial
@@ -53,15 +52,13 @@ def _find_most_different(baseline: BoundFunction, name: str, gradients: Gradient
     off = np.nan_to_num(np.abs(flat_gradient(gradients, name, value) - expected), nan=np.inf)
     off[~np.isfinite(expected)] = 0
     allowance = baseline.precision.allowance(expected)
-    if (off > allowance).any():
-        allowance = np.maximum(allowance, _allow_for_rounding(baseline, name))
     if not (off > allowance).any():
         return None
-    return int(np.argmax(off - allowance))
-
-
-def _allow_for_rounding(baseline: BoundFunction, name: str) -> Array:
     reference = next(usable_references(baseline)).of(baseline)
     conditioning = Conditioning(reference, baseline.precision)
-    for_zero = conditioning.allowance_for_zero(name, differences_of(reference, name), baseline.gradients)
-    return conditioning.allowance(name) + for_zero
+    excess = off - np.maximum(allowance, conditioning.allowance(name))
+    if not (excess > 0).any():
+        return None
+    if conditioning.vanishes(name, differences_of(reference, name), {**baseline.gradients, name: gradients[name]}):
+        return None
+    return int(np.argmax(excess))

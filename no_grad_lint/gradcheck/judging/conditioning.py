@@ -19,6 +19,8 @@ from no_grad_lint.gradcheck.running.values import Value, joined
 
 _SHAKES = 12
 _SAFETY = 1.5  # the largest of a few random shakes is not the largest that there is
+_OUTPUT_ROUNDINGS = 2
+_NUDGE = 1 / 32  # a relative change that no dtype rounds away
 _LARGEST_SHAKE = 0.25  # relative to the inputs
 
 
@@ -39,21 +41,30 @@ class Conditioning:
             moves = np.fmax(moves, np.abs(after - before))
         return np.asarray(_SAFETY * np.nan_to_num(moves, posinf=0))
 
-    def allowance_for_zero(self, name: str, differences: Differences, gradients: Gradients) -> float:
-        """Return how large the rounding errors may be in a gradient that should vanish, or 0 if it should not.
+    def vanishes(self, name: str, differences: Differences, gradients: Gradients) -> bool:
+        """Tell whether an input's gradient should be zero throughout, and is so but for rounding.
 
         Such a gradient, as of a bias ahead of a normalization, has no scale of its own, so it borrows one.
         """
-        direction = differences.direction(differences.movable, seed=4)
-        slope = differences.careful(direction, differences.precision.steps[0], differences.jitter(direction))
-        if not abs(slope.value) + slope.spread <= 30 * slope.noise:
-            return 0
+        gradient = flat_gradient(gradients, name, self._reference.values[name])
         scales = [differences.terms.max(initial=0) / differences.sizes.max(initial=1e-300)]
-        for other, gradient in gradients.items():
-            if other != name and gradient is not None:
-                scales.append(np.abs(np.nan_to_num(gradient.flat, posinf=0, neginf=0)).max(initial=0))
+        for other in gradients.values():
+            if other is not None:
+                scales.append(np.abs(np.nan_to_num(other.flat, posinf=0, neginf=0)).max(initial=0))
         relative = self._precision.epsilon**0.5
-        return float(relative * max(scales) + min(relative, 1000 * self._precision.epsilon))
+        if not np.abs(gradient).max(initial=0) <= relative * max(scales) + min(relative, 1e3 * self._precision.epsilon):
+            return False
+        random = differences.direction(differences.movable, seed=4)
+        step = differences.precision.steps[0]
+        if not gradient.any():
+            rough = differences.rough(random, step)
+            if rough.is_exactly_flat or abs(rough.value) > 1e6 * rough.noise > 0:  # a quick answer, either way
+                return rough.is_exactly_flat
+        for direction in (np.copysign(random, gradient), random):
+            slope = differences.careful(direction, step, differences.jitter(direction))
+            if not (abs(slope.value) <= 5 * slope.noise and slope.spread <= 30 * slope.noise):
+                return False
+        return True
 
     @cached_property
     def _shaken_gradients(self) -> list[Gradients]:
@@ -63,7 +74,8 @@ class Conditioning:
         except Exception:
             return []
         random = np.random.RandomState(0)
-        amplitude = min(self._rounding / self._responsiveness(), max(_LARGEST_SHAKE, self._rounding))
+        for_outputs = _OUTPUT_ROUNDINGS * self._precision.epsilon / self._responsiveness()
+        amplitude = max(self._rounding, min(for_outputs, _LARGEST_SHAKE))
         results = []
         for _ in range(_SHAKES):
             arrays = {name: _shake(value, amplitude, random) for name, value in self._floats().items()}
@@ -84,7 +96,7 @@ class Conditioning:
         """
         outputs = joined(self._reference.outputs.values())
         is_finite = np.isfinite(outputs)
-        amplitude = max(self._rounding, 1e-6)
+        amplitude = _NUDGE
         random = np.random.RandomState(1)
         scaled = {name: value.array * (1 + amplitude) for name, value in self._floats().items()}
         shaken = {name: _shake(value, amplitude, random) for name, value in self._floats().items()}

@@ -45,18 +45,32 @@ def against_differences(judged: BoundFunction) -> Outcome:
     if is_erratic(judged, repeats=1):
         return wording.ERRATIC
 
-    differs_from_cpu = False
+    outcome = _against_best_reference(judged)
+    if undefined:
+        outcome = outcome.with_reservation(f"the function is not finite in {undefined} of {outputs.size} outputs")
+    return outcome
+
+
+def _against_best_reference(judged: BoundFunction) -> Outcome:
+    """Go through the references until one bears the gradient out, or is the same function and so has the last word.
+
+    A random mask, an arbitrary sign or a constant that goes by the dtype makes a reference another function. But so
+    does bad conditioning, and then what that reference did verify is the best that there is.
+    """
+    partial = None
+    has_passed_over = False
     for reference in usable_references(judged):
         verification = _Verification(judged, judged.gradients, reference)
         outcome = verification.outcome()
-        # A random mask, an arbitrary sign or a constant that goes by the dtype makes the reference another function.
-        if not outcome.failed or verification.has_same_outputs:
+        if outcome.verdict == "ok" or verification.has_same_outputs:
             break
-        differs_from_cpu = judged.device != CPU
-    if differs_from_cpu and not is_seeded(judged):
-        outcome = outcome.with_reservation("its outputs differ from the CPU's, so it was compared with its own slopes")
-    if undefined:
-        outcome = outcome.with_reservation(f"the function is not finite in {undefined} of {outputs.size} outputs")
+        has_passed_over = True
+        if outcome.is_partial:
+            partial = partial or outcome
+    if partial and not (outcome.failed or outcome.verified_something):
+        return partial
+    if has_passed_over and judged.device != CPU and not is_seeded(judged):
+        return outcome.with_reservation("its outputs differ from the CPU's, so it was compared with its own slopes")
     return outcome
 
 
@@ -113,25 +127,28 @@ class _Verification:
         differences = differences_of(self._reference, name)
         gradient = flat_gradient(self._gradients, name, value)
         claim = Claim(gradient, precision.allowance(gradient), precision.largest)
+        vanishes = self._conditioning.vanishes(name, differences, self._gradients)
+        if vanishes and differences.terms.max(initial=0) <= _LARGE_OUTPUTS * differences.sizes.max(initial=1):
+            return None
         verified, doubt = self._verify_reference(name, differences)
         first_finding = compare(differences, claim, verified)
-        if first_finding is None and doubt is None:
-            return None
-        if first_finding is not None and excuses.folds_onto_triangle(value, differences, claim):
+        if first_finding is None:
+            return doubt
+        if excuses.folds_onto_triangle(value, differences, claim):
             return Doubt(excuses.TRIANGLE, first_finding.index)
-
-        for_zero = self._conditioning.allowance_for_zero(name, differences, self._gradients)
-        if for_zero and np.abs(gradient).max(initial=0) <= for_zero:
-            if differences.terms.max(initial=0) <= _LARGE_OUTPUTS * differences.sizes.max():
-                return None
-            if not isinstance(first_finding, Doubt):
-                return Doubt(LOST_PRECISION, is_partial=False)
-        if not isinstance(first_finding, Mismatch):
-            return first_finding or doubt
+        if isinstance(first_finding, Doubt):
+            return first_finding
+        if vanishes:
+            return Doubt(LOST_PRECISION, first_finding.index, is_partial=False)
 
         allowance = np.maximum(claim.allowance, self._allow_for_rounding(name, gradient))
-        finding = compare(differences, replace(claim, allowance=allowance), verified)
         off = abs(first_finding.claimed - first_finding.slope.value)
+        if (
+            first_finding.index is not None
+            and off > _SLACK * allowance[first_finding.index] + first_finding.slope.error
+        ):
+            return first_finding
+        finding = compare(differences, replace(claim, allowance=allowance), verified)
         if finding is None and first_finding.index is not None and off > _SLACK * claim.allowance.max():
             return Doubt(ILL_CONDITIONED, first_finding.index)
         return finding or doubt

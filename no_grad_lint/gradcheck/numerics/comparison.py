@@ -14,10 +14,12 @@ from no_grad_lint.gradcheck.numerics import findings
 from no_grad_lint.gradcheck.numerics.differences import Differences, norm
 from no_grad_lint.gradcheck.numerics.elements import Claim, judge_finite, judge_non_finite
 from no_grad_lint.gradcheck.numerics.findings import Doubt, Mismatch
-from no_grad_lint.gradcheck.numerics.precision import Array, coarser_than
+from no_grad_lint.gradcheck.numerics.precision import FLOAT32, Array, Precision, coarser_than
 
 _SCANNED = 256  # elements that get a rough difference
+_GLANCED = 16  # of those, the ones that go first, which is enough for a gradient that is plainly wrong
 _JUDGED = 8  # elements that get careful ones
+_COSTLY = 20_000  # inputs and outputs of a function; for each such number, fewer elements are looked at
 _STRICTNESS = 100  # a projection blurs one wrong element among many, so it must agree this much better than they
 _BENDING = 100  # the most that a smooth function's slope changes, relative to itself, over an element's size
 
@@ -29,25 +31,46 @@ def compare(differences: Differences, claim: Claim, verified: Array | None = Non
     then measured.
     """
     finding = _compare(differences, claim, verified)
-    if not (isinstance(finding, Doubt) and finding.reason in findings.SIGNS_OF_ROUNDING) or verified is not None:
+    if finding is None or verified is not None:
         return finding
     # The function may work in a narrower dtype than it takes and gives, and then needs that dtype's longer steps.
-    for precision in coarser_than(differences.precision):
-        allowance = np.maximum(claim.allowance, precision.allowance(claim.gradient))
-        coarse = _compare(differences.at_precision(precision), replace(claim, allowance=allowance), None)
-        if coarse is None:
-            is_as_strict = np.array_equal(allowance, claim.allowance)
-            return None if is_as_strict else replace(finding, is_partial=True)
-        if isinstance(coarse, Mismatch) and abs(coarse.slope.value) > 10 * coarse.slope.error:
-            return coarse
+    if isinstance(finding, Doubt):
+        return _resolve_doubt(differences, claim, finding)
+    for precision in reversed(coarser_than(differences.precision)):
+        if precision is not FLOAT32 and differences.rounds_outputs_to(precision):
+            return _compare_coarsely(differences, claim, precision) or Doubt(findings.LOST_PRECISION, finding.index)
     return finding
+
+
+def _resolve_doubt(differences: Differences, claim: Claim, doubt: Doubt) -> Mismatch | Doubt | None:
+    """Try the steps of narrower dtypes, if the doubt may come from rounding."""
+    precisions = coarser_than(differences.precision)
+    if doubt.reason == findings.KINK:  # the stairs of float32 look like kinks to the shortest step of float64
+        precisions = [FLOAT32] if FLOAT32 in precisions and differences.rounds_outputs_to(FLOAT32) else []
+    elif doubt.reason not in findings.SIGNS_OF_ROUNDING:
+        return doubt
+    for precision in precisions:
+        finding = _compare_coarsely(differences, claim, precision)
+        if finding is None:
+            is_as_strict = (precision.allowance(claim.gradient) <= claim.allowance).all()
+            return None if is_as_strict else replace(doubt, is_partial=True)
+        if isinstance(finding, Mismatch) and abs(finding.slope.value) > 10 * finding.slope.error:
+            return finding
+        if isinstance(finding, Doubt) and finding.is_partial:
+            doubt = replace(doubt, is_partial=True)
+    return doubt
+
+
+def _compare_coarsely(differences: Differences, claim: Claim, precision: Precision) -> Mismatch | Doubt | None:
+    allowance = np.maximum(claim.allowance, precision.allowance(claim.gradient))
+    return _compare(differences.at_precision(precision), replace(claim, allowance=allowance), None)
 
 
 def _compare(differences: Differences, claim: Claim, verified: Array | None) -> Mismatch | Doubt | None:
     is_finite = np.isfinite(claim.gradient[differences.movable])
     finite = differences.movable[is_finite]
     broken = differences.movable[~is_finite]
-    of_broken = judge_non_finite(differences, claim, map(int, broken[:_SCANNED]))
+    of_broken = judge_non_finite(differences, claim, map(int, broken[: _afford(differences, _SCANNED)]))
     if isinstance(of_broken, Mismatch) or not finite.size:
         return of_broken
     if verified is None:
@@ -66,7 +89,7 @@ def _compare_with_verified(
     off = np.nan_to_num(np.abs(claim.gradient - verified)[indices], nan=np.inf)
     excess = off - claim.allowance[indices]
     differing = indices[np.argsort(-excess, kind="stable")[: np.count_nonzero(excess > 0)]]
-    finding = _scan(differences, claim, differing[:_SCANNED])
+    finding = _scan(differences, claim, differing[: _afford(differences, _SCANNED)])
     if isinstance(finding, Doubt) and differing.size < indices.size:
         return replace(finding, is_partial=True)
     return finding
@@ -77,12 +100,22 @@ def _compare_with_slopes(differences: Differences, claim: Claim, indices: Array)
     uphill = np.copysign(differences.direction(indices, seed=2), claim.gradient)  # an error of scale adds up along it
     if all(_clears(differences, claim, direction) for direction in (random, uphill)):
         return None
-    scanned = _worst_part(differences, claim, indices)
+    affordable = _afford(differences, _SCANNED)
+    if affordable < _GLANCED and _is_drowned_in_jumps(differences, claim, random):
+        return _scan(differences, claim, indices[:affordable]) or Doubt(findings.KINK)
+    scanned = _worst_part(differences, claim, indices, affordable)
+    if scanned.size > _GLANCED:
+        finding = _scan(differences, claim, _worst_part(differences, claim, scanned, _GLANCED))
+        if isinstance(finding, Mismatch):
+            return finding
     finding = _scan(differences, claim, scanned)
     if isinstance(finding, Mismatch):
         return finding
-    if mismatch := _compare_scale(differences, claim, indices):
-        return mismatch
+    of_scale = _compare_scale(differences, claim, indices)
+    if isinstance(of_scale, Mismatch):
+        return of_scale
+    if of_scale is None and finding is not None and finding.reason in findings.SIGNS_OF_ROUNDING:
+        return replace(finding, is_partial=True)
     if finding is None and scanned.size < indices.size and not agrees_along(differences, claim, random):
         return Doubt(findings.LOST_PRECISION)
     return finding
@@ -93,11 +126,19 @@ def _clears(differences: Differences, claim: Claim, direction: Array) -> bool:
     terms, allowed = _project(claim, direction)
     for step in differences.precision.steps:
         slope = differences.rough(direction, step)
+        if not terms.any() and slope.is_exactly_flat:
+            return True
         noise = 10 * slope.noise
         is_smooth = slope.spread <= _BENDING * step * norm(terms) + allowed / _STRICTNESS + noise
         if noise <= allowed and is_smooth and abs(slope.value - terms.sum()) <= allowed / _STRICTNESS + noise:
             return True
     return False
+
+
+def _is_drowned_in_jumps(differences: Differences, claim: Claim, direction: Array) -> bool:
+    """Tell whether kinks or jumps explain all that a projection is off, so that halving would only follow them."""
+    slope = differences.rough(direction, min(differences.precision.steps))
+    return slope.spread > abs(slope.value - _project(claim, direction)[0].sum()) / 4 + 10 * slope.noise
 
 
 def agrees_along(differences: Differences, claim: Claim, direction: Array) -> bool:
@@ -116,32 +157,42 @@ def _project(claim: Claim, direction: Array) -> tuple[Array, float]:
     return claim.gradient[moves] * direction[moves], norm(claim.allowance[moves] * direction[moves])
 
 
-def _compare_scale(differences: Differences, claim: Claim, indices: Array) -> Mismatch | None:
+def _compare_scale(differences: Differences, claim: Claim, indices: Array) -> Mismatch | Doubt | None:
     """Find a gradient that is too large or too small throughout, by less than rounding hides in any one element."""
     direction = np.zeros_like(claim.gradient)
     direction[indices] = np.sign(claim.gradient[indices]) * differences.sizes[indices]
     claimed = float(claim.gradient[indices] @ direction[indices])
+    if not claimed:
+        return Doubt(findings.LOST_PRECISION)
     allowed = float(claim.allowance @ np.abs(direction))
     jitter = differences.jitter(direction)
     slopes = [differences.careful(direction, step, jitter) for step in differences.precision.steps]
     best = min(slopes, key=lambda slope: slope.error)
     off = abs(best.value - claimed)
-    if not (allowed + differences.precision.margin * best.error < off < best.value / 4):
+    if off <= allowed + best.error < claimed / 4:
         return None
-    if any(abs(slope.value - best.value) > off / 2 + slope.error for slope in slopes):
-        return None
-    return Mismatch(None, claimed, best)
+    # Kinks in many elements can add up to what looks like a smooth slope, but then it changes with the step.
+    is_steady = all(abs(slope.value - best.value) < off / 4 + slope.noise for slope in slopes if slope.step < best.step)
+    if is_steady and allowed + differences.precision.margin * best.error < off < best.value / 4:
+        return Mismatch(None, claimed, best)
+    return Doubt(findings.LOST_PRECISION)
 
 
-def _worst_part(differences: Differences, claim: Claim, indices: Array) -> Array:
-    """Halve the elements until few enough are left, keeping each time the half that is further off."""
+def _afford(differences: Differences, count: int) -> int:
+    """Return how many of this number of elements can be looked at, given the size of the function."""
+    size = differences.sizes.size + differences.terms.size
+    return max(count // (1 + size // _COSTLY), 2)
+
+
+def _worst_part(differences: Differences, claim: Claim, indices: Array, size: int) -> Array:
+    """Halve the elements until no more than `size` are left, keeping each time the half that is further off."""
 
     def excess(part: Array) -> float:
-        direction = differences.direction(part, seed=len(part))
+        direction = differences.direction(part, seed=1)
         slope = differences.rough(direction, differences.precision.steps[0])
         return float(np.nan_to_num(abs(slope.value - claim.gradient[part] @ direction[part]) - slope.spread / 2))
 
-    while indices.size > _SCANNED:
+    while indices.size > size:
         indices = max(np.array_split(indices, 2), key=excess)
     return indices
 
@@ -160,7 +211,7 @@ def _scan(differences: Differences, claim: Claim, indices: Array) -> Mismatch | 
 
     doubt = None
     is_partial = len(excesses) < indices.size
-    for index in sorted(excesses, key=lambda index: -excesses[index])[:_JUDGED]:
+    for index in sorted(excesses, key=lambda index: -excesses[index])[: _afford(differences, _JUDGED)]:
         finding = judge_finite(differences, claim, index)
         if isinstance(finding, Mismatch):
             return finding

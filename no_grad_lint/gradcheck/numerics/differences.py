@@ -26,6 +26,11 @@ class Slope:
     def is_smooth(self) -> bool:
         return self.spread <= 0.01 * abs(self.value) + 10 * self.noise
 
+    @property
+    def is_exactly_flat(self) -> bool:
+        """Whether nothing moved, and the outputs are not so large that they would have absorbed a real slope."""
+        return self.value == self.spread == 0 and self.noise <= 1e-3
+
 
 class Differences:
     """The slopes of `grad_outputs @ function(x)` near a point. The function gives NaN where it is not defined."""
@@ -90,7 +95,8 @@ class Differences:
         if not np.isfinite(rises).all():
             return Slope(np.nan, step, np.inf, 0)
         estimates = estimators @ rises / step
-        return Slope(float(estimates[0]), step, float(np.ptp(estimates)), max(self._rounding(has_moved), jitter) / step)
+        noise = max(self._rounding(has_moved), jitter) * norm(estimators[0]) / step
+        return Slope(float(estimates[0]), step, float(np.ptp(estimates)), noise)
 
     def jitter(self, direction: Array) -> float:
         """Measure the noise of the sum, which exceeds its rounding if the function cancels or works in a narrower type.
@@ -99,6 +105,12 @@ class Differences:
         """
         rises = [self.changes(times * self.precision.noise_step * direction).sum() for times in range(3, 12)]
         return float(np.nan_to_num(np.median(np.abs(np.diff(rises, 4))) / 4))
+
+    def rounds_outputs_to(self, precision: Precision) -> bool:
+        """Tell whether the outputs have no more digits than a dtype holds, even where the inputs have more."""
+        nearby = self._function(self._point + 1e-4 * self.direction(self.movable, seed=5))[self._counted]
+        mantissas = np.ldexp(np.frexp(nearby)[0], round(-np.log2(precision.epsilon)))
+        return bool((mantissas == mantissas.round()).all() and (nearby != nearby.round()).any())
 
     def _rounding(self, has_moved: Array) -> float:
         """Return the least by which a rise is uncertain. If no output moved, any one may have absorbed the step."""
@@ -124,7 +136,10 @@ def _estimators(points: int) -> tuple[Array, Array]:
 
 def norm(vector: Array) -> float:
     """Return the Euclidean norm, without the overflow or underflow of squaring."""
-    return float(np.hypot.reduce(vector, initial=0))
+    largest = float(np.abs(vector).max(initial=0))
+    if not 0 < largest < np.inf:
+        return largest
+    return largest * float(np.linalg.norm(vector / largest))
 
 
 @functools.lru_cache(maxsize=32)

@@ -12,8 +12,7 @@ from no_grad_lint.gradcheck.numerics.differences import Differences, Slope
 from no_grad_lint.gradcheck.numerics.findings import Doubt, Mismatch
 from no_grad_lint.gradcheck.numerics.precision import Array
 
-_EXACT_ENOUGH_FOR_ZERO = 1e-3
-_STAIRS = (1e-2, 1e-1, 1.0, 1e1, 1e2, 1e3, 1e4)
+_STAIRS = [2.0**power for power in range(-7, 14)]  # steps that may span several stairs
 
 
 @dataclass(frozen=True)
@@ -27,10 +26,10 @@ class Claim:
     def is_borne_out(self, index: int, slope: Slope, error: float) -> bool:
         """Tell whether a slope agrees with an element, and is exact enough for that to mean something.
 
-        A small element need not be measured more exactly than the largest one, nor a zero more than a slope of 1.
+        A small element need not be measured more exactly than the largest one.
         """
         off = abs(slope.value - self.gradient[index])
-        if slope.value == self.gradient[index] == 0 and error <= _EXACT_ENOUGH_FOR_ZERO:
+        if self.gradient[index] == 0 and slope.is_exactly_flat:
             return True
         return bool(off <= self.allowance[index] + error and error <= self.allowance.max())
 
@@ -51,7 +50,7 @@ def judge_finite(differences: Differences, claim: Claim, index: int) -> Mismatch
 
     off = abs(best.value - claimed)
     is_flat = abs(best.value) <= best.error
-    if is_flat and _climbs_stairs(differences, axis, claimed):
+    if is_flat and claimed and _climbs_stairs(differences, axis, claimed):
         return Doubt(findings.STAIRCASE, index)
     if off <= claim.allowance[index] + differences.precision.margin * best.error:
         return Doubt(findings.LOST_PRECISION, index, is_partial=off + best.error < abs(claimed) / 4)
@@ -114,4 +113,9 @@ def _steps(differences: Differences, index: int) -> list[float]:
 
 
 def _climbs_stairs(differences: Differences, axis: Array, claimed: float) -> bool:
-    return any(abs(differences.rough(axis, step).value - claimed) < abs(claimed) / 4 for step in _STAIRS)
+    """Tell whether some long step has about the claimed slope, on both sides."""
+    for step in _STAIRS:
+        slope = differences.rough(axis, step)
+        if abs(slope.value - claimed) < abs(claimed) / 4 and slope.spread < 1.5 * abs(claimed):
+            return True
+    return False

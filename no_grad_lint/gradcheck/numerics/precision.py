@@ -71,7 +71,7 @@ FLOAT16 = Precision(
     largest=65504,
     tolerance=2e-2,
     floor=4e-3,
-    roundings=10,
+    roundings=5,
     steps=(2**-4, 2**-6, 2**-3),
     noise_step=2**-7,
     points=8,
@@ -83,11 +83,11 @@ BFLOAT16 = Precision(
     tiniest=1e-36,
     largest=3.3e38,
     tolerance=3e-2,
-    floor=1.5e-2,
+    floor=1e-2,
     roundings=3,
     steps=(2**-3, 2**-4, 2**-2),
     noise_step=2**-6,
-    points=8,
+    points=16,
     margin=1.5,
 )
 

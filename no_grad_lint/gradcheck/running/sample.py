@@ -128,10 +128,13 @@ class Sample:
             with self.bound.new_tensors() as tensors:
                 outputs = float_outputs(self.call(tensors))
                 graph = survey_graph(outputs.values(), tensors.values(), (self.function, self.arguments))
+                is_overwritten = not all(tensors[name].is_leaf for name in self.inputs)  # some ops do not refuse
                 with_graph = [name for name, output in outputs.items() if not output.stop_gradient] or list(outputs)
         except ValueError as error:
             if self.in_place or "can't use inplace strategy" not in str(error):
                 raise
+            return replace(self, in_place=True).prepared()
+        if is_overwritten and not self.in_place:
             return replace(self, in_place=True).prepared()
         without_graph = tuple(name for name in outputs if name not in with_graph)
         return replace(self, outputs=tuple(with_graph), outputs_without_graph=without_graph, graph=graph)

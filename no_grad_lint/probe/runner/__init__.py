@@ -6,7 +6,7 @@ request is served by one of three processes, so that a crash costs no more than 
     the runner           (`__main__`, `supervisor`) has imported Paddle, if that is safe to fork, and runs no test.
     the file's process   (`file_server`) imports one test file. It runs each class once, up to its gradient checks, and
                          keeps what they were given (`testfile`, `capture`).
-    the class's process  (`sample_server`) makes a sample of that (`recording`, `legacy_op`) and runs its trials.
+    the trials' process  (`sample_server`) makes samples of that (`recording`, `legacy_op`) and runs their trials.
 
 A device's driver does not survive a fork. So with a device the runner leaves Paddle alone, and the file's process runs
 the trials itself. A run of the project's harness (`exclude`) or of a script (`script`) has a process to itself.

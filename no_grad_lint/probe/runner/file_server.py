@@ -32,8 +32,7 @@ class FileServer:
         self._job = job
         self._file = TestFile(job.file)
         self._captures: dict[Tests, Capture] = {}
-        self._current_class: Tests | None = None
-        self._class_process: Worker[SampleRequest[object], object] = Worker(self._serve_sample)
+        self._trial_process: Worker[SampleRequest[object], object] = Worker(self._serve_sample)
 
     def serve(self, request: Request[object]) -> object:
         self._settle_in()
@@ -57,22 +56,22 @@ class FileServer:
 
         if tests not in self._captures:
             self._captures[tests] = capture(self._file, tests)
+            self._trial_process.close()  # it was forked without this capture
         return self._captures[tests]
 
     def _hand_on(self, request: SampleRequest[object]) -> object:
-        """Have the class's process serve a request. It is forked only once the class has been captured."""
+        """Have the trials' process serve a request. It goes on to the next class, since a failure is repeated anyway."""
         tests = request.sample.tests
         self._capture(tests)
         server = self._sample_server
         if self._job.file.device != CPU:
             return server.serve(request, self._captures[tests])
-        if tests != self._current_class or request.needs_fresh_process:
-            self._class_process.close()
-        self._current_class = tests
+        if request.needs_fresh_process:
+            self._trial_process.close()
         timeout = self._job.file.timeout
         # With its signal handler on, which prints the stack, Paddle hangs on a crash within `malloc`.
         may_stall = isinstance(request, messages.Attempt) and request.afresh
-        answer = self._class_process.ask(request, timeout, ends_stalls=may_stall)
+        answer = self._trial_process.ask(request, timeout, ends_stalls=may_stall)
         if isinstance(answer, Death):
             return Failed(diagnosis.of_death(answer, timeout))
         return answer

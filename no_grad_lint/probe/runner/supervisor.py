@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 import contextlib
-import gc
 import re
 import sys
 
@@ -20,7 +19,6 @@ class Supervisor:
     def __init__(self) -> None:
         self._folder: str | None = None
         self._worker: Worker[Request[object], object] | None = None
-        gc.freeze()  # or each fork would copy every page of Paddle's objects, only to look for garbage among them
 
     def do(self, job: Job) -> object:
         """Return the answer to a job's request, or `Failed`."""
