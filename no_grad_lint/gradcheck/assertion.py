@@ -14,6 +14,7 @@ from no_grad_lint.gradcheck.trials import Trial, names_up_to
 if TYPE_CHECKING:
     from no_grad_lint.gradcheck.running.sample import Sample
 
+_MOST_NAMED = 6  # trials that share an entry of the report
 _DERIVATIVES = {1: "gradient", 2: "second derivative"}
 
 
@@ -92,7 +93,10 @@ def _report(outcomes: Mapping[Trial, Outcome]) -> str:
         alike[outcomes[trial]].append(trial)
     lines = []
     for outcome, trials in alike.items():
-        lines.append(f"  {outcome.verdict}: {'; '.join(map(str, trials))}")
+        names = list(map(str, trials))
+        if len(names) > _MOST_NAMED + 1:
+            names[_MOST_NAMED:] = [f"and {len(names) - _MOST_NAMED} more"]
+        lines.append(f"  {outcome.verdict}: {'; '.join(names)}")
         if outcome.kernel and outcome.kernel not in outcome.detail:
             lines.append(f"    {outcome.detail} (in {outcome.kernel})")
         elif outcome.detail:

@@ -62,10 +62,14 @@ class Checker:
         """Run a trial. `with_stacks` makes Paddle's errors carry their native stacks, which is slow."""
         with checking(), settings.flag("FLAGS_call_stack_level", 2 if with_stacks else 1):
             outcome = _attempt(self._judged, trial)
-            if self._may_fall_back and outcome.verdict == "unsupported" and outcome.lacks_kernel:
-                return _attempt(self.sample.bound, trial).with_reservation(
-                    f"{outcome.detail}, so the CPU's was checked"
-                )
+            if outcome.verdict != "unsupported" or not outcome.lacks_kernel:
+                return outcome
+            if self._may_fall_back:
+                reservation = f"{outcome.detail}, so the CPU's was checked"
+                return _attempt(self.sample.bound, trial).with_reservation(reservation)
+            # A missing helper, such as the `add` that sums two gradients, must not hide a wrong kernel beside it.
+            if not str(outcome.kernel).endswith("_grad") and (helped := _attempt(self.sample.bound, trial)).failed:
+                return helped
             return outcome
 
 

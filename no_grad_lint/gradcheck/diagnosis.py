@@ -12,7 +12,7 @@ from no_grad_lint.gradcheck.outcomes import Outcome
 
 _MAX_DETAIL = 300
 _NATIVE_FRAME = re.compile(r"^\d+ +(?:[^(<\n]* )?([\w:]+)[(<]", re.MULTILINE)
-_SUMMARY = re.compile(r"^\s*(\w+Error: .*|\([A-Z]\w+\) .*)", re.MULTILINE)
+_SUMMARY = re.compile(r"^\s*(\w+Error: \S.*|\([A-Z]\w+\) \S.*)", re.MULTILINE)
 _PYTHON_FRAMES = re.compile(r"\n\s*At:\n.*", re.DOTALL)  # Paddle adds them to what a backward in Python raises
 
 # Paddle's own errors start with a code and end with a place in its source. "External" wraps somebody else's.
@@ -82,7 +82,7 @@ def of_fallback(log: str) -> Outcome | None:
 
 def _no_kernel(match: re.Match[str]) -> Outcome:
     detail = f"it has no kernel on {match['device']} for `{match['kernel']}` in {match['dtype']}"
-    return Outcome("unsupported", detail, lacks_kernel=True)
+    return Outcome("unsupported", detail, kernel=match["kernel"], lacks_kernel=True)
 
 
 def denies_derivative(message: str) -> bool:

@@ -8,15 +8,13 @@ import sys
 
 import pytest
 from conftest import FIXTURES, ROOT
-from paddle_python import PADDLE_PYTHON, needs_paddle
+from paddle_python import PADDLE_PYTHON, needs_paddle, plug_in_folder  # noqa: F401
 
 pytestmark = needs_paddle
 
 
-def in_paddle(*args):
-    environment = os.environ | {"PYTHONPATH": os.pathsep.join([str(ROOT), str(FIXTURES / "gradients")])}
-    # Paddle leaves part of einsum's gradient unwritten, and that memory may hold the right values from an earlier call.
-    environment["MALLOC_PERTURB_"] = "165"
+def in_paddle(*args, **variables):
+    environment = os.environ | {"PYTHONPATH": os.pathsep.join([str(ROOT), str(FIXTURES / "gradients")])} | variables
     return subprocess.run([PADDLE_PYTHON, "-B", *args], env=environment, capture_output=True, text=True, timeout=600)
 
 
@@ -27,22 +25,39 @@ def cases():
     return json.loads(done.stdout)
 
 
-@pytest.mark.parametrize(
-    "name",
-    [
-        "sound",
-        "constant output",
-        *(f"sound {each}" for each in ("complex", "float32", "in place", "sparse rows", "repeated output", "nested")),
-    ],
-)
-def test_a_right_gradient_passes_in_silence(cases, name):
-    assert cases["said"][name] == ["passed", ""]
+def test_right_gradients_pass_in_silence(cases):
+    sound = {name: said for name, said in cases["said"].items() if name.startswith("sound")}
+    assert len(sound) > 20 and sound == {name: ["passed", ""] for name in sound}
+
+
+@pytest.mark.parametrize("takes", ["any", "only", "inside"])
+@pytest.mark.parametrize("dtype", ["float32", "float16", "bfloat16"])
+def test_a_small_error_is_found_in_each_dtype_whatever_the_reference(cases, dtype, takes):
+    verdict, report = cases["said"][f"off in {dtype}, {takes}"]
+    assert verdict == "failed" and "wrong-gradient: first" in report
 
 
 @pytest.mark.parametrize(
     ("name", "heading", "detail"),
     [
         ("one element", "wrong-gradient: first", "the gradient at args[0][70, 31] is"),
+        ("one float32 element", "wrong-gradient: first", "but differences give"),
+        ("weight", "wrong-gradient: first", "the gradient at weight["),
+        ("weight of a method", "wrong-gradient: first", "weight gets no gradient"),
+        ("weight of an argument", "wrong-gradient: first", "the gradient at model.weight["),
+        ("frozen weight", "wrong-gradient: frozen (weight)", "the gradient at x["),
+        ("mapping", "wrong-gradient: first", "at p['w']["),
+        ("read-only mapping", "wrong-gradient: first", "at p['w']["),
+        ("named tuple", "wrong-gradient: first", "at p[0]["),
+        ("dataclass", "wrong-gradient: first", "at p.w["),
+        ("dropout", "wrong-gradient: first", "but differences give"),
+        ("tiny", "wrong-gradient: first", "e-30"),
+        ("tiny and frozen", "wrong-gradient: frozen (y)", "e-12"),
+        ("strided", "wrong-gradient: first", "but differences give"),
+        ("nan at a kink", "wrong-gradient: first", "at args[0][1] is nan"),
+        ("nan where flat", "wrong-gradient: first", "at x[1] is nan"),
+        ("beside a nan output", "wrong-gradient: first", "at x[1] is"),
+        ("no backward", "error: first", "NotImplementedError"),
         ("mean output gradient", "wrong-gradient: first", "but differences give"),
         ("shape", "wrong-gradient: first", "has the shape [6], not [2, 3]"),
         ("dtype", "wrong-gradient: first", "has the dtype float32, not float64"),
@@ -59,7 +74,7 @@ def test_a_right_gradient_passes_in_silence(cases, name):
         ("second", "wrong-gradient: second", "args[0] gets no gradient"),
         ("second by weights", "wrong-gradient: second", "out@GRAD gets no gradient"),
         ("second frozen", "wrong-gradient: second-frozen (args[1])", "out@GRAD gets no gradient"),
-        ("einsum", "wrong-gradient: first", "the gradient at args[1]["),
+        ("einsum", "wrong-gradient: first", "e+127"),  # it is partly never written
         ("prod", "wrong-gradient: first", "at x[1] is nan"),
         ("matmul", "error: frozen (x)", "crash: frozen (y)\n    Segmentation fault in phi::MatmulGradKernel"),
         ("unstack", "crash: output (only out[0] used); output (only out[1] used)", "unstack_grad"),
@@ -77,25 +92,44 @@ def test_both_values_are_given(cases):
 
 
 @pytest.mark.parametrize(
-    ("name", "verdict", "reason"),
+    ("name", "reason"),
     [
-        ("kink", "inconclusive", "a kink"),
-        ("tie", "inconclusive", "a tie"),
-        ("random", "inconclusive", "randomness"),
-        ("large", "inconclusive", "lost precision"),
-        ("cancelling", "inconclusive", "a staircase"),
-        ("straight through", "inconclusive", "a staircase"),
-        ("triangle", "inconclusive", "reads one triangle"),
-        ("phase", "inconclusive", "phase"),
-        ("edge", "inconclusive", "the edge of the function's domain"),
-        ("float32 sound", "ok", "in float32 only"),
-        ("no backward", "unsupported", "no backward"),
-        ("no second", "unsupported", "doesn't have any grad op"),
+        ("kink", "a kink or a jump, at args[0][0]"),
+        ("symmetric kink", "a kink or a jump, at x[0]"),
+        ("tie", "a rounding of the inputs"),
+        ("saturated", "a rounding of the inputs"),
+        ("ill-conditioned", "inconclusive: first"),
+        ("rounding inside", "inconclusive: first"),
+        ("large", "a staircase"),
+        ("cancelling", "a staircase"),
+        ("straight through", "a staircase"),
+        ("triangle", "reads one triangle"),
+        ("phase", "phase"),
+        ("edge", "a slope that is not bounded"),
+        ("some nan outputs", "not finite in 1 of 2 outputs"),
+        ("lost graph", "out[1] depends on the inputs, but has no graph"),
+        ("closed over", "closes over tensors that want a gradient"),
+        ("closed over at second order", "closes over tensors that want a gradient"),
     ],
 )
-def test_a_trap_passes_with_a_warning(cases, name, verdict, reason):
+def test_a_pass_that_left_something_out_says_what(cases, name, reason):
     ending, warning = cases["said"][name]
-    assert ending == "passed" and f"  {verdict}: " in warning and reason in warning
+    assert ending == "passed" and reason in warning
+
+
+@pytest.mark.parametrize(
+    ("name", "derivative", "reason"),
+    [
+        ("no second", "second derivative", "unsupported: second"),
+        ("no graph", "gradient", "no input gets a gradient"),
+        ("never finite", "gradient", "no output is finite"),
+        ("only kinks", "gradient", "a kink"),
+        ("unseeded", "gradient", "randomness"),
+    ],
+)
+def test_verifying_nothing_is_no_pass(cases, name, derivative, reason):
+    ending, report = cases["said"][name]
+    assert ending == "failed" and report.startswith(f"nothing of the {derivative} of") and reason in report
 
 
 def test_a_function_that_fails_by_itself_is_no_pass(cases):
@@ -135,3 +169,13 @@ unittest.main()
 def test_under_unittest_a_crash_is_one_failure():
     report = in_paddle("-c", UNDER_UNITTEST).stderr
     assert report.count("Ran 3 tests") == 1 and "FAIL: test_a_crash" in report and "FAILED (failures=1)" in report
+
+
+def test_what_the_process_did_earlier_fails_no_right_gradient():
+    done = in_paddle(FIXTURES / "gradients" / "after_other_work.py")
+    assert done.returncode == 0 and "Ran 8 tests" in done.stderr, done.stderr
+
+
+def test_on_a_device_its_own_gradient_is_judged_and_the_caller_keeps_its_state(plug_in_folder):  # noqa: F811
+    done = in_paddle(FIXTURES / "gradients" / "on_device.py", CUSTOM_DEVICE_ROOT=str(plug_in_folder))
+    assert done.returncode == 0 and "Ran 6 tests" in done.stderr, done.stderr

@@ -1,16 +1,20 @@
 """The parts of the checker that need no Paddle: the numerics, the processes, and the reading of errors."""
 
+import contextlib
 import os
 import signal
 
 import numpy as np
 import pytest
-from hypothesis import given, settings
+from hypothesis import assume, given, settings
 from hypothesis import strategies as st
 
-from no_grad_lint.gradcheck import diagnosis, isolation, schedule
-from no_grad_lint.gradcheck.comparison import Doubt, Mismatch, compare
-from no_grad_lint.gradcheck.differences import DOUBLE, Differences, signed_noise
+from no_grad_lint.gradcheck import diagnosis, isolation, trials
+from no_grad_lint.gradcheck.numerics.comparison import compare
+from no_grad_lint.gradcheck.numerics.differences import Differences, signed_noise
+from no_grad_lint.gradcheck.numerics.elements import Claim
+from no_grad_lint.gradcheck.numerics.findings import Doubt, Mismatch
+from no_grad_lint.gradcheck.numerics.precision import FLOAT64
 
 # Each with a derivative that is right wherever there is one.
 FUNCTIONS = [
@@ -27,9 +31,12 @@ FUNCTIONS = [
 
 
 def finding(function, point, derivative):
-    weights = signed_noise(0, point.shape)
+    grad_outputs = signed_noise(0, point.shape)
+    gradient = grad_outputs * derivative
     with np.errstate(all="ignore"):
-        return compare(Differences(function, point, weights, DOUBLE), weights * derivative)
+        return compare(
+            Differences(function, point, grad_outputs, FLOAT64), Claim(gradient, FLOAT64.allowance(gradient))
+        )
 
 
 @settings(max_examples=400, deadline=None, derandomize=True)
@@ -38,6 +45,7 @@ def test_a_right_gradient_is_never_called_wrong(pair, values):
     point = np.array(values)
     with np.errstate(all="ignore"):
         derivative = pair[1](point)
+    assume(np.isfinite(derivative).all())
     assert not isinstance(finding(pair[0], point, derivative), Mismatch)
 
 
@@ -60,14 +68,16 @@ def test_the_cost_of_a_pass_does_not_grow_with_the_size():
     assert evaluations(10) == evaluations(100_000) == 5
 
 
-def test_a_nan_is_wrong_only_where_the_slope_is_not_zero():
-    nan = np.array([np.nan])
-    assert isinstance(finding(np.square, np.ones(1), nan), Mismatch)
-    assert isinstance(finding(np.square, np.zeros(1), nan), Doubt)
+@pytest.mark.parametrize(
+    ("function", "kind"),
+    [(np.square, Mismatch), (np.abs, Mismatch), (np.cbrt, Doubt), (np.sqrt, Doubt), (np.sign, Doubt)],
+)
+def test_a_nan_is_wrong_wherever_the_slopes_are_bounded(function, kind):
+    assert isinstance(finding(function, np.zeros(1), np.array([np.nan])), kind)
 
 
 def test_inputs_are_frozen_alone_and_all_but_each():
-    frozen = [trial.frozen for trial in schedule.plan("abc", ["out"]) if trial.name == "frozen"]
+    frozen = [trial.frozen for trial in trials.plan("abc", ["out"]) if trial.name == "frozen"]
     assert frozen == [("a",), ("b",), ("c",), ("b", "c"), ("a", "c"), ("a", "b")]
 
 
@@ -79,7 +89,8 @@ def test_work_goes_on_after_a_death_and_its_log_is_capped():
             os.kill(os.getpid(), signal.SIGKILL)
         return item
 
-    before, death, after = isolation.each(["a", "die", "b"], work, timeout=60)
+    with contextlib.closing(isolation.Worker(work)) as worker:
+        before, death, after = (worker.ask(item, timeout=60) for item in ["a", "die", "b"])
     assert (before, death.status, death.note, after) == ("a", -signal.SIGKILL, "so far", "b")
     assert len(death.log) == isolation.MAX_LOG and death.log.endswith("the end\n")
 
@@ -89,8 +100,7 @@ def test_a_hang_that_keeps_printing_is_given_up_on():
         while True:
             print("still here")
 
-    (death,) = isolation.each([None], work, timeout=0.5)
-    assert death.status is None
+    assert isolation.Worker(work).ask(None, timeout=0.5).status is None
 
 
 STACK = """
@@ -112,16 +122,21 @@ def test_an_error_has_its_kernel_and_its_own_words():
     )
 
 
+IN_PADDLE = " (at /paddle/paddle/phi/core/kernel_factory.cc:276)"
+
+
 @pytest.mark.parametrize(
     ("message", "is_denial"),
     [
-        ("The Op foo_grad doesn't have any grad op.", True),
-        ("(NotFound) The kernel `foo_double_grad` is not registered.", True),
-        ("Foo op grad grad only supports bar.", True),
-        ("foo_double_grad only support reduce = 'add' yet", True),
-        ("(NotFound) The kernel `fill` is not registered.", False),
-        ("Unable to fill empty grad inputs due to empty GradSlotMeta", False),
+        ("(Unavailable) The Op foo_grad doesn't have any grad op." + IN_PADDLE, True),
+        ("(NotFound) The kernel `foo_double_grad` is not registered." + IN_PADDLE, True),
+        ("(InvalidArgument) Foo op grad grad only supports bar." + IN_PADDLE, True),
+        ("(InvalidArgument) foo_double_grad only support reduce = 'add' yet" + IN_PADDLE, True),
+        ("(NotFound) The kernel `fill` is not registered." + IN_PADDLE, False),
+        ("(InvalidArgument) Unable to fill empty grad inputs due to empty GradSlotMeta" + IN_PADDLE, False),
+        ("(External) TypeError: gradients in a list are not supported" + IN_PADDLE, False),
+        ("(Unimplemented) This gradient is not supported. (at /home/me/my_op.cc:12)", False),
     ],
 )
-def test_a_missing_derivative_is_told_from_a_failing_one(message, is_denial):
+def test_only_paddles_own_word_denies_a_derivative(message, is_denial):
     assert diagnosis.denies_derivative(message) is is_denial

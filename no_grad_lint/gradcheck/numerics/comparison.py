@@ -54,7 +54,8 @@ def _resolve_doubt(differences: Differences, claim: Claim, doubt: Doubt) -> Mism
         if finding is None:
             is_as_strict = (precision.allowance(claim.gradient) <= claim.allowance).all()
             return None if is_as_strict else replace(doubt, is_partial=True)
-        if isinstance(finding, Mismatch) and abs(finding.slope.value) > 10 * finding.slope.error:
+        # Over a long step `floor` has a slope too, so a gradient of zero is not blamed.
+        if isinstance(finding, Mismatch) and finding.claimed and abs(finding.slope.value) > 10 * finding.slope.error:
             return finding
         if isinstance(finding, Doubt) and finding.is_partial:
             doubt = replace(doubt, is_partial=True)
@@ -138,7 +139,8 @@ def _clears(differences: Differences, claim: Claim, direction: Array) -> bool:
 def _is_drowned_in_jumps(differences: Differences, claim: Claim, direction: Array) -> bool:
     """Tell whether kinks or jumps explain all that a projection is off, so that halving would only follow them."""
     slope = differences.rough(direction, min(differences.precision.steps))
-    return slope.spread > abs(slope.value - _project(claim, direction)[0].sum()) / 4 + 10 * slope.noise
+    off = abs(slope.value - float(_project(claim, direction)[0].sum()))
+    return slope.spread > off / 4 + 10 * slope.noise
 
 
 def agrees_along(differences: Differences, claim: Claim, direction: Array) -> bool:

@@ -39,7 +39,11 @@ def judge_finite(differences: Differences, claim: Claim, index: int) -> Mismatch
     claimed = float(claim.gradient[index])
     axis = differences.axis(index)
     jitter = differences.jitter(axis * differences.sizes[index])
-    slopes = [differences.careful(axis, step, jitter) for step in _steps(differences, index)]
+    slopes = []
+    for step in _steps(differences, index):
+        # To a much shorter step, what was measured as noise is the function's own shape, such as the stairs of `floor`.
+        sees_jitter = step > differences.precision.noise_step * differences.sizes[index] / 10
+        slopes.append(differences.careful(axis, step, jitter if sees_jitter else 0))
     best = min(slopes, key=lambda slope: slope.error)
     if not np.isfinite(best.error):
         return Doubt(findings.EDGE, index, is_partial=False)

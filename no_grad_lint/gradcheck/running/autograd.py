@@ -41,7 +41,7 @@ def differentiate(
 
     leaves = [*inputs.values(), *graph.other_leaves]
     _poison_pool(inputs)
-    with _gradients_set_aside(leaves):
+    with gradients_set_aside(leaves):
         # The graph is retained, since a part of it may be older than this call, and serve the next one too.
         if (graph.has_hidden_leaves or graph.has_py_layer) and not create_graph:
             paddle.autograd.backward(roots, seeds, retain_graph=True)
@@ -53,7 +53,7 @@ def differentiate(
 
 
 @contextlib.contextmanager
-def _gradients_set_aside(leaves: Iterable[Any]) -> Iterator[None]:
+def gradients_set_aside(leaves: Iterable[Any]) -> Iterator[None]:
     """Take away the `grad` that each leaf has, and put it back afterwards, unless it is sparse."""
     with contextlib.ExitStack() as restoring:
         for leaf in leaves:

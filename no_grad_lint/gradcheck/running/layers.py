@@ -10,6 +10,8 @@ from typing import Any
 
 import paddle
 
+from no_grad_lint.gradcheck.running.autograd import gradients_set_aside
+
 
 @dataclass(frozen=True)
 class Layers:
@@ -25,6 +27,7 @@ class Layers:
         The parameters stay the same objects, since a layer may also keep them in lists or closures of its own.
         """
         with contextlib.ExitStack() as restoring:
+            restoring.enter_context(gradients_set_aside(self.tensors.values()))  # even compiling a forward drops them
             for layer in self.layers:
                 for sublayer in layer.sublayers(include_self=True):
                     restoring.enter_context(_keeping_attributes(sublayer))

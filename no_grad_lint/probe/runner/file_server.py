@@ -60,7 +60,7 @@ class FileServer:
         return self._captures[tests]
 
     def _hand_on(self, request: SampleRequest[object]) -> object:
-        """Have the trials' process serve a request. It goes on to the next class, since a failure is repeated anyway."""
+        """Have the trials' process serve a request. One serves many classes, since a failure is repeated anyway."""
         tests = request.sample.tests
         self._capture(tests)
         server = self._sample_server

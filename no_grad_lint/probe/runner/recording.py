@@ -48,10 +48,11 @@ def _prepare_in(sample: Sample, dtype: str) -> Sample:
         return sample.cast(dtype).prepared()
     except Exception:
         first = sample.inputs[0]
-        mixed = {**sample.cast("float32").values, first: sample.values[first].cast(dtype)}
-        if dtype != "float32" and sum(value.is_float for value in mixed.values()) > 1:
-            with contextlib.suppress(Exception):
-                return replace(sample, values=mixed).prepared()
+        values = {**sample.cast("float32").values, first: sample.values[first].cast(dtype)}
+        with contextlib.suppress(Exception):
+            mixed = replace(sample, values=values).prepared()
+            if mixed.bound.outputs[mixed.outputs[0]].dtype == dtype:  # or else it was only promoted to float32
+                return mixed
         raise
 
 

@@ -71,7 +71,7 @@ class ScriptWriter:
                 lines += [*seeding, *self._make_tensors(), *self._differentiate()]
             if element is None and outcome.verdict == "wrong-gradient":
                 lines += self._check_shapes()
-        body = "\n".join(map(_folded, lines))
+        body = "\n".join(map(_folded, lines)).replace("\ndef compute(", "\n\ndef compute(")
         if "noise(" in body:
             definitions.append(NOISE)
         return definitions, body
