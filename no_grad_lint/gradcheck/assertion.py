@@ -64,13 +64,16 @@ def assert_gradients(
 
 def _examine(sample: Sample, order: int, timeout: float) -> tuple[Description | Outcome, dict[Trial, Outcome]]:
     """Describe the sample and, unless that fails, run its trials."""
-    from no_grad_lint.gradcheck.benches import ForkedBench, LocalBench, can_fork
+    from no_grad_lint.gradcheck.benches import ForkedBench, LocalBench, can_fork, rehearse
     from no_grad_lint.gradcheck.checker import Checker
     from no_grad_lint.gradcheck.examination import examine
 
     checker = Checker(sample.prepared, may_fall_back=True)
     local = LocalBench(checker, sample.device, timeout)
-    bench = ForkedBench(checker, timeout, fallback=local) if can_fork(sample.device) else local
+    bench: ForkedBench | LocalBench = local
+    if can_fork(sample.device):
+        rehearse()
+        bench = ForkedBench(checker, timeout, fallback=local)
     with contextlib.closing(bench):
         description = bench.describe()
         if isinstance(description, Outcome):

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import contextlib
+import functools
 import os
 import signal
 import threading
@@ -10,6 +11,7 @@ import time
 from collections.abc import Callable, Iterator
 from typing import Any, Tuple, TypeVar
 
+import numpy as np
 import paddle
 
 from no_grad_lint.gradcheck import diagnosis, isolation
@@ -17,7 +19,8 @@ from no_grad_lint.gradcheck.checker import Checker
 from no_grad_lint.gradcheck.isolation import Death, Worker
 from no_grad_lint.gradcheck.outcomes import Description, Outcome
 from no_grad_lint.gradcheck.running import settings
-from no_grad_lint.gradcheck.trials import Trial
+from no_grad_lint.gradcheck.running.sample import Sample
+from no_grad_lint.gradcheck.trials import FIRST, Trial
 
 Answer = TypeVar("Answer")
 _Request = Tuple["Trial | None", bool]  # the trial, or None for the description; and whether to get stacks
@@ -113,6 +116,15 @@ class ForkedBench:
 def can_fork(device: str) -> bool:
     """Tell whether trials on this device can run in a fork. A device's driver does not survive one."""
     return hasattr(os, "fork") and device == settings.CPU
+
+
+@functools.lru_cache(maxsize=None)
+def rehearse() -> None:
+    """Check a harmless function here, so that not every fork has to set up what Paddle makes on first use."""
+    ones = np.ones((2, 2))
+    sample = Sample.of(lambda x, y: x * y, {0: ones, 1: ones}).to(settings.CPU)
+    with settings.keeping_random_state(settings.CPU):
+        Checker(sample.prepared).attempt(FIRST)
 
 
 class _Hang(BaseException):

@@ -8,6 +8,7 @@ import gc
 import os
 import signal
 import sys
+import threading
 import time
 import traceback
 from collections.abc import Callable, Iterator
@@ -193,7 +194,10 @@ class _Process:
                 os.killpg(self._pid, signal.SIGKILL)  # and whatever the work started
         if self._status is None:
             os.kill(self._pid, signal.SIGKILL)
-            with contextlib.suppress(ChildProcessError):  # a process that ignores SIGCHLD has nothing to wait for
+            if self._lifeline is None:
+                # Taking a process of Paddle's size apart takes longer than checking a small function.
+                threading.Thread(target=os.waitpid, args=(self._pid, 0), daemon=True).start()
+            else:
                 os.waitpid(self._pid, 0)
         self._connection.close()
         os.close(self._output)

@@ -45,7 +45,7 @@ def test_a_right_gradient_is_never_called_wrong(pair, values):
     point = np.array(values)
     with np.errstate(all="ignore"):
         derivative = pair[1](point)
-    assume(np.isfinite(derivative).all())
+        assume(np.isfinite([pair[0](point), derivative]).all())
     assert not isinstance(finding(pair[0], point, derivative), Mismatch)
 
 

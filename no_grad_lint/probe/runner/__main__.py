@@ -31,7 +31,9 @@ def preload_paddle() -> None:
         paddle = importlib.import_module("paddle")
         is_safe = paddle.get_device() == "cpu" and not paddle.is_compiled_with_cuda()
         importlib.import_module("no_grad_lint.probe.runner.sample_server")
-        paddle.base.framework.OpProtoHolder.instance()  # the harness needs it, and it takes longer to build than a fork
+        if is_safe:
+            importlib.import_module("no_grad_lint.gradcheck.benches").rehearse()
+            paddle.base.framework.OpProtoHolder.instance()  # the harness needs it, and it is slow to build
     except Exception:  # a test that needs it will say so
         is_safe = False
     if not is_safe:

@@ -1,0 +1,79 @@
+"""Times the gradient checker beside its peers, and prints the ratios of the medians.
+
+    python benchmarks/gradients.py PATH/TO/Paddle --python PYTHON --before EXE [--runs 3] [--only matmul,jacobian]
+
+PYTHON needs Paddle and PyTorch, and scipy and parameterized for Paddle's tests. EXE is the `no-grad-lint` of commit
+2f94df8, and the one to be timed must be on PATH. The commands take turns, so that a noisy machine slows them alike.
+"""
+
+from __future__ import annotations
+
+import argparse
+import os
+import statistics
+import subprocess
+from pathlib import Path
+
+from run import Command
+
+CLONE = Path(__file__).resolve().parent.parent
+
+# Each comparison's command, its peer, and the ratio that it should stay within.
+COMPARISONS = {
+    "matmul": ("assert_gradients, 10 by 10 matmul", "torch.autograd.gradcheck", 1.0),
+    "jacobian": ("probe --jacobian", "probe --jacobian at 2f94df8", 0.7),
+}
+
+# Each program prints the median of 21 calls, so the imports and the first call do not count.
+TIMING = "import statistics, timeit; print(statistics.median(timeit.repeat(check, number=1, repeat=21)))"
+PROGRAMS = {
+    "assert_gradients, 10 by 10 matmul": """
+import numpy as np, paddle
+from no_grad_lint.gradcheck import assert_gradients
+x, y = np.random.rand(2, 10, 10)
+check = lambda: assert_gradients(paddle.matmul, x, y)
+""",
+    "torch.autograd.gradcheck": """
+import torch
+x, y = (torch.rand(10, 10, dtype=torch.float64, requires_grad=True) for _ in range(2))
+check = lambda: torch.autograd.gradcheck(torch.matmul, (x, y))
+""",
+}
+
+
+def time_once(name: str, options: argparse.Namespace) -> float:
+    if name in PROGRAMS:
+        environment = os.environ | {"PYTHONPATH": str(CLONE)}
+        command = [options.python, "-c", PROGRAMS[name] + TIMING]
+        return float(subprocess.run(command, env=environment, capture_output=True, check=True).stdout)
+    executable, flag = {
+        "probe --jacobian": ("no-grad-lint", "--jacobian"),
+        "probe --jacobian at 2f94df8": (options.before, "--jacobian"),
+    }[name]
+    arguments = ["probe", "test/legacy_test", flag, "--no-cache", "--python", options.python]
+    return Command([executable, *arguments], options.tree).run()
+
+
+def main() -> None:
+    parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawDescriptionHelpFormatter)
+    parser.add_argument("tree", type=Path, help="a checkout of Paddle")
+    parser.add_argument("--python", required=True, type=os.path.abspath)
+    parser.add_argument("--before", required=True, type=os.path.abspath)
+    parser.add_argument("--runs", type=int, default=3)
+    parser.add_argument("--only", default=",".join(COMPARISONS), help="some of: %(default)s")
+    options = parser.parse_args()
+    if unknown := set(options.only.split(",")) - COMPARISONS.keys():
+        parser.error(f"no such comparison: {', '.join(sorted(unknown))}")
+    chosen = [COMPARISONS[name] for name in options.only.split(",")]
+    seconds: dict[str, list[float]] = {name: [] for ours, peer, _ in chosen for name in (ours, peer)}
+    for _ in range(options.runs):
+        for name, times in seconds.items():
+            times.append(time_once(name, options))
+    print("| run | median | peer | its median | ratio | budget |\n" + "| --- " * 6 + "|")
+    for ours, peer, budget in chosen:
+        own, other = (statistics.median(seconds[name]) for name in (ours, peer))
+        print(f"| {ours} | {own:.3g} s | {peer} | {other:.3g} s | {own / other:.2f} | {budget} |")
+
+
+if __name__ == "__main__":
+    main()
