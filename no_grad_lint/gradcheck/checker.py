@@ -10,16 +10,19 @@ from dataclasses import replace
 from functools import cached_property
 
 import numpy as np
+import paddle
 
 from no_grad_lint.gradcheck import diagnosis
 from no_grad_lint.gradcheck.judging.baseline import against_baseline
 from no_grad_lint.gradcheck.judging.verification import against_differences
 from no_grad_lint.gradcheck.numerics.differences import signed_noise
+from no_grad_lint.gradcheck.numerics.precision import PRECISIONS
 from no_grad_lint.gradcheck.outcomes import Description, Outcome
-from no_grad_lint.gradcheck.running import settings
+from no_grad_lint.gradcheck.running import nests, settings
 from no_grad_lint.gradcheck.running.autograd import NoDerivative
 from no_grad_lint.gradcheck.running.functions import BoundFunction
 from no_grad_lint.gradcheck.running.sample import Sample
+from no_grad_lint.gradcheck.running.values import dtype_of
 from no_grad_lint.gradcheck.trials import Trial
 
 
@@ -119,6 +122,9 @@ def _find_omissions(sample: Sample) -> Iterator[str]:
     if sample.outputs_without_graph:
         for name in _moving_outputs(replace(sample, outputs=sample.outputs_without_graph).bound):
             yield f"{name} depends on the inputs, but has no graph (`stop_gradient=True`)"
+    for _, leaf in nests.leaves(sample.arguments):
+        if isinstance(leaf, paddle.Tensor) and dtype_of(leaf) in PRECISIONS:
+            yield "a sparse tensor among the arguments is passed as a constant"
     if names := [leaf.name for leaf in sample.graph.other_leaves]:
         listed = textwrap.shorten(", ".join(names), 80, placeholder=" ...")
         yield f"the function closes over tensors that want a gradient ({listed}); pass them or their layer as arguments"

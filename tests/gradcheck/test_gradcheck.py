@@ -42,6 +42,14 @@ def test_a_small_error_is_found_in_each_dtype_whatever_the_reference(cases, dtyp
     [
         ("one element", "wrong-gradient: first", "the gradient at args[0][70, 31] is"),
         ("one float32 element", "wrong-gradient: first", "but differences give"),
+        ("faint in float32", "wrong-gradient: first", "but differences give"),
+        ("faint in float64", "wrong-gradient: first", "but differences give"),
+        ("beside half precision", "wrong-gradient: first", "the gradient at args[0]["),
+        ("one term of a float32 mean", "wrong-gradient: first", "but differences give"),
+        ("nan beside an infinite output", "wrong-gradient: first", "at x[1] is nan"),
+        ("unwritten", "wrong-gradient: first", "e+16"),
+        ("attributes", "wrong-gradient: first", "at p['w']["),
+        ("deque", "wrong-gradient: first", "at p[0]["),
         ("weight", "wrong-gradient: first", "the gradient at weight["),
         ("weight of a method", "wrong-gradient: first", "weight gets no gradient"),
         ("weight of an argument", "wrong-gradient: first", "the gradient at model.weight["),
@@ -107,6 +115,9 @@ def test_both_values_are_given(cases):
         ("phase", "phase"),
         ("edge", "a slope that is not bounded"),
         ("some nan outputs", "not finite in 1 of 2 outputs"),
+        ("closed over a spent graph", "closes over tensors that want a gradient"),
+        ("tiny beside large", "lost precision, at args[0]"),
+        ("sparse", "a sparse tensor"),
         ("lost graph", "out[1] depends on the inputs, but has no graph"),
         ("closed over", "closes over tensors that want a gradient"),
         ("closed over at second order", "closes over tensors that want a gradient"),
@@ -123,6 +134,7 @@ def test_a_pass_that_left_something_out_says_what(cases, name, reason):
         ("no second", "second derivative", "unsupported: second"),
         ("no graph", "gradient", "no input gets a gradient"),
         ("never finite", "gradient", "no output is finite"),
+        ("only nan", "gradient", "a gradient that is not finite"),
         ("only kinks", "gradient", "a kink"),
         ("unseeded", "gradient", "randomness"),
     ],
@@ -130,6 +142,10 @@ def test_a_pass_that_left_something_out_says_what(cases, name, reason):
 def test_verifying_nothing_is_no_pass(cases, name, derivative, reason):
     ending, report = cases["said"][name]
     assert ending == "failed" and report.startswith(f"nothing of the {derivative} of") and reason in report
+
+
+def test_a_saturated_kernel_is_not_blamed(cases):
+    assert [said[0] for name, said in cases["said"].items() if name.startswith("confident")] == ["passed"] * 4
 
 
 def test_a_function_that_fails_by_itself_is_no_pass(cases):

@@ -7,19 +7,23 @@ and kinks that lie within a rounding of the point.
 
 from __future__ import annotations
 
+import contextlib
 from dataclasses import replace
 from functools import cached_property
 
 import numpy as np
 
-from no_grad_lint.gradcheck.numerics.differences import Differences, norm
+from no_grad_lint.gradcheck.judging.references import differences_of
+from no_grad_lint.gradcheck.numerics.differences import Differences, Slope, norm
 from no_grad_lint.gradcheck.numerics.precision import Array, Precision
 from no_grad_lint.gradcheck.running.functions import BoundFunction, Gradients
 from no_grad_lint.gradcheck.running.values import Value, joined
 
 _SHAKES = 12
 _SAFETY = 1.5  # the largest of a few random shakes is not the largest that there is
+_SHRINKS = (1 / 2, 1 / 4, 1 / 8, 1 / 16, 1 / 64, 1 / 4096)  # the last only shows whether there is a bound
 _OUTPUT_ROUNDINGS = 2
+_LONG_STEP = 1 / 8
 _NUDGE = 1 / 32  # a relative change that no dtype rounds away
 _LARGEST_SHAKE = 0.25  # relative to the inputs
 
@@ -39,7 +43,32 @@ class Conditioning:
         for shaken in self._shaken_gradients:
             before, after = flat_gradient(self._reference.gradients, name, value), flat_gradient(shaken, name, value)
             moves = np.fmax(moves, np.abs(after - before))
-        return np.asarray(_SAFETY * np.nan_to_num(moves, posinf=0))
+        return np.asarray(np.nan_to_num(_SAFETY * moves + self._rounding * self._unsaturated_sizes(name), posinf=0))
+
+    def _unsaturated_sizes(self, name: str) -> Array:
+        """Return how large each element of a gradient gets on the way to smaller inputs, unless it has no bound there.
+
+        Where a function is saturated, as `softmax` is for a confident row, its small gradient is the difference of
+        terms of that size.
+        """
+        value = self._reference.values[name]
+        sizes = [np.abs(flat_gradient(gradients, name, value)) for gradients in self._shrunk_gradients]
+        if not sizes:
+            return np.zeros_like(value.flat)
+        largest = np.fmax.reduce(sizes[:-1])
+        return np.where(sizes[-1] <= 2 * largest, largest, 0)
+
+    @cached_property
+    def _shrunk(self) -> list[BoundFunction]:
+        floats = self._floats().items()
+        return [self._reference.moved({name: value.array * factor for name, value in floats}) for factor in _SHRINKS]
+
+    @cached_property
+    def _shrunk_gradients(self) -> list[Gradients]:
+        try:
+            return [function.gradients for function in self._shrunk]
+        except Exception:  # it has left the function's domain
+            return []
 
     def vanishes(self, name: str, differences: Differences, gradients: Gradients) -> bool:
         """Tell whether an input's gradient should be zero throughout, and is so but for rounding.
@@ -64,28 +93,48 @@ class Conditioning:
             slope = differences.careful(direction, step, differences.jitter(direction))
             if not (abs(slope.value) <= 5 * slope.noise and slope.spread <= 30 * slope.noise):
                 return False
-        return True
+        # A tiny slope beside a large term shows only over a long step.
+        slope = differences.careful(random, _LONG_STEP, differences.jitter(random))
+        return not abs(slope.value) > 30 * slope.error
+
+    def bears_out(self, name: str, index: int, slope: Slope, off: float) -> bool:
+        """Tell whether the slope itself is as unsteady as the allowance has it.
+
+        The allowance comes from the reference's gradient, which changes at random if it is never written.
+        """
+        moves = [0.0]
+        for function in (*self._shaken, *self._shrunk):
+            with contextlib.suppress(Exception):  # it has left the function's domain
+                differences = differences_of(function, name)
+                other = differences.rough(differences.axis(index), slope.step).value
+                moves.append(self._rounding * abs(other) if function in self._shrunk else abs(other - slope.value))
+        return not off > 4 * _SAFETY * np.nanmax(moves) + slope.error
 
     @cached_property
-    def _shaken_gradients(self) -> list[Gradients]:
+    def _shaken(self) -> list[BoundFunction]:
         reference = self._reference
-        try:
-            reference.gradients  # noqa: B018  (to see whether it has any)
-        except Exception:
-            return []
         random = np.random.RandomState(0)
         for_outputs = _OUTPUT_ROUNDINGS * self._precision.epsilon / self._responsiveness()
         amplitude = max(self._rounding, min(for_outputs, _LARGEST_SHAKE))
-        results = []
+        functions = []
         for _ in range(_SHAKES):
             arrays = {name: _shake(value, amplitude, random) for name, value in self._floats().items()}
             grad_outputs = {
                 name: _shake(value, self._rounding, random) for name, value in reference.grad_outputs.items()
             }
+            functions.append(replace(reference.moved(arrays), given_grad_outputs=grad_outputs))
+        return functions
+
+    @cached_property
+    def _shaken_gradients(self) -> list[Gradients]:
+        """The gradients of the reference and of its shakes, or none if it has none."""
+        results = []
+        for function in (self._reference, *self._shaken):
             try:
-                results.append(replace(reference.moved(arrays), given_grad_outputs=grad_outputs).gradients)
-            except Exception:  # it has left the function's domain
-                continue
+                results.append(function.gradients)
+            except Exception:  # it has left the function's domain, or its backward is written for one dtype
+                if function is self._reference:
+                    break
         return results
 
     def _responsiveness(self) -> float:

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import functools
 from dataclasses import replace
 from functools import cached_property
 
@@ -18,11 +19,11 @@ from no_grad_lint.gradcheck.judging.references import (
     output_error,
     usable_references,
 )
-from no_grad_lint.gradcheck.numerics.comparison import compare
+from no_grad_lint.gradcheck.numerics.comparison import compare, compare_faint
 from no_grad_lint.gradcheck.numerics.differences import Differences
 from no_grad_lint.gradcheck.numerics.elements import Claim
 from no_grad_lint.gradcheck.numerics.findings import ILL_CONDITIONED, LOST_PRECISION, SIGNS_OF_ROUNDING, Doubt, Mismatch
-from no_grad_lint.gradcheck.numerics.precision import Array
+from no_grad_lint.gradcheck.numerics.precision import PRECISIONS, Array, Precision
 from no_grad_lint.gradcheck.outcomes import Difference, Outcome
 from no_grad_lint.gradcheck.running.functions import BoundFunction, Gradients
 from no_grad_lint.gradcheck.running.settings import CPU
@@ -30,7 +31,8 @@ from no_grad_lint.gradcheck.running.values import joined
 
 _MOST_DOUBTS = 3  # that an outcome names
 _SAME_OUTPUTS = 2  # outputs further apart than this many tolerances come from different functions
-_SLACK = 4  # a pass that needed more than this many times the usual allowance says so
+_SLACK = 1.5  # a pass that needed more than this many times the usual allowance says so
+_PLAINLY_OFF = 4  # times all that rounding explains
 _LARGE_OUTPUTS = 1e3  # relative to the inputs; they can absorb a slope that matters
 
 
@@ -88,7 +90,7 @@ class _Verification:
         self._gradients = gradients
         self._how = how
         self._reference = how.of(judged)
-        self._conditioning = Conditioning(self._reference, judged.precision)
+        self._conditioning = functools.lru_cache(lambda precision: Conditioning(self._reference, precision))
 
     @property
     def has_same_outputs(self) -> bool:
@@ -123,15 +125,17 @@ class _Verification:
     def finding(self, name: str) -> Mismatch | Doubt | None:
         """Compare one input's gradient: at first with the usual allowance, and then with all that rounding explains."""
         value = self._judged.values[name]
-        precision = self._judged.precision
+        precision = self._precision_for(name)
         differences = differences_of(self._reference, name)
         gradient = flat_gradient(self._gradients, name, value)
         claim = Claim(gradient, precision.allowance(gradient), precision.largest)
-        vanishes = self._conditioning.vanishes(name, differences, self._gradients)
+        vanishes = self._conditioning(precision).vanishes(name, differences, self._gradients)
         if vanishes and differences.terms.max(initial=0) <= _LARGE_OUTPUTS * differences.sizes.max(initial=1):
             return None
         verified, doubt = self._verify_reference(name, differences)
         first_finding = compare(differences, claim, verified)
+        if not isinstance(first_finding, Mismatch) and (faint := self._find_faint(name, differences, claim)):
+            return faint
         if first_finding is None:
             return doubt
         if excuses.folds_onto_triangle(value, differences, claim):
@@ -141,25 +145,62 @@ class _Verification:
         if vanishes:
             return Doubt(LOST_PRECISION, first_finding.index, is_partial=False)
 
-        allowance = np.maximum(claim.allowance, self._allow_for_rounding(name, gradient))
-        off = abs(first_finding.claimed - first_finding.slope.value)
-        if (
-            first_finding.index is not None
-            and off > _SLACK * allowance[first_finding.index] + first_finding.slope.error
-        ):
-            return first_finding
-        finding = compare(differences, replace(claim, allowance=allowance), verified)
-        if finding is None and first_finding.index is not None and off > _SLACK * claim.allowance.max():
-            return Doubt(ILL_CONDITIONED, first_finding.index)
-        return finding or doubt
+        return self._allow_for_rounding(name, differences, claim, verified, first_finding) or doubt
 
-    def _allow_for_rounding(self, name: str, gradient: Array) -> Array:
-        """A kernel whose forward is less exact than its dtype, as with TF32, may have a backward as inexact."""
-        allowance = self._conditioning.allowance(name)
-        if self.has_same_outputs:
-            largest = np.abs(gradient[np.isfinite(gradient)]).max(initial=0)
-            allowance = np.maximum(allowance, 2 * self._output_error * largest)
-        return allowance
+    def _allow_for_rounding(
+        self, name: str, differences: Differences, claim: Claim, verified: Array | None, mismatch: Mismatch
+    ) -> Mismatch | Doubt | None:
+        """Compare again, with an allowance for all that rounding explains."""
+        precision = self._precision_for(name)
+        conditioning = self._conditioning(precision)
+        usual = claim.allowance
+        if self.has_same_outputs and precision is self._judged.precision:
+            # A kernel whose forward is less exact than its dtype, as with TF32, may have a backward as inexact.
+            largest = np.abs(claim.gradient[np.isfinite(claim.gradient)]).max(initial=0)
+            usual = np.maximum(usual, 2 * self._output_error * largest)
+        allowance = np.maximum(usual, conditioning.allowance(name))
+        off = abs(mismatch.claimed - mismatch.slope.value)
+        index = mismatch.index
+        if index is not None and not off <= _PLAINLY_OFF * usual[index]:
+            is_explained = off <= _PLAINLY_OFF * allowance[index]
+            if not (is_explained and conditioning.bears_out(name, index, mismatch.slope, off)):
+                return mismatch
+        finding = compare(differences, replace(claim, allowance=allowance), verified)
+        if finding is None and index is None:
+            return Doubt(ILL_CONDITIONED)
+        if finding is None and off > _SLACK * claim.allowance.max():
+            return Doubt(ILL_CONDITIONED, index)
+        return finding
+
+    def _find_faint(self, name: str, differences: Differences, claim: Claim) -> Mismatch | None:
+        """Judge the elements that are much smaller than the largest. The conditioning is worked out only if need be."""
+        precision = self._precision_for(name)
+        if not compare_faint(differences, replace(claim, allowance=np.zeros_like(claim.allowance)), precision):
+            return None
+        if self._output_error > precision.roundings * precision.epsilon:  # the kernel only approximates the function
+            return None
+        allowance = self._conditioning(precision).allowance(name)
+        return compare_faint(differences, replace(claim, allowance=allowance), precision)
+
+    def _precision_for(self, name: str) -> Precision:
+        """Return an input's own precision if nothing narrower lies on its way to the outputs, and else the call's."""
+        own = PRECISIONS[self._judged.values[name].dtype]
+        if own is self._judged.precision:
+            return own
+        value = self._reference.values[name]
+        try:
+            moved = self._reference.moved({name: value.array * (1 + 1 / 32) + 1e-3}).outputs
+        except Exception:  # it has left the function's domain
+            return self._judged.precision
+        for key, output in self._judged.outputs.items():
+            expected = self._reference.outputs[key].array
+            if np.array_equal(moved[key].array, expected, equal_nan=True):
+                continue
+            tolerance = own.roundings * own.epsilon * np.abs(np.nan_to_num(expected)).max(initial=0)
+            is_exact = self._how != ITSELF and np.allclose(output.array, expected, rtol=0, atol=tolerance)
+            if PRECISIONS[output.dtype].epsilon > own.epsilon or not is_exact:
+                return self._judged.precision
+        return own
 
     def _verify_reference(self, name: str, differences: Differences) -> tuple[Array | None, Doubt | None]:
         """Return the reference's own gradient, unless differences contradict it, and any doubt that they leave.
@@ -191,9 +232,19 @@ class _Verification:
             except Exception:  # it has left the function's domain
                 return False
 
-        if not np.isfinite(mismatch.claimed) and not np.isfinite(joined(self._judged.outputs.values())).all():
-            return Doubt("a gradient that is not finite, as some outputs are not", mismatch.index)
+        if not np.isfinite(mismatch.claimed) and self._may_inherit_nan(name, mismatch):
+            is_partial = bool(np.isfinite(flat_gradient(self._gradients, name, self._judged.values[name])).any())
+            return Doubt("a gradient that is not finite, as some outputs are not", mismatch.index, is_partial)
         return excuses.find_excuse(self._judged, name, mismatch, is_wrong) or mismatch
+
+    def _may_inherit_nan(self, name: str, mismatch: Mismatch) -> bool:
+        """Tell whether outputs that are not finite may be what spoils an element, as zero times infinity does."""
+        outputs = self._judged.outputs
+        finite = [key for key, output in outputs.items() if np.isfinite(output.array).all()]
+        if len(finite) in (0, len(outputs)):
+            return not finite
+        gradients = self._judged.gradients_from(finite)
+        return bool(np.isfinite(flat_gradient(gradients, name, self._judged.values[name])[mismatch.index]))
 
     def _blame(self, name: str, mismatch: Mismatch) -> Outcome:
         if mismatch.index is None:

@@ -18,6 +18,7 @@ from no_grad_lint.gradcheck.numerics.precision import FLOAT32, Array, Precision,
 
 _SCANNED = 256  # elements that get a rough difference
 _GLANCED = 16  # of those, the ones that go first, which is enough for a gradient that is plainly wrong
+_BANDS = 4  # of ever smaller elements
 _JUDGED = 8  # elements that get careful ones
 _COSTLY = 20_000  # inputs and outputs of a function; for each such number, fewer elements are looked at
 _STRICTNESS = 100  # a projection blurs one wrong element among many, so it must agree this much better than they
@@ -40,6 +41,31 @@ def compare(differences: Differences, claim: Claim, verified: Array | None = Non
         if precision is not FLOAT32 and differences.rounds_outputs_to(precision):
             return _compare_coarsely(differences, claim, precision) or Doubt(findings.LOST_PRECISION, finding.index)
     return finding
+
+
+def compare_faint(differences: Differences, claim: Claim, precision: Precision) -> Mismatch | None:
+    """Compare the elements that are so much smaller than the largest that its floor would hide any error in them.
+
+    That floor is for sums, in which small elements inherit the errors of large ones. So an element that reaches only
+    one output is judged among its like. The claim's allowance is what it gets on top of that.
+    """
+    indices = differences.movable[np.isfinite(claim.gradient[differences.movable])]
+    for _ in range(_BANDS):
+        sizes = np.abs(claim.gradient[indices])
+        indices = indices[4 * precision.tolerance * sizes < precision.floor * sizes.max(initial=0)]
+        if not indices.size or differences.count_reached(int(indices[0])) > 1:
+            return None
+        faint = np.zeros_like(claim.gradient)
+        faint[indices] = claim.gradient[indices]
+        band = replace(claim, allowance=np.maximum(claim.allowance, precision.allowance(faint)))
+        finding = _compare_with_slopes(differences, band, indices)
+        if (
+            isinstance(finding, Mismatch)
+            and finding.index is not None
+            and differences.count_reached(finding.index) == 1
+        ):
+            return finding
+    return None
 
 
 def _resolve_doubt(differences: Differences, claim: Claim, doubt: Doubt) -> Mismatch | Doubt | None:
@@ -125,13 +151,14 @@ def _compare_with_slopes(differences: Differences, claim: Claim, indices: Array)
 def _clears(differences: Differences, claim: Claim, direction: Array) -> bool:
     """Tell whether a projection agrees so closely, and is so smooth, that no element needs a look of its own."""
     terms, allowed = _project(claim, direction)
+    allowed_for_one = float(np.abs(claim.allowance * direction).max())
     for step in differences.precision.steps:
         slope = differences.rough(direction, step)
         if not terms.any() and slope.is_exactly_flat:
             return True
         noise = 10 * slope.noise
         is_smooth = slope.spread <= _BENDING * step * norm(terms) + allowed / _STRICTNESS + noise
-        if noise <= allowed and is_smooth and abs(slope.value - terms.sum()) <= allowed / _STRICTNESS + noise:
+        if noise <= allowed_for_one and is_smooth and abs(slope.value - terms.sum()) <= allowed / _STRICTNESS + noise:
             return True
     return False
 

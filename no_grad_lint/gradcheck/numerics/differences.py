@@ -106,6 +106,10 @@ class Differences:
         rises = [self.changes(times * self.precision.noise_step * direction).sum() for times in range(3, 12)]
         return float(np.nan_to_num(np.median(np.abs(np.diff(rises, 4))) / 4))
 
+    def count_reached(self, index: int) -> int:
+        """Return how many outputs an element moves."""
+        return int(np.count_nonzero(self.changes(self.precision.steps[0] * self.sizes[index] * self.axis(index))))
+
     def rounds_outputs_to(self, precision: Precision) -> bool:
         """Tell whether the outputs have no more digits than a dtype holds, even where the inputs have more."""
         nearby = self._function(self._point + 1e-4 * self.direction(self.movable, seed=5))[self._counted]

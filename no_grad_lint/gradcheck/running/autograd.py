@@ -41,7 +41,7 @@ def differentiate(
 
     leaves = [*inputs.values(), *graph.other_leaves]
     _poison_pool(inputs)
-    with gradients_set_aside(leaves):
+    with gradients_set_aside(leaf for leaf in leaves if leaf.is_leaf):
         # The graph is retained, since a part of it may be older than this call, and serve the next one too.
         if (graph.has_hidden_leaves or graph.has_py_layer) and not create_graph:
             paddle.autograd.backward(roots, seeds, retain_graph=True)

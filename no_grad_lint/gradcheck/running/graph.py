@@ -10,7 +10,7 @@ from __future__ import annotations
 import gc
 import inspect
 from collections import deque
-from collections.abc import Iterable, Iterator
+from collections.abc import Container, Iterable, Iterator, Mapping
 from dataclasses import dataclass
 from typing import Any
 
@@ -28,31 +28,36 @@ class Graph:
 
 def survey_graph(outputs: Iterable[Any], own: Iterable[Any], holder: object) -> Graph:
     """Walk the graph of some outputs. Its leaves that are not among the `own` tensors are sought from the `holder`."""
+    outputs = list(outputs)
+    own_nodes = set(map(_node_address, own))
     names = _node_names(outputs)
     has_py_layer = any(name.startswith("GradNodePyLayer") for name in names.values())
-    unknown = {address for address, name in names.items() if name.startswith("GradNodeAccumulation")}
-    unknown -= set(map(_node_address, own))
-    other_leaves = []
+    unknown = _leaves_among(names) - own_nodes
+    found: dict[int | None, Any] = {}
     tensors = _tensors_held_by(holder)
     while unknown and (tensor := next(tensors, None)) is not None:
-        if _node_address(tensor) in unknown:
-            unknown.remove(_node_address(tensor))
-            if not tensor.stop_gradient:
-                other_leaves.append(tensor)
-    return Graph(tuple(other_leaves), bool(unknown), has_py_layer)
+        # The result of an earlier computation counts as a leaf, since the graph behind it may have been freed.
+        if _node_address(tensor) in names and own_nodes.isdisjoint(_node_names([tensor])):
+            found[_node_address(tensor)] = tensor
+            unknown = _leaves_among(_node_names(outputs, ends=found)) - own_nodes
+    return Graph(tuple(tensor for tensor in found.values() if not tensor.stop_gradient), bool(unknown), has_py_layer)
+
+
+def _leaves_among(names: Mapping[int | None, str]) -> set[int | None]:
+    return {address for address, name in names.items() if name.startswith("GradNodeAccumulation")}
 
 
 def _node_address(tensor: Any) -> int | None:
     return None if tensor.grad_fn is None else tensor.grad_fn.node_ptr()
 
 
-def _node_names(outputs: Iterable[Any]) -> dict[int | None, str]:
-    """Return the name of each node in the graph of the outputs, by its address."""
+def _node_names(outputs: Iterable[Any], ends: Container[int | None] = ()) -> dict[int | None, str]:
+    """Return the name of each node in the graph of the outputs, by its address. The `ends` are not entered."""
     pending = [output.grad_fn for output in outputs]
     names: dict[int | None, str] = {}
     while pending:
         node = pending.pop()
-        if node is not None and node.node_ptr() not in names:
+        if node is not None and node.node_ptr() not in names and node.node_ptr() not in ends:
             names[node.node_ptr()] = node.name()
             pending += node.next_functions
     return names

@@ -4,8 +4,9 @@ from __future__ import annotations
 
 import copy
 import dataclasses
+from collections import OrderedDict, defaultdict, deque
 from collections.abc import Callable, Iterator, Mapping
-from types import MappingProxyType
+from types import MappingProxyType, SimpleNamespace
 from typing import Any, Tuple
 
 Path = Tuple[Any, ...]  # the subscripts and fields that lead to a leaf
@@ -51,10 +52,12 @@ def spell(name: str, path: Path) -> str:
 
 def _members(nest: Any) -> dict[Any, Any] | None:
     """Return a container's members by key, or None if it is no container."""
-    if isinstance(nest, (list, tuple)):
+    if isinstance(nest, (list, tuple, deque)):
         return dict(enumerate(nest))
     if isinstance(nest, Mapping):
         return dict(nest.items())
+    if isinstance(nest, SimpleNamespace):
+        return {Field(name): member for name, member in vars(nest).items()}
     if dataclasses.is_dataclass(nest) and not isinstance(nest, type):
         names = [field.name for field in dataclasses.fields(nest) if hasattr(nest, field.name)]
         return {Field(name): getattr(nest, name) for name in names}
@@ -67,7 +70,9 @@ def _rebuild(nest: Any, members: dict[Any, Any], changed: dict[Any, Any]) -> Any
         return tuple.__new__(type(nest), changed.values())
     if isinstance(nest, MappingProxyType):
         return MappingProxyType(changed)
-    if isinstance(nest, Mapping) and not isinstance(nest, dict):
+    if isinstance(nest, dict):
+        return _rebuild_dict(nest, members, changed)
+    if isinstance(nest, Mapping):
         # Its members may lie in any attribute, which a shallow copy would share. A deep one swaps them there.
         rebuilt = copy.deepcopy(nest, {id(member): changed[key] for key, member in members.items()})
         if all(rebuilt[key] is member for key, member in changed.items()):
@@ -79,4 +84,20 @@ def _rebuild(nest: Any, members: dict[Any, Any], changed: dict[Any, Any]) -> Any
             object.__setattr__(rebuilt, key.name, member)  # the dataclass may be frozen
         else:
             rebuilt[key] = member
+    return rebuilt
+
+
+def _rebuild_dict(nest: dict[Any, Any], members: dict[Any, Any], changed: dict[Any, Any]) -> dict[Any, Any]:
+    """A subclass may forbid changes, or have its members as attributes too."""
+    if type(nest) is dict:
+        return changed
+    base: Any = OrderedDict if isinstance(nest, OrderedDict) else dict
+    rebuilt: dict[Any, Any] = base.__new__(type(nest))
+    for key, member in changed.items():
+        base.__setitem__(rebuilt, key, member)
+    if isinstance(nest, defaultdict):
+        object.__setattr__(rebuilt, "default_factory", nest.default_factory)
+    for name, attribute in getattr(nest, "__dict__", {}).items():
+        is_member = name in members and members[name] is attribute
+        vars(rebuilt)[name] = changed[name] if is_member else attribute
     return rebuilt
