@@ -104,7 +104,7 @@ def test_both_values_are_given(cases):
     [
         ("kink", "a kink or a jump, at args[0][0]"),
         ("symmetric kink", "a kink or a jump, at x[0]"),
-        ("tie", "a rounding of the inputs"),
+        ("tie", "a tie"),
         ("saturated", "a rounding of the inputs"),
         ("ill-conditioned", "inconclusive: first"),
         ("rounding inside", "inconclusive: first"),
