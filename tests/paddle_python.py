@@ -7,7 +7,7 @@ import subprocess
 import sys
 
 import pytest
-from conftest import FIXTURES
+from conftest import FIXTURES, ROOT
 
 PADDLE_PYTHON = os.environ.get("PADDLE_PYTHON") or (importlib.util.find_spec("paddle") and sys.executable)
 
@@ -17,6 +17,11 @@ needs_paddle = pytest.mark.skipif(
 )
 
 _WHERE_TO_COMPILE = "import paddle, sysconfig; print(paddle.__path__[0]); print(sysconfig.get_path('include'))"
+
+
+def in_paddle(*args, **variables):
+    environment = os.environ | {"PYTHONPATH": os.pathsep.join([str(ROOT), str(FIXTURES / "gradients")])} | variables
+    return subprocess.run([PADDLE_PYTHON, "-B", *args], env=environment, capture_output=True, text=True, timeout=600)
 
 
 @pytest.fixture(scope="session")

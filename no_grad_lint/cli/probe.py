@@ -31,11 +31,20 @@ def _parse_shard(context: click.Context, parameter: click.Parameter, value: str 
 
 
 @click.command(short_help="EXECUTE the tests with inputs frozen, to find bugs in gradient kernels.")
-@click.argument("paths", nargs=-1, required=True, metavar="PATH...")
+@click.argument("paths", nargs=-1, required=True, metavar="PATH... | --api NAME...")
 @format_option("text", "markdown", "json")
 @click.option("--python", metavar="EXE", help="The Python that has Paddle.  [default: no-grad-lint's own]")
 @click.option(
     "--jacobian", is_flag=True, help="Check each test's python_api against differences, not with the harness."
+)
+@click.option("--vary", is_flag=True, help="Also try variants of each call, such as an empty axis. Implies --jacobian.")
+@click.option(
+    "--kind", "kinds", metavar="NAME", multiple=True, help="With --vary, only this kind or group. Repeatable."
+)
+@click.option(
+    "--api",
+    is_flag=True,
+    help="Take functions or modules, such as paddle.linalg, and check their docstrings' examples.",
 )
 @click.option(
     "--order", type=click.IntRange(1, 2), metavar="1|2", help="With --jacobian, the highest derivative.  [default: 2]"
@@ -73,6 +82,9 @@ def probe(
     output: str,
     python: str | None,
     jacobian: bool,
+    vary: bool,
+    kinds: tuple[str, ...],
+    api: bool,
     order: int | None,
     trials: tuple[str, ...],
     device: str | None,
@@ -89,7 +101,8 @@ def probe(
 ) -> int:
     """Run the tests with each input excluded in turn, to find bugs in gradient kernels.
 
-    With --jacobian, also try unused outputs and second derivatives, and ops with one input.
+    With --jacobian, also try unused outputs and second derivatives, and ops with one input. With --vary, also try other
+    shapes and values. With --api, no tests are needed.
 
     This command, alone, EXECUTES the tests and all that they import. Use it only on code that you trust.
     """
@@ -97,26 +110,35 @@ def probe(
     from no_grad_lint.probe.output.issues import require_folder, write_issues
     from no_grad_lint.probe.output.json_format import probe_document
     from no_grad_lint.probe.output.text import render_probe
-    from no_grad_lint.probe.run import Request, probe
+    from no_grad_lint.probe.run import Request, probe, probe_api
     from no_grad_lint.probe.runner.messages import CPU
     from no_grad_lint.probe.targets import Selection
+    from no_grad_lint.probe.trials import Plan
     from no_grad_lint.project.policy import Options
 
     if math.isnan(timeout):
         raise click.BadParameter("it is not a number", param_hint="--timeout")
     selection = Selection(ops, classes, inputs, all_classes, max_classes, shard)
-    chosen_trials = _choose_trials(trials, order, jacobian=jacobian)
+    jacobian = jacobian or vary or api
+    if kinds and not vary:
+        raise click.UsageError("--kind needs --vary")
+    if api and classes:
+        raise click.UsageError("--class does not go with --api, since an example has no class")
+    plan = None
+    if chosen_trials := _choose_trials(trials, order, jacobian=jacobian):
+        plan = Plan(chosen_trials, inputs, kinds if vary else None)
     if device is not None and not jacobian:
         raise click.UsageError("--device needs --jacobian; without it, the tests choose their own device")
     if device is None or device.lower() == CPU:
         device = CPU
-    request = Request(selection, chosen_trials, python, timeout, with_scripts=repro is not None, device=device)
+    request = Request(selection, plan, python, timeout, with_scripts=repro is not None, device=device)
     known_failures = Known(known)
     if repro is not None:
         require_folder(repro)
 
     with _interrupt_on_hangup(), progress_bar("Probing") as progress:
-        result = probe(paths, request, Options(**flags), progress)
+        run_probe = probe_api if api else probe
+        result = run_probe(paths, request, Options(**flags), progress)
     issue_paths = write_issues(result, repro) if repro else {}
     blocks = render_probe(result, known_failures, issue_paths)
     print_in_format(output, lambda: probe_document(result, known_failures, issue_paths), blocks)

@@ -3,23 +3,33 @@
 from __future__ import annotations
 
 import contextlib
+import functools
+import textwrap
 import warnings
 from collections import defaultdict
 from collections.abc import Callable, Mapping
 from typing import TYPE_CHECKING, Any
 
-from no_grad_lint.gradcheck.outcomes import Description, Outcome
+from no_grad_lint.gradcheck.examination import examine, examine_variant
+from no_grad_lint.gradcheck.outcomes import Outcome
 from no_grad_lint.gradcheck.trials import Trial, names_up_to
 
 if TYPE_CHECKING:
     from no_grad_lint.gradcheck.running.sample import Sample
+    from no_grad_lint.gradcheck.variants.variant import Variant
 
 _MOST_NAMED = 6  # trials that share an entry of the report
 _DERIVATIVES = {1: "gradient", 2: "second derivative"}
 
 
 def assert_gradients(
-    function: Callable[..., Any], /, *arrays: Any, order: int = 1, timeout: float = 60, **keywords: Any
+    function: Callable[..., Any],
+    /,
+    *arrays: Any,
+    order: int = 1,
+    vary: bool = False,
+    timeout: float = 60,
+    **keywords: Any,
 ) -> None:
     """Raise `AssertionError` unless the gradients of `function(*arrays, **keywords)` are verified to be right.
 
@@ -28,9 +38,12 @@ def assert_gradients(
     compared with differences. They are then tried with inputs frozen and with outputs unused, and with `order=2`
     differentiated in turn. A crash is a failure, and so is an evaluation that takes more than `timeout` seconds, or an
     order of which nothing could be verified. A pass that left something out gives a warning.
+
+    With `vary=True`, calls that are derived from this one, as with an empty axis or some zeros, must pass too.
     """
     __tracebackhide__ = True  # for pytest
     # Paddle is imported only here, since the linter uses other parts of this package in a Python that lacks it.
+    from no_grad_lint.gradcheck.benches import bench_for
     from no_grad_lint.gradcheck.running.sample import Sample, by_key
 
     if not callable(function):
@@ -44,9 +57,11 @@ def assert_gradients(
     if not sample.inputs:
         raise ValueError(f"nothing to differentiate: {name} has no float array or tensor, and no trainable parameter")
 
-    description, outcomes = _examine(sample, order, timeout)
-    if isinstance(description, Outcome):
-        raise AssertionError(f"{name} cannot be checked with these arguments: {description.detail}")
+    with contextlib.closing(bench_for(sample, sample.prepared, timeout)) as bench:
+        description = bench.describe()
+        if isinstance(description, Outcome):
+            raise AssertionError(f"{name} cannot be checked with these arguments: {description.detail}")
+        outcomes = examine(bench, description, names_up_to(order))
     if failures := sum(outcome.failed for outcome in outcomes.values()):
         heading = f"{name} fails {failures} of {len(outcomes)} trials, with random output gradients"
         raise AssertionError(f"{heading}:\n{_report(outcomes)}")
@@ -56,29 +71,43 @@ def assert_gradients(
             raise AssertionError(f"{heading}:\n{_report(outcomes)}")
 
     remarks = [f"  {omission}" for omission in description.omissions]
+    if vary:
+        reports, forward_crashes = _vary(sample, outcomes, order, timeout, is_local=bench.is_local)
+        if reports:
+            raise AssertionError(
+                "\n".join([f"{name} passes as given, but not in {len(reports)} of its variants:", *reports])
+            )
+        remarks += forward_crashes
     if with_detail := {trial: outcome for trial, outcome in outcomes.items() if outcome.detail}:
         remarks.append(_report(with_detail))
     if remarks:
         warnings.warn("\n".join([f"the gradients of {name} were not fully checked:", *remarks]), stacklevel=2)
 
 
-def _examine(sample: Sample, order: int, timeout: float) -> tuple[Description | Outcome, dict[Trial, Outcome]]:
-    """Describe the sample and, unless that fails, run its trials."""
-    from no_grad_lint.gradcheck.benches import ForkedBench, LocalBench, can_fork, rehearse
-    from no_grad_lint.gradcheck.checker import Checker
-    from no_grad_lint.gradcheck.examination import examine
+def _vary(
+    sample: Sample, as_written: Mapping[Trial, Outcome], order: int, timeout: float, *, is_local: bool
+) -> tuple[list[str], list[str]]:
+    """Return a report for each variant that fails, and a line for each whose forward crashes."""
+    from no_grad_lint.gradcheck.benches import bench_for
+    from no_grad_lint.gradcheck.variants.table import variants_of
 
-    checker = Checker(sample.prepared, may_fall_back=True)
-    local = LocalBench(checker, sample.device, timeout)
-    bench: ForkedBench | LocalBench = local
-    if can_fork(sample.device):
-        rehearse()
-        bench = ForkedBench(checker, timeout, fallback=local)
-    with contextlib.closing(bench):
-        description = bench.describe()
-        if isinstance(description, Outcome):
-            return description, {}
-        return description, examine(bench, description, names_up_to(order))
+    def prepare(variant: Variant) -> Sample:
+        return variant.prepared(sample.prepared())
+
+    reports = []
+    forward_crashes = []
+    for name, variant in variants_of(sample).items():
+        bench = bench_for(sample, functools.partial(prepare, variant), timeout, is_local=is_local)
+        with contextlib.closing(bench):
+            description = bench.describe()
+            if isinstance(description, Outcome):
+                if description.verdict != "error":
+                    forward_crashes.append(f"  the forward of the variant `{name}` fails: {description.detail}")
+                continue
+            outcomes = examine_variant(bench, description, names_up_to(order), as_written, shown=())
+        if failures := {trial: outcome for trial, outcome in outcomes.items() if outcome.failed}:
+            reports.append(f"  {name} (shapes: {description.shapes})\n{textwrap.indent(_report(failures), '  ')}")
+    return reports, forward_crashes
 
 
 def _name_of(function: Any) -> str:

@@ -29,6 +29,8 @@ _Request = Tuple["Trial | None", bool]  # the trial, or None for the description
 class LocalBench:
     """Runs trials in this process. A crash ends it, and only a hang in the main thread's Python code is caught."""
 
+    is_local = True
+
     def __init__(self, checker: Checker, device: str, timeout: float) -> None:
         self._checker = checker
         self._device = device
@@ -65,7 +67,7 @@ class ForkedBench:
         self._checker = checker
         self._timeout = timeout
         self._fallback = fallback
-        self._has_fallen_back = False
+        self.is_local = False
         self._worker: Worker[_Request, Any] = Worker(self._serve)
 
     def describe(self) -> Description | Outcome:
@@ -76,7 +78,7 @@ class ForkedBench:
         if answer is not None and answer.verdict != "error":
             return answer
         # An error, too, may come from the fork alone, as it does for a pool of processes that the function uses.
-        self._has_fallen_back = True
+        self.is_local = True
         return self._fallback.describe()
 
     def attempt(self, trial: Trial, *, afresh: bool = False) -> Outcome:
@@ -91,7 +93,7 @@ class ForkedBench:
 
     def _ask(self, trial: Trial | None, afresh: bool) -> Any:
         """Return the checker's answer, or None if it is for the fallback to give."""
-        if self._has_fallen_back:
+        if self.is_local:
             return None
         if afresh:
             self._worker.close()
@@ -100,7 +102,7 @@ class ForkedBench:
         if not isinstance(answer, Death):
             return answer
         if answer.is_stall and not afresh:
-            self._has_fallen_back = True
+            self.is_local = True
             return None
         return diagnosis.of_death(answer, self._timeout)
 
@@ -111,6 +113,22 @@ class ForkedBench:
         if trial is None:
             return self._checker.describe()
         return self._checker.attempt(trial, with_stacks=with_stacks)
+
+
+def bench_for(
+    sample: Sample, prepare: Callable[[], Sample], timeout: float, *, is_local: bool | None = None
+) -> ForkedBench | LocalBench:
+    """Return the safest bench for a sample, or for the variant of it that `prepare` makes.
+
+    For a variant, `is_local` says where the original had to run. A variant may be no valid call, so it runs in this
+    process only if it must.
+    """
+    checker = Checker(prepare, may_fall_back=True)
+    local = LocalBench(checker, sample.device, timeout)
+    if is_local or not can_fork(sample.device):
+        return local
+    rehearse()
+    return ForkedBench(checker, timeout, fallback=local if is_local is None else None)
 
 
 def can_fork(device: str) -> bool:

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import contextlib
+import math
 import textwrap
 import warnings
 from collections.abc import Callable, Iterator
@@ -14,16 +15,19 @@ import paddle
 
 from no_grad_lint.gradcheck import diagnosis
 from no_grad_lint.gradcheck.judging.baseline import against_baseline
+from no_grad_lint.gradcheck.judging.excuses import with_ties_broken
 from no_grad_lint.gradcheck.judging.verification import against_differences
 from no_grad_lint.gradcheck.numerics.differences import signed_noise
 from no_grad_lint.gradcheck.numerics.precision import PRECISIONS
-from no_grad_lint.gradcheck.outcomes import Description, Outcome
+from no_grad_lint.gradcheck.outcomes import Description, Element, Outcome
 from no_grad_lint.gradcheck.running import nests, settings
 from no_grad_lint.gradcheck.running.autograd import NoDerivative
 from no_grad_lint.gradcheck.running.functions import BoundFunction
 from no_grad_lint.gradcheck.running.sample import Sample
-from no_grad_lint.gradcheck.running.values import dtype_of
+from no_grad_lint.gradcheck.running.values import dtype_of, joined
 from no_grad_lint.gradcheck.trials import Trial
+
+_STRAY = 1e10  # a larger gradient comes from stray memory, and from no convention
 
 
 class Checker:
@@ -59,12 +63,21 @@ class Checker:
             return diagnosis.of_error(error)
         if not sample.outputs:
             return Outcome("error", "it returns no float tensor")
-        return Description(sample.inputs, sample.outputs, sample.dtype, omissions, sample.graph.has_hidden_leaves)
+        arguments = sample.tensor_arguments.items()
+        return Description(
+            sample.inputs,
+            sample.outputs,
+            sample.dtype,
+            shapes=", ".join(f"{name} {list(value.array.shape)}" for name, value in arguments),
+            highest_order=1 if sample.is_static else 2,  # the backward of a static program has no graph
+            omissions=omissions,
+            has_hidden_leaves=sample.graph.has_hidden_leaves,
+        )
 
     def attempt(self, trial: Trial, *, with_stacks: bool = False) -> Outcome:
         """Run a trial. `with_stacks` makes Paddle's errors carry their native stacks, which is slow."""
         with checking(), settings.flag("FLAGS_call_stack_level", 2 if with_stacks else 1):
-            outcome = _attempt(self._judged, trial)
+            outcome = _allow_for_convention(self.sample, _attempt(self._judged, trial))
             if outcome.verdict != "unsupported" or not outcome.lacks_kernel:
                 return outcome
             if self._may_fall_back:
@@ -82,6 +95,23 @@ def checking() -> Iterator[None]:
     with settings.dynamic_mode(), np.errstate(all="ignore"), warnings.catch_warnings():
         warnings.simplefilter("ignore")
         yield
+
+
+def _allow_for_convention(sample: Sample, outcome: Outcome) -> Outcome:
+    """Excuse the failures that a variant brings on by Paddle's design."""
+    if sample.is_twin and "has been modified by an inplace operation" in outcome.detail:
+        return Outcome("unsupported", outcome.detail)
+    element = outcome.element
+    if element is None or element.difference is None:
+        return outcome
+    actual, expected = float(element.actual or 0), float(element.expected)
+    # An update that a later one overwrites gets a gradient all the same, as does the input of a hard one-hot.
+    if sample.may_ignore_elements and expected == 0 and abs(actual) < _STRAY:
+        return Outcome("inconclusive", f"perhaps by convention, as the function ignores the element: {outcome.detail}")
+    count = expected / actual if actual else 0
+    if sample.may_divide_gradient and 1.5 < count < _STRAY and math.isclose(count, round(count), rel_tol=0.02):
+        return Outcome("inconclusive", f"perhaps by design, as a flag divides it by a count: {outcome.detail}")
+    return outcome
 
 
 def _attempt(function: BoundFunction, trial: Trial) -> Outcome:
@@ -109,12 +139,29 @@ def _run(function: BoundFunction, trial: Trial) -> Outcome:
         if outcome.verified_something and has_elements and not any(function.gradients.values()):
             return Outcome("inconclusive", "no input gets a gradient, and the function is flat at these inputs")
         return outcome
-    varied = function.freezing(trial.frozen)
-    used = [trial.used] if trial.used else varied.inputs
-    outcome = against_differences(varied.derivative(used, constant_grad_outputs=trial.constant_grad_outputs))
+    outcome = _run_second_order(function, trial)
+    if outcome.element is not None and _only_at_kinks(function, trial, outcome.element):
+        return Outcome(
+            "inconclusive", f"the function has a kink or is not finite, where {outcome.detail}", is_partial=True
+        )
     if outcome.failed:
         return replace(outcome, cause=f"{outcome.cause} at second order")
     return outcome
+
+
+def _run_second_order(function: BoundFunction, trial: Trial) -> Outcome:
+    varied = function.freezing(trial.frozen)
+    used = [trial.used] if trial.used else varied.inputs
+    return against_differences(varied.derivative(used, constant_grad_outputs=trial.constant_grad_outputs))
+
+
+def _only_at_kinks(function: BoundFunction, trial: Trial, element: Element) -> bool:
+    """Tell whether a second derivative is off only where there is no first one. Its kernel may take the other side."""
+    if not np.isfinite(joined(function.outputs.values())).all():
+        return True
+    if not np.isfinite(float(element.actual or 0)) or against_differences(function).verdict == "ok":
+        return False
+    return not _run_second_order(with_ties_broken(function), trial).failed
 
 
 def _find_omissions(sample: Sample) -> Iterator[str]:

@@ -22,6 +22,7 @@ _NO_DERIVATIVE = re.compile(
     r"|kernel\b.*\b\w+_grad`? is not registered"
     r"|(?:\b|_)(?:grad\w*|backward|derivative)\b.*\b(?:not (?:yet )?(?:supported|implemented)|only supports?)"
     r"|\bnot (?:support|implement)\w*\b.*\b(?:grad\w*|backward|derivative)\b"
+    r"|no kernels which are registered in the \w+_grad operator"
     r"|^\(Unimplemented\)",
     re.IGNORECASE,
 )

@@ -6,8 +6,8 @@ from collections.abc import Collection, Mapping
 from dataclasses import replace
 from typing import Protocol
 
-from no_grad_lint.gradcheck.outcomes import Description, Outcome
-from no_grad_lint.gradcheck.trials import MOST_VARIED, Trial, plan
+from no_grad_lint.gradcheck.outcomes import STAIRCASE, Description, Outcome
+from no_grad_lint.gradcheck.trials import FIRST, MOST_VARIED, Trial, plan
 
 
 class Bench(Protocol):
@@ -20,17 +20,19 @@ class Bench(Protocol):
         """Run a trial. `afresh` asks for a process that has run no other, and for the native stack of a failure."""
 
 
-def examine(bench: Bench, description: Description, wanted: Collection[str]) -> dict[Trial, Outcome]:
-    """Return the outcomes of the trials that have these names."""
+def examine(
+    bench: Bench, description: Description, wanted: Collection[str], inherited: Mapping[Trial, Outcome] | None = None
+) -> dict[Trial, Outcome]:
+    """Return the outcomes of the trials that have these names. Those with `inherited` outcomes are not run again."""
     planned = list(plan(description.inputs, description.outputs))
-    chosen = [trial for trial in planned if trial.name in wanted]
+    chosen = [trial for trial in planned if trial.name in wanted and trial.order <= description.highest_order]
     outcomes: dict[Trial, Outcome] = {}
     confirmed: dict[tuple[str, Outcome], Outcome] = {}
     has_just_crashed = False
     for trial in planned:
         if trial not in chosen and not any(later.depends_on(trial) for later in chosen):
             continue
-        if obstacle := _find_obstacle(trial, outcomes):
+        if obstacle := (inherited or {}).get(trial) or _find_obstacle(trial, outcomes):
             outcomes[trial] = obstacle
             continue
         outcome = bench.attempt(trial)
@@ -43,6 +45,30 @@ def examine(bench: Bench, description: Description, wanted: Collection[str]) -> 
         has_just_crashed = outcome.verdict == "crash"
         outcomes[trial] = _allow_for_hidden_leaves(description, trial, outcome)
     return {trial: _note_unvaried(description, trial, outcomes[trial]) for trial in chosen}
+
+
+def examine_variant(
+    bench: Bench,
+    description: Description,
+    wanted: Collection[str],
+    as_written: Mapping[Trial, Outcome],
+    shown: Collection[str],
+) -> dict[Trial, Outcome]:
+    """Return the outcomes of a variant's trials that say something new.
+
+    `as_written` has the outcomes of the original call, and `shown` the causes of the faults that are known without it.
+    """
+    inherited = {trial: outcome for trial, outcome in as_written.items() if outcome.verdict == "unsupported"}
+    inherited.update({trial: outcome for trial, outcome in as_written.items() if outcome.failed})
+    is_straight_through = FIRST in as_written and STAIRCASE in as_written[FIRST].detail
+    news = {}
+    for trial, outcome in examine(bench, description, wanted, inherited).items():
+        is_repeat = trial in inherited or (outcome.failed and outcome.cause in shown)
+        if is_straight_through and outcome.element is not None:  # its gradient is not meant to be the derivative
+            continue
+        if not is_repeat and outcome.verdict not in ("skipped", "unsupported"):
+            news[trial] = outcome
+    return news
 
 
 def confirm(bench: Bench, trial: Trial, outcome: Outcome) -> Outcome:

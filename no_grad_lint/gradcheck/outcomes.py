@@ -5,6 +5,7 @@ from __future__ import annotations
 from dataclasses import dataclass, replace
 
 FAILURES = ("wrong-gradient", "error", "crash", "timeout")
+STAIRCASE = "a staircase, as from rounding, whose overall slope is the gradient"  # a reason for `inconclusive`
 
 
 @dataclass(frozen=True)
@@ -14,6 +15,8 @@ class Description:
     inputs: tuple[str, ...]
     outputs: tuple[str, ...]
     dtype: str  # the narrowest among the inputs
+    shapes: str  # of the tensors among the arguments, in words
+    highest_order: int = 2
     omissions: tuple[str, ...] = ()  # a sentence for each part of the call that no trial will check
     has_hidden_leaves: bool = False  # the graph has leaves for which `paddle.grad` cannot be asked
 

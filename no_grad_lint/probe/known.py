@@ -22,6 +22,7 @@ class _Way(NamedTuple):
     condition: str | None
     action: str | None
     input: str | None
+    variant: str | None
     device: str
     dtype: str | None  # only on a device, since on the CPU the class decides it
 
@@ -75,7 +76,9 @@ def _key(run: Run) -> _Key:
     trial_name = condition = None
     if run.trial:
         trial_name, condition = run.trial.name, run.trial.condition
-    way = _Way(run.target.op_type, trial_name, condition, run.action, run.input, *_where(run.device, run.dtype))
+    way = _Way(
+        run.target.op_type, trial_name, condition, run.action, run.input, run.variant, *_where(run.device, run.dtype)
+    )
     return _Key(os.path.basename(run.target.path), run.class_name, way)
 
 
@@ -93,9 +96,17 @@ def _read(path: str) -> list[tuple[_Key, str]]:
             rows = json.load(file)["results"]
         found = []
         for row in rows:
-            # Reports that lack some of these keys are from before there were trials or devices.
+            # Reports that lack some of these keys are from before there were trials, variants or devices.
             where = _where(row.get("device") or CPU, row.get("dtype"))
-            way = _Way(row["op_type"], row.get("trial"), row.get("condition"), row["action"], row["input"], *where)
+            way = _Way(
+                row["op_type"],
+                row.get("trial"),
+                row.get("condition"),
+                row["action"],
+                row["input"],
+                row.get("variant"),
+                *where,
+            )
             key = _Key(row["path"].rpartition("/")[2], row["class"], way)
             found.append((key, "flaky" if row.get("flaky") else row["verdict"]))
         return list(dict.fromkeys(found))

@@ -68,9 +68,9 @@ class Mode(ABC):
 
     default_budget: ClassVar[int]  # of classes for each target
 
-    def __init__(self, session: Session, selection: Selection) -> None:
+    def __init__(self, session: Session, target: Target, selection: Selection) -> None:
         self.session = session
-        self.target = session.target
+        self.target = target
         self.selection = selection
 
     @abstractmethod

@@ -11,18 +11,18 @@ from no_grad_lint.probe.results import Fault, Run, Script
 from no_grad_lint.probe.runner.messages import CPU, Draft, Failed, RunScript, SampleChoice, WriteDrafts
 from no_grad_lint.probe.session import Session
 
-_CLASSES_TRIED = 3
+_SAMPLES_TRIED = 3
 _IMPORTS = "import numpy as np\nimport paddle"
 
 
 def script_for(fault: Fault, session: Session) -> Script | str:
     """Return a script for a fault of the session's target, or the reason why there is none."""
-    first_runs: dict[str, tuple[Run, SampleChoice]] = {}
+    first_runs: dict[tuple[str, str | None], tuple[Run, SampleChoice]] = {}
     for run in fault.runs:
         if run.sample is not None:
-            first_runs.setdefault(run.class_name, (run, run.sample))
+            first_runs.setdefault((run.class_name, run.variant), (run, run.sample))
     obstacles = []
-    for run, sample in list(first_runs.values())[:_CLASSES_TRIED]:
+    for run, sample in list(first_runs.values())[:_SAMPLES_TRIED]:
         found = _script_for_run(run, sample, session)
         if isinstance(found, Script):
             return found
@@ -35,7 +35,7 @@ def _script_for_run(run: Run, sample: SampleChoice, session: Session) -> Script 
     # On a device there is no fork in which to try smaller arrays, so a crash would end the search at once.
     may_try = sample.device == CPU or run.outcome.verdict not in ("crash", "timeout")
     answer = session.ask(WriteDrafts(sample, trial, run.outcome, may_try))
-    if isinstance(answer, Failed) and sample.device != CPU and may_try:
+    if isinstance(answer, Failed) and may_try:
         answer = session.ask(WriteDrafts(sample, trial, run.outcome, may_try=False))
     if isinstance(answer, Failed):
         return answer.outcome.detail

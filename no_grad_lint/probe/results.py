@@ -12,7 +12,7 @@ from no_grad_lint.gradcheck.outcomes import Outcome
 from no_grad_lint.gradcheck.trials import Trial
 from no_grad_lint.model.facts import Remark
 from no_grad_lint.probe.runner.messages import CPU, HarnessCall, SampleChoice
-from no_grad_lint.probe.targets import Omission, Target
+from no_grad_lint.probe.targets import AnyTarget, ApiTarget, Omission
 from no_grad_lint.project.whitelists import Whitelist
 
 
@@ -30,7 +30,7 @@ class Variation:
 class Run:
     """One attempt on one class. With neither a variation nor a trial, it is the test as written."""
 
-    target: Target
+    target: AnyTarget
     class_name: str
     outcome: Outcome
     variation: Variation | None = None
@@ -42,7 +42,7 @@ class Run:
     in_gradient: bool = False  # it fails as written, and in computing a gradient
 
     @classmethod
-    def as_written(cls, target: Target, class_name: str, outcome: Outcome) -> Run:
+    def as_written(cls, target: AnyTarget, class_name: str, outcome: Outcome) -> Run:
         """Return the run of a class that could not be varied. A failure of that is no finding of the probe's."""
         if not outcome.failed:
             return cls(target, class_name, outcome)
@@ -68,6 +68,10 @@ class Run:
     def device(self) -> str:
         """Where a trial ran. The harness chooses for itself, which counts as the CPU."""
         return self.sample.device if self.sample else CPU
+
+    @property
+    def variant(self) -> str | None:
+        return self.sample.variant if self.sample else None
 
     @property
     def lacks_kernel(self) -> bool:
@@ -111,13 +115,37 @@ def group_faults(runs: Iterable[Run]) -> list[Fault]:
 
 
 @dataclass(frozen=True)
+class ForwardCrash:
+    """A variant that died or hung before any gradient was asked of it, which is no fault of the gradient's."""
+
+    target: AnyTarget
+    sample: SampleChoice
+    outcome: Outcome
+
+
+@dataclass
+class Varied:
+    """What the variants of one target gave."""
+
+    runs: list[Run] = field(default_factory=list)
+    tried: int = 0
+    refused: int = 0
+    forward_crashes: list[ForwardCrash] = field(default_factory=list)
+
+
+@dataclass(frozen=True)
 class Probed:
     """What one target gave."""
 
-    target: Target
+    target: AnyTarget
     runs: list[Run]
     reason: str = ""  # why nothing was probed, if that is so
     scripts: Mapping[Fault, Script | str] = field(default_factory=dict)  # or why there is none
+    varied: Varied = field(default_factory=Varied)
+    constants: tuple[str, ...] = ()  # the float arguments of an example that get no gradient
+
+    def with_variants(self, varied: Varied) -> Probed:
+        return replace(self, runs=self.runs + varied.runs, varied=varied)
 
     @property
     def classes_tried(self) -> int:
@@ -138,6 +166,14 @@ class ProbeResult:
     @cached_property
     def runs(self) -> list[Run]:
         return [run for probed in self.probed for run in probed.runs]
+
+    @property
+    def forward_crashes(self) -> list[ForwardCrash]:
+        return [crash for probed in self.probed for crash in probed.varied.forward_crashes]
+
+    @property
+    def is_of_api(self) -> bool:
+        return any(isinstance(probed.target, ApiTarget) for probed in self.probed)
 
     @cached_property
     def ops(self) -> set[str]:

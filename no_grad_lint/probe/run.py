@@ -9,8 +9,8 @@ import sys
 import tempfile
 import threading
 from collections import Counter
-from collections.abc import Sequence
-from concurrent.futures import ThreadPoolExecutor, as_completed
+from collections.abc import Iterable, Iterator, Mapping, Sequence
+from concurrent.futures import Executor, ThreadPoolExecutor, as_completed
 from dataclasses import dataclass, replace
 
 from no_grad_lint.analysis.triage.scan import Interest
@@ -18,25 +18,35 @@ from no_grad_lint.evidence.uses import Evidence
 from no_grad_lint.model.errors import LintError
 from no_grad_lint.model.progress import Progress, no_progress
 from no_grad_lint.model.wording import listing
+from no_grad_lint.probe.api import find_functions, probe_function
 from no_grad_lint.probe.exclusions import Exclusions
-from no_grad_lint.probe.import_path import ImportFinder
+from no_grad_lint.probe.import_path import ImportFinder, Imports
 from no_grad_lint.probe.jacobians import Jacobians
 from no_grad_lint.probe.modes import Mode
 from no_grad_lint.probe.repro import script_for
 from no_grad_lint.probe.results import Probed, ProbeResult, group_faults
-from no_grad_lint.probe.runner.messages import CPU, Failed, Identify, Installation
+from no_grad_lint.probe.runner.messages import CPU, EXAMPLE, Failed, Identify
 from no_grad_lint.probe.sandbox import Sandboxes
 from no_grad_lint.probe.session import Session, no_paddle_message
-from no_grad_lint.probe.targets import Selection, Target, find_omissions, find_targets, require_known
+from no_grad_lint.probe.targets import (
+    AnyTarget,
+    ApiTarget,
+    Selection,
+    Target,
+    find_omissions,
+    find_targets,
+    require_known,
+)
+from no_grad_lint.probe.trials import Plan
 from no_grad_lint.project.policy import Options
-from no_grad_lint.source.files import FileSystem, relative
+from no_grad_lint.source.files import relative
 from no_grad_lint.survey.gather import default_jobs, survey
 
 
 @dataclass(frozen=True)
 class Request:
     selection: Selection
-    trials: tuple[str, ...] | None = None  # of the gradient checker; None for the project's harness
+    plan: Plan | None = None  # for the gradient checker; None for the project's harness
     python: str | None = None
     timeout: float = 60
     with_scripts: bool = False
@@ -44,120 +54,151 @@ class Request:
 
 
 def probe(paths: Sequence[str], request: Request, options: Options, progress: Progress = no_progress) -> ProbeResult:
-    """Raises `LintError` if there is nothing to probe, or no Paddle, harness or device to do it with."""
+    """Probe op tests. Raises `LintError` if there are none, or no Paddle, harness or device to do it with."""
+    selection = request.selection
+    with _prober(request, options, progress) as prober:
+        surveyed = survey(paths, options, Interest.TESTS, progress)
+        evidence = Evidence(surveyed.facts, surveyed.policy)
+        problems = list(dict.fromkeys(problem for facts in surveyed.facts.values() for problem in facts.unreadable))
+        if problems and not evidence.uses:
+            path = relative(problems[0].span.path)
+            raise LintError(f"nothing to probe: {path} cannot be analyzed: {problems[0].text}")
+        require_known(evidence, selection)
+        targets = find_targets(evidence, selection)
+        omissions = list(find_omissions(evidence, selection, targets))
+        if not (targets or omissions or (selection.shard and evidence.uses)):
+            raise LintError("nothing to probe: no chosen class is an op test with a gradient check")
+        finder = ImportFinder(surveyed.files)
+        result = prober.probe_all({target: finder.imports_of(target.path, target.policy) for target in targets})
+    return replace(result, unprobed=omissions, whitelists=surveyed.whitelists, problems=problems)
+
+
+def probe_api(
+    names: Sequence[str], request: Request, options: Options, progress: Progress = no_progress
+) -> ProbeResult:
+    """Probe functions and modules, which may lie in the working directory. Raises `LintError` as `probe` does."""
+    imports = Imports((os.getcwd(),), {})
+    with _prober(request, options, progress) as prober:
+        functions = prober.find_functions(list(names), imports)
+        if unknown := set(request.selection.ops) - {function.op_type for function in functions}:
+            raise LintError(f"`{min(unknown)}`, given as --op, is not among these functions")
+        chosen = [function for function in functions if request.selection.takes(function.op_type, EXAMPLE.class_name)]
+        return prober.probe_all(dict.fromkeys(chosen, imports))
+
+
+@contextlib.contextmanager
+def _prober(request: Request, options: Options, progress: Progress) -> Iterator[_Prober]:
+    """Yield a prober, and end its runners and remove their files afterwards."""
     if not hasattr(os, "fork"):
         raise LintError("probe needs Linux or macOS; on Windows, run it in WSL")
-    python, selection = request.python or sys.executable, request.selection
+    python = request.python or sys.executable
     executable = shutil.which(python)
     if executable is None:
         raise LintError(f"there is no Python at {python}; give the one that has Paddle with --python")
-    surveyed = survey(paths, options, Interest.TESTS, progress)
-    evidence = Evidence(surveyed.facts, surveyed.policy)
-    problems = list(dict.fromkeys(problem for facts in surveyed.facts.values() for problem in facts.unreadable))
-    if problems and not evidence.uses:
-        raise LintError(f"nothing to probe: {relative(problems[0].span.path)} cannot be analyzed: {problems[0].text}")
-    require_known(evidence, selection)
-    targets = find_targets(evidence, selection)
-    omissions = list(find_omissions(evidence, selection, targets))
-    if not (targets or omissions or (selection.shard and evidence.uses)):
-        raise LintError("nothing to probe: no chosen class is an op test with a gradient check")
-
-    with tempfile.TemporaryDirectory(prefix="no-grad-lint-", ignore_cleanup_errors=True) as scratch:
-        sandboxes = Sandboxes(os.path.abspath(executable), scratch, request.device if request.trials else None)
-        prober = _Prober(sandboxes, request, targets, surveyed.files, progress)
-        probed = prober.probe_all(options.jobs or default_jobs())
-    device = prober.device if request.trials else None
-    return ProbeResult(
-        probed, omissions, python, request.timeout, device, surveyed.whitelists, problems, prober.version
-    )
+    with (
+        tempfile.TemporaryDirectory(prefix="no-grad-lint-", ignore_cleanup_errors=True) as scratch,
+        ThreadPoolExecutor(options.jobs or default_jobs()) as pool,
+    ):
+        sandboxes = Sandboxes(os.path.abspath(executable), scratch, request.device if request.plan else None)
+        try:
+            yield _Prober(replace(request, python=python), sandboxes, pool, progress)
+        finally:
+            pool.shutdown(wait=False, cancel_futures=True)
+            sandboxes.close()
 
 
 class _Prober:
-    """Probes the targets, each in one of several threads, which has a runner to itself."""
+    """Probes targets, each in one of several threads, which has a runner to itself."""
 
-    def __init__(
-        self, sandboxes: Sandboxes, request: Request, targets: list[Target], files: FileSystem, progress: Progress
-    ) -> None:
-        self._sandboxes = sandboxes
+    def __init__(self, request: Request, sandboxes: Sandboxes, pool: Executor, progress: Progress) -> None:
         self._request = request
-        self._targets = targets
-        finder = ImportFinder(files)
-        self._imports = {target.path: finder.imports_of(target.path, target.policy) for target in targets}
-        self._tally = _Tally(targets, progress)
-        self.device = request.device
-        self.version: str | None = None
+        self._sandboxes = sandboxes
+        self._pool = pool
+        self._progress = progress
+        self._device = request.device
 
-    def probe_all(self, jobs: int) -> list[Probed]:
+    def find_functions(self, names: list[str], imports: Imports) -> list[ApiTarget]:
+        with self._open(ApiTarget(names[0], names[0]), imports) as session:
+            return self._pool.submit(find_functions, session, names).result()
+
+    def probe_all(self, targets: Mapping[AnyTarget, Imports]) -> ProbeResult:
         """Return the results in the order of the targets. Raises the first error as soon as it comes."""
-        if not self._targets:
-            return []
-        with ThreadPoolExecutor(jobs) as pool:
-            try:
-                identified = pool.submit(self._identify)
-                if self.device != CPU:  # the targets have to wait for its name
-                    identified.result()
-                # The largest go first, so that no thread is left with one at the end.
-                by_size = sorted(self._targets, key=lambda target: -len(target.classes))
-                futures = {target: pool.submit(self._probe, target) for target in by_size}
-                identified.result()
-                for future in as_completed(futures.values()):
-                    future.result()
-                return [futures[target].result() for target in self._targets]
-            finally:
-                pool.shutdown(wait=False, cancel_futures=True)
-                self._sandboxes.close()
-
-    def _identify(self) -> None:
-        """Learn Paddle's version, and its own name for the device."""
-        with self._open(self._targets[0]) as session:
-            installation = session.ask(Identify())
-        if isinstance(installation, Installation):
-            self.version = installation.version
-        if self.device == CPU:
-            return
-        if isinstance(installation, Failed):
-            raise LintError(f"Paddle did not start in {self._sandboxes.python}: {installation.outcome.detail}")
-        if installation.version is None:
-            raise LintError(no_paddle_message(self._sandboxes.python))
-        self.device = _find_device(self.device, installation.devices, self._sandboxes.python)
-
-    def _probe(self, target: Target) -> Probed:
         request = self._request
-        with self._open(target) as session:
-            mode: Mode
-            if request.trials:
-                mode = Jacobians(session, request.selection, request.trials)
+        probed, version = [], None
+        if targets:
+            identified = self._pool.submit(self._identify, *next(iter(targets.items())))
+            if self._device != CPU or (request.plan and request.plan.variant_kinds):  # their names are checked first
+                identified.result()
+            tally = _Tally(targets, self._progress)
+            # The largest go first, so that no thread is left with one at the end.
+            by_size = sorted(targets, key=lambda target: -target.class_count)
+            futures = {target: self._pool.submit(self._probe, target, targets[target], tally) for target in by_size}
+            version = identified.result()
+            for future in as_completed(futures.values()):
+                future.result()
+            probed = [futures[target].result() for target in targets]
+        device = self._device if request.plan else None
+        return ProbeResult(probed, [], str(request.python), request.timeout, device, [], [], version)
+
+    def _identify(self, target: AnyTarget, imports: Imports) -> str | None:
+        """Return Paddle's version, and check the names of the device and of the kinds of variant."""
+        with self._open(target, imports) as session:
+            installation = session.ask(Identify())
+        kinds = self._request.plan.variant_kinds if self._request.plan else None
+        if self._device == CPU and not kinds:
+            return None if isinstance(installation, Failed) else installation.version
+        python = self._sandboxes.python
+        if isinstance(installation, Failed):
+            raise LintError(f"Paddle did not start in {python}: {installation.outcome.detail}")
+        if installation.version is None:
+            raise LintError(no_paddle_message(python))
+        if unknown := set(kinds or ()) - set(installation.variant_kinds):
+            known = listing(installation.variant_kinds, most=len(installation.variant_kinds))
+            raise LintError(f"there is no kind of variant `{min(unknown)}`; the groups and kinds are {known}")
+        if self._device != CPU:
+            self._device = _find_device(self._device, installation.devices, python)
+        return installation.version
+
+    def _probe(self, target: AnyTarget, imports: Imports, tally: _Tally) -> Probed:
+        request = self._request
+        with self._open(target, imports) as session:
+            if isinstance(target, ApiTarget):
+                assert request.plan is not None
+                probed = probe_function(session, request.plan)
             else:
-                mode = Exclusions(session, request.selection)
-            probed = mode.probe(lambda: self._tally.count_class(target))
+                probed = self._mode(session, target).probe(lambda: tally.count_class(target))
             if request.with_scripts:
                 scripts = {fault: script_for(fault, session) for fault in group_faults(probed.runs)}
                 probed = replace(probed, scripts=scripts)
-        self._tally.count_rest(target)
+        tally.count_rest(target)
         return probed
 
-    def _open(self, target: Target) -> contextlib.closing[Session]:
-        imports = self._imports[target.path]
-        return contextlib.closing(Session(self._sandboxes, target, imports, self._request.timeout, self.device))
+    def _mode(self, session: Session, target: Target) -> Mode:
+        if self._request.plan is None:
+            return Exclusions(session, target, self._request.selection)
+        return Jacobians(session, target, self._request.selection, self._request.plan)
+
+    def _open(self, target: AnyTarget, imports: Imports) -> contextlib.closing[Session]:
+        return contextlib.closing(Session(self._sandboxes, target, imports, self._request.timeout, self._device))
 
 
 class _Tally:
     """Counts the classes that are done, for the progress bar."""
 
-    def __init__(self, targets: list[Target], progress: Progress) -> None:
-        self._total = sum(len(target.classes) for target in targets)
+    def __init__(self, targets: Iterable[AnyTarget], progress: Progress) -> None:
+        self._total = sum(target.class_count for target in targets)
         self._progress = progress
-        self._done: Counter[Target] = Counter()
+        self._done: Counter[AnyTarget] = Counter()
         self._lock = threading.Lock()
 
-    def count_class(self, target: Target) -> None:
+    def count_class(self, target: AnyTarget) -> None:
         self._update(target, self._done[target] + 1)
 
-    def count_rest(self, target: Target) -> None:
+    def count_rest(self, target: AnyTarget) -> None:
         """Count the classes that were passed over too."""
-        self._update(target, len(target.classes))
+        self._update(target, target.class_count)
 
-    def _update(self, target: Target, done: int) -> None:
+    def _update(self, target: AnyTarget, done: int) -> None:
         with self._lock:
             self._done[target] = done
             self._progress(self._done.total(), self._total)

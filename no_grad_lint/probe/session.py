@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import contextlib
 from collections.abc import Iterator
+from dataclasses import replace
 from typing import TypeVar
 
 from no_grad_lint.model.errors import LintError
@@ -11,7 +12,7 @@ from no_grad_lint.paddle import harness
 from no_grad_lint.probe.import_path import Imports, package_of
 from no_grad_lint.probe.runner.messages import Failed, Job, Request, TestFileSpec
 from no_grad_lint.probe.sandbox import Sandboxes
-from no_grad_lint.probe.targets import Target
+from no_grad_lint.probe.targets import AnyTarget, Target
 
 Answer = TypeVar("Answer")
 
@@ -19,23 +20,21 @@ Answer = TypeVar("Answer")
 class Session:
     """The requests about one target. They come from one thread, so they reach one runner."""
 
-    def __init__(self, sandboxes: Sandboxes, target: Target, imports: Imports, timeout: float, device: str) -> None:
+    def __init__(self, sandboxes: Sandboxes, target: AnyTarget, imports: Imports, timeout: float, device: str) -> None:
         self.target = target
         self.device = device
         self._sandboxes = sandboxes
         self._imports = imports
-        self._file = TestFileSpec(
-            path=target.path,
-            package=package_of(target.path)[0],
-            import_path=imports.folders,
-            op_type=target.op_type,
-            checks=harness.CHECKS,
-            harness_classes=(*harness.CLASSES, *target.policy.project.config.harness_class_names),
-            whitelist_modules=tuple(target.policy.whitelist_modules),
-            whitelist_names=tuple(harness.LIST_SPELLINGS),
-            timeout=timeout,
-            device=device,
-        )
+        self._file = TestFileSpec(target.path, target.op_type, imports.folders, timeout, device)
+        if isinstance(target, Target):
+            self._file = replace(
+                self._file,
+                package=package_of(target.path)[0],
+                checks=harness.CHECKS,
+                harness_classes=(*harness.CLASSES, *target.policy.project.config.harness_class_names),
+                whitelist_modules=tuple(target.policy.whitelist_modules),
+                whitelist_names=tuple(harness.LIST_SPELLINGS),
+            )
         self._cleanup = contextlib.ExitStack()
         self._folder = self._cleanup.enter_context(sandboxes.scratch_folder())
 

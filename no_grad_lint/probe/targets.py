@@ -70,6 +70,22 @@ class Target:
     policy: Policy
     classes: tuple[TestClass, ...]
 
+    @property
+    def class_count(self) -> int:
+        return len(self.classes)
+
+
+@dataclass(frozen=True, eq=False)
+class ApiTarget:
+    """A public function, whose example stands for its one class."""
+
+    path: str  # of its source
+    op_type: str  # its dotted name
+    class_count = 1
+
+
+AnyTarget = Target | ApiTarget
+
 
 @dataclass(frozen=True)
 class Omission:

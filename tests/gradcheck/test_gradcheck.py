@@ -1,21 +1,14 @@
 """`assert_gradients`, on the real Paddle: a fault for each trial, and a trap of each kind."""
 
 import json
-import os
 import re
-import subprocess
 import sys
 
 import pytest
-from conftest import FIXTURES, ROOT
-from paddle_python import PADDLE_PYTHON, needs_paddle, plug_in_folder  # noqa: F401
+from conftest import FIXTURES
+from paddle_python import in_paddle, needs_paddle, plug_in_folder  # noqa: F401
 
 pytestmark = needs_paddle
-
-
-def in_paddle(*args, **variables):
-    environment = os.environ | {"PYTHONPATH": os.pathsep.join([str(ROOT), str(FIXTURES / "gradients")])} | variables
-    return subprocess.run([PADDLE_PYTHON, "-B", *args], env=environment, capture_output=True, text=True, timeout=600)
 
 
 @pytest.fixture(scope="module")
@@ -103,6 +96,7 @@ def test_both_values_are_given(cases):
     ("name", "reason"),
     [
         ("kink", "a kink or a jump, at args[0][0]"),
+        ("kink at second order", "a kink"),
         ("symmetric kink", "a kink or a jump, at x[0]"),
         ("tie", "a tie"),
         ("saturated", "a rounding of the inputs"),

@@ -15,7 +15,7 @@ import numpy as np
 
 from no_grad_lint.gradcheck.judging.references import differences_of
 from no_grad_lint.gradcheck.numerics.differences import Differences, Slope, norm
-from no_grad_lint.gradcheck.numerics.precision import Array, Precision
+from no_grad_lint.gradcheck.numerics.precision import FLOAT32, Array, Precision
 from no_grad_lint.gradcheck.running.functions import BoundFunction, Gradients
 from no_grad_lint.gradcheck.running.values import Value, joined
 
@@ -23,6 +23,7 @@ _SHAKES = 12
 _SAFETY = 1.5  # the largest of a few random shakes is not the largest that there is
 _SHRINKS = (1 / 2, 1 / 4, 1 / 8, 1 / 16, 1 / 64, 1 / 4096)  # the last only shows whether there is a bound
 _OUTPUT_ROUNDINGS = 2
+_QUOTIENT_ROUNDINGS = 8
 _LONG_STEP = 1 / 8
 _NUDGE = 1 / 32  # a relative change that no dtype rounds away
 _LARGEST_SHAKE = 0.25  # relative to the inputs
@@ -35,6 +36,7 @@ class Conditioning:
         self._reference = reference
         self._precision = precision
         self._rounding = precision.roundings * precision.epsilon
+        self._term_rounding = max(self._rounding, 4 * FLOAT32.epsilon)  # Paddle holds float attributes in float32
 
     def allowance(self, name: str) -> Array:
         """Return how far rounding can move each element of an input's gradient."""
@@ -43,7 +45,19 @@ class Conditioning:
         for shaken in self._shaken_gradients:
             before, after = flat_gradient(self._reference.gradients, name, value), flat_gradient(shaken, name, value)
             moves = np.fmax(moves, np.abs(after - before))
-        return np.asarray(np.nan_to_num(_SAFETY * moves + self._rounding * self._unsaturated_sizes(name), posinf=0))
+        of_terms = self._term_rounding * self._unsaturated_sizes(name) + self._quotient_rounding(name)
+        return np.asarray(np.nan_to_num(_SAFETY * moves + of_terms, posinf=0))
+
+    def _quotient_rounding(self, name: str) -> Array:
+        """Return the rounding of terms as large as an output over its input, which cancel in a normalization.
+
+        In half precision that would excuse any error, and the shakes come near it anyway.
+        """
+        point = self._reference.values[name].flat
+        terms = joined(self._reference.outputs.values()) * joined(self._reference.grad_outputs.values())
+        if terms.shape != point.shape or self._precision.epsilon > FLOAT32.epsilon:
+            return np.zeros_like(point)
+        return np.asarray(np.nan_to_num(_QUOTIENT_ROUNDINGS * self._precision.epsilon * abs(terms / point), posinf=0))
 
     def _unsaturated_sizes(self, name: str) -> Array:
         """Return how large each element of a gradient gets on the way to smaller inputs, unless it has no bound there.
@@ -102,12 +116,12 @@ class Conditioning:
 
         The allowance comes from the reference's gradient, which changes at random if it is never written.
         """
-        moves = [0.0]
+        moves = [self._quotient_rounding(name)[index]]
         for function in (*self._shaken, *self._shrunk):
             with contextlib.suppress(Exception):  # it has left the function's domain
                 differences = differences_of(function, name)
                 other = differences.rough(differences.axis(index), slope.step).value
-                moves.append(self._rounding * abs(other) if function in self._shrunk else abs(other - slope.value))
+                moves.append(self._term_rounding * abs(other) if function in self._shrunk else abs(other - slope.value))
         return not off > 4 * _SAFETY * np.nanmax(moves) + slope.error
 
     @cached_property

@@ -30,7 +30,9 @@ def folds_onto_triangle(value: Value, differences: Differences, claim: Claim) ->
         move = differences.precision.steps[0] * replace(value, array=half).flat
         if other_half.any() and not differences.changes(move).any():
             symmetric = replace(value, array=noise + noise.conj().swapaxes(-1, -2))
-            return agrees_along(differences, claim, symmetric.flat)
+            # The sign of an eigenvector may jump at this very point.
+            has_jump = not differences.careful(symmetric.flat, differences.precision.steps[0]).is_smooth
+            return has_jump or agrees_along(differences, claim, symmetric.flat)
     return False
 
 
@@ -41,7 +43,7 @@ def find_excuse(
     if not np.isfinite(mismatch.claimed):
         return None
     # The middle one of three equal values stays where it is, whichever of them moves and in either direction.
-    if abs(mismatch.slope.value) <= mismatch.slope.error and not is_wrong(_with_ties_broken(judged)):
+    if abs(mismatch.slope.value) <= mismatch.slope.error and not is_wrong(with_ties_broken(judged)):
         return Doubt(TIE, mismatch.index)
     # The phase of an eigenvector is arbitrary, and its gradient is for the losses that ignore it.
     may_have_phase = judged.values[name].array.ndim >= 2 and any(value.is_complex for value in judged.outputs.values())
@@ -50,7 +52,8 @@ def find_excuse(
     return None
 
 
-def _with_ties_broken(judged: BoundFunction) -> BoundFunction:
+def with_ties_broken(judged: BoundFunction) -> BoundFunction:
+    """Return the function at a point nearby, where no two inputs are equal and none is zero."""
     share = max(1e-3, 16 * judged.precision.epsilon)
     arrays = {}
     for seed, name in enumerate(judged.inputs):

@@ -14,7 +14,8 @@ from no_grad_lint.gradcheck.numerics import findings
 from no_grad_lint.gradcheck.numerics.differences import Differences, norm
 from no_grad_lint.gradcheck.numerics.elements import Claim, judge_finite, judge_non_finite
 from no_grad_lint.gradcheck.numerics.findings import Doubt, Mismatch
-from no_grad_lint.gradcheck.numerics.precision import FLOAT32, Array, Precision, coarser_than
+from no_grad_lint.gradcheck.numerics.precision import FLOAT32, FLOAT64, Array, Precision, coarser_than
+from no_grad_lint.gradcheck.outcomes import STAIRCASE
 
 _SCANNED = 256  # elements that get a rough difference
 _GLANCED = 16  # of those, the ones that go first, which is enough for a gradient that is plainly wrong
@@ -70,11 +71,13 @@ def compare_faint(differences: Differences, claim: Claim, precision: Precision) 
 
 def _resolve_doubt(differences: Differences, claim: Claim, doubt: Doubt) -> Mismatch | Doubt | None:
     """Try the steps of narrower dtypes, if the doubt may come from rounding."""
+    if doubt.reason not in (findings.KINK, *findings.SIGNS_OF_ROUNDING):
+        return doubt
     precisions = coarser_than(differences.precision)
     if doubt.reason == findings.KINK:  # the stairs of float32 look like kinks to the shortest step of float64
         precisions = [FLOAT32] if FLOAT32 in precisions and differences.rounds_outputs_to(FLOAT32) else []
-    elif doubt.reason not in findings.SIGNS_OF_ROUNDING:
-        return doubt
+    elif doubt.reason != STAIRCASE:  # the many points of half precision are costly, so they need a sign
+        precisions = [other for other in precisions if other is FLOAT32 or differences.rounds_outputs_to(other)]
     for precision in precisions:
         finding = _compare_coarsely(differences, claim, precision)
         if finding is None:
@@ -138,7 +141,11 @@ def _compare_with_slopes(differences: Differences, claim: Claim, indices: Array)
     finding = _scan(differences, claim, scanned)
     if isinstance(finding, Mismatch):
         return finding
-    of_scale = _compare_scale(differences, claim, indices)
+    # In float64 each element tells for itself. Kinks add up along the gradient to what looks like an error of scale.
+    has_kinks = finding is not None and finding.reason not in findings.SIGNS_OF_ROUNDING
+    of_scale: Mismatch | Doubt | None = finding
+    if differences.precision is not FLOAT64 and not has_kinks:
+        of_scale = _compare_scale(differences, claim, indices)
     if isinstance(of_scale, Mismatch):
         return of_scale
     if of_scale is None and finding is not None and finding.reason in findings.SIGNS_OF_ROUNDING:

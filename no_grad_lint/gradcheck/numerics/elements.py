@@ -11,6 +11,7 @@ from no_grad_lint.gradcheck.numerics import findings
 from no_grad_lint.gradcheck.numerics.differences import Differences, Slope
 from no_grad_lint.gradcheck.numerics.findings import Doubt, Mismatch
 from no_grad_lint.gradcheck.numerics.precision import Array
+from no_grad_lint.gradcheck.outcomes import STAIRCASE
 
 _STAIRS = [2.0**power for power in range(-7, 14)]  # steps that may span several stairs
 
@@ -55,7 +56,7 @@ def judge_finite(differences: Differences, claim: Claim, index: int) -> Mismatch
     off = abs(best.value - claimed)
     is_flat = abs(best.value) <= best.error
     if is_flat and claimed and _climbs_stairs(differences, axis, claimed):
-        return Doubt(findings.STAIRCASE, index)
+        return Doubt(STAIRCASE, index)
     if off <= claim.allowance[index] + differences.precision.margin * best.error:
         return Doubt(findings.LOST_PRECISION, index, is_partial=off + best.error < abs(claimed) / 4)
     if any(abs(slope.value - claimed) < off / 4 and slope.error < off for slope in slopes):

@@ -5,6 +5,7 @@ from __future__ import annotations
 from dataclasses import dataclass
 
 from no_grad_lint.gradcheck.numerics.differences import Slope
+from no_grad_lint.gradcheck.outcomes import STAIRCASE
 
 KINK = "a kink or a jump"
 EDGE = "the edge of the function's domain"
@@ -12,7 +13,6 @@ UNBOUNDED = "a slope that is not bounded"
 LOST_PRECISION = "lost precision"
 ILL_CONDITIONED = "a gradient that a rounding of the inputs can change as much"
 UNSTEADY = "slopes that change with the step"
-STAIRCASE = "a staircase, as from rounding, whose overall slope is the gradient"
 SIGNS_OF_ROUNDING = (LOST_PRECISION, UNSTEADY, STAIRCASE)
 
 

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import functools
 import inspect
-from collections.abc import Callable, Iterator, Mapping, Sequence
+from collections.abc import Callable, Collection, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from functools import cached_property
 from typing import Any, Dict, Union
@@ -44,10 +44,16 @@ class Sample:
     inputs: tuple[str, ...]  # the values that are differentiated
     device: str  # where the tensors that the function makes for itself go
     layers: Layers = field(default_factory=Layers)
+    transposes_outputs: bool = False  # so that the function gets strided output gradients
+    is_twin: bool = False  # the function is the in-place twin of the one that was given
+    is_static: bool = False  # it runs as a static program
+    may_ignore_elements: bool = False  # by convention, an element that the function ignores may still get a gradient
+    may_divide_gradient: bool = False  # by design, the gradient may be divided by a count
 
     # `prepared` fills these in.
     outputs: tuple[str, ...] = ()  # named as expressions, such as `out[0]`
     outputs_without_graph: tuple[str, ...] = ()
+    has_chosen_outputs: bool = False  # they are only some of those that have a graph
     graph: Graph = field(default_factory=Graph)
     in_place: bool = False  # the function writes to an input, which Paddle allows of no leaf
 
@@ -62,7 +68,7 @@ class Sample:
         layers = dict.fromkeys(_layers_behind(function), "")
 
         def lift(path: nests.Path, given: Any) -> Any:
-            name = (names or {}).get(id(given)) or nests.spell(_parameter_name(function, path[0]), path[1:])
+            name = (names or {}).get(id(given)) or nests.spell(parameter_name(function, path[0]), path[1:])
             if isinstance(given, paddle.Tensor) and not given.is_sparse():
                 values[name] = Value.of_tensor(given)
             elif isinstance(given, np.ndarray) and given.dtype.kind in "biufc" and names is None:
@@ -96,10 +102,17 @@ class Sample:
         """The narrowest dtype among the inputs."""
         return narrowest(self.values[name].dtype for name in self.inputs)
 
+    @property
+    def tensor_arguments(self) -> dict[str, Value]:
+        """The values of the slots, without those of the layers."""
+        return {name: value for name, value in self.values.items() if name not in self.layers.tensors}
+
     @cached_property
     def bound(self) -> BoundFunction:
         def function(bound: BoundFunction, tensors: Tensors, is_differentiated: bool) -> Tensors:
             returned = float_outputs(self.call(tensors))
+            if self.transposes_outputs:
+                return {name: returned[name].T for name in self.outputs}
             return {name: returned[name] for name in self.outputs}
 
         return BoundFunction(function, self.values, self.inputs, self.device, self.layers, self.graph)
@@ -117,7 +130,8 @@ class Sample:
         filled = nests.map_leaves(fill, self.arguments)
         positional = [value for key, value in filled.items() if isinstance(key, int)]
         keywords = {key: value for key, value in filled.items() if isinstance(key, str)}
-        return self.function(*positional, **keywords)
+        function = _compiled(self.function) if self.is_static else self.function
+        return function(*positional, **keywords)
 
     def prepared(self) -> Sample:
         """Run the function once to learn its outputs, its graph, and whether it writes to an input.
@@ -138,6 +152,19 @@ class Sample:
             return replace(self, in_place=True).prepared()
         without_graph = tuple(name for name in outputs if name not in with_graph)
         return replace(self, outputs=tuple(with_graph), outputs_without_graph=without_graph, graph=graph)
+
+    def choosing_outputs(self, names: Collection[str]) -> Sample:
+        """Return a prepared sample with only these of its outputs, or with its first if it has none of them."""
+        outputs = tuple(name for name in self.outputs if name in names) or self.outputs[:1]
+        return replace(self, outputs=outputs, outputs_without_graph=(), has_chosen_outputs=outputs != self.outputs)
+
+    def holding(self, arrays: Mapping[str, Any]) -> Sample:
+        """Return the sample with another content, of any shape, in these tensors."""
+        values = {name: replace(self.values[name], strides=None).holding(array) for name, array in arrays.items()}
+        return replace(self, values={**self.values, **values})
+
+    def with_arguments(self, arguments: Mapping[Any, Any]) -> Sample:
+        return replace(self, arguments={**self.arguments, **arguments})
 
     def cast(self, dtype: str) -> Sample:
         """Return the sample with all its floats in this real dtype, or in the complex one of that precision."""
@@ -168,6 +195,15 @@ def float_outputs(returned: Any) -> Tensors:
     return outputs
 
 
+@functools.lru_cache(maxsize=1)
+def _compiled(function: Callable[..., Any]) -> Any:
+    def call(*positional: Any, **keywords: Any) -> Any:
+        return function(*positional, **keywords)
+
+    # Given a layer, `to_static` would change it.
+    return paddle.jit.to_static(function if inspect.isfunction(function) else call, full_graph=True, backend=None)
+
+
 def _layers_behind(callee: Any) -> Iterator[Any]:
     """Yield the layers that a callable plainly is or belongs to. Those that it only closes over do not count."""
     if isinstance(callee, paddle.nn.Layer):
@@ -182,7 +218,7 @@ def _layers_behind(callee: Any) -> Iterator[Any]:
                 yield owner
 
 
-def _parameter_name(function: Callable[..., Any], key: int | str) -> str:
+def parameter_name(function: Callable[..., Any], key: int | str) -> str:
     """Return the name of the parameter that takes an argument."""
     if isinstance(key, str):
         return key

@@ -73,6 +73,13 @@ class Value:
             dtype = _COMPLEX.get(dtype, "complex64")
         return replace(self, dtype=dtype).holding(self.array)
 
+    def strided(self) -> Value:
+        """Return the value as a view of every second element of some memory. One element alone has no strides."""
+        if self.array.size < 2:
+            return replace(self, strides=None)
+        contiguous = np.empty(self.array.shape, np.uint8).strides
+        return replace(self, strides=tuple(2 * stride for stride in contiguous))
+
     def tensor(self, *, stop_gradient: bool = True) -> Any:
         """Make a new leaf. No kernel computes it, since the device may lack the one that would."""
         if self.strides is None or not self.array.size:

@@ -9,6 +9,7 @@ from no_grad_lint.model.code_spans import code_span, verbatim
 from no_grad_lint.paddle.harness import PERMANENT_LIST, TEMPORARY_LIST
 from no_grad_lint.probe.results import ProbeResult, Run, Variation
 from no_grad_lint.probe.runner.messages import CPU, HarnessCall
+from no_grad_lint.probe.targets import ApiTarget
 from no_grad_lint.report.phrases import command_line, path_argument
 from no_grad_lint.source.files import relative
 
@@ -17,10 +18,13 @@ PAST_TENSE = {"exclude": "excluded", "check": "checked"}  # of a variation's act
 
 def describe_attempt(run: Run) -> str:
     """Say what a run tried, as in "Y excluded" or "as written"."""
-    if run.trial and run.device != CPU:
-        return f"{run.trial} in {run.dtype}"
     if run.trial:
-        return str(run.trial)
+        attempt = str(run.trial)
+        if run.device != CPU:
+            attempt += f" in {run.dtype}"
+        if run.variant:
+            attempt += f" [{run.variant}]"
+        return attempt
     if run.variation is None:
         return "as written"
     return f"{run.variation.input} {PAST_TENSE[run.variation.action]}"
@@ -32,15 +36,24 @@ def distinct_attempts(runs: Iterable[Run]) -> list[str]:
 
 
 def node_id(run: Run) -> str:
-    """Return a run's test class as pytest names it: `path::Class`."""
+    """Return a run's test class as pytest names it: `path::Class`. An example is named after its function."""
+    if isinstance(run.target, ApiTarget):
+        return f"the example of {run.target.op_type}"
     return f"{relative(run.target.path)}::{run.class_name}"
 
 
 def repeat_command(result: ProbeResult, run: Run) -> str:
     """Return the command that repeats one run."""
-    arguments = ["probe", path_argument(run.target.path), "--op", run.target.op_type, "--class", run.class_name]
+    if isinstance(run.target, ApiTarget):
+        arguments = ["probe", "--api", run.target.op_type]
+    else:
+        arguments = ["probe", path_argument(run.target.path), "--op", run.target.op_type, "--class", run.class_name]
+        if run.trial and not run.variant:
+            arguments.append("--jacobian")
+    if run.variant:
+        arguments += ["--vary", "--kind", run.variant.partition(":")[0]]
     if run.trial:
-        arguments += ["--jacobian", "--trial", run.trial.name]
+        arguments += ["--trial", run.trial.name]
     if run.device != CPU:
         arguments += ["--device", run.device]
     if run.variation:
@@ -92,11 +105,11 @@ def _check_grad_test(call: HarnessCall, variation: Variation) -> str:
 
 def describe_approval(run: Run) -> str:
     """Say whether a run's regression test needs a whitelist entry, and if so how to get one."""
+    if isinstance(run.target, ApiTarget) or not run.call or not run.call.excluded:
+        return "It passes no `no_grad_set`, so it needs no approval."
     policy = run.target.policy
     whitelist = policy.whitelist
     op_type = run.target.op_type
-    if not run.call or not run.call.excluded:
-        return "It passes no `no_grad_set`, so it needs no approval."
     if op_type in whitelist.lists:
         return f"It needs no approval: {code_span(op_type)} is on {whitelist.spelling(whitelist.lists[op_type])}."
 

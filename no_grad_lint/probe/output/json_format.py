@@ -10,7 +10,7 @@ from no_grad_lint.gradcheck.outcomes import Element
 from no_grad_lint.probe.known import Known
 from no_grad_lint.probe.output.failures import describe_approval, regression_test, repeat_command
 from no_grad_lint.probe.output.issues import IssuePaths
-from no_grad_lint.probe.results import Fault, Probed, ProbeResult, Run
+from no_grad_lint.probe.results import Fault, ForwardCrash, Probed, ProbeResult, Run
 from no_grad_lint.probe.targets import Omission
 from no_grad_lint.report.json_format import Json, remark
 from no_grad_lint.source.files import relative
@@ -27,6 +27,16 @@ def probe_document(result: ProbeResult, known: Known, issue_paths: Mapping[Fault
         "fixed": [_attempt_json(result, run) for run in known.fixed(result.runs)],
         "classes": [_class_counts_json(probed) for probed in result.probed],
         "left_out": [_omission_json(omission) for omission in result.left_out],
+        "variants": {
+            "tried": sum(probed.varied.tried for probed in result.probed),
+            "refused": sum(probed.varied.refused for probed in result.probed),
+        },
+        "forward_crashes": [_forward_crash_json(crash) for crash in result.forward_crashes],
+        "no_gradient": [
+            {"op_type": probed.target.op_type, "inputs": probed.constants}
+            for probed in result.probed
+            if probed.constants
+        ],
         "problems": [remark(problem) for problem in result.problems],
     }
 
@@ -42,6 +52,7 @@ def _attempt_json(result: ProbeResult, run: Run) -> Json:
         "action": run.action,
         "trial": trial.name if trial else None,
         "condition": trial.condition if trial else None,
+        "variant": run.variant,
         "device": result.device,
         "dtype": run.dtype,
     }
@@ -96,7 +107,17 @@ def _class_counts_json(probed: Probed) -> Json:
         "path": relative(probed.target.path),
         "op_type": probed.target.op_type,
         "tried": probed.classes_tried,
-        "total": len(probed.target.classes),
+        "total": probed.target.class_count,
+    }
+
+
+def _forward_crash_json(crash: ForwardCrash) -> Json:
+    return {
+        "path": relative(crash.target.path),
+        "class": crash.sample.tests.class_name,
+        "op_type": crash.target.op_type,
+        "variant": crash.sample.variant,
+        "detail": crash.outcome.detail,
     }
 
 

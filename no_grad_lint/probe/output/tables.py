@@ -83,4 +83,4 @@ def _verdict_cell(outcome: Outcome) -> Styled:
 
 def _op_cells(probed: Probed) -> list[str]:
     """Return the first two cells of a row: the op, and how many of its classes were tried."""
-    return [verbatim(probed.target.op_type), f"{probed.classes_tried} of {len(probed.target.classes)}"]
+    return [verbatim(probed.target.op_type), f"{probed.classes_tried} of {probed.target.class_count}"]

@@ -51,6 +51,8 @@ def render_probe(result: ProbeResult, known: Known, issue_paths: Mapping[Fault, 
     yield from _render_section(
         "Tests that fail as written, in a gradient kernel", map(_describe_failing_baseline, failing_baselines)
     )
+    yield from _render_section("Variants that crash in the forward", _describe_forward_crashes(result))
+    yield from _render_section("Inputs that get no gradient", _describe_constants(result))
     yield from _render_section("Not findings", _describe_non_findings(result))
     yield from _render_section("Left out", _describe_left_out(result))
     for problem in result.problems:
@@ -121,6 +123,21 @@ def _describe_failing_baseline(run: Run) -> str:
     return line
 
 
+def _describe_forward_crashes(result: ProbeResult) -> Iterator[str]:
+    """Yield a line for each op. These are no faults of its gradient, so they fail nothing."""
+    variants_by_op: defaultdict[str, list[str]] = defaultdict(list)
+    for crash in result.forward_crashes:
+        variants_by_op[crash.target.op_type].append(code_span(str(crash.sample.variant)))
+    for op_type, variants in variants_by_op.items():
+        yield f"{code_span(op_type)}: {listing(dict.fromkeys(variants), most=4)}"
+
+
+def _describe_constants(result: ProbeResult) -> Iterator[str]:
+    for probed in result.probed:
+        if probed.constants:
+            yield f"{code_span(probed.target.op_type)}: {listing(map(code_span, probed.constants))}"
+
+
 def _describe_non_findings(result: ProbeResult) -> Iterator[str]:
     """Yield a line for each op and each reason for which its runs neither failed nor plainly passed.
 
@@ -142,9 +159,10 @@ def _deserves_remark(run: Run) -> bool:
     """Tell whether a run belongs under "Not findings": it has a detail to report, but did not fail.
 
     Unsupported runs and skipped trials are too common to list, and failures in a gradient have their own section.
+    Variants are made to hit kinks and edges.
     """
     outcome = run.outcome
-    if not outcome.detail or outcome.failed or run.in_gradient:
+    if not outcome.detail or outcome.failed or run.in_gradient or run.variant:
         return False
     is_skipped_trial = run.trial is not None and outcome.verdict == "skipped"
     return outcome.verdict != "unsupported" and not is_skipped_trial
@@ -179,10 +197,18 @@ def _list_ops(op_types: set[str]) -> str:
 def _count_lines(result: ProbeResult) -> Iterator[str]:
     """Yield the lines that count the classes tried and the runs of each verdict."""
     classes_tried = sum(probed.classes_tried for probed in result.probed)
-    class_total = sum(len(probed.target.classes) for probed in result.probed)
+    class_total = sum(probed.target.class_count for probed in result.probed)
     ops_left_out = {omission.op_type or omission.path for omission in result.left_out}
-    left_out = count(len(ops_left_out), "op")
-    yield f"Tried {classes_tried:,} of {count(class_total, 'class', 'classes')}; {left_out} left out."
+    if result.is_of_api:
+        yield f"Tried {classes_tried:,} of {count(class_total, 'function')}."
+    else:
+        left_out = count(len(ops_left_out), "op")
+        yield f"Tried {classes_tried:,} of {count(class_total, 'class', 'classes')}; {left_out} left out."
+    tried = sum(probed.varied.tried for probed in result.probed)
+    refused = sum(probed.varied.refused for probed in result.probed)
+    if tried or refused or result.forward_crashes:
+        crashes = len(result.forward_crashes)
+        yield f"Tried {count(tried, 'variant')}; the forward refused {refused:,} more, and crashed in {crashes:,}."
     if result.runs:
         runs = count(len(result.runs), "run")
         if result.paddle_version:

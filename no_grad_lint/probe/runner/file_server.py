@@ -14,13 +14,14 @@ from typing import TYPE_CHECKING, Any
 from no_grad_lint.gradcheck import diagnosis
 from no_grad_lint.gradcheck.isolation import Death, Worker
 from no_grad_lint.gradcheck.outcomes import Outcome
-from no_grad_lint.probe.runner import messages
+from no_grad_lint.probe.runner import messages, offline
 from no_grad_lint.probe.runner.exclude import run_harness
 from no_grad_lint.probe.runner.messages import CPU, Failed, Installation, Job, Request, SampleRequest, Tests
 from no_grad_lint.probe.runner.script import run_script
 from no_grad_lint.probe.runner.testfile import TestFile
 
 if TYPE_CHECKING:
+    from no_grad_lint.gradcheck.running.sample import Sample
     from no_grad_lint.probe.runner.capture import Capture
     from no_grad_lint.probe.runner.sample_server import SampleServer
 
@@ -32,6 +33,7 @@ class FileServer:
         self._job = job
         self._file = TestFile(job.file)
         self._captures: dict[Tests, Capture] = {}
+        self._example: Sample | None = None
         self._trial_process: Worker[SampleRequest[object], object] = Worker(self._serve_sample)
 
     def serve(self, request: Request[object]) -> object:
@@ -47,6 +49,11 @@ class FileServer:
             return run_harness(self._file, request)
         if isinstance(request, messages.RunScript):
             return run_script(request.text)
+        if isinstance(request, messages.ListFunctions):
+            return self._import_examples().list_functions(request.name)
+        if isinstance(request, messages.ReadExample):
+            example = self._read_example()
+            return messages.Example(example.inputs, any(value.is_complex for value in example.values.values()))
         assert isinstance(request, messages.Identify)
         return _identify()
 
@@ -59,13 +66,29 @@ class FileServer:
             self._trial_process.close()  # it was forked without this capture
         return self._captures[tests]
 
+    def _read_example(self) -> Sample:
+        """Run a public function's example, unless this process has done so already."""
+        if self._example is None:
+            has_left_network = offline.leave_network()
+            examples = self._import_examples()
+            examples.list_functions(self._job.file.op_type)  # importing its module may start a program
+            offline.forbid_connections(has_left_network=has_left_network)
+            self._example = examples.record_example(self._job.file.op_type)
+        return self._example
+
+    def _import_examples(self) -> Any:
+        sys.path[:0] = self._job.file.import_path
+        return importlib.import_module("no_grad_lint.probe.runner.examples")
+
+    def _source_of(self, tests: Tests) -> Capture | Sample:
+        return self._read_example() if tests == messages.EXAMPLE else self._capture(tests)
+
     def _hand_on(self, request: SampleRequest[object]) -> object:
         """Have the trials' process serve a request. One serves many classes, since a failure is repeated anyway."""
-        tests = request.sample.tests
-        self._capture(tests)
+        source = self._source_of(request.sample.tests)
         server = self._sample_server
         if self._job.file.device != CPU:
-            return server.serve(request, self._captures[tests])
+            return server.serve(request, source)
         if request.needs_fresh_process:
             self._trial_process.close()
         timeout = self._job.file.timeout
@@ -77,7 +100,7 @@ class FileServer:
         return answer
 
     def _serve_sample(self, request: SampleRequest[object]) -> object:
-        return _guarded(lambda: self._sample_server.serve(request, self._captures[request.sample.tests]))
+        return _guarded(lambda: self._sample_server.serve(request, self._source_of(request.sample.tests)))
 
     @cached_property
     def _sample_server(self) -> SampleServer:
@@ -111,6 +134,8 @@ def _identify() -> Installation:
     try:
         paddle = importlib.import_module("paddle")
     except ImportError:
-        return Installation(None, ())
+        return Installation(None)
     version = f"{paddle.__version__} (commit {paddle.version.commit[:12]})"
-    return Installation(version, tuple(paddle.device.get_available_device()))
+    kinds = importlib.import_module("no_grad_lint.gradcheck.variants.table").KINDS
+    groups = dict.fromkeys(kind.group for kind in kinds.values())
+    return Installation(version, tuple(paddle.device.get_available_device()), (*groups, *kinds))

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Mapping
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from typing import ClassVar, Generic, Literal, Optional, Tuple, TypeVar
 
 from no_grad_lint.gradcheck.outcomes import Description, Outcome
@@ -32,18 +32,18 @@ class Failed:
 
 @dataclass(frozen=True)
 class TestFileSpec:
-    """One op in one test file, and how to run it."""
+    """One op in one test file, and how to run it. For a public function, `op_type` is its dotted name."""
 
     path: str
-    package: str
-    import_path: tuple[str, ...]
     op_type: str
-    checks: Mapping[str, tuple[str, ...]]  # the harness's methods, each with its leading parameters
-    harness_classes: tuple[str, ...]
-    whitelist_modules: tuple[str, ...]
-    whitelist_names: tuple[str, ...]
+    import_path: tuple[str, ...]
     timeout: float
     device: str  # on which the trials run
+    package: str = ""
+    checks: Mapping[str, tuple[str, ...]] = field(default_factory=dict)  # each method, with its leading parameters
+    harness_classes: tuple[str, ...] = ()
+    whitelist_modules: tuple[str, ...] = ()
+    whitelist_names: tuple[str, ...] = ()
 
 
 @dataclass(frozen=True)
@@ -62,6 +62,9 @@ class Tests:
 
     class_name: str
     methods: tuple[str, ...]
+
+
+EXAMPLE = Tests("example", ())  # stands for a public function's docstring
 
 
 @dataclass(frozen=True)
@@ -140,6 +143,7 @@ class SampleChoice:
     inputs: tuple[str, ...]  # the variables that may be differentiated
     device: str = CPU
     dtype: str | None = None  # None keeps the test's dtypes
+    variant: str | None = None
 
 
 @dataclass(frozen=True)
@@ -160,6 +164,13 @@ class Describe(SampleRequest[Description]):
 @dataclass(frozen=True)
 class FindGradients(SampleRequest[Tuple[str, ...]]):
     """Name the inputs to which Paddle gives a gradient."""
+
+
+@dataclass(frozen=True)
+class ListVariants(SampleRequest[Tuple[str, ...]]):
+    """Name a sample's variants."""
+
+    kinds: tuple[str, ...]  # or groups of them; empty for all
 
 
 @dataclass(frozen=True)
@@ -221,7 +232,8 @@ class RunScript(Request[Outcome]):
 @dataclass(frozen=True)
 class Installation:
     version: str | None  # None if there is no Paddle, which a harness need not use
-    devices: tuple[str, ...]
+    devices: tuple[str, ...] = ()
+    variant_kinds: tuple[str, ...] = ()  # and their groups
 
 
 @dataclass(frozen=True)
@@ -229,3 +241,29 @@ class Identify(Request[Installation]):
     """Tell which Paddle this is."""
 
     needs_own_process: ClassVar[bool] = True
+
+
+@dataclass(frozen=True)
+class PublicFunction:
+    name: str  # dotted
+    path: str  # of its source, or its name again if it has none
+    identity: str  # the same under each of its names
+
+
+@dataclass(frozen=True)
+class ListFunctions(Request[Tuple[PublicFunction, ...]]):
+    """Name the function with a dotted name, or the public functions of the module with it."""
+
+    needs_own_process: ClassVar[bool] = True
+    name: str
+
+
+@dataclass(frozen=True)
+class Example:
+    inputs: tuple[str, ...]
+    is_complex: bool
+
+
+@dataclass(frozen=True)
+class ReadExample(Request[Example]):
+    """Run a public function's example, up to its first call with float tensors."""

@@ -63,7 +63,12 @@ def is_internal(text: str) -> bool:
 
 def plainer_calls(sample: Sample) -> Iterator[Sample]:
     """Yield calls that may show the same fault, the most public first. The last is the call itself."""
-    direct = [sample] if name_of(sample.function) else _inner_calls(sample)
+    direct = [sample]
+    if not name_of(sample.function):
+        direct = [
+            replace(call, is_static=sample.is_static, transposes_outputs=sample.transposes_outputs)
+            for call in _inner_calls(replace(sample, is_static=False))
+        ]
     internal = [call for call in direct if is_internal(name_of(call.function) or "")]
     yield from (call for call in direct if call not in internal)
     for call in internal:

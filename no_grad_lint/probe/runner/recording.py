@@ -26,7 +26,7 @@ class Recording:
     """A call on the CPU, in the test's own dtypes."""
 
     sample: Sample
-    named_outputs: Collection[str]  # those that the test's checks name
+    named_outputs: Collection[str] | None  # those that the test's checks name; None for all
 
     def prepare(self, choice: SampleChoice) -> Sample:
         """Return the chosen sample, prepared. Raises what the function does."""
@@ -38,8 +38,7 @@ class Recording:
             sample = sample.prepared()
         else:
             sample = _prepare_in(sample, choice.dtype)
-        outputs = tuple(name for name in sample.outputs if name in self.named_outputs)
-        return replace(sample, outputs=outputs or sample.outputs[:1], outputs_without_graph=())
+        return sample.choosing_outputs(sample.outputs if self.named_outputs is None else self.named_outputs)
 
 
 def _prepare_in(sample: Sample, dtype: str) -> Sample:

@@ -16,9 +16,14 @@ from no_grad_lint.probe.runner.shrinking import MOST_SPELLED, generated
 from no_grad_lint.probe.runner.spelling import literal
 
 NOISE = "def noise(seed, shape):\n    return np.random.RandomState(seed).choice(np.r_[-150:-49, 50:151], shape) / 100"
+STRIDED = """\
+def strided(array, dtype, stop_gradient=True):
+    view = paddle.to_tensor(np.stack([array, array], -1), dtype)[..., 0].detach()
+    view.stop_gradient = stop_gradient
+    return view"""
 
 # The names that a script uses for itself.
-_TAKEN = "np paddle ctypes out compute grads value step actual expected frozen zeros noise tensor dtype device"
+_TAKEN = "np paddle ctypes out compute grads value step actual expected frozen zeros noise strided tensor dtype device"
 
 
 class ScriptTensors:

@@ -15,7 +15,7 @@ from no_grad_lint.gradcheck.running.sample import Sample, has_slot
 from no_grad_lint.gradcheck.running.settings import CPU, M_PERTURB, POISON, SEED
 from no_grad_lint.gradcheck.running.values import Value
 from no_grad_lint.gradcheck.trials import Trial, gradient_name
-from no_grad_lint.probe.runner.script_tensors import NOISE, ScriptTensors
+from no_grad_lint.probe.runner.script_tensors import NOISE, STRIDED, ScriptTensors
 from no_grad_lint.probe.runner.spelling import function_source, literal
 
 
@@ -72,6 +72,8 @@ class ScriptWriter:
             if element is None and outcome.verdict == "wrong-gradient":
                 lines += self._check_shapes()
         body = "\n".join(map(_folded, lines)).replace("\ndef compute(", "\n\ndef compute(")
+        if "= strided(" in body:
+            definitions.append(STRIDED)
         if "noise(" in body:
             definitions.append(NOISE)
         return definitions, body
@@ -164,10 +166,13 @@ class ScriptWriter:
                 arguments.append("stop_gradient=False")
             elif name in self._trial.frozen:
                 arguments.append("stop_gradient=frozen" if is_switched else "stop_gradient=True")
-            yield f"{self._variables[name]} = paddle.to_tensor({', '.join(arguments)})"
+            yield f"{self._variables[name]} = {'strided' if value.strides else 'paddle.to_tensor'}({', '.join(arguments)})"
 
     def _differentiate(self, *, is_switched: bool = False) -> Iterator[str]:
-        yield f"out = {self._function}({', '.join(self._arguments())})"
+        function = self._function
+        if self._sample.is_static:
+            function = f"paddle.jit.to_static({function}, full_graph=True, backend=None)"
+        yield f"out = {function}({', '.join(self._arguments())})"
         if self._trial.order == 2:
             inputs = [name for name in self._leaves() if name in self._sample.inputs]
             targets = self._list(map(gradient_name, inputs))
@@ -214,7 +219,8 @@ class ScriptWriter:
     def _outputs(self, only: str | None = None) -> list[tuple[str, str]]:
         """Return the expression for each output, or for one, with the variable for its gradient."""
         names = [name for name in self._sample.outputs if only in (None, name)]
-        return [(name, self._variables[gradient_name(name)]) for name in names]
+        suffix = ".T" if self._sample.transposes_outputs else ""
+        return [(name + suffix, self._variables[gradient_name(name)]) for name in names]
 
     def _roots(self) -> list[tuple[str, str]]:
         """Return what the last pass starts from, each with the variable for its gradient."""

@@ -35,6 +35,17 @@ def shrink(sample: Sample, still_fails: Callable[[Sample], bool]) -> Sample:
     return first_failing(_rounded(sample, decimals) for decimals in (2, 4))
 
 
+def cut_down(sample: Sample, most: int, works: Callable[[Sample], bool]) -> Sample:
+    """Shorten a sample's longest axes, as far as the call still works, until it has no more than `most` elements."""
+    for size in _sizes(sample):
+        if sum(value.array.size for value in sample.values.values()) <= most:
+            break
+        shorter = [new for new in (8, size // 16, size // 4) if 2 < new < size]
+        candidates = (next(_resized(sample, {size: new})) for new in shorter)
+        sample = next(filter(works, candidates), sample)
+    return sample
+
+
 def guess_smaller(sample: Sample) -> Iterator[Sample]:
     """Yield samples that may well fail the same way, for where there is no trying them."""
     for smaller in _resized(sample, dict.fromkeys(_sizes(sample), 2)):
@@ -63,7 +74,8 @@ def _resized(sample: Sample, sizes: Mapping[int, int]) -> Iterator[Sample]:
         array = np.asarray(value.array[tuple(slice(sizes.get(size, size)) for size in value.array.shape)])
         if array.dtype.kind in "iu":  # they may be indices, which must stay within their axis
             array = np.asarray(np.where(array > 0, array % min(sizes.values(), default=2), array), array.dtype)
-        return replace(value, array=array)
+        smaller = replace(value, array=array)
+        return smaller.strided() if value.strides else smaller
 
     def follow(path: Path, given: Any) -> Any:
         return sizes.get(given, given) if type(given) is int else given
