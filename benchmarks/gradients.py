@@ -1,6 +1,6 @@
 """Times the gradient checker beside its peers, and prints the ratios of the medians.
 
-    python benchmarks/gradients.py PATH/TO/Paddle --python PYTHON --before EXE [--runs 3] [--only matmul,jacobian]
+    python benchmarks/gradients.py PATH/TO/Paddle --python PYTHON --before EXE [--runs 3] [--only matmul,vary]
 
 PYTHON needs Paddle and PyTorch, and scipy and parameterized for Paddle's tests. EXE is the `no-grad-lint` of commit
 2f94df8, and the one to be timed must be on PATH. The commands take turns, so that a noisy machine slows them alike.
@@ -22,6 +22,7 @@ CLONE = Path(__file__).resolve().parent.parent
 COMPARISONS = {
     "matmul": ("assert_gradients, 10 by 10 matmul", "torch.autograd.gradcheck", 1.0),
     "jacobian": ("probe --jacobian", "probe --jacobian at 2f94df8", 0.7),
+    "vary": ("probe --vary", "probe --jacobian at 2f94df8", 4.0),
 }
 
 # Each program prints the median of 21 calls, so the imports and the first call do not count.
@@ -48,6 +49,7 @@ def time_once(name: str, options: argparse.Namespace) -> float:
         return float(subprocess.run(command, env=environment, capture_output=True, check=True).stdout)
     executable, flag = {
         "probe --jacobian": ("no-grad-lint", "--jacobian"),
+        "probe --vary": ("no-grad-lint", "--vary"),
         "probe --jacobian at 2f94df8": (options.before, "--jacobian"),
     }[name]
     arguments = ["probe", "test/legacy_test", flag, "--no-cache", "--python", options.python]

@@ -74,9 +74,8 @@ def assert_gradients(
     if vary:
         reports, forward_crashes = _vary(sample, outcomes, order, timeout, is_local=bench.is_local)
         if reports:
-            raise AssertionError(
-                "\n".join([f"{name} passes as given, but not in {len(reports)} of its variants:", *reports])
-            )
+            heading = f"{name} passes as given, but not in {len(reports)} of its variants:"
+            raise AssertionError("\n".join([heading, *reports]))
         remarks += forward_crashes
     if with_detail := {trial: outcome for trial, outcome in outcomes.items() if outcome.detail}:
         remarks.append(_report(with_detail))

@@ -52,23 +52,28 @@ def examine_variant(
     description: Description,
     wanted: Collection[str],
     as_written: Mapping[Trial, Outcome],
-    shown: Collection[str],
+    shown: Collection[tuple[str, str]],
 ) -> dict[Trial, Outcome]:
     """Return the outcomes of a variant's trials that say something new.
 
-    `as_written` has the outcomes of the original call, and `shown` the causes of the faults that are known without it.
+    `as_written` has the outcomes of the original call, and `shown` the signatures of the failures known without it.
     """
     inherited = {trial: outcome for trial, outcome in as_written.items() if outcome.verdict == "unsupported"}
     inherited.update({trial: outcome for trial, outcome in as_written.items() if outcome.failed})
     is_straight_through = FIRST in as_written and STAIRCASE in as_written[FIRST].detail
     news = {}
     for trial, outcome in examine(bench, description, wanted, inherited).items():
-        is_repeat = trial in inherited or (outcome.failed and outcome.cause in shown)
+        is_repeat = trial in inherited or (outcome.failed and signature(trial, outcome) in shown)
         if is_straight_through and outcome.element is not None:  # its gradient is not meant to be the derivative
             continue
         if not is_repeat and outcome.verdict not in ("skipped", "unsupported"):
             news[trial] = outcome
     return news
+
+
+def signature(trial: Trial, outcome: Outcome) -> tuple[str, str]:
+    """Return what the failures of one fault share. A wrong value has no kernel to tell it by, so its trial counts."""
+    return outcome.cause, trial.name if outcome.verdict == "wrong-gradient" else ""
 
 
 def confirm(bench: Bench, trial: Trial, outcome: Outcome) -> Outcome:

@@ -5,7 +5,7 @@ from __future__ import annotations
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
 
-from no_grad_lint.gradcheck.examination import examine, examine_variant
+from no_grad_lint.gradcheck.examination import examine, examine_variant, signature
 from no_grad_lint.gradcheck.outcomes import Description, Outcome
 from no_grad_lint.gradcheck.trials import FIRST, Trial
 from no_grad_lint.probe.results import ForwardCrash, Run, Varied
@@ -84,7 +84,7 @@ class TrialRunner:
         varied = Varied()
         if self._plan.variant_kinds is None:
             return varied
-        shown = {outcome.cause for outcomes in self._as_written.values() for outcome in outcomes.values()}
+        shown = {signature(*pair) for outcomes in self._as_written.values() for pair in outcomes.items()}
         classes: set[str] = set()
         for sample, as_written in self._as_written.items():
             is_sound = FIRST not in as_written or as_written[FIRST].verified_something
@@ -99,7 +99,7 @@ class TrialRunner:
         return varied
 
     def _run_variant(
-        self, sample: SampleChoice, as_written: dict[Trial, Outcome], shown: set[str], varied: Varied
+        self, sample: SampleChoice, as_written: dict[Trial, Outcome], shown: set[tuple[str, str]], varied: Varied
     ) -> None:
         bench = _RemoteBench(self._session, sample)
         description = bench.describe()

@@ -147,3 +147,12 @@ def test_a_failure_elsewhere_does_not_make_one_known(probe, report, change):
 def test_an_unknown_device_is_named_with_those_that_there_are(probe):
     done = probe("--device", "npu")
     assert done.returncode == 2 and "no device `npu`; it has cpu and FakeCPU" in " ".join(done.stderr.split())
+
+
+def test_variants_and_examples_run_on_the_device_too(probe):
+    arguments = ["--api", "paddle.sinh", "paddle.sin", "--vary", "--kind", "values", "--order", "1", "--format", "json"]
+    done = probe("--device", "FakeCPU", "--python", PADDLE_PYTHON, command=["probe", *arguments])
+    rows = json.loads(done.stdout)["results"]
+    varied = {(row["op_type"], row["device"], row["dtype"], row["verdict"]) for row in rows if row["variant"]}
+    assert varied == {("paddle.sin", "FakeCPU", "float32", "ok"), ("paddle.sin", "FakeCPU", "float16", "ok")}
+    assert done.returncode == 1 and {row["op_type"] for row in rows if "command" in row} == {"paddle.sinh"}

@@ -11,8 +11,6 @@ from no_grad_lint.gradcheck.running import settings
 from no_grad_lint.gradcheck.running.sample import Sample
 from no_grad_lint.gradcheck.running.values import Value
 
-Outputs = Mapping[str, Value]
-
 
 class Refused(Exception):
     """The forward refuses a variant, or the variant is no valid call."""
@@ -26,7 +24,7 @@ def gives_same_outputs(original: Sample, varied: Sample) -> bool:
     return agree(original.bound.outputs, varied.bound.outputs, original)
 
 
-def agree(expected: Outputs, actual: Outputs, sample: Sample) -> bool:
+def agree(expected: Mapping[str, Value], actual: Mapping[str, Value], sample: Sample) -> bool:
     """Tell whether two sets of outputs are the same, but for rounding."""
     if len(expected) != len(actual):
         return False

@@ -166,7 +166,8 @@ class ScriptWriter:
                 arguments.append("stop_gradient=False")
             elif name in self._trial.frozen:
                 arguments.append("stop_gradient=frozen" if is_switched else "stop_gradient=True")
-            yield f"{self._variables[name]} = {'strided' if value.strides else 'paddle.to_tensor'}({', '.join(arguments)})"
+            maker = "strided" if value.strides else "paddle.to_tensor"
+            yield f"{self._variables[name]} = {maker}({', '.join(arguments)})"
 
     def _differentiate(self, *, is_switched: bool = False) -> Iterator[str]:
         function = self._function
