@@ -15,7 +15,7 @@ _NATIVE_FRAME = re.compile(r"^\d+ +(?:[^(<\n]* )?([\w:]+)[(<]", re.MULTILINE)
 _SUMMARY = re.compile(r"^\s*(\w+Error: \S.*|\([A-Z]\w+\) \S.*)", re.MULTILINE)
 _PYTHON_FRAMES = re.compile(r"\n\s*At:\n.*", re.DOTALL)  # Paddle adds them to what a backward in Python raises
 
-# Paddle's own errors start with a code and end with a place in its source. "External" wraps somebody else's.
+# Paddle's own errors start with a code and name a place in its source. "External" wraps somebody else's.
 _PADDLES_OWN = re.compile(r"\((?!External\))[A-Z]\w+\) .*\(at [^()]*paddle[/\\](?:phi|fluid)[/\\][^()]*\)", re.DOTALL)
 _NO_DERIVATIVE = re.compile(
     r"doesn't have any grad op"
@@ -88,7 +88,7 @@ def _no_kernel(match: re.Match[str]) -> Outcome:
 
 def denies_derivative(message: str) -> bool:
     """Tell whether an error's message is Paddle's own word that it has no such derivative."""
-    return bool(_PADDLES_OWN.fullmatch(message.strip()) and _NO_DERIVATIVE.search(message))
+    return bool(_PADDLES_OWN.match(message.strip()) and _NO_DERIVATIVE.search(message))
 
 
 def summary(message: str) -> str:

@@ -196,6 +196,7 @@ def _project(claim: Claim, direction: Array) -> tuple[Array, float]:
 def _compare_scale(differences: Differences, claim: Claim, indices: Array) -> Mismatch | Doubt | None:
     """Find a gradient that is too large or too small throughout, by less than rounding hides in any one element."""
     direction = np.zeros_like(claim.gradient)
+    indices = indices[differences.magnitudes[indices] > 0]  # most kinks lie at zero
     direction[indices] = np.sign(claim.gradient[indices]) * differences.sizes[indices]
     claimed = float(claim.gradient[indices] @ direction[indices])
     if not claimed:

@@ -33,8 +33,12 @@ def unit_axis(sample: Sample) -> Iterator[Variant]:
         return all(output.array.size for output in varied.bound.outputs.values())
 
     for size in _sizes(sample):
-        if size > 1:  # a number of groups, say, has to follow, and a forward may not notice if it does not
-            yield Variant(f"size {size} becomes 1", _resized(sample, size, 1)[::-1], has_elements)
+        if size == 1:
+            continue
+        resized, followed = _resized(sample, size, 1)
+        # A number of groups, say, has to follow, and a forward may not notice if it does not.
+        counts = {key: 1 for key, given in sample.arguments.items() if type(given) is int and given == size}
+        yield Variant(f"size {size} becomes 1", [resized.with_arguments(counts), resized, followed], has_elements)
 
 
 def zero_dimensional(sample: Sample) -> Iterator[Variant]:

@@ -41,6 +41,8 @@ def literal(value: Any, variables: Mapping[str, str]) -> str:
         return repr(value)
     if type(value).__name__ in ("VarType", "DataType", "dtype") and repr(value).startswith("paddle."):
         return repr(value)
+    if type(value).__name__ == "VarType":
+        return f"paddle.base.core.VarDesc.VarType.{value.name}"
     raise Unspellable(f"its API takes a {type(value).__name__}, which a script cannot spell")
 
 
