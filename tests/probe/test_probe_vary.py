@@ -69,6 +69,12 @@ def double(x):
     """
     return Halving.apply(x)
 
+def partly_nan(x):
+    """
+    >>> partly_nan(paddle.to_tensor([1.0, float("nan")]))
+    """
+    return Halving.apply(x)
+
 def loss(x, label):
     """
     ```python
@@ -181,8 +187,13 @@ def test_a_users_module_is_probed_through_its_examples_with_no_network(tree):
         with pytest.raises(BlockingIOError):
             server.accept()
     report = json.loads(done.stdout)
-    assert (done.returncode, failures(report)) == (1, {("ops.double", ""), ("ops.product", "zeros")})
-    assert all(fault["script"] for fault in report["faults"])
+    assert (done.returncode, failures(report)) == (
+        1,
+        {("ops.double", ""), ("ops.partly_nan", ""), ("ops.product", "zeros")},
+    )
+    scripts = {fault["op_type"]: (tree / fault["script"]).read_text() for fault in report["faults"]}
+    mended = scripts["ops.partly_nan"].replace("gradient * 1", "gradient * 2")
+    assert subprocess.run([PADDLE_PYTHON, "-c", mended], capture_output=True).returncode == 0
     assert report["no_gradient"] == [{"op_type": "ops.loss", "inputs": ["label"]}]
     assert {row["op_type"]: row["reason"] for row in report["left_out"]} == {
         "ops.bare": "its docstring has no example",

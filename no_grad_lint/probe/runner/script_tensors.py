@@ -31,10 +31,11 @@ class ScriptTensors:
 
     def __init__(self, values: Mapping[str, Value], roots: Mapping[str, Value], definitions: Iterable[str]) -> None:
         self._definitions = "\n".join(definitions)
-        self._seeds = {gradient_name(name): seed_of(name) for name in roots}
+        self._seeds = {gradient_name(name): seed_of(name) for name in roots if np.isfinite(roots[name].array).all()}
         self.values = dict(values)
         for name, root in roots.items():
-            self.values[gradient_name(name)] = Value(random_grad_output(name, root), root.dtype, root.device)
+            array = np.where(np.isfinite(root.array), random_grad_output(name, root), 0)
+            self.values[gradient_name(name)] = Value(array, root.dtype, root.device)
         self.variables: dict[str, str] = {}
         for name in (*self.values, *map(gradient_name, values)):
             if name not in self.variables:

@@ -8,6 +8,8 @@ import textwrap
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass
 
+import numpy as np
+
 from no_grad_lint.gradcheck.judging.references import is_narrower
 from no_grad_lint.gradcheck.numerics.precision import PRECISIONS
 from no_grad_lint.gradcheck.outcomes import Difference, Element, Outcome
@@ -47,6 +49,7 @@ class ScriptWriter:
         roots = {**outputs, **{gradient_name(name): sample.values[name] for name in firsts}}
         self._tensors = ScriptTensors(sample.values, roots, [self._function.partition(".")[0], *self._definitions])
         self._variables = self._tensors.variables
+        self._is_finite = all(np.isfinite(output.array).all() for output in outputs.values())
 
     def write(self, outcome: Outcome, *, is_random: bool = False) -> tuple[list[str], str]:
         """Return the definitions that the program needs, and its body."""
@@ -94,7 +97,8 @@ class ScriptWriter:
             yield "    paddle.set_device(device)"
         tensors = self._make_tensors(given=element.of, dtypes=parameters.get("dtype"))
         yield from _indented([*seeding, *tensors, *self._differentiate()])
-        terms = [f"np.vdot({seed}.numpy(), {root}.numpy()).real" for root, seed in self._roots()]
+        read = "{}.numpy()" if self._is_finite else "np.nan_to_num({}.numpy(), posinf=0, neginf=0)"
+        terms = [f"np.vdot({seed}.numpy(), {read.format(root)}).real" for root, seed in self._roots()]
         yield f"    return {' + '.join(terms)}, {self._gradient(element.of)}"
         yield ""
         step = f"{difference.step:.2g}"
