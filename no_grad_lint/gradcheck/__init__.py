@@ -8,6 +8,7 @@ says what it should be.
     assertion     `assert_gradients`
     benches       where a checker runs: in forked processes, or in this one
     checker       does one trial on one sample, and turns what Paddle raises into an outcome
+    omissions     says what the trials will leave out
     variants/     derives other samples from one, such as with an empty axis
     judging/      holds a gradient against its reference
     running/      samples, and how Paddle evaluates and differentiates them

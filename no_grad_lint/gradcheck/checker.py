@@ -3,31 +3,26 @@
 from __future__ import annotations
 
 import contextlib
-import math
-import textwrap
 import warnings
 from collections.abc import Callable, Iterator
 from dataclasses import replace
 from functools import cached_property
 
 import numpy as np
-import paddle
 
 from no_grad_lint.gradcheck import diagnosis
 from no_grad_lint.gradcheck.judging.baseline import against_baseline
 from no_grad_lint.gradcheck.judging.excuses import with_ties_broken
 from no_grad_lint.gradcheck.judging.verification import against_differences
-from no_grad_lint.gradcheck.numerics.differences import signed_noise
-from no_grad_lint.gradcheck.numerics.precision import PRECISIONS
+from no_grad_lint.gradcheck.omissions import find_omissions
 from no_grad_lint.gradcheck.outcomes import Description, Element, Outcome
-from no_grad_lint.gradcheck.running import nests, settings
+from no_grad_lint.gradcheck.running import settings
 from no_grad_lint.gradcheck.running.autograd import NoDerivative
 from no_grad_lint.gradcheck.running.functions import BoundFunction
 from no_grad_lint.gradcheck.running.sample import Sample
-from no_grad_lint.gradcheck.running.values import dtype_of, joined
+from no_grad_lint.gradcheck.running.values import joined
 from no_grad_lint.gradcheck.trials import Trial
-
-_STRAY = 1e10  # a larger gradient comes from stray memory, and from no convention
+from no_grad_lint.gradcheck.variants.conventions import allow_for_convention
 
 
 class Checker:
@@ -58,7 +53,7 @@ class Checker:
         try:
             sample = self.sample
             with checking():
-                omissions = tuple(_find_omissions(sample))
+                omissions = tuple(find_omissions(sample))
         except Exception as error:
             return diagnosis.of_error(error)
         if not sample.outputs:
@@ -77,7 +72,7 @@ class Checker:
     def attempt(self, trial: Trial, *, with_stacks: bool = False) -> Outcome:
         """Run a trial. `with_stacks` makes Paddle's errors carry their native stacks, which is slow."""
         with checking(), settings.flag("FLAGS_call_stack_level", 2 if with_stacks else 1):
-            outcome = _allow_for_convention(self.sample, _attempt(self._judged, trial))
+            outcome = allow_for_convention(self.sample, _attempt(self._judged, trial))
             if outcome.verdict != "unsupported" or not outcome.lacks_kernel:
                 return outcome
             if self._may_fall_back:
@@ -95,23 +90,6 @@ def checking() -> Iterator[None]:
     with settings.dynamic_mode(), np.errstate(all="ignore"), warnings.catch_warnings():
         warnings.simplefilter("ignore")
         yield
-
-
-def _allow_for_convention(sample: Sample, outcome: Outcome) -> Outcome:
-    """Excuse the failures that a variant brings on by Paddle's design."""
-    if sample.is_twin and "has been modified by an inplace operation" in outcome.detail:
-        return Outcome("unsupported", outcome.detail)
-    element = outcome.element
-    if element is None or element.difference is None:
-        return outcome
-    actual, expected = float(element.actual or 0), float(element.expected)
-    # An update that a later one overwrites gets a gradient all the same, as does the input of a hard one-hot.
-    if sample.may_ignore_elements and expected == 0 and abs(actual) < _STRAY:
-        return Outcome("inconclusive", f"perhaps by convention, as the function ignores the element: {outcome.detail}")
-    count = expected / actual if actual else 0
-    if sample.may_divide_gradient and 1.5 < count < _STRAY and math.isclose(count, round(count), rel_tol=0.02):
-        return Outcome("inconclusive", f"perhaps by design, as a flag divides it by a count: {outcome.detail}")
-    return outcome
 
 
 def _attempt(function: BoundFunction, trial: Trial) -> Outcome:
@@ -162,31 +140,3 @@ def _only_at_kinks(function: BoundFunction, trial: Trial, element: Element) -> b
     if not np.isfinite(float(element.actual or 0)) or against_differences(function).verdict == "ok":
         return False
     return not _run_second_order(with_ties_broken(function), trial).failed
-
-
-def _find_omissions(sample: Sample) -> Iterator[str]:
-    """Yield a sentence for each part of the call that no trial checks."""
-    if sample.outputs_without_graph:
-        for name in _moving_outputs(replace(sample, outputs=sample.outputs_without_graph).bound):
-            yield f"{name} depends on the inputs, but has no graph (`stop_gradient=True`)"
-    for _, leaf in nests.leaves(sample.arguments):
-        if isinstance(leaf, paddle.Tensor) and dtype_of(leaf) in PRECISIONS:
-            yield "a sparse tensor among the arguments is passed as a constant"
-    if names := [leaf.name for leaf in sample.graph.other_leaves]:
-        listed = textwrap.shorten(", ".join(names), 80, placeholder=" ...")
-        yield f"the function closes over tensors that want a gradient ({listed}); pass them or their layer as arguments"
-
-
-def _moving_outputs(function: BoundFunction) -> list[str]:
-    """Return the outputs that change when the inputs move a little."""
-    share = max(1e-4, 4 * function.precision.epsilon)
-    arrays = {}
-    for name in function.inputs:
-        array = function.values[name].array
-        arrays[name] = array + share * signed_noise(0, array.shape) * np.where(array == 0, 1, array)
-    try:
-        moved = function.moved(arrays).outputs
-    except Exception:  # it has left the function's domain, so nothing shows that they are constant
-        return list(function.outputs)
-    unmoved = function.outputs.items()
-    return [name for name, output in unmoved if not np.array_equal(output.array, moved[name].array, equal_nan=True)]

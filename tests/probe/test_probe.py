@@ -13,6 +13,11 @@ import pytest
 from conftest import ROOT
 from markdown_it import MarkdownIt
 
+from no_grad_lint.probe.run import Request
+from no_grad_lint.probe.run import probe as run_probe
+from no_grad_lint.probe.targets import Selection
+from no_grad_lint.project.policy import Options
+
 KERNEL = """\
 import os, time, unittest
 import numpy as np
@@ -358,3 +363,10 @@ def test_repro_replaces_no_file_and_follows_no_link(lab):
     second.unlink()
     second.symlink_to(lab.path / "elsewhere.md")
     assert issue().read_text() == text and not (lab.path / "elsewhere.md").exists()
+
+
+def test_progress_moves_with_each_class(lab):
+    plant(lab, more=variant("Flagged", 'self.attrs = {"flag": True}') + "class Same(Product): pass\n")
+    steps = []
+    run_probe(["unit"], Request(Selection()), Options(), lambda done, total: steps.append((done, total)))
+    assert steps[-3:] == [(1, 3), (2, 3), (3, 3)]

@@ -5,7 +5,8 @@ and `shapes`, `values`, `attributes` and `execution` hold them.
 
 A forward accepts some calls that are not valid, and what its backward does with those proves nothing. So a variant
 counts only if its outputs are finite, do not depend on stray memory, and pass the kind's own test of validity: a
-broadcast operand, say, must give what the tiled one gives. Any other variant is *refused*.
+broadcast operand, say, must give what the tiled one gives. Any other variant is *refused*. `conventions`
+excuses the failures that are by design.
 
 To add a kind, write its function and add it to `table.KINDS`.
 """
