@@ -6,7 +6,7 @@ import signal
 
 import numpy as np
 import pytest
-from hypothesis import assume, given, settings
+from hypothesis import assume, example, given, settings
 from hypothesis import strategies as st
 
 from no_grad_lint.gradcheck import diagnosis, isolation, trials
@@ -41,6 +41,10 @@ def finding(function, point, derivative):
 
 @settings(max_examples=400, deadline=None, derandomize=True)
 @given(st.sampled_from(FUNCTIONS), st.lists(st.floats(-1e9, 1e9) | st.floats(-3, 3), min_size=1, max_size=5))
+@example(FUNCTIONS[0], [5e-324])
+@example(FUNCTIONS[7], [-1.0, 2566596.9870183873])
+@example(FUNCTIONS[7], [0.5, 1.5723558340721926])
+@example(FUNCTIONS[8], [-10.639232027311959, -15.264425460446125])
 def test_a_right_gradient_is_never_called_wrong(pair, values):
     point = np.array(values)
     with np.errstate(all="ignore"):

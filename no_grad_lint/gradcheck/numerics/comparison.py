@@ -12,7 +12,7 @@ import numpy as np
 
 from no_grad_lint.gradcheck.numerics import findings
 from no_grad_lint.gradcheck.numerics.differences import Differences, norm
-from no_grad_lint.gradcheck.numerics.elements import Claim, judge_finite, judge_non_finite
+from no_grad_lint.gradcheck.numerics.elements import LARGE, Claim, judge_finite, judge_non_finite
 from no_grad_lint.gradcheck.numerics.findings import Doubt, Mismatch
 from no_grad_lint.gradcheck.numerics.precision import FLOAT32, FLOAT64, Array, Precision, coarser_than
 from no_grad_lint.gradcheck.outcomes import STAIRCASE
@@ -83,12 +83,17 @@ def _resolve_doubt(differences: Differences, claim: Claim, doubt: Doubt) -> Mism
         if finding is None:
             is_as_strict = (precision.allowance(claim.gradient) <= claim.allowance).all()
             return None if is_as_strict else replace(doubt, is_partial=True)
-        # Over a long step `floor` has a slope too, so a gradient of zero is not blamed.
-        if isinstance(finding, Mismatch) and finding.claimed and abs(finding.slope.value) > 10 * finding.slope.error:
+        if isinstance(finding, Mismatch) and _holds_over_long_steps(differences, finding):
             return finding
         if isinstance(finding, Doubt) and finding.is_partial:
             doubt = replace(doubt, is_partial=True)
     return doubt
+
+
+def _holds_over_long_steps(differences: Differences, mismatch: Mismatch) -> bool:
+    """Over a long step `floor` has a slope too, so a gradient of zero is not blamed, nor is one at a large value."""
+    size = differences.sizes.max() if mismatch.index is None else differences.sizes[mismatch.index]
+    return bool(mismatch.claimed and size <= LARGE and abs(mismatch.slope.value) > 10 * mismatch.slope.error)
 
 
 def _compare_coarsely(differences: Differences, claim: Claim, precision: Precision) -> Mismatch | Doubt | None:

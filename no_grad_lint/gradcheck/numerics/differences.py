@@ -10,6 +10,8 @@ import numpy as np
 
 from no_grad_lint.gradcheck.numerics.precision import Array, Precision
 
+_TINIEST = 1e-280  # a step that is relative to a smaller value would underflow
+
 
 @dataclass(frozen=True)
 class Slope:
@@ -50,6 +52,7 @@ class Differences:
 
         self.movable = np.flatnonzero(np.isfinite(point))
         self.magnitudes = np.abs(np.nan_to_num(point, posinf=0, neginf=0))
+        self.magnitudes[self.magnitudes < _TINIEST] = 0
         typical = min(self.magnitudes.max(initial=0), 1) or 1
         # Powers of two make the steps exact in a narrow dtype.
         self.sizes = 2 ** np.floor(np.log2(np.maximum(self.magnitudes, typical)))

@@ -13,6 +13,8 @@ from no_grad_lint.gradcheck.numerics.findings import Doubt, Mismatch
 from no_grad_lint.gradcheck.numerics.precision import Array
 from no_grad_lint.gradcheck.outcomes import STAIRCASE
 
+LARGE = 100  # beyond this size, a step that is relative to an element may span whole periods
+_LARGEST_ROUNDING = 1e-4  # relative to an output
 _STAIRS = [2.0**power for power in range(-7, 14)]  # steps that may span several stairs
 
 
@@ -57,6 +59,8 @@ def judge_finite(differences: Differences, claim: Claim, index: int) -> Mismatch
     is_flat = abs(best.value) <= best.error
     if is_flat and claimed and _climbs_stairs(differences, axis, claimed):
         return Doubt(STAIRCASE, index)
+    if is_flat and _is_absorbed(differences, axis, claimed * best.step):
+        return Doubt(findings.LOST_PRECISION, index, is_partial=False)
     if off <= claim.allowance[index] + differences.precision.margin * best.error:
         return Doubt(findings.LOST_PRECISION, index, is_partial=off + best.error < abs(claimed) / 4)
     if any(abs(slope.value - claimed) < off / 4 and slope.error < off for slope in slopes):
@@ -109,12 +113,22 @@ def _steps(differences: Differences, index: int) -> list[float]:
     precision = differences.precision
     size = float(differences.sizes[index])
     steps = [step * size for step in precision.steps]
-    if size > 100:  # a function of large values may still turn within a unit, as `sin` and `floor` do
+    if size > LARGE:  # a function of large values may still turn within a unit, as `sin` and `floor` do
         steps.append(max(precision.steps[0], 100 * precision.epsilon * size))
     magnitude = float(differences.magnitudes[index])
     if 0 < magnitude < size / 16:  # and a function of a small value may turn within that value, as `log` does
         steps.append(precision.steps[0] * 2 ** float(np.floor(np.log2(magnitude))))
     return list(dict.fromkeys(steps))
+
+
+def _is_absorbed(differences: Differences, axis: Array, rise: float) -> bool:
+    """Tell whether a rise is too small to show, since the outputs only move by what looks like a rounding."""
+    for step in _STAIRS:
+        for changes in (differences.changes(step * axis), differences.changes(-step * axis)):
+            if changes.any():
+                stair = np.abs(changes).max()
+                return bool(0 < abs(rise) <= stair <= _LARGEST_ROUNDING * differences.terms[changes != 0].max())
+    return False
 
 
 def _climbs_stairs(differences: Differences, axis: Array, claimed: float) -> bool:

@@ -60,7 +60,7 @@ FLOAT32 = Precision(
     floor=1e-5,
     roundings=100,
     steps=(2**-7, 2**-10, 2**-4),
-    noise_step=2**-11,
+    noise_step=4.7e-4,  # no power of two, which might keep in step with the stairs
     points=2,
     margin=5,
 )
