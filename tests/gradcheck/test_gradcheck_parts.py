@@ -44,6 +44,7 @@ def finding(function, point, derivative):
 @example(FUNCTIONS[0], [5e-324])
 @example(FUNCTIONS[7], [-1.0, 2566596.9870183873])
 @example(FUNCTIONS[7], [0.5, 1.5723558340721926])
+@example(FUNCTIONS[7], [-7448797.379183259, -22964.730466233817])
 @example(FUNCTIONS[8], [-10.639232027311959, -15.264425460446125])
 def test_a_right_gradient_is_never_called_wrong(pair, values):
     point = np.array(values)

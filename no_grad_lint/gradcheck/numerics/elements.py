@@ -45,8 +45,11 @@ def judge_finite(differences: Differences, claim: Claim, index: int) -> Mismatch
     slopes = []
     for step in _steps(differences, index):
         # To a much shorter step, what was measured as noise is the function's own shape, such as the stairs of `floor`.
-        sees_jitter = step > differences.precision.noise_step * differences.sizes[index] / 10
-        slopes.append(differences.careful(axis, step, jitter if sees_jitter else 0))
+        if step > differences.precision.noise_step * differences.sizes[index] / 10:
+            slopes.append(differences.careful(axis, step, jitter))
+        else:
+            own_jitter = differences.jitter(axis * step / differences.precision.steps[0])
+            slopes.append(differences.careful(axis, step, own_jitter))
     best = min(slopes, key=lambda slope: slope.error)
     if not np.isfinite(best.error):
         return Doubt(findings.EDGE, index, is_partial=False)
