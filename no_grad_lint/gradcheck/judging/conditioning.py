@@ -43,7 +43,8 @@ class Conditioning:
         value = self._reference.values[name]
         moves = np.zeros_like(value.flat)
         for shaken in self._shaken_gradients:
-            before, after = flat_gradient(self._reference.gradients, name, value), flat_gradient(shaken, name, value)
+            before = flat_gradient(self._reference.gradients, name, value)
+            after = flat_gradient(shaken, name, value)
             moves = np.fmax(moves, np.abs(after - before))
         of_terms = self._term_rounding * self._unsaturated_sizes(name) + self._quotient_rounding(name)
         return np.asarray(np.nan_to_num(_SAFETY * moves + of_terms, posinf=0))
@@ -74,7 +75,7 @@ class Conditioning:
 
     @cached_property
     def _shrunk(self) -> list[BoundFunction]:
-        floats = self._floats().items()
+        floats = self._inputs().items()
         return [self._reference.moved({name: value.array * factor for name, value in floats}) for factor in _SHRINKS]
 
     @cached_property
@@ -132,7 +133,7 @@ class Conditioning:
         amplitude = max(self._rounding, min(for_outputs, _LARGEST_SHAKE))
         functions = []
         for _ in range(_SHAKES):
-            arrays = {name: _shake(value, amplitude, random) for name, value in self._floats().items()}
+            arrays = {name: _shake(value, amplitude, random) for name, value in self._inputs().items()}
             grad_outputs = {
                 name: _shake(value, self._rounding, random) for name, value in reference.grad_outputs.items()
             }
@@ -159,10 +160,9 @@ class Conditioning:
         """
         outputs = joined(self._reference.outputs.values())
         is_finite = np.isfinite(outputs)
-        amplitude = _NUDGE
         random = np.random.RandomState(1)
-        scaled = {name: value.array * (1 + amplitude) for name, value in self._floats().items()}
-        shaken = {name: _shake(value, amplitude, random) for name, value in self._floats().items()}
+        scaled = {name: value.array * (1 + _NUDGE) for name, value in self._inputs().items()}
+        shaken = {name: _shake(value, _NUDGE, random) for name, value in self._inputs().items()}
         changes = [0.0]
         for arrays in (scaled, shaken):
             try:
@@ -170,12 +170,12 @@ class Conditioning:
                 changes.append(norm(np.nan_to_num(moved - outputs)[is_finite]))
             except Exception:  # it has left the function's domain
                 continue
-        size = amplitude * norm(outputs[is_finite])
+        size = _NUDGE * norm(outputs[is_finite])
         if max(changes) >= size:
             return 1
         return max(max(changes) / size, 1e-30)
 
-    def _floats(self) -> dict[str, Value]:
+    def _inputs(self) -> dict[str, Value]:
         return {name: self._reference.values[name] for name in self._reference.inputs}
 
 

@@ -48,6 +48,10 @@ class Value:
         return self.dtype in PRECISIONS
 
     @property
+    def is_integer(self) -> bool:
+        return self.dtype.startswith(("int", "uint"))
+
+    @property
     def is_complex(self) -> bool:
         return self.dtype.startswith("complex")
 

@@ -21,7 +21,7 @@ _AXIS = re.compile(r"(\w+_)?(axis|dim)\d?")
 def other_axis(sample: Sample) -> Iterator[Variant]:
     """The same axis, counted from the other end, comes first."""
     shape = sample.values[sample.inputs[0]].array.shape
-    integers = [value.array for value in sample.tensor_arguments.values() if value.array.dtype.kind in "iu"]
+    integers = [value.array for value in sample.tensor_arguments.values() if value.is_integer]
     largest_index = max((array.max(initial=0) for array in integers), default=0)
     for key, axis in axis_arguments(sample).items():
         if not -len(shape) <= axis < len(shape):

@@ -12,18 +12,16 @@ import numpy as np
 from no_grad_lint.gradcheck.numerics.differences import signed_noise
 from no_grad_lint.gradcheck.running.nests import Path, map_leaves
 from no_grad_lint.gradcheck.running.sample import Sample
-from no_grad_lint.gradcheck.running.values import Value, joined
+from no_grad_lint.gradcheck.running.values import joined
 from no_grad_lint.gradcheck.variants.attributes import axis_arguments
 from no_grad_lint.gradcheck.variants.variant import Variant, agree
-
-_BATCH = 2
 
 
 def empty_axis(sample: Sample) -> Iterator[Variant]:
     for size in _sizes(sample):
         samples = _resized(sample, size, 0)
         # An index that is left over would point into the empty axis.
-        if not any(_is_integer(value) and value.array.size for value in samples[0].tensor_arguments.values()):
+        if not any(value.is_integer and value.array.size for value in samples[0].tensor_arguments.values()):
             yield Variant(f"size {size} becomes 0", samples)
 
 
@@ -45,7 +43,7 @@ def zero_dimensional(sample: Sample) -> Iterator[Variant]:
     """Only where all tensors have one shape, since the others' would otherwise have to follow in some way."""
     values = sample.tensor_arguments
     shapes = {value.array.shape for value in values.values() if value.array.ndim}
-    if len(shapes) != 1 or not all(value.array.size and not _is_integer(value) for value in values.values()):
+    if len(shapes) != 1 or not all(value.array.size and not value.is_integer for value in values.values()):
         return
     scalar = sample.holding({name: value.array.flat[0] for name, value in values.items()})
     last_axis = scalar.with_arguments(dict.fromkeys(axis_arguments(sample), -1))
@@ -86,19 +84,17 @@ def batch_axis(sample: Sample) -> Iterator[Variant]:
     batch = sample.holding({name: np.stack([value.array, second[name]]) for name, value in values.items()})
     shifted = {key: axis + 1 for key, axis in axis_arguments(sample).items() if axis >= 0}
     if values:
-        yield Variant(
-            f"a leading axis of size {_BATCH} is added", [batch.with_arguments(shifted), batch], works_on_each
-        )
+        yield Variant("a leading axis of size 2 is added", [batch.with_arguments(shifted), batch], works_on_each)
 
 
 def broadcast(sample: Sample) -> Iterator[Variant]:
     """An axis whose size another tensor has too gets the size 1, in one input at a time."""
     values = sample.tensor_arguments
     for name, value in values.items():
-        shared = {size for other in values if other != name for size in values[other].array.shape}
-        axes = [axis for axis, size in enumerate(value.array.shape) if size > 1 and size in shared]
         if name not in sample.inputs:
             continue
+        shared = {size for other in values if other != name for size in values[other].array.shape}
+        axes = [axis for axis, size in enumerate(value.array.shape) if size > 1 and size in shared]
         for axis in dict.fromkeys(axes[:1] + axes[-1:]):
             thin = value.array.take([0], axis)
             is_valid = functools.partial(_matches, {name: np.broadcast_to(thin, value.array.shape)})
@@ -120,17 +116,13 @@ def _resized(sample: Sample, old: int, new: int) -> list[Sample]:
     arrays = {}
     for name, value in sample.tensor_arguments.items():
         array = value.array[tuple(slice(new if size == old else size) for size in value.array.shape)]
-        if _is_integer(value) and value.array.max(initial=0) < old:  # they may be indices into such an axis
+        if value.is_integer and value.array.max(initial=0) < old:  # they may be indices into such an axis
             array = np.zeros_like(array)
         arrays[name] = array
 
     def follow(path: Path, given: Any) -> Any:
         return new if type(given) is int and given == old else given
 
-    has_indices = any(map(_is_integer, sample.tensor_arguments.values()))  # they may now repeat
+    has_indices = any(value.is_integer for value in sample.tensor_arguments.values())  # they may now repeat
     resized = replace(sample.holding(arrays), may_ignore_elements=has_indices)
     return [resized, replace(resized, arguments=map_leaves(follow, sample.arguments))]
-
-
-def _is_integer(value: Value) -> bool:
-    return value.dtype.startswith(("int", "uint"))

@@ -108,5 +108,5 @@ def _scaled(sample: Sample, factor: float) -> Variant:
 
 def _index_arrays(sample: Sample) -> Iterator[tuple[str, Array]]:
     for name, value in sample.tensor_arguments.items():
-        if value.array.dtype.kind in "iu" and value.array.size:
+        if value.is_integer and value.array.size:
             yield name, value.array

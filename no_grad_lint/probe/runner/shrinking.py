@@ -72,7 +72,7 @@ def _resized(sample: Sample, sizes: Mapping[int, int]) -> Iterator[Sample]:
 
     def cut(value: Value) -> Value:
         array = np.asarray(value.array[tuple(slice(sizes.get(size, size)) for size in value.array.shape)])
-        if array.dtype.kind in "iu":  # they may be indices, which must stay within their axis
+        if value.is_integer:  # they may be indices, which must stay within their axis
             array = np.asarray(np.where(array > 0, array % min(sizes.values(), default=2), array), array.dtype)
         smaller = replace(value, array=array)
         return smaller.strided() if value.strides else smaller
