@@ -13,7 +13,8 @@ pytestmark = needs_paddle
 
 @pytest.fixture(scope="module")
 def cases():
-    done = in_paddle(FIXTURES / "gradients" / "run_cases.py")
+    # glibc's cache of small blocks leaves random words in fresh memory, which a report may name in place of the poison.
+    done = in_paddle(FIXTURES / "gradients" / "run_cases.py", GLIBC_TUNABLES="glibc.malloc.tcache_count=0")
     assert done.returncode == 0, done.stderr
     return json.loads(done.stdout)
 
