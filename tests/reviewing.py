@@ -38,3 +38,13 @@ def places(report):
 
 def entries(report):
     return [(each["op_type"], each["change"]) for each in report["whitelist_changes"]]
+
+
+def lost(repository, *args):
+    return [(loss["kind"], loss["message"]) for loss in review(repository, *args)["coverage_lost"]]
+
+
+def swap(repository, path, old, new):
+    text = (repository.path / path).read_text()
+    assert old in text
+    return repository.write({path: text.replace(old, new, 1).encode()})

@@ -3,7 +3,8 @@
 `run.audit` analyzes the op tests in some paths, whether or not they pass a set, and returns an `AuditResult`. Its parts
 are worked out from the same `Evidence`:
 
-- `matrix`: for each op, whether each input is checked on each backend, which is a folder of tests;
+- `evidence.matrix`: for each op, whether each input is checked on each backend, which is a folder of tests;
+- `kernels`: the gradient kernels that no test checks;
 - `calls`: the values at each call to a check;
 - `weak_checks`: the checks that never run or have a loose tolerance;
 - `entries`: the status of each whitelist entry, where `gaps` tells whether the paths left out tests that may use it.

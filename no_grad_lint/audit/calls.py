@@ -52,7 +52,7 @@ def _call_row(check: GradCheck) -> CallRow:
 
 
 def higher_order_calls(evidence: Evidence) -> list[HigherOrderCheck]:
-    """Return one `gradient_checker` check for each call and API, with the inputs of all the classes that make it.
+    """Return one higher-order check for each call and API, with the inputs of all the classes that make it.
 
     A call whose API is known in some class gets no further entry for the classes in which it is not.
     """

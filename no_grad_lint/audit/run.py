@@ -9,7 +9,7 @@ from no_grad_lint.analysis.triage.scan import Interest
 from no_grad_lint.audit.calls import CallRow, call_rows, higher_order_calls
 from no_grad_lint.audit.entries import EntryAudit, audit_entries
 from no_grad_lint.audit.gaps import find_gap
-from no_grad_lint.audit.matrix import OpMatrix, build_matrices
+from no_grad_lint.audit.kernels import BackendKernels, audit_kernels
 from no_grad_lint.audit.weak_checks import (
     LooseTolerance,
     NeverRun,
@@ -18,6 +18,7 @@ from no_grad_lint.audit.weak_checks import (
     find_never_run,
     find_ops_not_run,
 )
+from no_grad_lint.evidence.matrix import OpMatrix, build_matrices
 from no_grad_lint.evidence.uses import Evidence
 from no_grad_lint.model.code_spans import code_span
 from no_grad_lint.model.errors import LintError
@@ -40,6 +41,7 @@ class AuditResult:
     entries: list[EntryAudit]
     ops_not_run: list[OpNotRun]
     never_run: list[NeverRun]
+    kernels: list[BackendKernels]
     loose_tolerances: list[LooseTolerance]
     opt_outs: list[OptOut]
     higher_order: list[HigherOrderCheck]
@@ -98,6 +100,7 @@ def audit(
         entries=entries,
         ops_not_run=find_ops_not_run(evidence, matrices),
         never_run=find_never_run(evidence),
+        kernels=audit_kernels(surveyor, discovered, evidence),
         loose_tolerances=find_loose_tolerances(evidence),
         opt_outs=[opt_out for facts in evidence.facts.values() for opt_out in facts.opt_outs],
         higher_order=higher_order_calls(evidence),
@@ -139,6 +142,7 @@ def _require_known_ops(result: AuditResult, ops: Sequence[str]) -> None:
     known_ops = {matrix.op_type for matrix in result.matrices}
     known_ops.update(entry.op_type for entry in result.entries)
     known_ops.update(_api_name(check) for check in result.higher_order)
+    known_ops.update(coverage.op_type for kernels in result.kernels for coverage in kernels.unchecked)
     for op_type in ops:
         if op_type not in known_ops:
             hint = suggestion(op_type, known_ops)
@@ -154,10 +158,15 @@ def _only_ops(result: AuditResult, ops: set[str]) -> AuditResult:
         entries=[entry for entry in result.entries if entry.op_type in ops],
         ops_not_run=[op for op in result.ops_not_run if op.op_type in ops],
         never_run=[group for group in result.never_run if ops.intersection(group.op_types)],
+        kernels=[_only_kernels_of(kernels, ops) for kernels in result.kernels],
         loose_tolerances=[loose for loose in result.loose_tolerances if loose.op_type in ops],
         opt_outs=[opt_out for opt_out in result.opt_outs if ops.intersection(opt_out.op_types)],
         higher_order=[check for check in result.higher_order if _api_name(check) in ops],
     )
+
+
+def _only_kernels_of(kernels: BackendKernels, ops: set[str]) -> BackendKernels:
+    return kernels._replace(unchecked=[coverage for coverage in kernels.unchecked if coverage.op_type in ops])
 
 
 def _api_name(check: HigherOrderCheck) -> str:

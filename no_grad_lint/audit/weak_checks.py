@@ -5,7 +5,7 @@ from __future__ import annotations
 from collections import defaultdict
 from typing import NamedTuple
 
-from no_grad_lint.audit.matrix import OpMatrix
+from no_grad_lint.evidence.matrix import OpMatrix
 from no_grad_lint.evidence.uses import Evidence, Use
 from no_grad_lint.model.facts import Names, Remark, Span
 

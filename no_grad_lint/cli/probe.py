@@ -31,7 +31,7 @@ def _parse_shard(context: click.Context, parameter: click.Parameter, value: str 
 
 
 @click.command(short_help="EXECUTE the tests with inputs frozen, to find bugs in gradient kernels.")
-@click.argument("paths", nargs=-1, required=True, metavar="PATH... | --api NAME...")
+@click.argument("paths", nargs=-1, metavar="PATH... | --api NAME...")
 @format_option("text", "markdown", "json")
 @click.option("--python", metavar="EXE", help="The Python that has Paddle.  [default: no-grad-lint's own]")
 @click.option(
@@ -53,6 +53,9 @@ def _parse_shard(context: click.Context, parameter: click.Parameter, value: str 
     "--trial", "trials", type=click.Choice(KINDS), multiple=True, help="With --jacobian, only this trial. Repeatable."
 )
 @click.option("--device", metavar="NAME", help="With --jacobian, a GPU, an XPU or a plug-in device.  [default: cpu]")
+@click.option(
+    "--since", metavar="REV", help="Only the ops whose kernels, definitions or tests changed. Needs no paths."
+)
 @click.option("--op", "ops", metavar="NAME", multiple=True, help="Only this op. Repeatable.")
 @click.option("--class", "classes", metavar="NAME", multiple=True, help="Only this test class. Repeatable.")
 @click.option("--input", "inputs", metavar="NAME", multiple=True, help="Only this input. Repeatable.")
@@ -88,6 +91,7 @@ def probe(
     order: int | None,
     trials: tuple[str, ...],
     device: str | None,
+    since: str | None,
     ops: tuple[str, ...],
     classes: tuple[str, ...],
     inputs: tuple[str, ...],
@@ -110,12 +114,17 @@ def probe(
     from no_grad_lint.probe.output.issues import require_folder, write_issues
     from no_grad_lint.probe.output.json_format import probe_document
     from no_grad_lint.probe.output.text import render_probe
-    from no_grad_lint.probe.run import Request, probe, probe_api
+    from no_grad_lint.probe.run import Request, probe, probe_api, probe_changed
     from no_grad_lint.probe.runner.messages import CPU
     from no_grad_lint.probe.targets import Selection
     from no_grad_lint.probe.trials import Plan
     from no_grad_lint.project.policy import Options
+    from no_grad_lint.review.changed_ops import changed_ops
 
+    if not paths and since is None:
+        raise click.UsageError("give the tests to probe, or --since")
+    if api and since is not None:
+        raise click.UsageError("--since does not go with --api, since it finds ops and not functions")
     if math.isnan(timeout):
         raise click.BadParameter("it is not a number", param_hint="--timeout")
     selection = Selection(ops, classes, inputs, all_classes, max_classes, shard)
@@ -137,14 +146,20 @@ def probe(
         require_folder(repro)
 
     with _interrupt_on_hangup(), progress_bar("Probing") as progress:
-        run_probe = probe_api if api else probe
-        result = run_probe(paths, request, Options(**flags), progress)
+        options = Options(**flags)
+        if since is not None:
+            result = probe_changed(changed_ops(since, paths, options, progress), request, options, progress)
+        elif api:
+            result = probe_api(paths, request, options, progress)
+        else:
+            result = probe(paths, request, options, progress)
     issue_paths = write_issues(result, repro) if repro else {}
     blocks = render_probe(result, known_failures, issue_paths)
     print_in_format(output, lambda: probe_document(result, known_failures, issue_paths), blocks)
 
     has_failing_baseline = any(run.outcome.verdict == "baseline-failed" for run in result.runs)
-    if not result.ops and (has_failing_baseline or not shard):  # a shard may get nothing to do
+    may_be_idle = shard is not None or since is not None  # a shard, or a change, may have nothing that can be probed
+    if not result.ops and (has_failing_baseline or not may_be_idle):
         raise LintError("nothing could be probed: every op was left out; the report says why")
     return any(run.outcome.failed and not known_failures.covers(run) for run in result.runs)
 

@@ -7,6 +7,8 @@ question:
 
 - `strength`: how much is a check worth?
 - `elsewhere`: does another check cover an input that this one excludes?
+- `matrix`: which inputs of each op does each backend check?
+- `kernels`: which checks reach a gradient kernel?
 - `entries`: what do the tests say about a whitelist entry?
 - `spelling`: what did the author of `set("Filter")` mean?
 

@@ -6,7 +6,7 @@ import math
 from collections.abc import Iterable
 from dataclasses import dataclass
 
-from no_grad_lint.model.facts import GradCheck, Names, Remark, Setting
+from no_grad_lint.model.facts import GradCheck, HigherOrderCheck, Names, Remark, Setting
 from no_grad_lint.model.wording import listing
 from no_grad_lint.project.policy import Policy
 from no_grad_lint.project.schedule import Scheduling
@@ -36,6 +36,8 @@ class Strength:
     atol: float | None = 0  # the absolute tolerance, which matters only in bfloat16
     conditions: tuple[Remark, ...] = ()  # what it takes, besides a device, for the check to run
     obstacle: Remark | None = None  # why the check never counts
+    modes_on: Names = ()  # the flags, such as `check_pir`, that add a comparison
+    modes_off: Names = ()
 
     @property
     def counts(self) -> bool:
@@ -56,12 +58,20 @@ class Strength:
 def strength(check: GradCheck, scheduling: Scheduling, policy: Policy) -> Strength:
     """Return the strength of a check. `scheduling` tells in which builds CMake runs the test class."""
     setting = check.setting
+    return _strength(setting, scheduling, _relative_tolerance(check, policy), _absolute_tolerance(setting))
+
+
+def higher_order_strength(check: HigherOrderCheck, scheduling: Scheduling) -> Strength:
+    """Return the strength of a call to `gradient_checker` or `assert_gradients`, whose tolerances apply as passed."""
+    return _strength(check.setting, scheduling, check.setting.max_relative_error, check.setting.atol)
+
+
+def _strength(setting: Setting, scheduling: Scheduling, tolerance: float | None, atol: float | None) -> Strength:
     devices, conditions = _devices_and_conditions(setting, scheduling)
     obstacle = setting.obstacle
     if obstacle is None and scheduling.limits and not devices:
         obstacle = scheduling.limits[0]
-    tolerance = _relative_tolerance(check, policy)
-    return Strength(devices, setting.dtype, tolerance, _absolute_tolerance(setting), conditions, obstacle)
+    return Strength(devices, setting.dtype, tolerance, atol, conditions, obstacle, setting.modes_on, setting.modes_off)
 
 
 def _devices_and_conditions(setting: Setting, scheduling: Scheduling) -> tuple[Names, tuple[Remark, ...]]:
@@ -115,6 +125,18 @@ def _weakness(candidate: Strength) -> tuple[int, float, bool, str]:
         dtype_rank = len(_DTYPES_BY_PRECISION)
     tolerance = math.inf if candidate.tolerance is None else candidate.tolerance
     return dtype_rank, tolerance, not candidate.always_runs, repr(candidate)
+
+
+def describe_strength(strength: Strength) -> str:
+    """Return a check's dtype and tolerance, and its devices unless the CPU is one."""
+    details = [strength.dtype or "unknown dtype"]
+    if strength.tolerance is None:
+        details.append("unknown tolerance")
+    else:
+        details.append(f"{strength.tolerance:g}")
+    if "cpu" not in strength.devices:
+        details.append(f"on {describe_devices(strength.devices)}")
+    return ", ".join(details)
 
 
 def describe_devices(devices: Iterable[str], conjunction: str = "or") -> str:

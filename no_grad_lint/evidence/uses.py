@@ -9,8 +9,10 @@ from functools import cached_property
 from typing import NamedTuple
 
 from no_grad_lint.evidence.elsewhere import CheckGroup, GradientStatus
-from no_grad_lint.evidence.strength import Strength, strength
-from no_grad_lint.model.facts import FileFacts, GradCheck, OpClass, PossibleSetCall, Span
+from no_grad_lint.evidence.strength import Strength, higher_order_strength, strength
+from no_grad_lint.model.facts import FileFacts, GradCheck, HigherOrderCheck, OpClass, PossibleSetCall, Span
+from no_grad_lint.paddle.harness import ASSERT_GRADIENTS
+from no_grad_lint.paddle.op_names import is_api_of
 from no_grad_lint.project.policy import Policy
 from no_grad_lint.project.schedule import Scheduling
 
@@ -50,6 +52,35 @@ class Use(NamedTuple):
         return checks.gradient_status(self.policy, self.check.op_type, variable, arrays)
 
 
+class HigherOrderUse(NamedTuple):
+    """One test making one call to `gradient_checker` or `assert_gradients`."""
+
+    file: str
+    policy: Policy
+    check: HigherOrderCheck
+
+    @property
+    def backend(self) -> str:
+        """Return the folder of the test file."""
+        return os.path.dirname(self.file)
+
+    @property
+    def strength(self) -> Strength:
+        return higher_order_strength(self.check, self.policy.schedule.of_class(self.file, self.check.cls))
+
+    def checks_order(self, order: int) -> bool:
+        """Tell whether the call checks a derivative. `gradient_checker` takes those below its own on trust."""
+        if self.check.function == ASSERT_GRADIENTS:
+            return order <= self.check.order
+        return order == self.check.order
+
+    def is_of_op(self, op_type: str) -> bool:
+        """Tell whether the call tests an op, going by its API, or else by the op test that makes it."""
+        if self.check.api is None:
+            return self.check.op_type == op_type
+        return is_api_of(self.check.api, op_type, self.policy.definitions)
+
+
 class Evidence:
     """The facts of the files under judgment, with indexes that are each built on first use.
 
@@ -78,6 +109,19 @@ class Evidence:
                     class_checks = groups[check_ids] = CheckGroup.of_class(cls.checks)
                 uses += [Use(path, policy, cls, check, class_checks) for check in cls.checks]
         return _without_abstract_bases(uses)
+
+    @cached_property
+    def higher_order_uses(self) -> list[HigherOrderUse]:
+        return [
+            HigherOrderUse(path, self.policy(path), check)
+            for path, facts in self.facts.items()
+            for check in facts.higher_order
+        ]
+
+    @cached_property
+    def first_order_uses(self) -> list[HigherOrderUse]:
+        """Return those of the `higher_order_uses` that count and check a first gradient, as `check_grad` does."""
+        return [use for use in self.higher_order_uses if use.checks_order(1) and use.strength.counts]
 
     @cached_property
     def distinct_uses(self) -> list[Use]:

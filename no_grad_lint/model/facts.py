@@ -59,6 +59,9 @@ class Setting:
     is_xpu: bool = False  # made through `XPUOpTest`, which has rules of its own
     conditions: tuple[Remark, ...] = ()  # the skips and branches that depend on something other than the device
     obstacle: Remark | None = None  # why the check never counts: "`test_grad` is skipped"
+    # The flags such as `check_pir`. One that is undetermined, that the harness lacks or that it ignores is in neither.
+    modes_on: Names = ()
+    modes_off: Names = ()
 
 
 @dataclass(frozen=True)
@@ -82,6 +85,9 @@ class GradCheck:
     shifted: bool = False  # a Paddle `Place` stands where `inputs_to_check` should
     setting: Setting = Setting()
     reach: Reach = "may run"
+    differentiated: Names | None = None  # `output_names`
+    unpaired: Names = ()  # the names in `inputs_to_check` past the end of `user_defined_grads`, which are not compared
+    api: str | None = None  # the test's `python_api`, if that is one of Paddle's functions
 
     @property
     def malformed(self) -> bool:
@@ -118,11 +124,11 @@ class GradCheck:
 
     @cached_property
     def compared(self) -> frozenset[str]:
-        """Return the input variables whose gradient is really compared: those checked and not excluded."""
+        """Return the input variables whose gradient is really compared: those checked, paired and not excluded."""
         if self.malformed or not self.checked:
             return frozenset()
-        checked = self._variables_named(self.checked, keep_unmatched=not self.inputs_are_known)
-        return checked - self.excluded
+        paired = tuple(name for name in self.checked if name not in self.unpaired)
+        return self._variables_named(paired, keep_unmatched=not self.inputs_are_known) - self.excluded
 
     def input_of(self, name: str) -> Input | None:
         """Return the input that has this name or sub-name, if there is one."""
@@ -216,20 +222,23 @@ class OptOut:
     span: Span
     owner: str  # the dotted name of the class or function that holds it
     op_types: Names
+    classes: Names = ()  # the op tests that it applies to
 
 
 @dataclass(frozen=True)
 class HigherOrderCheck:
-    """A call to a function of Paddle's `gradient_checker`, such as `double_grad_check`."""
+    """A call that checks a Python function: to Paddle's `gradient_checker`, or to `assert_gradients`."""
 
     span: Span
     function: str
     order: int  # of the derivative
-    api: str | None  # the Paddle function that computed the output; None when undetermined
-    inputs: Names | None  # the names of the tensors that it varies; None when undetermined
+    setting: Setting  # with `rtol` for `max_relative_error`, and no dtype
+    api: str | None = None  # the Paddle function that computed the output; None when undetermined
+    inputs: Names | None = None  # the names of the tensors that it varies; None when undetermined
     input_count: int = 0  # the tensors that it varies, named or not
-    runs: bool = False  # a test that is not always skipped reaches it, and would fail if the check failed
     op_type: str | None = None  # of the op test that makes it, if one does
+    cls: str = ""  # the class and the test that make it; empty if none gets to it
+    test: str = ""
 
 
 @dataclass(frozen=True)
@@ -257,4 +266,5 @@ class FileFacts:
     dead_checks: tuple[DeadCheck, ...] = ()
     opt_outs: tuple[OptOut, ...] = ()
     higher_order: tuple[HigherOrderCheck, ...] = ()
+    plain_classes: Names = ()  # the module's own classes that are known not to be op tests
     imports: tuple[ResolvedImport, ...] = ()

@@ -7,6 +7,7 @@ from __future__ import annotations
 
 import os
 import re
+from typing import NamedTuple
 
 CLASSES = ("OpTest", "XPUOpTest")
 XPU_FACTORY_MODULE = "get_test_cover_info"
@@ -17,6 +18,7 @@ OPAQUE_MODULES = frozenset({XPU_FACTORY_MODULE, GRADIENT_CHECKER_MODULE})
 KNOWN_BY_NAME = frozenset({"op_test", "op_test_xpu", *OPAQUE_MODULES})
 
 GRADIENT_OP_SUFFIX = "_grad"
+DERIVATIVES = {1: "gradient", 2: "second derivative", 3: "third derivative"}  # by order
 
 WHITELIST_MODULE = "no_grad_set_white_list"
 PERMANENT_LIST = "NOT_CHECK_OP_LIST"
@@ -43,15 +45,32 @@ CHECK_OPTIONS: dict[str, float | None] = {
     "only_check_prim": False,
 }
 DEFAULT_ATOL = 1e-5
+# The flags that each add a comparison in another execution mode, with their defaults.
+MODE_FLAGS = {"check_dygraph": True, "check_pir": False}
 
-# For each `gradient_checker` function: the order of the derivative, and the position of its `x`, which `y` follows.
-HIGHER_ORDER_CHECKS = {
-    "grad_check": (1, 0),
-    "double_grad_check": (2, 0),
-    "triple_grad_check": (3, 0),
-    "double_grad_check_for_dygraph": (2, 1),
-    "triple_grad_check_for_dygraph": (3, 1),
+
+class CheckerFunction(NamedTuple):
+    """A function of `gradient_checker`."""
+
+    order: int  # of the derivative that it checks
+    parameters: tuple[str, ...]
+
+
+_TOLERANCES = ("atol", "rtol", "raise_exception")
+_STATIC_OPTIONS = ("place", "program", "eps", *_TOLERANCES)
+_DYGRAPH_PARAMETERS = ("func", "x", "y", "x_init", "place", "program", *_TOLERANCES)
+GRADIENT_CHECKER_FUNCTIONS = {
+    "grad_check": CheckerFunction(1, ("x", "y", "fetch_list", "feeds", *_STATIC_OPTIONS)),
+    "double_grad_check": CheckerFunction(2, ("x", "y", "x_init", "y_grads", *_STATIC_OPTIONS)),
+    "triple_grad_check": CheckerFunction(3, ("x", "y", "x_init", "y_grads", "x_grads_grads", *_STATIC_OPTIONS)),
+    "double_grad_check_for_dygraph": CheckerFunction(2, _DYGRAPH_PARAMETERS),
+    "triple_grad_check_for_dygraph": CheckerFunction(3, _DYGRAPH_PARAMETERS),
 }
+GRADIENT_CHECKER_RTOL = 1e-3
+# This project's own checker, which tests may call.
+GRADCHECK_MODULE = "gradcheck"
+ASSERT_GRADIENTS = "assert_gradients"
+HIGHER_ORDER_CHECKS = (*GRADIENT_CHECKER_FUNCTIONS, ASSERT_GRADIENTS)
 
 # The words that mark a gradient check of any kind, and those by which a test opts out of one.
 CHECK_WORDS = frozenset({*CHECKS, *HIGHER_ORDER_CHECKS})
@@ -121,6 +140,7 @@ DTYPE_PRECEDENCE = [
 BFLOAT16 = "uint16"
 NON_DIFFERENTIABLE_DTYPES = frozenset({"bool", "int8", "int16", "int32", "int64", "uint8", "uint32", "uint64"})
 DATA_TYPE_ATTRIBUTES = ("mkldnn_data_type", "onednn_data_type")  # of a test, or keys of its `attrs`
+ONEDNN_FLAGS = ("use_mkldnn", "use_onednn")  # likewise
 
 _DEFINES_HARNESS = re.compile(rb"^class (?:XPU)?OpTest\b", re.MULTILINE)
 

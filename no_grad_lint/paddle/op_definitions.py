@@ -1,4 +1,4 @@
-"""Tells which inputs of an op have a gradient, according to Paddle's YAML op definitions."""
+"""Reads Paddle's YAML op definitions: which inputs of an op have a gradient, and which kernels the op runs."""
 
 from __future__ import annotations
 
@@ -10,6 +10,7 @@ from functools import cached_property
 from typing import Any, NamedTuple, Protocol
 
 from no_grad_lint.model.errors import LintError
+from no_grad_lint.model.facts import Span
 from no_grad_lint.source.files import FileSystem, relative
 from no_grad_lint.source.text import Unreadable
 
@@ -23,6 +24,9 @@ _HEADER = re.compile(r"\n- +(op|backward_op) *: *(\w+) *(?:\( *(\w+) *\))?")
 _TENSOR_ARGUMENT = re.compile(r"\bTensor(?:\[\])? +(\w+)")
 _ATTRIBUTE_TENSOR = re.compile(r"tensors?_name *: *(\w+)")  # an attribute that may come as an input
 _BACKWARD = re.compile(r"^ +backward *:", re.MULTILINE)
+_FORWARD = re.compile(r"^ +forward *: *(\w+)", re.MULTILINE)
+_KERNELS = re.compile(r"^ +kernel *:\s+func *:((?:.|\n {5,})*)", re.MULTILINE)  # with any continuation lines
+_KERNEL_SIGNATURE = re.compile(r"\{[^}]*\}")
 _OUTPUT = re.compile(r"\bTensor(?:\[\])? *(?:\((\w+))?")
 
 
@@ -38,6 +42,7 @@ class _RawEntry(NamedTuple):
     """One top-level item of a YAML file, not yet parsed."""
 
     path: str
+    line: int
     text: str
 
 
@@ -46,6 +51,7 @@ class _Index(NamedTuple):
 
     entries: dict[tuple[str, str], list[_RawEntry]]  # by kind ("op", "backward_op" or "compat") and name
     current_names: dict[str, str]  # by legacy name, which is what tests give as `op_type`
+    legacy_names: dict[str, str]  # by current name
 
 
 class OpDefinitions:
@@ -63,8 +69,60 @@ class OpDefinitions:
     def has_gradient(self, op_type: str, name: str) -> bool | None:
         """Tell whether an op's input has a gradient. Return None if the op, the input or the backward is undefined."""
         if op_type not in self._gradients:
-            self._gradients[op_type] = self._stored_gradients(op_type)
-        return self._gradients[op_type].get(_normalize(name))
+            gradients = self._stored_gradients(op_type)
+            self._gradients[op_type] = {normalize_name(name): gradients[name] for name in gradients}
+        return self._gradients[op_type].get(normalize_name(name))
+
+    def differentiable_inputs(self, op_type: str) -> list[str]:
+        """Return the inputs of an op that are known to have a gradient, by the names that tests give them."""
+        return [name for name, has_gradient in self._stored_gradients(op_type).items() if has_gradient]
+
+    def tensor_arguments(self, op_type: str) -> tuple[str, ...]:
+        """Return the names that the YAML gives to an op's tensors."""
+        forwards = self._parse_entries("op", self.current_name(op_type))
+        return tuple(name for forward in forwards for name in _TENSOR_ARGUMENT.findall(str(forward.get("args"))))
+
+    def location(self, op_type: str) -> Span | None:
+        """Return where an op is defined, or None if it is not."""
+        for entry in self._raw_entries("op", self.current_name(op_type)):
+            return Span(entry.path, entry.line, 1, entry.line, 1)
+        return None
+
+    def op_type(self, name: str) -> str:
+        """Return the op type by which tests know the op that the YAML calls `name`."""
+        legacy_names = self._index.legacy_names
+        return legacy_names.get(name) or legacy_names.get(f"{name}_") or name.removesuffix("_")
+
+    def users_of_kernel(self, kernel: str) -> list[str]:
+        """Return the ops that run a kernel, in their forward or their backward."""
+        return self._users_by_kernel.get(kernel, [])
+
+    def ops_defined_otherwise(self, other: OpDefinitions) -> set[str]:
+        """Return the op types whose entries differ from those in other definitions. Moves and spacing do not count."""
+        names = set()
+        for (kind, name), entries in self._index.entries.items():
+            if _words_of(entries) != _words_of(other._raw_entries(kind, name)):
+                names.add(self._forward_of(name) if kind == "backward_op" else name)
+        return set(map(self.op_type, names))
+
+    def _forward_of(self, name: str) -> str:
+        """Follow a backward, of any order, to the op that it differentiates."""
+        seen = set()
+        while name not in seen and (entries := self._raw_entries("backward_op", name)):
+            seen.add(name)
+            if forward := _FORWARD.search(entries[0].text):
+                name = forward[1]
+        return name
+
+    @cached_property
+    def _users_by_kernel(self) -> dict[str, list[str]]:
+        users: defaultdict[str, list[str]] = defaultdict(list)
+        for (_, name), entries in self._index.entries.items():
+            for entry in entries:
+                for functions in _KERNELS.findall(entry.text):
+                    for kernel in re.findall(r"\w+", _KERNEL_SIGNATURE.sub("", functions)):
+                        users[kernel].append(self._forward_of(name))
+        return users
 
     def current_name(self, op_type: str) -> str:
         """Return the name that the YAML gives to an op type, which tests may know by a legacy name.
@@ -105,10 +163,11 @@ class OpDefinitions:
         return [(os.path.basename(path), self._files.digest(path)) for path in paths]
 
     def _read_gradients(self, op_type: str) -> dict[str, bool]:
-        """Map the normalized name of each of an op's inputs to whether it has a gradient. Omit what is unclear."""
+        """Map each of an op's inputs to whether it has a gradient. Omit what is unclear."""
         name = self.current_name(op_type)
         legacy_names = self._legacy_input_names(name)
-        gradients = {_normalize(attribute): False for attribute in self._attribute_tensors(name)}
+        gradients = dict.fromkeys(self._attribute_tensors(name), False)
+        spellings = {normalize_name(attribute): attribute for attribute in gradients}  # two definitions may differ
         for forward in self._parse_entries("op", name):
             arguments = _TENSOR_ARGUMENT.findall(str(forward.get("args")))
             backwards = self._parse_entries("backward_op", str(forward.get("backward")))
@@ -119,7 +178,8 @@ class OpDefinitions:
                 return {}
             for flags in matching_flags:
                 for argument, has_gradient in zip(arguments, flags, strict=True):
-                    key = _normalize(str(legacy_names.get(argument, argument)))
+                    spelling = str(legacy_names.get(argument, argument))
+                    key = spellings.setdefault(normalize_name(spelling), spelling)
                     gradients[key] = gradients.get(key, False) or has_gradient
         return gradients
 
@@ -141,7 +201,7 @@ class OpDefinitions:
 
         loader = getattr(yaml, "CBaseLoader", yaml.BaseLoader)  # every scalar stays a string, even a would-be date
         entries = []
-        for path, text in self._raw_entries(kind, name):
+        for path, _, text in self._raw_entries(kind, name):
             try:
                 entries += yaml.load(text, loader)
             except (yaml.YAMLError, RecursionError) as error:
@@ -155,18 +215,21 @@ class OpDefinitions:
     @cached_property
     def _index(self) -> _Index:
         """Cut every YAML file into entries, each from its header up to the next."""
-        index = _Index(entries=defaultdict(list), current_names={})
+        index = _Index(entries=defaultdict(list), current_names={}, legacy_names={})
         for path in sorted(self._yaml_files(self.folder)):
             text = "\n" + self._read(path)  # `_HEADER` starts with a newline
             headers = list(_HEADER.finditer(text))
             ends = [header.start() for header in headers[1:]] + [len(text)]
+            line = text.count("\n", 0, headers[0].start()) + 1 if headers else 1
             for header, end in zip(headers, ends, strict=False):
                 kind, name, legacy_name = header.groups()
                 if path.endswith("op_compat.yaml"):
                     kind = "compat"
-                index.entries[kind, name].append(_RawEntry(path, text[header.start() : end]))
+                index.entries[kind, name].append(_RawEntry(path, line, text[header.start() : end]))
+                line += text.count("\n", header.start(), end)
                 if legacy_name:
                     index.current_names[legacy_name] = name
+                    index.legacy_names[name] = legacy_name
         return index
 
     def _read(self, path: str) -> str:
@@ -185,6 +248,11 @@ class OpDefinitions:
                 yield os.path.join(folder, name)
 
 
+def _words_of(entries: list[_RawEntry]) -> set[tuple[str, ...]]:
+    """Return the words of some entries, without their comments."""
+    return {tuple(re.findall(r"[\w.-]+", re.sub(r"#.*", "", entry.text))) for entry in entries}
+
+
 def _gradient_flags(backward: dict[str, Any]) -> list[bool] | None:
     """Tell, for each tensor that the forward takes, whether a backward entry gives its gradient.
 
@@ -199,6 +267,6 @@ def _gradient_flags(backward: dict[str, Any]) -> list[bool] | None:
     return [name in outputs for name in gradient_names]
 
 
-def _normalize(name: str) -> str:
+def normalize_name(name: str) -> str:
     """Drop case and underscores from an input's name, so that `ShapeTensor` equals `shape_tensor`."""
     return name.replace("_", "").lower()

@@ -162,6 +162,7 @@ class ProbeResult:
     whitelists: list[Whitelist]
     problems: list[Remark]  # files that could not be analyzed, so were not probed
     paddle_version: str | None
+    notes: tuple[str, ...] = ()  # on how `--since` chose the ops
 
     @cached_property
     def runs(self) -> list[Run]:

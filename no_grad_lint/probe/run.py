@@ -15,9 +15,11 @@ from dataclasses import dataclass, replace
 
 from no_grad_lint.analysis.triage.scan import Interest
 from no_grad_lint.evidence.uses import Evidence
+from no_grad_lint.model.changed_ops import ChangedOps
+from no_grad_lint.model.code_spans import code_span
 from no_grad_lint.model.errors import LintError
 from no_grad_lint.model.progress import Progress, no_progress
-from no_grad_lint.model.wording import listing
+from no_grad_lint.model.wording import count, listing, quoted
 from no_grad_lint.probe.api import find_functions, probe_function
 from no_grad_lint.probe.exclusions import Exclusions
 from no_grad_lint.probe.import_path import ImportFinder, Imports
@@ -71,6 +73,28 @@ def probe(paths: Sequence[str], request: Request, options: Options, progress: Pr
         finder = ImportFinder(surveyed.files)
         result = prober.probe_all({target: finder.imports_of(target.path, target.policy) for target in targets})
     return replace(result, unprobed=omissions, whitelists=surveyed.whitelists, problems=problems)
+
+
+def probe_changed(
+    changed: ChangedOps, request: Request, options: Options, progress: Progress = no_progress
+) -> ProbeResult:
+    """Probe the ops that have changed. If there are none, that needs no Paddle and is no error."""
+    op_types = changed.op_types
+    untested = changed.untested
+    if wanted := request.selection.ops:
+        op_types = op_types.intersection(wanted)
+        untested = untested.intersection(wanted)
+    since = f"since {code_span(changed.revision)}"
+    if op_types:
+        request = replace(request, selection=replace(request.selection, ops=tuple(sorted(op_types))))
+        result = probe(changed.tests, request, options, progress)
+        notes = [f"The kernels, definitions or tests of {count(len(op_types), 'op')} have changed {since}."]
+    else:
+        result = ProbeResult([], [], request.python or sys.executable, request.timeout, None, [], [], None)
+        notes = [f"Nothing to probe: no op with a gradient test has a changed kernel, definition or test {since}."]
+    if untested:
+        notes.append(f"Changed, but with no gradient test to probe: {quoted(untested)}. Try `--api`.")
+    return replace(result, notes=tuple(notes))
 
 
 def probe_api(

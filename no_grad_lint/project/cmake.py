@@ -20,12 +20,12 @@ from no_grad_lint.project.builds import (
     arbitrary_builds,
     builds_with_option,
 )
+from no_grad_lint.project.cmake_commands import Commands, Effect, name_and_sources
 from no_grad_lint.project.cmake_syntax import Command, parse_commands
 
 CMakeList = dict[str, Builds]  # each item, with the builds in which the list has it
 
 _VARIABLE = re.compile(r"\$\{([^${}]*)\}")
-_RUNS_NO_TEST = re.compile(r"message|math|option|unset|[gs]et_.*|target_.*|configure_file|copy.*")
 _MAX_STEPS = 200_000
 _MAX_ITEMS = 20_000
 _MAX_CHARACTERS = 100 * _MAX_ITEMS
@@ -45,13 +45,15 @@ class _TooComplex(Exception):
 class CMakeFile:
     """What a `CMakeLists.txt` does, given its text and the names of the files and folders beside it.
 
-    Projects define their own commands for adding tests, so an unknown command is taken to run each module it names.
+    A module that is handed to an unknown function is among the `tests`, since it may run, and has `unfollowed_calls`.
     """
 
     def __init__(self, text: str, names: Collection[str]) -> None:
         self.tests: defaultdict[str, Builds] = defaultdict(int)  # the builds that run each module
         self.test_lines: dict[str, int] = {}  # the last line that runs each module
         self.removals: defaultdict[str, list[Removal]] = defaultdict(list)  # by module
+        self.unfollowed_calls: defaultdict[str, dict[str, int]] = defaultdict(dict)  # by module, lines by function
+        self.has_tests = False  # it is known to run some module, so that those which it does not name are left out
         self.subdirectories: set[str] = set()
         self.is_project = False  # it calls `project`, so a build may start from it
         self.is_partial = False  # it may take in more, by means that are not followed
@@ -59,6 +61,9 @@ class CMakeFile:
         self._names = sorted(names)
         self._modules = {name.removesuffix(".py") for name in names if name.endswith(".py")}
         self._variables: dict[str, CMakeList] = {"CMAKE_CURRENT_SOURCE_DIR": {".": ALL_BUILDS}}
+        self._assigned: defaultdict[str, Builds] = defaultdict(int)  # the builds in which `set` decides each variable
+        self._commands = Commands()
+        self._modules_by_test: defaultdict[str, set[str]] = defaultdict(set)  # by the name under which they are added
         self._disabled: defaultdict[str, Builds] = defaultdict(int)  # by module
         self._jumped: defaultdict[str, Builds] = defaultdict(int)  # the builds that took `return`, `break`, `continue`
         self._steps = 0
@@ -72,8 +77,9 @@ class CMakeFile:
             self.is_partial = True
             self.tests.clear()
             self.removals.clear()
+            self.unfollowed_calls.clear()
             return
-        if not self.tests:  # the lists are then for another file to run
+        if not self.has_tests:  # the lists are then for another file to run
             for items in self._variables.values():
                 self._add_tests(items, ALL_BUILDS, line=1)
         for module, builds in self._disabled.items():
@@ -106,6 +112,8 @@ class CMakeFile:
             case "function" | "macro" | "while", _:  # the body is not run, and a glob in it could find any test
                 if any("GLOB" in inner.arguments for inner in command.body):
                     self.is_partial = True
+                if command.name != "while" and command.arguments:
+                    self._commands.define(command.arguments[0], command.body)
             case "project", _:
                 self.is_project = True
             case "add_subdirectory", [folder, *_]:
@@ -113,11 +121,38 @@ class CMakeFile:
                 if any("$" in name for name in self.subdirectories):
                     self.is_partial = True
             case "set_tests_properties", arguments if "DISABLED" in arguments[:-1] and "PROPERTIES" in arguments:
-                self._disable_tests(command, builds)
+                self._disable_tests(arguments[: arguments.index("PROPERTIES")], command, builds)
+            case "set_property", ["TEST", *tests, "PROPERTY", "DISABLED", _]:
+                self._disable_tests(tests, command, builds)
             case "set" | "list" | "file" | "string", _:
                 self._run_assignment(command, builds)
-            case name, arguments if not _RUNS_NO_TEST.fullmatch(name):
-                self._add_tests(self._expand(arguments), builds, command.line)
+            case _:
+                self._run_call(command, builds)
+
+    def _run_call(self, command: Command, builds: Builds) -> None:
+        """Run a command that is known only by its effect on the tests that it names."""
+        self._forget_values(command.arguments)
+        effect = self._commands.effect_of(command.name)
+        if effect is Effect.NONE:
+            return
+        name, sources = name_and_sources(command.arguments)
+        items = self._expand(sources)
+        modules = self._modules.intersection(map(_module_name, items))
+        for test in self._expand(name):
+            self._modules_by_test[test] |= modules
+        if effect is Effect.RUNS:
+            self._add_tests(items, builds, command.line)
+            return
+        for item, item_builds in items.items():
+            if (module := _module_name(item)) in modules:
+                self.tests[module] |= builds & item_builds
+                self.test_lines[module] = command.line
+                self.unfollowed_calls[module][command.name] = command.line
+
+    def _forget_values(self, arguments: list[str]) -> None:
+        """Make undecided again the variables that a command names, since it may write to them."""
+        for argument in arguments:
+            self._assigned.pop(argument, None)
 
     def _run_if(self, command: Command, builds: Builds) -> None:
         """Run each arm of an `if` in the builds that take it."""
@@ -135,7 +170,8 @@ class CMakeFile:
 
     def _run_foreach(self, variable: str, items: CMakeList, body: list[Command], builds: Builds) -> None:
         reference = _reference_to(variable)
-        if all(command.name == "py_test_modules" and reference in command.arguments for command in body):
+        usual_arguments = [reference, "MODULES", reference]
+        if all(command.name == "py_test_modules" and command.arguments[:3] == usual_arguments for command in body):
             # The usual loop only adds each of some thousand tests, which is faster done at once.
             for command in body:
                 self._add_tests(items, builds, command.line)
@@ -152,6 +188,9 @@ class CMakeFile:
         match command.name, command.arguments:
             case "set", [variable, *arguments]:
                 self._set(variable, self._expand(arguments), builds)
+                self._assigned[variable] |= builds
+                if "CACHE" in arguments or "PARENT_SCOPE" in arguments:  # another value may be in effect here
+                    self._forget_values([variable])
             case "list", ["APPEND" | "PREPEND" | "INSERT", variable, *arguments]:
                 self._append(variable, self._expand(arguments), builds)
             case "list", ["REMOVE_ITEM", variable, *arguments]:
@@ -171,6 +210,8 @@ class CMakeFile:
                 items = self._expand(arguments)
                 modules = {_module_name(item): item_builds for item, item_builds in items.items()}
                 self._set(variable, modules, builds)
+            case _:
+                self._forget_values(command.arguments)
 
     def _glob(self, arguments: list[str]) -> CMakeList:
         """Return the names in the file's folder that match any of the patterns."""
@@ -210,14 +251,15 @@ class CMakeFile:
                 value[item] &= ~removed
                 self.removals[_module_name(item)].append(Removal(line, removed))
 
-    def _disable_tests(self, command: Command, builds: Builds) -> None:
-        """Run `set_tests_properties(TESTS... PROPERTIES ... DISABLED VALUE)`."""
+    def _disable_tests(self, tests: list[str], command: Command, builds: Builds) -> None:
+        """Run a command that sets the property `DISABLED` of some tests."""
         arguments = command.arguments
         value = arguments[arguments.index("DISABLED") + 1]
         disabled = builds & self._builds_where([value])
-        for test in self._expand(arguments[: arguments.index("PROPERTIES")]):
-            self._disabled[test] |= disabled
-            self.removals[test].append(Removal(command.line, disabled))
+        for test in self._expand(tests):
+            for module in self._modules_by_test.get(test) or [test]:
+                self._disabled[module] |= disabled
+                self.removals[module].append(Removal(command.line, disabled))
 
     def _add_tests(self, items: CMakeList, builds: Builds, line: int) -> None:
         """Record that these builds run each item that names a module in the file's folder."""
@@ -226,6 +268,7 @@ class CMakeFile:
             if module in self._modules:
                 self.tests[module] |= builds & item_builds
                 self.test_lines[module] = line
+                self.has_tests = True
 
     def _expand(self, arguments: list[str]) -> CMakeList:
         """Return the list that arguments stand for. A variable that the file does not set stays as it is written."""
@@ -269,12 +312,23 @@ class CMakeFile:
             case ["WITH_ROCM"]:
                 return DEVICE_BUILDS["gpu"] & arbitrary_builds("WITH_ROCM")
             case [option]:
-                return builds_with_option(_VARIABLE.sub(r"\1", option))
+                return self._builds_where_true(_VARIABLE.sub(r"\1", option))
             case [variable, "STREQUAL" | "MATCHES" | "IN_LIST" as operator, other]:
                 items = self._variables.get(variable.strip("${}"))
                 if items is not None:
                     return self._compare(";".join(items), operator, other)
         return arbitrary_builds(" ".join(condition))
+
+    def _builds_where_true(self, name: str) -> Builds:
+        """Return the builds in which a constant, an option, or a variable that the file has set is true."""
+        assigned = self._assigned.get(name, NO_BUILDS)
+        true = NO_BUILDS
+        for value, value_builds in self._variables.get(name, {}).items():
+            if "$" in value:
+                true |= value_builds & builds_with_option(_VARIABLE.sub(r"\1", value))
+            elif builds_with_option(value) and not value.endswith("NOTFOUND"):  # any other word is true
+                true |= value_builds
+        return (true & assigned) | (builds_with_option(name) & ~assigned)
 
     def _compare(self, value: str, operator: str, other: str) -> Builds:
         """Return the builds in which `value STREQUAL other`, or the same with `MATCHES` or `IN_LIST`, holds."""

@@ -36,6 +36,7 @@ class Config:
     exempt_bfloat16: bool = True
     harness_classes: tuple[str, ...] = ()
     op_definitions: str | None = None
+    disable_lists: tuple[str, ...] = ()
 
     @property
     def harness_class_names(self) -> tuple[str, ...]:
@@ -80,6 +81,7 @@ KEYS = {
     "exempt-bfloat16": _BOOLEAN,
     "harness-classes": _STRINGS,
     "op-definitions": _PATH,
+    "disable-lists": _STRINGS,
 }
 
 
@@ -106,14 +108,19 @@ def read_config(path: str, files: FileSystem, *, required: bool) -> Config | Non
     return Config(path, **fields)
 
 
-def require_folders(config: Config) -> None:
-    """Raise `LintError` if a folder that the config names is not on the disk."""
+def require_paths(config: Config) -> None:
+    """Raise `LintError` if a folder or a list that the config names is not on the disk."""
     folders = [("import-roots", folder) for folder in config.import_roots]
     if config.op_definitions is not None:
         folders.append(("op-definitions", config.op_definitions))
     for key, folder in folders:
         if not os.path.isdir(folder):
             raise LintError(f"{relative(config.path or '')}: `{key}` names {relative(folder)}, which is not a folder")
+    for path in config.disable_lists:
+        if not os.path.isfile(path):
+            raise LintError(
+                f"{relative(config.path or '')}: `disable-lists` names {relative(path)}, which is not a file"
+            )
 
 
 def parse_toml(path: str, text: str) -> dict[str, Any]:
@@ -151,8 +158,8 @@ def _validate(path: str, key: str, value: Any) -> None:
 
 def _convert(path: str, key: str, value: Any) -> Any:
     """Turn a valid TOML value into that of a `Config` field: paths become absolute, and lists become tuples."""
-    if key == "import-roots":
-        return tuple(_resolve_path(path, folder) for folder in value)
+    if key in ("import-roots", "disable-lists"):
+        return tuple(_resolve_path(path, item) for item in value)
     if key == "approvers":
         return tuple(map(_normalize_approver, value))
     if KEYS[key] is _PATH:

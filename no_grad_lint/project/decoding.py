@@ -1,9 +1,20 @@
-"""Decodes the files of a project that are not Python: its settings, CODEOWNERS and `CMakeLists.txt`."""
+"""Decodes the files of a project that are not Python: its settings, CODEOWNERS, CMake files and lists."""
 
 from __future__ import annotations
 
 from no_grad_lint.model.errors import LintError
-from no_grad_lint.source.files import relative
+from no_grad_lint.source.files import FileSystem, relative
+from no_grad_lint.source.text import Unreadable
+
+
+def read_utf8(path: str, files: FileSystem) -> str:
+    """Return a file's text, which is empty if the file is missing. Raise `LintError` if it cannot be read."""
+    if not files.is_file(path):
+        return ""
+    try:
+        return decode_utf8(path, files.read(path))
+    except Unreadable as error:
+        raise LintError(f"cannot read {relative(path)}: {error}") from None
 
 
 def decode_utf8(path: str, data: bytes) -> str:

@@ -6,7 +6,7 @@ import contextlib
 import os
 import subprocess
 import weakref
-from collections.abc import Mapping
+from collections.abc import Iterable, Mapping
 from typing import NamedTuple
 
 from no_grad_lint.model.errors import LintError
@@ -176,6 +176,13 @@ class Repository:
     def staged_names(self) -> list[str]:
         """Return the files in which the index differs from `HEAD`."""
         return self._records("diff-index", "--cached", "--name-only", "HEAD", "--")
+
+    def files_with_words(self, commit: str | None, words: Iterable[str], suffixes: Iterable[str]) -> list[str]:
+        """Return the files of a commit, or of the working tree, that have one of the suffixes and one of the words."""
+        patterns = [argument for word in words for argument in ("-e", word)]
+        globs = [f"*{suffix}" for suffix in suffixes]
+        found = self._run("grep", "-zlFw", "--no-color", *patterns, commit or "--untracked", "--", *globs).stdout
+        return [record.removeprefix(f"{commit}:") for record in os.fsdecode(found).split("\0")[:-1]]
 
     def blob(self, object_id: str, name: str) -> bytes:
         """Return the content of a blob. `name` is only for the error if the clone lacks it."""

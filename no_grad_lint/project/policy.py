@@ -11,8 +11,10 @@ from typing import Any, NamedTuple
 from no_grad_lint.model.facts import GradCheck, Input
 from no_grad_lint.model.naming import PytestNames
 from no_grad_lint.paddle import harness, op_definitions
+from no_grad_lint.paddle.families import Family, family_of
+from no_grad_lint.paddle.kernels import Kernel, KernelSources
 from no_grad_lint.paddle.op_definitions import OpDefinitions, Store
-from no_grad_lint.project.config import Config, read_config, require_folders
+from no_grad_lint.project.config import Config, read_config, require_paths
 from no_grad_lint.project.other_whitelists import loose_in_float64
 from no_grad_lint.project.owners import Approvers, find_approvers
 from no_grad_lint.project.pytest_config import pytest_names_in
@@ -117,8 +119,24 @@ class Policy:
 
     @cached_property
     def schedule(self) -> Schedule:
-        """Return the schedule that tells in which builds CMake runs the project's tests."""
-        return Schedule(self.project.resolver(self.files))
+        """Return the schedule that tells in which builds CI runs the project's tests."""
+        return Schedule(self.project.resolver(self.files), self.config.disable_lists)
+
+    @cached_property
+    def kernel_sources(self) -> KernelSources:
+        return KernelSources(self.files, self.project.root)
+
+    def family_of(self, path: str) -> Family:
+        """Return the family of kernels that one of the project's tests is written for."""
+        return family_of(path, self.project.root)
+
+    def gradient_kernels(self, op_type: str, family: Family) -> list[Kernel] | None:
+        """Return a family's kernels for an op's first gradient, or None if the project lacks the family's source."""
+        sources = self.kernel_sources
+        if not sources.has_source(family):
+            return None
+        first_order = (kernel for kernel in sources.gradient_kernels(family) if kernel.order == 1)
+        return [kernel for kernel in first_order if op_type in kernel.op_types(self.definitions)]
 
     @cached_property
     def loose_in_float64(self) -> frozenset[str] | None:
@@ -261,7 +279,7 @@ class Policies:
         if self._adjust:
             config = self._adjust(folder, config)
         else:
-            require_folders(config)
+            require_paths(config)
         root = repository or self._guess_root(folders_upwards)
         return Project(root, repository, self._apply_flags(config))
 

@@ -1,22 +1,24 @@
-"""Tells which test files and classes CMake runs. A folder without a `CMakeLists.txt` is taken to run them all."""
+"""Tells which test files and classes CI runs, by CMake and by the disable lists.
+
+A folder without a `CMakeLists.txt` is taken to run them all.
+"""
 
 from __future__ import annotations
 
 import os
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from functools import lru_cache
 from typing import NamedTuple
 
 from no_grad_lint.model.code_spans import code_span
-from no_grad_lint.model.errors import LintError
 from no_grad_lint.model.facts import Names, Remark, Span
 from no_grad_lint.project.builds import DEVICE_BUILDS, NO_BUILDS, Builds
 from no_grad_lint.project.class_imports import ClassImports
 from no_grad_lint.project.cmake import CMakeFile
-from no_grad_lint.project.decoding import decode_utf8
-from no_grad_lint.source.files import ancestors, relative
+from no_grad_lint.project.decoding import read_utf8
+from no_grad_lint.project.disable_lists import DisableLists
+from no_grad_lint.source.files import ancestors
 from no_grad_lint.source.imports import Resolver
-from no_grad_lint.source.text import Unreadable
 
 CMAKE_FILE = "CMakeLists.txt"
 
@@ -35,14 +37,19 @@ class Scheduling(NamedTuple):
         """Return the devices and the number of conditions, for comparing commits without line numbers or wording."""
         return self.builds, len(self.conditions)
 
+    def under(self, conditions: tuple[Remark, ...]) -> Scheduling:
+        """Return this scheduling with further conditions."""
+        return Scheduling(self.builds, self.limits + conditions, self.conditions + conditions)
+
 
 class Schedule:
     """The scheduling of a project's test files and classes, worked out on demand."""
 
-    def __init__(self, resolver: Resolver) -> None:
+    def __init__(self, resolver: Resolver, disable_lists: Sequence[str] = ()) -> None:
         self._files = resolver.files
         self._root = resolver.root
         self._imports = ClassImports(resolver)
+        self._disable_lists = DisableLists(resolver.files, resolver.root, disable_lists)
         self._cmake_files: dict[str, CMakeFile | None] = {}  # by folder
         self._by_file: dict[str, Scheduling] = {}
         self._by_class: dict[tuple[str, str], Scheduling] = {}
@@ -50,13 +57,20 @@ class Schedule:
     def of_file(self, path: str) -> Scheduling:
         """Return the builds that run a file."""
         if path not in self._by_file:
-            folder, name = os.path.split(path)
-            reason = self._why_left_out(folder)
-            if reason:
-                self._by_file[path] = _never_run(reason)
-            else:
-                self._by_file[path] = self._module_scheduling(folder, name.removesuffix(".py"))
+            self._by_file[path] = self._file_scheduling(path)
         return self._by_file[path]
+
+    def _file_scheduling(self, path: str) -> Scheduling:
+        folder, name = os.path.split(path)
+        if reason := self._why_left_out(folder):
+            return _never_run(reason)
+        scheduling = self._module_scheduling(folder, name.removesuffix(".py"))
+        if not scheduling.builds:
+            return scheduling
+        entries, is_total = self._disable_lists.disabling(path)
+        if is_total:
+            return Scheduling(builds=(), limits=entries)
+        return scheduling.under(entries)
 
     def of_class(self, path: str, name: str) -> Scheduling:
         """Return the builds that run a class: those of its file, and of each test file that imports it by name."""
@@ -103,13 +117,21 @@ class Schedule:
         cmake = self._cmake_file(folder)
         if cmake is None:
             return Scheduling()
+        doubts = []
+        for function, line in cmake.unfollowed_calls.get(module, {}).items():
+            text = f"CMake hands {code_span(module)} to {code_span(function)}, which is not followed and may not run it"
+            doubts.append(_remark(folder, line, text))
+        return self._followed_scheduling(cmake, folder, module).under(tuple(doubts))
+
+    def _followed_scheduling(self, cmake: CMakeFile, folder: str, module: str) -> Scheduling:
+        """Return the builds that run a module, if each function that is not followed runs what it is handed."""
         running = cmake.tests.get(module, NO_BUILDS)
         # A removal does not count if the module is run after all in every build that it concerns.
         removals = [removal for removal in cmake.removals.get(module, ()) if removal.builds & ~running]
         if not running:
             if removals:
                 return _never_run(_remark(folder, removals[-1].line, f"CMake drops {code_span(module)}"))
-            if cmake.tests and not cmake.is_partial:
+            if cmake.has_tests and not cmake.is_partial:
                 return _never_run(_remark(folder, 1, f"CMake does not run {code_span(module)}"))
             return Scheduling()
 
@@ -149,23 +171,13 @@ class Schedule:
     def _cmake_file(self, folder: str) -> CMakeFile | None:
         """Return what a folder's `CMakeLists.txt` does, or None if it is missing or empty."""
         if folder not in self._cmake_files:
-            text = self._read_cmake(folder)
+            text = read_utf8(os.path.join(folder, CMAKE_FILE), self._files)
             listing = self._files.listing(folder)
             if text:
                 self._cmake_files[folder] = _evaluate_cmake(text, listing.files | listing.folders)
             else:
                 self._cmake_files[folder] = None
         return self._cmake_files[folder]
-
-    def _read_cmake(self, folder: str) -> str:
-        path = os.path.join(folder, CMAKE_FILE)
-        if not self._files.is_file(path):
-            return ""
-        try:
-            data = self._files.read(path)
-        except Unreadable as error:
-            raise LintError(f"cannot read {relative(path)}: {error}") from None
-        return decode_utf8(path, data)
 
 
 def _never_run(reason: Remark) -> Scheduling:

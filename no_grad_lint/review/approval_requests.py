@@ -70,7 +70,7 @@ def for_losses(change: Change, losses: Iterable[Loss], pairs: Sequence[Whitelist
 
     for loss in losses:
         label = f"the lost coverage of {code_span(loss.op_type)}" if loss.op_type else "the other lost coverage"
-        paths = {check.file for check in loss.input_checks} or {loss.span.path}
+        paths = {test.file for test in loss.affected} or {loss.span.path}
         tests = sorted(map(change.base.name, paths))
         for approvers in dict.fromkeys(_approvers_on_base(change, test, pairs) for test in tests):
             yield ApprovalRequest(loss, label, approvers, partial(is_part_of, loss))

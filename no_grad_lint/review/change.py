@@ -10,7 +10,9 @@ from functools import cached_property
 
 from no_grad_lint.model.errors import LintError
 from no_grad_lint.model.progress import Progress
+from no_grad_lint.paddle.kernels import SOURCE_SUFFIXES
 from no_grad_lint.project.config import read_config
+from no_grad_lint.project.disable_lists import disabled_folder, has_a_usual_name
 from no_grad_lint.project.git import LINK, Repository
 from no_grad_lint.project.owners import CODEOWNERS_PATHS
 from no_grad_lint.project.policy import Options
@@ -123,6 +125,7 @@ class Change:
 
         # These are read only if the review needs them, so they get a stand-in only if the change touches them.
         texts = [*map(files.path, CODEOWNERS_PATHS), *_paths_named(files, CMAKE_FILE)]
+        texts += [files.path(name) for name in files.entries if has_a_usual_name(name)]
         yield from repair_encodings(files, [path for path in texts if self._differs_at_head(files, path)])
 
     def _differs_at_head(self, files: GitTree, path: str) -> bool:
@@ -134,16 +137,40 @@ class Change:
 
     @cached_property
     def changed(self) -> set[str]:
-        """Return the Python and settings files whose content differs. A link's content is that of its target."""
+        """Return the Python and settings files whose content differs."""
+        relevant = (name for name in self._touched if name.endswith(_RELEVANT_ENDINGS))
+        return set(filter(self._differs, relevant)) | self.changed_disable_lists.keys()
+
+    @cached_property
+    def changed_sources(self) -> set[str]:
+        """Return the C++ files whose content differs."""
+        return {name for name in self._touched if name.endswith(SOURCE_SUFFIXES) and self._differs(name)}
+
+    @cached_property
+    def changed_disable_lists(self) -> dict[str, str]:
+        """Return the disable lists whose content differs, each with the path of the folder whose tests it disables."""
+        configured = self.governance.config("").disable_lists
+        folders = {}
+        for name in sorted(self._touched):
+            folder = disabled_folder(self.head.path(name), self.repository.top, configured)
+            if folder and self._differs(name):
+                folders[name] = folder
+        return folders
+
+    @cached_property
+    def _touched(self) -> set[str]:
+        """Return the files that may differ. A link may, since its content is that of its target."""
         old_entries = self.base.files.entries
         new_entries = self.head.files.entries
-        candidates = old_entries.keys() - new_entries.keys()
+        names = old_entries.keys() - new_entries.keys()
         for name, new in new_entries.items():
             old = old_entries.get(name)
             if old is None or old.id != new.id or LINK in (old.mode, new.mode):
-                candidates.add(name)
-        relevant = (name for name in candidates if name.endswith(_RELEVANT_ENDINGS))
-        return {name for name in relevant if self.base.read(name) != self.head.read(name)}
+                names.add(name)
+        return names
+
+    def _differs(self, name: str) -> bool:
+        return self.base.read(name) != self.head.read(name)
 
     @cached_property
     def scope(self) -> set[str]:

@@ -22,6 +22,7 @@ from no_grad_lint.review.change import PYPROJECT, Change
 from no_grad_lint.review.coverage.compare import compare_coverage
 from no_grad_lint.review.coverage.losses import Loss
 from no_grad_lint.review.findings import findings_of
+from no_grad_lint.review.kernels import KernelChange, SharedCodeChange, kernel_changes
 from no_grad_lint.review.other_whitelists import OtherWhitelistChange, other_whitelist_changes
 from no_grad_lint.review.reviews import PullRequestReviews
 from no_grad_lint.review.sides import Side
@@ -40,6 +41,8 @@ class ReviewResult:
     whitelist_changes: list[WhitelistChange]
     other_whitelist_changes: list[OtherWhitelistChange]
     losses: list[Loss]
+    kernel_changes: list[KernelChange]
+    shared_code_changes: list[SharedCodeChange]
     silenced: list[Finding]  # the NG008 errors that a comment newly silences
     gates: list[str]  # those that are on
     approval: Approval
@@ -84,6 +87,7 @@ def review(
     findings = findings_of(change, pairs)
     other_changes = other_whitelist_changes(change, pairs)
     entry_changes = sorted(_with_evidence(change, findings.whitelist_changes), key=lambda entry: entry.risk_order)
+    kernels, shared_code = kernel_changes(change)
 
     enabled_gates = _enabled_gates(change, pairs, gates)
     requests = list(approval_requests.for_whitelist_changes(entry_changes))
@@ -102,6 +106,8 @@ def review(
         whitelist_changes=entry_changes,
         other_whitelist_changes=other_changes,
         losses=coverage.losses,
+        kernel_changes=kernels,
+        shared_code_changes=shared_code,
         silenced=findings.silenced,
         gates=enabled_gates,
         approval=approval,

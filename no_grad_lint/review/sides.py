@@ -14,6 +14,8 @@ from no_grad_lint.analysis.triage.scan import Interest
 from no_grad_lint.evidence.uses import Evidence
 from no_grad_lint.model.errors import LintError
 from no_grad_lint.model.progress import Progress
+from no_grad_lint.paddle.op_definitions import normalize_name
+from no_grad_lint.paddle.op_names import current_name
 from no_grad_lint.project.config import Config
 from no_grad_lint.project.git import LINK, SUBMODULE
 from no_grad_lint.project.policy import Options, Policy
@@ -26,6 +28,8 @@ from no_grad_lint.survey.gather import Survey, Surveyor
 from no_grad_lint.survey.harness_imports import ImportedWhitelist
 
 _OP_TEST_WORDS = re.compile(rb"check_grad|grad_with_place|OpTest|no_grad_set_white_list|no-grad-lint")
+_ATTRIBUTE = re.compile(rb"\.(\w+)")
+_PYTHON_API = re.compile(rb"python_api *= *[\w.]+\.(\w+)")
 _MAX_SEARCHES = 12  # past this many modules, following every file's imports is quicker than searching for each
 
 
@@ -212,6 +216,20 @@ class Side:
         alternatives = b"|".join(re.escape(op_type.encode(errors="replace")) for op_type in op_types)
         quoted_op = re.compile(rb"""["'](?:%s)["']""" % alternatives)
         return self.tests_depending_on({name for name, source in self._sources.items() if quoted_op.search(source)})
+
+    def tests_of_ops(self, op_types: Collection[str]) -> set[str]:
+        """Return the tests that spell out one of these ops, or may check a function that is named after one."""
+        definitions = self.policy("").definitions
+        names = {normalize_name(current_name(op_type, definitions)).encode(errors="replace") for op_type in op_types}
+        checkers = set()
+        for name, source in self._sources.items():
+            if b"gradient_checker" in source or b"assert_gradients" in source:
+                words = _ATTRIBUTE.findall(source)
+            else:
+                words = _PYTHON_API.findall(source)
+            if any(word.replace(b"_", b"").lower() in names for word in set(words)):
+                checkers.add(name)
+        return self.tests_mentioning(op_types) | self.tests_depending_on(checkers)
 
     @cached_property
     def _sources(self) -> dict[str, bytes]:

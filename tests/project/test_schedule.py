@@ -45,6 +45,13 @@ CASES = [
     (DROP + "\n" + under("WIN32", RUN, "else()", RUN), EVERY, False),
     (under("OFF", DROP), EVERY, False),
     (f"function(unused)\n{DROP}\nendfunction()", EVERY, False),
+    (f"{DROP}\npy_test_modules(test_a MODULES test_b)", (), False),
+    ("set(SLOW ON)\n" + under("SLOW", DROP), (), False),
+    ("set(SLOW OFF)\n" + under("SLOW", DROP), EVERY, False),
+    ("set(SLOW)\n" + under("WITH_GPU", "set(SLOW yes)") + "\n" + under("SLOW", DROP), ("cpu", "xpu"), False),
+    ("set(SLOW ${WIN32})\n" + under("SLOW", DROP), EVERY, True),
+    (f"function(run name)\npy_test_modules(x MODULES ${{name}})\nendfunction()\n{DROP}\nrun(test_a)", EVERY, False),
+    (f"function(tell name)\nmessage(slow)\nendfunction()\n{DROP}\ntell(test_a)", (), False),
     (under("NOT WITH_XPU", "return()"), ("xpu",), False),
     (
         "foreach(OP ${OPS})\n"
@@ -83,7 +90,22 @@ def test_a_removal_after_the_loop_comes_too_late(project):
     assert slot(project, {"CMakeLists.txt": GLOB + LOOP + DROP}).builds == EVERY
 
 
-@pytest.mark.parametrize("text", [GLOB + DROP, GLOB + LOOP + "set_tests_properties(test_a PROPERTIES DISABLED TRUE)"])
+@pytest.mark.parametrize("text", [f"{GLOB}{DROP}\nhandle(test_a){LOOP}", f"{GLOB}handle(test_a)"])
+def test_a_function_that_is_not_followed_may_or_may_not_run_a_test(project, text):
+    (condition,) = slot(project, {"CMakeLists.txt": text}).conditions
+    assert condition.text == "CMake hands `test_a` to `handle`, which is not followed and may not run it"
+    assert slot(project, {}, "test_b.py").reach == (EVERY, False)
+
+
+@pytest.mark.parametrize(
+    "text",
+    [
+        GLOB + DROP,
+        GLOB + LOOP + "set_tests_properties(test_a PROPERTIES DISABLED TRUE)",
+        GLOB + LOOP + "set_property(TEST test_a PROPERTY DISABLED TRUE)",
+        f"{RUN}\nset_property(TEST a APPEND PROPERTY DISABLED ON)",
+    ],
+)
 def test_the_line_that_drops_a_test_is_named(project, text):
     (limit,) = slot(project, {"CMakeLists.txt": text}).limits
     assert (limit.text, limit.span.line) == ("CMake drops `test_a`", text.count("\n") + 1)

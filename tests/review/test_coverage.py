@@ -3,7 +3,7 @@
 import os
 
 import pytest
-from reviewing import on_main, rest, review
+from reviewing import lost, on_main, rest, review
 
 TEST, CMAKE, HARNESS = "ops/test_mv_op.py", "ops/CMakeLists.txt", "ops/op_test.py"
 THRESHOLDS = "white_list/op_threshold_white_list.py"
@@ -54,6 +54,10 @@ class OpTest(unittest.TestCase):
 """,
 }
 BOTH = "`Vec` and `X` of `mv` are"
+COMPARED = (
+    "Other tests check the same inputs on the same devices, in the same dtypes and modes, and as tightly. "
+    "Shapes, values and attributes were not compared."
+)
 GPU_ONLY = f"{BOTH} now checked only on a GPU in float16"
 
 
@@ -67,10 +71,6 @@ def edit(repository, old, new, path=TEST):
     text = (repository.path / path).read_text()
     assert old in text
     return repository.write({path: text.replace(old, new, 1).encode()})
-
-
-def lost(repository):
-    return [(each["kind"], each["message"]) for each in review(repository)["coverage_lost"]]
 
 
 # The edit, the kind of its one loss, and the start of its message.
@@ -266,8 +266,13 @@ def test_a_class_that_others_make_up_for_is_a_note(ops):
     report = review(edit(ops, WIDE, ""))
     assert (report["coverage_lost"], report["notes"]) == (
         [],
-        [f"Other tests are as strong as `Wide`, gone from {TEST}."],
+        [f"The change removes `Wide` from {TEST}. {COMPARED}"],
     )
+
+
+def test_a_dtype_that_another_class_still_has_is_a_note(ops):
+    report = review(edit(ops, WIDE, f'{WIDE}    kind = "float16"\n'))
+    assert (report["coverage_lost"], report["notes"]) == ([], [f"float32 gives way to float16 in `Wide`. {COMPARED}"])
 
 
 def test_a_cause_in_a_base_class_is_given_once_for_all_files(ops):

@@ -4,7 +4,16 @@ from __future__ import annotations
 
 from no_grad_lint.analysis.interpreter.containers import items_of
 from no_grad_lint.analysis.interpreter.machine import Machine
-from no_grad_lint.analysis.interpreter.values import Collection, Invocation, Text, Tuple, Unknown, Value, alternatives
+from no_grad_lint.analysis.interpreter.values import (
+    ITEMS,
+    Collection,
+    Invocation,
+    Text,
+    Tuple,
+    Unknown,
+    Value,
+    alternatives,
+)
 from no_grad_lint.analysis.lowered import form
 from no_grad_lint.analysis.lowered.form import Site
 from no_grad_lint.analysis.models.api import Place
@@ -40,6 +49,37 @@ def names_in(vm: Machine, value: Value) -> Names | Unknown:
         if not isinstance(name, str):
             return Unknown("an item that is not a string")
     return tuple(sorted(set(map(str, names))))
+
+
+def output_names_in(vm: Machine, value: Value) -> Names | None:
+    """Return every name that `output_names` may be or hold, or None if any is undetermined."""
+    names: set[str] = set()
+    for argument in alternatives(vm.narrow(value)):
+        items = (argument,) if isinstance(argument, str) else _sure_items(vm, argument)
+        if items is None or not all(isinstance(item, str) for item in items):
+            return None
+        names.update(map(str, items))
+    return tuple(sorted(names))
+
+
+def unpaired_names(vm: Machine, inputs_to_check: Value, user_defined_grads: Value) -> Names:
+    """Return the inputs to check that get no expected gradient, since the harness pairs the two lists by `zip`.
+
+    An empty list of gradients stands for none at all, and leaves the harness to compute them.
+    """
+    gradients = _sure_items(vm, user_defined_grads)
+    if not gradients:
+        return ()
+    names = _sure_items(vm, inputs_to_check) or ()
+    return tuple(str(name) for name in names[len(gradients) :] if isinstance(name, str))
+
+
+def _sure_items(vm: Machine, value: Value) -> tuple[Value, ...] | None:
+    """Return the items of a list or a tuple, or None unless they are the same on every path."""
+    value = vm.narrow(value)
+    if isinstance(value, Collection):
+        value = vm.narrow(value.data[ITEMS])
+    return value if isinstance(value, tuple) else None
 
 
 def origin_of(value: Value) -> Span | None:

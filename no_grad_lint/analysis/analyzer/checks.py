@@ -6,9 +6,16 @@ from collections.abc import Callable
 from dataclasses import replace
 from functools import partial
 
-from no_grad_lint.analysis.analyzer.arguments import describe_set, names_in, origin_of, where_passed
+from no_grad_lint.analysis.analyzer.arguments import (
+    describe_set,
+    names_in,
+    origin_of,
+    output_names_in,
+    unpaired_names,
+    where_passed,
+)
 from no_grad_lint.analysis.analyzer.inputs import describe_inputs, output_names
-from no_grad_lint.analysis.analyzer.setting import describe_setting
+from no_grad_lint.analysis.analyzer.setting import describe_setting, option
 from no_grad_lint.analysis.frameworks.guards import Guards
 from no_grad_lint.analysis.interpreter.attributes import optional_attribute
 from no_grad_lint.analysis.interpreter.exceptions import EXCEPTIONS
@@ -19,6 +26,7 @@ from no_grad_lint.analysis.interpreter.values import (
     Class,
     Collection,
     Either,
+    External,
     Instance,
     Invocation,
     Unknown,
@@ -30,6 +38,7 @@ from no_grad_lint.analysis.lowered import form
 from no_grad_lint.analysis.lowered.form import Site
 from no_grad_lint.analysis.models.api import Place
 from no_grad_lint.analysis.models.library import is_unresolved_base
+from no_grad_lint.analysis.models.op_test import Harness
 from no_grad_lint.analysis.models.precision import peek_dtype, settle_dtype
 from no_grad_lint.analysis.models.xpu_harness import is_xpu_test, why_xpu_returns_early
 from no_grad_lint.model.facts import GradCheck, Names, NoGradSet, Remark
@@ -44,8 +53,9 @@ _POSITIONS = {method: {name: index for index, name in enumerate(names, 1)} for m
 class CheckLog:
     """Records the checks that the running class makes (`checks`), and every call that led to a check (`reached`)."""
 
-    def __init__(self, vm: Machine, guards: Guards, test_name: Callable[[], str]) -> None:
+    def __init__(self, vm: Machine, harness: Harness, guards: Guards, test_name: Callable[[], str]) -> None:
         self._vm = vm
+        self._harness = harness
         self._guards = guards
         self._test_name = test_name
         self._failures: dict[Instance, range] = {}  # an exception, and the indices of the checks that may raise it
@@ -145,6 +155,7 @@ class CheckLog:
             op_origin = origin_of(op_type)
         checked_names = names_in(vm, inputs_to_check)
         span = site.name_span
+        mode_defaults = self._harness.mode_defaults(test, method)
         check = GradCheck(
             span=span,
             call=site.span if type(site.node) is form.Call else span,
@@ -158,10 +169,18 @@ class CheckLog:
             op_origin=op_origin,
             op_unset=op_type is ABSENT or op_type is None,
             shifted=type(inputs_to_check) is Place,
-            setting=describe_setting(vm, method, call, dtype, self._guards.in_force, span, early_return),
+            setting=describe_setting(vm, method, call, dtype, self._guards.in_force, span, early_return, mode_defaults),
             reach=self._guards.reach(vm),
+            differentiated=output_names_in(vm, call.get(_POSITIONS[method]["output_names"], "output_names", None)),
+            unpaired=unpaired_names(vm, inputs_to_check, option(method, call, "user_defined_grads")),
+            api=_python_api(vm, test),
         )
         self.checks.append(check)
+
+
+def _python_api(vm: Machine, test: Value) -> str | None:
+    api = vm.narrow(optional_attribute(vm, test, "python_api"))
+    return api.path if type(api) is External else None
 
 
 def _is_always_a_collection(value: Value) -> bool:

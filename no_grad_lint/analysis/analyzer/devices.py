@@ -15,18 +15,22 @@ from no_grad_lint.analysis.interpreter.containers import items_of
 from no_grad_lint.analysis.interpreter.machine import Machine
 from no_grad_lint.analysis.interpreter.values import Bound, Either, Function, Invocation, Value, alternatives
 from no_grad_lint.analysis.models.api import DEVICES, Capability, Place
-from no_grad_lint.analysis.models.op_test import XPU_PLACES
+from no_grad_lint.analysis.models.op_test import PLACES_WITH_CUSTOM, XPU_PLACES
 from no_grad_lint.model.facts import Names
 
 Skip = tuple[Guard, Value]  # a guard, and the truth value that tells where it applies
 
 
 def devices_of_check(vm: Machine, method: str, call: Invocation, dtype: str | None, skips: list[Skip]) -> Names:
+    """Return the devices on which a call to one of the harness's check methods runs."""
+    return devices_reached(vm, _requested_devices(vm, method, call, dtype), skips)
+
+
+def devices_reached(vm: Machine, requested: set[str | None], skips: list[Skip]) -> Names:
     """Return the devices that a check asks for and on whose host it is reached, in the order of `DEVICES`."""
     hosts: Sequence[str] = DEVICES
     if skips or vm.assumed:
         hosts = [device for device in DEVICES if _is_reached_on(vm, device, skips)]
-    requested = _requested_devices(vm, method, call, dtype)
     devices = requested.intersection(hosts)
     if "cpu" in requested and "cpu" not in hosts:
         # A check on the CPU that runs only where there is an accelerator counts as that accelerator's.
@@ -71,21 +75,24 @@ def _is_reached_on(vm: Machine, device: str, skips: list[Skip]) -> bool:
 def _requested_devices(vm: Machine, method: str, call: Invocation, dtype: str | None) -> set[str | None]:
     """Return the devices of the places that a check is for. None stands for a place that is not known."""
     if method != "check_grad":
-        return _devices_in(vm, (call.get(1, "place"),))
+        return devices_in(vm, (call.get(1, "place"),))
     test = call.get(0)
     get_places = optional_attribute(vm, test, "_get_places")
     if type(get_places) is Bound and (type(get_places.function) is Function or get_places.function is XPU_PLACES):
         places = vm.split_cases(lambda: items_of(vm, vm.apply(get_places)))
-        return _devices_in(vm, places)
+        return devices_in(vm, places)
     # What follows stands in for `OpTest._get_places`.
+    devices: set[str | None] = {None}
     if dtype == "float16":
-        return {"gpu"}
-    if optional_attribute(vm, test, "_cpu_only") is True:
-        return {"cpu"}
-    return {None}
+        devices = {"gpu"}
+    elif optional_attribute(vm, test, "_cpu_only") is True:
+        devices = {"cpu"}
+    if type(get_places) is Bound and get_places.function is PLACES_WITH_CUSTOM:
+        devices.add("custom")
+    return devices
 
 
-def _devices_in(vm: Machine, possible_places: Value) -> set[str | None]:
+def devices_in(vm: Machine, possible_places: Value) -> set[str | None]:
     """Return the device of each place that a tuple may hold, with None for anything that is not a known place."""
     devices = set()
     for places in alternatives(possible_places):

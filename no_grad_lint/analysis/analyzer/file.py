@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Collection
+from collections.abc import Collection, Iterator
 from dataclasses import replace
 
 from no_grad_lint.analysis.analyzer.claims import calls_to_claim, claimed_calls
@@ -15,6 +15,7 @@ from no_grad_lint.analysis.interpreter.machine import Machine
 from no_grad_lint.analysis.interpreter.modules import run_module
 from no_grad_lint.analysis.interpreter.values import Class, Module
 from no_grad_lint.analysis.lowered.bodies import require_valid_syntax
+from no_grad_lint.analysis.models.library import is_unresolved_base
 from no_grad_lint.analysis.triage.calls import text_might_pass_a_set
 from no_grad_lint.model.facts import FileFacts, IgnoreComment, Remark, ResolvedImport, Span
 from no_grad_lint.model.naming import PytestNames
@@ -80,7 +81,7 @@ def _all_ignore_comments(vm: Machine) -> tuple[IgnoreComment, ...]:
 
 
 def _with_thorough_facts(facts: FileFacts, observer: Observer, module: Module, tests: ModuleTests) -> FileFacts:
-    """Add the facts that no rule needs: lost checks, dead checks, opt-outs and higher-order checks."""
+    """Add the facts that no rule needs: lost and dead checks, opt-outs, higher-order checks and plain classes."""
     vm = observer.vm
     doubt_log = observer.doubt_log
     reached = observer.check_log.reached
@@ -100,4 +101,14 @@ def _with_thorough_facts(facts: FileFacts, observer: Observer, module: Module, t
         dead_checks=tuple(check for check in unreached if check.cause.span not in unfollowed_spans),
         opt_outs=find_opt_outs(module, tested),
         higher_order=observer.higher_order_log.checks_in(module),
+        plain_classes=tuple(_plain_classes(module, op_classes)),
     )
+
+
+def _plain_classes(module: Module, op_classes: Collection[Class]) -> Iterator[str]:
+    """Yield the names of a module's own classes that are no op tests, and have no base that could not be found."""
+    for name, value in module.data.items():
+        if type(value) is not Class or value.made_by is not module:
+            continue
+        if value not in op_classes and not any(map(is_unresolved_base, value.mro)):
+            yield str(name)

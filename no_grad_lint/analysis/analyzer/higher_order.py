@@ -1,45 +1,61 @@
-"""Records the calls to `gradient_checker`."""
+"""Records the calls to `gradient_checker` and to `assert_gradients`."""
 
 from __future__ import annotations
 
 from collections.abc import Iterator
+from dataclasses import replace
 
+from no_grad_lint.analysis.analyzer.devices import devices_in, devices_reached
+from no_grad_lint.analysis.analyzer.setting import conditions_on_path, loosest_tolerance, obstacle_on_path
 from no_grad_lint.analysis.analyzer.syntax import nodes_of
 from no_grad_lint.analysis.frameworks.guards import Guards
+from no_grad_lint.analysis.frameworks.runner import Runner
 from no_grad_lint.analysis.interpreter.attributes import optional_attribute
 from no_grad_lint.analysis.interpreter.machine import Machine
 from no_grad_lint.analysis.interpreter.values import (
     ITEMS,
+    Bound,
     Collection,
     External,
+    Function,
     Instance,
     Invocation,
     Module,
+    Unknown,
     Value,
     alternatives,
 )
 from no_grad_lint.analysis.lowered import form
 from no_grad_lint.analysis.models.api import Tensor
-from no_grad_lint.model.facts import HigherOrderCheck, Span
-from no_grad_lint.paddle.harness import GRADIENT_CHECKER_MODULE, HIGHER_ORDER_CHECKS, mentions_a_check
+from no_grad_lint.analysis.models.arrays import Array
+from no_grad_lint.model.facts import HigherOrderCheck, Remark, Setting, Span
+from no_grad_lint.paddle import harness
+from no_grad_lint.paddle.harness import ASSERT_GRADIENTS, GRADIENT_CHECKER_FUNCTIONS
+
+_ASSERTION_OPTIONS = ("order", "vary", "timeout")  # `assert_gradients` hands its other keywords to the function
 
 
 class HigherOrderLog:
-    """The distinct calls to `gradient_checker` that the evaluation has reached."""
+    """The distinct calls to `gradient_checker` and to `assert_gradients` that the evaluation has reached."""
 
-    def __init__(self, vm: Machine, guards: Guards) -> None:
+    def __init__(self, vm: Machine, guards: Guards, runner: Runner) -> None:
         self._vm = vm
         self._guards = guards
+        self._runner = runner
         self._reached: dict[HigherOrderCheck, None] = {}
 
     def observe(self, callee: External, call: Invocation) -> None:
-        """Record a call if it is to one of the checks of `gradient_checker`."""
+        """Record a call if it is to one of these checks."""
         module, _, function = callee.path.rpartition(".")
-        if function not in HIGHER_ORDER_CHECKS or not module.endswith(GRADIENT_CHECKER_MODULE) or call.site is None:
+        if call.site is None or not _is_home_of(function, module):
             return
-        is_guarded = any(guard.applies(self._vm) is True for guard in self._guards.in_force)
-        can_fail = not self._vm.may_catch and call.keywords.get("raise_exception") is not False
-        check = _describe_check(self._vm, function, call, call.site.name_span, runs=can_fail and not is_guarded)
+        span = call.site.name_span
+        if function == ASSERT_GRADIENTS:
+            check = self._describe_assertion(call, span)
+        else:
+            check = self._describe_checker_call(function, call, span)
+        runner = self._runner
+        check = replace(check, op_type=_op_under_test(self._vm), cls=runner.suite_name, test=runner.test_name)
         self._reached[check] = None
 
     def checks_in(self, module: Module) -> tuple[HigherOrderCheck, ...]:
@@ -48,38 +64,99 @@ class HigherOrderLog:
         Of the latter, the API and the inputs are not known.
         """
         checks = list(self._reached)
-        if not self._imports_gradient_checker(module):
+        text = module.body.text or ""
+        functions = [name for name in harness.HIGHER_ORDER_CHECKS if name in text and _home_of(name) in text]
+        if not functions:
             return tuple(checks)
         reached_spans = {check.span for check in self._reached}
-        for site, _ in nodes_of(module.body, mentions_a_check):
+        for site, _ in nodes_of(module.body, harness.mentions_a_check):
             call = site.node
-            if type(call) is form.Call and call.name in HIGHER_ORDER_CHECKS and site.name_span not in reached_spans:
-                order, _position = HIGHER_ORDER_CHECKS[call.name]
-                checks.append(HigherOrderCheck(site.name_span, call.name, order, api=None, inputs=None))
+            if type(call) is form.Call and call.name in functions and site.name_span not in reached_spans:
+                setting = Setting(obstacle=Remark(site.name_span, f"no test gets to `{call.name}`"))
+                checks.append(HigherOrderCheck(site.name_span, call.name, _written_order(call), setting))
         return tuple(checks)
 
-    def _imports_gradient_checker(self, module: Module) -> bool:
-        return any(importer == module.path and GRADIENT_CHECKER_MODULE in name for importer, name in self._vm.imports)
+    def _describe_checker_call(self, function: str, call: Invocation, span: Span) -> HigherOrderCheck:
+        """Describe a call to `gradient_checker`: the API that computed its `y`, and the tensors in its `x`."""
+        vm = self._vm
+        order, parameters = GRADIENT_CHECKER_FUNCTIONS[function]
+
+        def argument(name: str, default: Value = None) -> Value:
+            return call.get(parameters.index(name), name, default)
+
+        names = [_variable_name(tensor) for tensor in _tensors_in(vm, argument("x"))]
+        inputs = None
+        if None not in names:
+            inputs = tuple(dict.fromkeys(name for name in names if name is not None))
+        setting = replace(
+            self._setting(argument("place"), span),
+            max_relative_error=loosest_tolerance(vm, argument("rtol", harness.GRADIENT_CHECKER_RTOL)),
+            atol=loosest_tolerance(vm, argument("atol", harness.DEFAULT_ATOL)),
+        )
+        if argument("raise_exception") is False and not setting.obstacle:
+            setting = replace(setting, obstacle=Remark(span, "`raise_exception=False` keeps the check from failing"))
+        return HigherOrderCheck(span, function, order, setting, _sole_api(vm, argument("y")), inputs, len(names))
+
+    def _describe_assertion(self, call: Invocation, span: Span) -> HigherOrderCheck:
+        """Describe a call to `assert_gradients`. It has no tolerance to pass, and an undetermined order counts as 1."""
+        vm = self._vm
+        order = 2 if vm.narrow(call.get(None, "order", 1)) == 2 else 1
+        keywords = {name: value for name, value in call.keywords.items() if name not in _ASSERTION_OPTIONS}
+        function_call = call.with_args(call.args[1:], keywords)
+        arguments = [item for value in function_call.values for item in _tensors_in(vm, value)]
+        setting = replace(self._setting(None, span), max_relative_error=None, atol=None)
+        api = _api_called_by(vm, call.get(0), function_call)
+        return HigherOrderCheck(span, ASSERT_GRADIENTS, order, setting, api, None, sum(map(_may_be_float, arguments)))
+
+    def _setting(self, place: Value, span: Span) -> Setting:
+        """Describe the devices on which the present call runs, and what may keep it from counting."""
+        vm = self._vm
+        skips = [(guard, guard.applies(vm)) for guard in self._guards.in_force]
+        devices = devices_reached(vm, devices_in(vm, (place,)), skips)
+        obstacle = obstacle_on_path(vm, skips, span)
+        if obstacle is None and vm.may_catch:
+            obstacle = Remark(span, "the check's failure is caught")
+        if obstacle is None and not devices:
+            obstacle = Remark(span, "there is no device on which it runs")
+        return Setting(devices, conditions=conditions_on_path(vm, skips, devices, span), obstacle=obstacle)
 
 
-def _describe_check(vm: Machine, function: str, call: Invocation, span: Span, *, runs: bool) -> HigherOrderCheck:
-    """Describe a call to a `gradient_checker` function: the API that computed its `y`, and the tensors in its `x`."""
-    order, position = HIGHER_ORDER_CHECKS[function]
-    apis = {_api_of(tensor) for tensor in _tensors_in(vm, call.get(position + 1, "y"))}
-    names = [_variable_name(tensor) for tensor in _tensors_in(vm, call.get(position, "x"))]
-    inputs = None
-    if None not in names:
-        inputs = tuple(dict.fromkeys(name for name in names if name is not None))
-    return HigherOrderCheck(
-        span,
-        function,
-        order,
-        api=apis.pop() if len(apis) == 1 else None,
-        inputs=inputs,
-        input_count=len(names),
-        runs=runs,
-        op_type=_op_under_test(vm),
-    )
+def _home_of(function: str) -> str:
+    """Return the last name of the module that has a check."""
+    if function == ASSERT_GRADIENTS:
+        return harness.GRADCHECK_MODULE
+    return harness.GRADIENT_CHECKER_MODULE
+
+
+def _is_home_of(function: str, module: str) -> bool:
+    return function in harness.HIGHER_ORDER_CHECKS and module.endswith(_home_of(function))
+
+
+def _written_order(call: form.Call) -> int:
+    """Return the order of a call that was not evaluated."""
+    if call.name in GRADIENT_CHECKER_FUNCTIONS:
+        return GRADIENT_CHECKER_FUNCTIONS[call.name].order
+    for node in form.descend(call):
+        match node:
+            case form.Keyword("order", form.Const(2)):
+                return 2
+    return 1
+
+
+def _api_called_by(vm: Machine, function: Value, call: Invocation) -> str | None:
+    """Return the Paddle function or layer that `assert_gradients` is given, or that the test's own function ends in."""
+    function = vm.narrow(function)
+    if type(function) is External and function.path.startswith("paddle."):
+        return function.path
+    if isinstance(function, (Function, Bound)):
+        return _sole_api(vm, vm.call(function, call))
+    return _api_of(function)
+
+
+def _may_be_float(argument: Value) -> bool:
+    if type(argument) is Array:
+        return argument.dtype not in harness.NON_DIFFERENTIABLE_DTYPES
+    return isinstance(argument, Unknown)
 
 
 def _op_under_test(vm: Machine) -> str | None:
@@ -103,6 +180,12 @@ def _tensors_in(vm: Machine, argument: Value) -> Iterator[Value]:
                 yield from contents
             else:
                 yield contents
+
+
+def _sole_api(vm: Machine, outputs: Value) -> str | None:
+    """Return the API that computed some tensors, if it is known and the same for all."""
+    apis = {_api_of(tensor) for tensor in _tensors_in(vm, outputs)}
+    return apis.pop() if len(apis) == 1 else None
 
 
 def _api_of(value: Value) -> str | None:

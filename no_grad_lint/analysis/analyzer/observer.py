@@ -52,9 +52,9 @@ class Observer:
         self.vm = new_machine(resolver, self.library)
         self.runner = Runner(self.vm, self.library.frameworks)
         guards = self.library.frameworks.guards
-        self.check_log = CheckLog(self.vm, guards, lambda: self.runner.test_name)
+        self.check_log = CheckLog(self.vm, self.library.harness, guards, lambda: self.runner.test_name)
         self.doubt_log = DoubtLog(self.vm, guards, is_thorough=is_thorough)
-        self.higher_order_log = HigherOrderLog(self.vm, guards)
+        self.higher_order_log = HigherOrderLog(self.vm, guards, self.runner)
         self.whitelist_edits = WhitelistEditFinder(whitelist_modules)
         self._loaded_code = LoadedCodeMonitor(self.vm, self.library.harness, self.doubt_log)
 

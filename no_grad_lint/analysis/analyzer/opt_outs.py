@@ -21,14 +21,14 @@ def find_opt_outs(module: Module, op_tests: Mapping[Class, OpClass]) -> tuple[Op
 
     A base that is not among `op_tests` itself has the ops of the tests that inherit from it.
     """
-    ops_by_class_site: defaultdict[Site | None, set[str]] = defaultdict(set)
+    tests_by_class_site: defaultdict[Site | None, list[OpClass]] = defaultdict(list)
     local_classes: dict[Class, None] = {}
     for cls, op_class in op_tests.items():
         for base in cls.mro:
             if base.site is None or base.site.origin.path != module.path:
                 continue
             if base is cls or base not in op_tests:
-                ops_by_class_site[base.site].update(op_class.op_types)
+                tests_by_class_site[base.site].append(op_class)
                 local_classes[base] = None
 
     emptied_tests = {}  # by site, since a factory makes many classes from one statement
@@ -38,14 +38,18 @@ def find_opt_outs(module: Module, op_tests: Mapping[Class, OpClass]) -> tuple[Op
 
     opt_outs = []
     for site, (cls, name) in emptied_tests.items():
-        op_types = tuple(sorted(ops_by_class_site[cls.site]))
-        opt_outs.append(OptOut("emptied-test", site.name_span, f"{cls.name}.{name}", op_types))
+        opt_outs.append(_opt_out("emptied-test", site.name_span, f"{cls.name}.{name}", tests_by_class_site[cls.site]))
     for site, enclosing in nodes_of(module.body, _OPT_OUT_WORD.search):
         if marker := _opt_out_marker(site):
             kind, span = marker
-            op_types = tuple(sorted(ops_by_class_site[innermost(form.DefineClass, enclosing)]))
-            opt_outs.append(OptOut(kind, span, _qualified_name(enclosing), op_types))
+            tests = tests_by_class_site[innermost(form.DefineClass, enclosing)]
+            opt_outs.append(_opt_out(kind, span, _qualified_name(enclosing), tests))
     return tuple(sorted(opt_outs, key=lambda opt_out: opt_out.span))
+
+
+def _opt_out(kind: OptOutKind, span: Span, owner: str, tests: list[OpClass]) -> OptOut:
+    op_types = {op_type for test in tests for op_type in test.op_types}
+    return OptOut(kind, span, owner, tuple(sorted(op_types)), tuple(sorted({test.name for test in tests})))
 
 
 def _opt_out_marker(site: Site) -> tuple[OptOutKind, Span] | None:

@@ -9,6 +9,7 @@ from no_grad_lint.analysis.analyzer.devices import Skip, devices_of_check, truth
 from no_grad_lint.analysis.frameworks.guards import Guard
 from no_grad_lint.analysis.interpreter.attributes import optional_attribute
 from no_grad_lint.analysis.interpreter.machine import Machine
+from no_grad_lint.analysis.interpreter.modules import SCRIPT_OR_IMPORT
 from no_grad_lint.analysis.interpreter.operators import truth
 from no_grad_lint.analysis.interpreter.values import (
     Bound,
@@ -20,6 +21,8 @@ from no_grad_lint.analysis.interpreter.values import (
     unknowns_behind,
 )
 from no_grad_lint.analysis.models.api import DEVICES, Capability
+from no_grad_lint.analysis.models.modes import ModeDefaults
+from no_grad_lint.analysis.models.precision import uses_onednn
 from no_grad_lint.analysis.models.xpu_harness import is_xpu_test
 from no_grad_lint.model.facts import Names, Remark, Setting, Span
 from no_grad_lint.paddle import harness
@@ -37,6 +40,7 @@ def describe_setting(
     guards: Sequence[Guard],
     span: Span,
     early_return: str | None,
+    mode_defaults: ModeDefaults,
 ) -> Setting:
     """Describe the devices, the tolerances and the conditions of the check that a call makes.
 
@@ -46,11 +50,11 @@ def describe_setting(
     skips = [(guard, guard.applies(vm)) for guard in guards]
     devices = devices_of_check(vm, method, call, dtype, skips)
     assert_is_close = optional_attribute(vm, test, "_assert_is_close")
-    only_check_prim = _option(method, call, "only_check_prim")
+    only_check_prim = option(method, call, "only_check_prim")
 
     obstacle = None
-    if guard := _guard_on_every_device(skips):
-        obstacle = Remark(_span_of(guard, span), guard.text)
+    if path_obstacle := obstacle_on_path(vm, skips, span):
+        obstacle = path_obstacle
     elif only_check_prim is not False and truth(vm, only_check_prim) is True:
         obstacle = Remark(span, "the check is `only_check_prim`")
     elif early_return:
@@ -60,24 +64,61 @@ def describe_setting(
     elif _is_empty_method(assert_is_close):
         obstacle = Remark(span, "`_assert_is_close` is overridden to do nothing")
 
-    conditions = tuple(dict.fromkeys(_conditions(vm, skips, devices, span)))
-    max_relative_error = _loosest_tolerance(vm, _option(method, call, "max_relative_error"))
-    atol = _loosest_tolerance(vm, call.get(None, "atol", harness.DEFAULT_ATOL))
-    return Setting(devices, dtype, max_relative_error, atol, is_xpu_test(test), conditions, obstacle)
+    conditions = conditions_on_path(vm, skips, devices, span)
+    max_relative_error = loosest_tolerance(vm, option(method, call, "max_relative_error"))
+    atol = loosest_tolerance(vm, call.get(None, "atol", harness.DEFAULT_ATOL))
+    modes = _modes(vm, method, call, mode_defaults, devices, dtype)
+    modes_on = tuple(flag for flag in modes if modes[flag] is True)
+    modes_off = tuple(flag for flag in modes if modes[flag] is False)
+    is_xpu = is_xpu_test(test)
+    return Setting(devices, dtype, max_relative_error, atol, is_xpu, conditions, obstacle, modes_on, modes_off)
 
 
-def _option(method: str, call: Invocation, name: str) -> Value:
+def _modes(
+    vm: Machine, method: str, call: Invocation, defaults: ModeDefaults, devices: Names, dtype: str | None
+) -> dict[str, Value]:
+    """Return the truth value of each flag such as `check_pir`, leaving out those that the harness ignores here."""
+    test = call.get(0)
+    if is_xpu_test(test):
+        return {}
+    ignored = []
+    if optional_attribute(vm, test, "use_custom_device") is True or (dtype == "bfloat16" and uses_onednn(vm, test)):
+        ignored.append("check_dygraph")
+    if "cpu" not in devices and "gpu" not in devices:
+        ignored.append("check_pir")
+    modes = {}
+    for flag, default in defaults.items():
+        if flag not in ignored:
+            modes[flag] = vm.narrow(truth(vm, call.get(_position(method, flag), flag, default)))
+    return modes
+
+
+def option(method: str, call: Invocation, name: str) -> Value:
     """Return the argument for one of the parameters that follow `no_grad_set`, or its default."""
-    position = len(harness.CHECKS[method]) + _OPTION_OFFSETS[name]
-    return call.get(position, name, harness.CHECK_OPTIONS[name])
+    return call.get(_position(method, name), name, harness.CHECK_OPTIONS[name])
 
 
-def _guard_on_every_device(skips: list[Skip]) -> Guard | None:
-    """Return the first guard that applies whatever the device."""
+def _position(method: str, name: str) -> int | None:
+    """Return the position of a parameter that follows `no_grad_set`, or None if tests pass it only by keyword."""
+    if name not in _OPTION_OFFSETS:
+        return None
+    return len(harness.CHECKS[method]) + _OPTION_OFFSETS[name]
+
+
+def obstacle_on_path(vm: Machine, skips: list[Skip], span: Span) -> Remark | None:
+    """Return what keeps every run from the present call: a guard that applies on any device, or the main guard."""
     for guard, applies in skips:
         if all(truth_on(applies, device) is True for device in DEVICES):
-            return guard
+            return Remark(_span_of(guard, span), guard.text)
+    for condition, holds in vm.assumed.items():
+        if holds and isinstance(condition, Unknown) and condition.reason == SCRIPT_OR_IMPORT:
+            return Remark(span, 'the test stands under `if __name__ == "__main__"`, and the runner imports its file')
     return None
+
+
+def conditions_on_path(vm: Machine, skips: list[Skip], devices: Names, span: Span) -> tuple[Remark, ...]:
+    """Return what else it takes, besides one of these devices, for a run to get to the present call."""
+    return tuple(dict.fromkeys(_conditions(vm, skips, devices, span)))
 
 
 def _is_empty_method(value: Value) -> bool:
@@ -123,7 +164,7 @@ def _span_of(guard: Guard, default: Span) -> Span:
     return guard.site.name_span if guard.site else default
 
 
-def _loosest_tolerance(vm: Machine, tolerance: Value) -> float | None:
+def loosest_tolerance(vm: Machine, tolerance: Value) -> float | None:
     """Return the greatest of a tolerance's alternatives, or None if one of them is not a known number."""
     numbers = []
     for value in alternatives(vm.narrow(tolerance)):

@@ -61,6 +61,7 @@ class Runner:
         self._frameworks = frameworks
         self._plugins: list[Value] = []  # what a real runner may call on any test, in a way that is not followed
         self._start_time = 0  # by the clock of `Cells.created_at`
+        self.suite_name = ""  # of the running suite
         self.test_name = ""  # of the running test; empty during set-up and a class's tear-down
         # Two callbacks, for the caller to replace.
         self.after_tests: Callable[[Instance], None] = lambda test: None  # gets the test as `setUp` left it
@@ -81,6 +82,7 @@ class Runner:
     def run(self, suite: Suite, leaks: Writes) -> Writes:
         """Run a suite with the `leaks` of other suites unknown, undo its writes, and return its own leaks."""
         vm = self._vm
+        self.suite_name = suite.name
 
         def run_with_leaks() -> None:
             vm.assumed = vm.assumed | suite.assumed

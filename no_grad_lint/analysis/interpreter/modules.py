@@ -35,6 +35,8 @@ from no_grad_lint.source.text import Unreadable
 
 _STEPS_PER_RUN = 60_000  # for one top-level statement, one `setUp` or one test
 
+SCRIPT_OR_IMPORT = "how the file is run"  # the reason of the condition that is true where `__name__` is "__main__"
+
 
 def run_limited(vm: Machine, action: Action, give_up: Callable[[Unknown], object]) -> None:
     """Run `action` on a budget of steps of its own.
@@ -100,7 +102,7 @@ def _register_module(vm: Machine, path: str, body: form.Body, *, as_script: bool
     vm.modules[path] = module
     vm.running_module = module
     if as_script:
-        module.data["__name__"] = Either(Unknown("how the file is run", varies_by_run=True), "__main__", name)
+        module.data["__name__"] = Either(Unknown(SCRIPT_OR_IMPORT, varies_by_run=True), "__main__", name)
     sys_modules = vm.external("sys.modules")
     if type(sys_modules) is Dict:
         sys_modules.data[name] = module

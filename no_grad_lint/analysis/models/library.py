@@ -31,7 +31,13 @@ from no_grad_lint.analysis.lowered.flows import MUTATORS
 from no_grad_lint.analysis.models.api import Capability, Tensor, call_paddle, call_tensor_api
 from no_grad_lint.analysis.models.arrays import Array, call_array_method, numpy_model
 from no_grad_lint.analysis.models.devices import DEVICE_HELPERS, in_default_environment
-from no_grad_lint.analysis.models.op_test import HARNESS_FUNCTIONS, Harness, harness_stub, names_a_check
+from no_grad_lint.analysis.models.op_test import (
+    HARNESS_FUNCTIONS,
+    PLACES_WITH_CUSTOM,
+    Harness,
+    harness_stub,
+    names_a_check,
+)
 from no_grad_lint.analysis.models.xpu_factory import xpu_model
 from no_grad_lint.model.naming import PytestNames
 from no_grad_lint.paddle import harness
@@ -144,6 +150,8 @@ class PaddleLibrary:
             return self.harness.xpu_op_test
         if name in HARNESS_FUNCTIONS:
             return HARNESS_FUNCTIONS[name]
+        if name in DEVICE_HELPERS:  # A harness that has these also runs each check on a custom device.
+            self.harness.op_test.data["_get_places"] = PLACES_WITH_CUSTOM
         return DEVICE_HELPERS.get(name, ABSENT)
 
     def call(self, vm: Machine, callee: Unknown, call: Invocation) -> Value:

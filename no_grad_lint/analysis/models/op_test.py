@@ -31,6 +31,7 @@ from no_grad_lint.analysis.lowered import form
 from no_grad_lint.analysis.lowered.effects import Effects, effects_of
 from no_grad_lint.analysis.models.api import Place
 from no_grad_lint.analysis.models.arrays import Array
+from no_grad_lint.analysis.models.modes import ModeDefaults, mode_defaults
 from no_grad_lint.analysis.models.precision import assign_dtypes, declared_half_precision, infer_dtype, settle_dtype
 from no_grad_lint.paddle import harness
 
@@ -51,10 +52,15 @@ class Harness:
         xpu_members = {"setUpClass": _stand_in_set_up_class(harness.XPU_CLASS_DEFAULTS), **_MODELLED_XPU_METHODS}
         self.xpu_op_test = Class("XPUOpTest", (self.op_test,), xpu_members)
         self.classes = {self.op_test}  # an op test is a subclass of any of these
+        self._mode_defaults: dict[Class, dict[str, ModeDefaults]] = {}  # by adopted class, then by check method
 
     def adopt(self, cls: Class) -> None:
         """Make a class of the project a harness class, with models in place of the methods that have them."""
+        self._mode_defaults[cls] = mode_defaults(cls)
+        get_places = cls.data.get("_get_places")
         cls.data |= _MODELLED_METHODS
+        if type(get_places) is Function and "CustomPlace" in (get_places.code.body.text or ""):
+            cls.data["_get_places"] = PLACES_WITH_CUSTOM
         cls.data |= self.checks
         if cls.name == "XPUOpTest":
             cls.data |= _MODELLED_XPU_METHODS
@@ -69,6 +75,14 @@ class Harness:
 
     def is_op_test(self, cls: Class) -> bool:
         return not self.classes.isdisjoint(cls.mro)
+
+    def mode_defaults(self, test: Value, method: str) -> ModeDefaults:
+        """Return the flags, such as `check_pir`, that a check method has in a test's harness, with their defaults."""
+        if type(test) is Instance:
+            for cls in test.cls.mro:
+                if method in self._mode_defaults.get(cls, ()):
+                    return self._mode_defaults[cls][method]
+        return dict(harness.MODE_FLAGS)
 
     def _check(self, name: str, vm: Machine, call: Invocation) -> Value:
         """Model the check method `name` by reporting the call, unless the real one would hand it to an override."""
@@ -239,6 +253,8 @@ _MODELLED_METHODS: dict[str, Value] = {
     "is_bfloat16_op": native_method(_is_bfloat16_op),
     "is_float16_op": native_method(_is_float16_op),
 }
+# This is the `_get_places` of a harness that also runs each check on a custom device, as Paddle's does since 2025.
+PLACES_WITH_CUSTOM = native_method(lambda vm, call: List((Place("cpu"), Place("gpu"), Place("custom"))))
 XPU_PLACES = native_method(lambda vm, call: List((Place("xpu"),)))  # an XPU test is known by having this `_get_places`
 _MODELLED_XPU_METHODS: dict[str, Value] = {"_get_places": XPU_PLACES}
 # These are used only where the source is missing.

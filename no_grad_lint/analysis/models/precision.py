@@ -18,7 +18,7 @@ from no_grad_lint.analysis.interpreter.values import (
     alternatives,
 )
 from no_grad_lint.analysis.models.arrays import Array, DType, dtype_named
-from no_grad_lint.paddle.harness import BFLOAT16, DATA_TYPE_ATTRIBUTES, DTYPE_PRECEDENCE
+from no_grad_lint.paddle.harness import BFLOAT16, DATA_TYPE_ATTRIBUTES, DTYPE_PRECEDENCE, ONEDNN_FLAGS
 
 _FLOAT16_TYPE = DType("float16")
 _BFLOAT16_TYPE = DType(BFLOAT16)
@@ -95,6 +95,12 @@ def declared_half_precision(vm: Machine, test: Value) -> tuple[Value, Value]:
         float16_signs.append((onednn_type, "float16"))
         bfloat16_signs.append((onednn_type, "bfloat16"))
     return _any_equal(vm, float16_signs), _any_equal(vm, bfloat16_signs)
+
+
+def uses_onednn(vm: Machine, test: Value) -> bool:
+    """Tell whether a test is known to ask for oneDNN's kernel, by an attribute or in its `attrs`."""
+    attrs = vm.narrow(optional_attribute(vm, test, "attrs"))
+    return any(optional_attribute(vm, test, flag) is True or _get_entry(flag, attrs) is True for flag in ONEDNN_FLAGS)
 
 
 def _get_entry(key: str, mapping: Value) -> Value:

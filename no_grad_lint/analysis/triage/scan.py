@@ -23,7 +23,8 @@ _OP_TYPE = re.compile(rb"op_type(?<!\wop_type)\b")
 _OP_TYPE_ASSIGNMENT = re.compile(rb"""op_type(?<!\wop_type) *= *(?:["'](\w+)["'] *\r?$)?""", re.MULTILINE)
 
 # A NUL byte is a sign of UTF-16, in which none of the words would be found.
-_TEST_WORDS = (b"OpTest", b"check_grad", b"grad_with_place", b"gradient_checker", *calls.LOADER_WORDS, b"exec(", b"\0")
+_CHECKER_WORDS = (b"gradient_checker", b"assert_gradients")
+_TEST_WORDS = (b"OpTest", b"check_grad", b"grad_with_place", *_CHECKER_WORDS, *calls.LOADER_WORDS, b"exec(", b"\0")
 _CHECK_CALL_WORDS = (b".check_grad", b"grad_with_place", b"\0")
 
 

@@ -6,10 +6,11 @@ import sys
 
 from no_grad_lint.audit.calls import CallRow
 from no_grad_lint.audit.entries import EntryAudit
-from no_grad_lint.audit.matrix import Cell, OpMatrix
+from no_grad_lint.audit.kernels import BackendKernels
 from no_grad_lint.audit.run import AuditResult
 from no_grad_lint.audit.weak_checks import LooseTolerance, NeverRun, OpNotRun
 from no_grad_lint.check.output.json_format import describe_opt_out, header, known, usage
+from no_grad_lint.evidence.matrix import Cell, OpMatrix
 from no_grad_lint.evidence.strength import Strength, strongest
 from no_grad_lint.model.facts import HigherOrderCheck
 from no_grad_lint.report.json_format import Json, location, locations, remark
@@ -30,6 +31,7 @@ def audit_document(result: AuditResult) -> Json:
         "probe_candidates": [matrix.op_type for matrix in result.matrices if matrix.is_probe_candidate],
         "ops_not_run": [_encode_op_not_run(op) for op in result.ops_not_run],
         "never_run": [_encode_never_run(group) for group in result.never_run],
+        "kernels": [_encode_kernels(kernels) for kernels in result.kernels],
         "loose_tolerances": [_encode_loose_tolerance(loose) for loose in result.loose_tolerances],
         "dodges": [describe_opt_out(opt_out) for opt_out in result.opt_outs],
         "higher_order": [_encode_higher_order(check) for check in result.higher_order],
@@ -122,6 +124,26 @@ def _encode_never_run(group: NeverRun) -> Json:
         "op_types": group.op_types,
         "classes": group.classes,
         "calls": locations(group.calls),
+    }
+
+
+def _encode_kernels(kernels: BackendKernels) -> Json:
+    unchecked = [
+        {
+            **location(coverage.kernel.span),
+            "kernel": coverage.kernel.name,
+            "op_type": coverage.op_type,
+            "order": coverage.kernel.order,
+            "status": coverage.status,
+            "message": coverage.description,
+        }
+        for coverage in kernels.unchecked
+    ]
+    return {
+        "backend": kernels.backend,
+        "registered": kernels.total,
+        "unchecked": unchecked,
+        "borrows_tests": kernels.borrows_tests,
     }
 
 

@@ -8,11 +8,12 @@ from collections.abc import Iterator, Sequence
 from typing import TypeVar, get_args
 
 from no_grad_lint.audit.entries import EntryAudit
-from no_grad_lint.audit.matrix import Cell, OpMatrix
+from no_grad_lint.audit.kernels import BackendKernels
 from no_grad_lint.audit.run import AuditResult
 from no_grad_lint.check.output.phrases import whitelist_lines
 from no_grad_lint.evidence.entries import EntryStatus
-from no_grad_lint.evidence.strength import LOOSE_TOLERANCE, Strength, describe_devices, strongest
+from no_grad_lint.evidence.matrix import Cell, OpMatrix
+from no_grad_lint.evidence.strength import LOOSE_TOLERANCE, describe_strength, strongest
 from no_grad_lint.model.code_spans import code_span, verbatim
 from no_grad_lint.model.facts import HigherOrderCheck, Span
 from no_grad_lint.model.wording import count, listing
@@ -57,6 +58,7 @@ def render_audit(result: AuditResult, *, everything: bool, with_calls: bool) -> 
         sections.problems,
         sections.whitelist_entries,
         sections.unchecked_inputs,
+        sections.unchecked_kernels,
         sections.matrices,
         sections.never_run,
         sections.loose_tolerances,
@@ -148,7 +150,7 @@ class _Sections:
         ]
         if not matrices or self._with_calls:
             return
-        yield Heading(f"Inputs that no running `check_grad` or `grad_check` covers: {count(len(matrices), 'op')}")
+        yield Heading(f"Inputs that no running check covers: {count(len(matrices), 'op')}")
         yield Prose("A test that compares a gradient by hand is not seen, so look for one before you add a check.")
 
         # An op that has gradient tests and misses an input is likelier an oversight than one that has none.
@@ -166,6 +168,29 @@ class _Sections:
         inputs = matrix.unchecked_inputs + [f"part of {name}" for name in matrix.partly_checked_inputs]
         backends = map(self._backend_name, matrix.backends)
         return [matrix.op_type, ", ".join(inputs), ", ".join(backends)]
+
+    def unchecked_kernels(self) -> Iterator[Block]:
+        backends = [kernels for kernels in self._result.kernels if kernels.unchecked]
+        if not backends:
+            return
+        total = sum(len(kernels.unchecked) for kernels in backends)
+        yield Heading(f"Gradient kernels that no test of their backend checks: {total:,}")
+        if self._is_full:
+            rows = [
+                [kernels.backend, coverage.kernel.name, coverage.description]
+                for kernels in backends
+                for coverage in kernels.unchecked
+            ]
+            yield Table(["backend", "kernel", "why"], rows)
+        else:
+            yield Table(["backend", "unchecked", "kernels"], list(map(self._kernels_row, backends)))
+        if borrowers := [kernels.backend for kernels in backends if kernels.borrows_tests]:
+            yield Prose(f"The tests that CI takes from Paddle's submodule for {listing(borrowers)} are not counted.")
+
+    def _kernels_row(self, kernels: BackendKernels) -> Line:
+        first_order_first = sorted(kernels.unchecked, key=lambda coverage: coverage.kernel.order)
+        names = [coverage.kernel.name for coverage in first_order_first]
+        return [kernels.backend, f"{len(names)} of {kernels.total}", self._list_names(names, most=5)]
 
     def matrices(self) -> Iterator[Block]:
         matrices = [matrix for matrix in self._result.matrices if matrix.cells]
@@ -257,7 +282,9 @@ class _Sections:
         for check in checks:
             checks_by_api[check.api or "unknown"].append(check)
         order_by_call = {check.span: check.order for check in checks}
-        yield Heading(f"Higher-order checks: {count(len(order_by_call), 'call')} to gradient_checker")
+        yield Heading(
+            f"Higher-order checks: {count(len(order_by_call), 'call')} to `gradient_checker` or `assert_gradients`"
+        )
 
         if not self._is_full:
             counts_by_order = sorted(Counter(order_by_call.values()).items())
@@ -347,23 +374,11 @@ def _styled_cell(cell: Cell | None) -> Styled:
     if cell.excluded_at:
         text += ", excluded"
     if strength := strongest(cell.strengths):
-        details = _describe_strength(strength)
+        details = describe_strength(strength)
         if cell.unchecked_parts:
             details += f"; not {listing(cell.unchecked_parts, 'or', most=3)}"
         text += f" ({details})"
     return text, _CELL_STYLES.get(cell.state, "dim")
-
-
-def _describe_strength(strength: Strength) -> str:
-    """Return a check's dtype and tolerance, and its devices unless the CPU is one."""
-    details = [strength.dtype or "unknown dtype"]
-    if strength.tolerance is None:
-        details.append("unknown tolerance")
-    else:
-        details.append(f"{strength.tolerance:g}")
-    if "cpu" not in strength.devices:
-        details.append(f"on {describe_devices(strength.devices)}")
-    return ", ".join(details)
 
 
 def _describe_places(spans: set[Span]) -> str:

@@ -38,6 +38,7 @@ def probe_document(result: ProbeResult, known: Known, issue_paths: Mapping[Fault
             if probed.constants
         ],
         "problems": [remark(problem) for problem in result.problems],
+        "notes": result.notes,
     }
 
 

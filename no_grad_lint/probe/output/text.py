@@ -32,6 +32,11 @@ _MAX_OPS_IN_SUMMARY = 50
 
 def render_probe(result: ProbeResult, known: Known, issue_paths: Mapping[Fault, IssuePaths]) -> Iterator[Block]:
     """Yield the whole report of `probe`: a table, each new fault in full, the rest in brief, and a summary."""
+    if result.notes:
+        yield from ([note] for note in result.notes)
+        if not result.probed and not result.unprobed:
+            return
+        yield []
     probed_ops = [probed for probed in result.probed if probed.classes_tried]
     if probed_ops:
         if result.device is None:

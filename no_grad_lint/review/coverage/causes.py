@@ -8,13 +8,22 @@ from collections import defaultdict
 from collections.abc import Iterable
 from dataclasses import dataclass, field
 
-from no_grad_lint.evidence.strength import describe_devices
+from no_grad_lint.analysis.triage.scan import Interest
+from no_grad_lint.evidence.strength import Strength, describe_devices
 from no_grad_lint.evidence.uses import Evidence
 from no_grad_lint.model.code_spans import code_span
 from no_grad_lint.model.facts import FileFacts, OpClass, OptOut, Remark, Span
 from no_grad_lint.model.wording import quoted
 from no_grad_lint.project.other_whitelists import FLOAT64_THRESHOLD_LIST, THRESHOLDS_FILE, read_lists
-from no_grad_lint.review.coverage.input_checks import InputCheck, exceeds, is_covered_by, is_loosened, keeps_dtype
+from no_grad_lint.review.coverage.input_checks import (
+    InputCheck,
+    exceeds,
+    is_covered_by,
+    is_loosened,
+    keeps_dtype,
+    lost_devices,
+    lost_modes,
+)
 from no_grad_lint.review.matching import Fingerprint, added_and_removed, fingerprint, normalized_code
 from no_grad_lint.review.sides import Side
 from no_grad_lint.source.files import relative
@@ -101,13 +110,13 @@ class CauseFinder:
                 return None
             return self._why_absent(old)
         if new.strength.obstacle:
-            return self._why_disabled(new, new.strength.obstacle)
+            return self._why_disabled(old, new, new.strength.obstacle)
         is_rearranged = new.test != old.test or new.strength.devices != old.strength.devices
         if is_rearranged and is_covered_by(old, self._head_checks_by_class[new.file, new.cls]):
             return None
         return self._why_weaker(old, new)
 
-    def _why_disabled(self, new: InputCheck, obstacle: Remark) -> Cause:
+    def _why_disabled(self, old: InputCheck, new: InputCheck, obstacle: Remark) -> Cause:
         """Return the cause for a check that no longer counts.
 
         That is the new opt-out on the obstacle's line or in the same call, if there is one, and otherwise the obstacle.
@@ -115,30 +124,28 @@ class CauseFinder:
         for opt_out in self._new_opt_outs:
             if _share_line_or_call(opt_out.span, obstacle.span, new.use.check.call):
                 return Cause.of_opt_out(opt_out)
-        return Cause.of_remark("not-run", obstacle)
+        return Cause.of_remark("not-run", _newest_limit(old, new) or obstacle)
 
     def _why_weaker(self, old: InputCheck, new: InputCheck) -> Cause:
-        """Return the cause for a check that still counts, but has another dtype, device, tolerance or condition."""
+        """Return the cause for a check that still counts, but with another dtype, device, tolerance, mode or guard."""
         before, after = old.strength, new.strength
         span = new.use.check.span
         if not keeps_dtype(before, after):
             text = f"{before.dtype} gives way to {after.dtype} in"
             return Cause("dtype-lost", text, span.path, new.use.cls.span, takes_classes=True)
-        lost_devices = set(before.devices) - set(after.devices)
-        if lost_devices:
+        if devices := lost_devices(old, new):
             cmake_limits = new.use.scheduling.limits
-            if cmake_limits and lost_devices <= set(new.use.check.setting.devices):
+            if cmake_limits and devices <= set(new.use.check.setting.devices):
                 return Cause.of_remark("device-lost", cmake_limits[-1])
-            verb = "is" if len(lost_devices) == 1 else "are"
-            text = f"{describe_devices(lost_devices, 'and')} {verb} now left out in"
+            verb = "is" if len(devices) == 1 else "are"
+            text = f"{describe_devices(devices, 'and')} {verb} now left out in"
             return Cause("device-lost", text, span.path, span, takes_classes=True)
         if is_loosened(old, new):
             return self._why_looser(old, new)
-        old_conditions = {condition.text for condition in before.conditions}
-        for condition in after.conditions:
-            if condition.text not in old_conditions:
-                return Cause.of_remark("conditional", condition)
-        return Cause.of_remark("conditional", after.conditions[-1])
+        if modes := lost_modes(before, after):
+            verb = "is" if len(modes) == 1 else "are"
+            return Cause("mode-lost", f"{quoted(modes)} {verb} switched off in", span.path, span, takes_classes=True)
+        return Cause.of_remark("conditional", new_condition(before, after))
 
     def _why_looser(self, old: InputCheck, new: InputCheck) -> Cause:
         """Return the cause for a check whose tolerance has grown."""
@@ -203,6 +210,10 @@ class CauseFinder:
             return Cause("check-removed", text, span.path, cls.span, takes_classes=True)
         test = old.test or "setUp"
         for check in cls.checks:
+            if check.test == old.test and old.variable in check.unpaired:
+                text = "`user_defined_grads` is shorter than the inputs to check in"
+                return Cause("check-removed", text, span.path, check.span, takes_classes=True)
+        for check in cls.checks:
             if check.test == old.test:
                 text = f"{code_span(test)} now leaves an input out in"
                 return Cause("check-removed", text, span.path, check.span, takes_classes=True)
@@ -219,9 +230,36 @@ class CauseFinder:
         if not header_lines:
             span = old.use.cls.span
             return Cause(TEST_REMOVED, "the change removes", path, span, is_in_base=True, takes_classes=True)
-        text = "a later class of the same name replaces" if len(header_lines) > 1 else "unittest no longer runs"
+        if len(header_lines) > 1:
+            text = "a later class of the same name replaces"
+        elif self._is_plain_class(path, old.cls):
+            text = "`OpTest` is no longer a base of"
+        else:
+            text = "unittest no longer runs"
         last_line = header_lines[-1]
         return Cause("not-run", text, path, Span(path, last_line, 1, last_line, 1), takes_classes=True)
+
+    def _is_plain_class(self, path: str, name: str) -> bool:
+        """Tell whether a class of the head is no op test. Its file may have no facts yet, if it has no check left."""
+        facts = self._head.evidence([self._head.name(path)], Interest.TESTS).facts.get(path)
+        return facts is None or name in facts.plain_classes
+
+
+def _newest_limit(old: InputCheck, new: InputCheck) -> Remark | None:
+    """Return the limit that a class has gained, if several together keep it from running, as chips' lists do."""
+    if new.use.check.setting.obstacle:
+        return None
+    old_texts = {limit.text for limit in old.use.scheduling.limits}
+    return next((limit for limit in new.use.scheduling.limits if limit.text not in old_texts), None)
+
+
+def new_condition(before: Strength, after: Strength) -> Remark:
+    """Return a condition that a check has gained."""
+    old_texts = {condition.text for condition in before.conditions}
+    for condition in after.conditions:
+        if condition.text not in old_texts:
+            return condition
+    return after.conditions[-1]
 
 
 def _has_undetermined_check(cls: OpClass, op_type: str) -> bool:

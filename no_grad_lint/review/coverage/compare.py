@@ -6,7 +6,7 @@ import os
 from collections import defaultdict
 from collections.abc import Hashable, Iterator
 from dataclasses import dataclass
-from functools import cached_property
+from functools import cache, cached_property, partial
 from typing import NamedTuple
 
 from no_grad_lint.analysis.triage.scan import Interest
@@ -15,7 +15,10 @@ from no_grad_lint.model.code_spans import code_span
 from no_grad_lint.model.facts import GradCheck, OptOut, Span
 from no_grad_lint.model.wording import quoted
 from no_grad_lint.review.change import Change
+from no_grad_lint.review.coverage.borrowed_tests import borrowed_test_losses
 from no_grad_lint.review.coverage.causes import TEST_REMOVED, UNDETERMINED, Cause, CauseFinder
+from no_grad_lint.review.coverage.gradient_code import removes_gradient
+from no_grad_lint.review.coverage.higher_order import higher_order_losses
 from no_grad_lint.review.coverage.impact import NO_IMPACT, Harm, Impact, impact_of, summarize_impacts
 from no_grad_lint.review.coverage.input_checks import (
     InputCheck,
@@ -28,12 +31,18 @@ from no_grad_lint.review.coverage.losses import (
     Loss,
     harness_losses,
     ignore_comment_losses,
-    opt_out_loss,
     unreadable_file_losses,
 )
+from no_grad_lint.review.coverage.new_work import new_work_losses
+from no_grad_lint.review.coverage.opt_outs import new_opt_outs, opt_out_losses
+from no_grad_lint.review.coverage.outputs import output_losses
 from no_grad_lint.review.coverage.scope import files_to_compare
-from no_grad_lint.review.matching import pop_pairs
 from no_grad_lint.source.files import relative
+
+_COMPARED = (
+    "Other tests check the same inputs on the same devices, in the same dtypes and modes, and as tightly. "
+    "Shapes, values and attributes were not compared."
+)
 
 # Pairs of an op and the name of one of its inputs. None stands for undetermined.
 _OpInputs = set[tuple[str | None, str | None]]
@@ -76,7 +85,8 @@ class _LossFinder:
         self._after = change.head.evidence(self._files, Interest.CHECKS)
         self._head_checks = input_checks_in(self._after)
         self._matched = match_checks(input_checks_in(self._before), self._head_checks)
-        self._new_opt_outs = _new_opt_outs(self._before, self._after)
+        self._new_opt_outs = new_opt_outs(self._before, self._after)
+        self._removes_gradient = cache(partial(removes_gradient, change))
 
     def run(self) -> LostCoverage:
         """Return the losses, the worst first, with notes on what is harmless or cannot be compared."""
@@ -84,8 +94,12 @@ class _LossFinder:
         by_input: defaultdict[tuple[str, str], list[_LostCheck]] = defaultdict(list)
         by_cause: defaultdict[Cause, list[_LostCheck]] = defaultdict(list)
         still_compared = _compared_inputs(self._remaining)
+        still_compared.update((op_type, None) for op_type, _ in self._checked_as_functions)
+        removed_ops = set()
         for lost in self._lost_checks():
-            if lost.cause.kind == UNDETERMINED or _may_include(still_compared, lost.old.op_type, lost.old.input):
+            if self._is_of_removed_gradient(lost):
+                removed_ops.add(lost.old.op_type)
+            elif lost.cause.kind == UNDETERMINED or _may_include(still_compared, lost.old.op_type, lost.old.input):
                 by_cause[lost.cause].append(lost)
             else:
                 by_input[lost.old.op_type, lost.old.input].append(lost)
@@ -93,6 +107,8 @@ class _LossFinder:
         losses = [_unchecked_input_loss(by_input[key]) for key in sorted(by_input)]
         losses += self._null_gradient_losses()
         notes = list(self._undetermined_strength_notes())
+        if removed_ops:
+            notes.append(f"The change removes the gradient of {quoted(removed_ops)}, and its checks with it.")
         for cause, group in by_cause.items():
             loss = self._weakening_loss(cause, group)
             classes = quoted({lost.old.cls for lost in group})
@@ -100,13 +116,18 @@ class _LossFinder:
             if cause.kind == UNDETERMINED:
                 notes.append(f"What {classes} in {relative(path)} checks can no longer be determined.")
             elif cause.kind == TEST_REMOVED and loss.harm is Harm.NONE:
-                notes.append(f"Other tests are as strong as {classes}, gone from {relative(path)}.")
+                notes.append(f"The change removes {classes} from {relative(path)}. {_COMPARED}")
+            elif cause.kind == "dtype-lost" and loss.harm is Harm.NONE:
+                notes.append(f"{loss.cause}. {_COMPARED}")
             else:
                 losses.append(loss)
 
-        for opt_out in self._new_opt_outs:
-            if Cause.of_opt_out(opt_out) not in by_cause:
-                losses.append(opt_out_loss(opt_out))
+        other_opt_outs = [opt_out for opt_out in self._new_opt_outs if Cause.of_opt_out(opt_out) not in by_cause]
+        losses += opt_out_losses(self._change, other_opt_outs, self._before, self._after)
+        losses += output_losses(self._change, self._before, self._after)
+        losses += higher_order_losses(self._before, self._after)
+        losses += new_work_losses(self._change)
+        losses += borrowed_test_losses(self._change)
         losses += ignore_comment_losses(self._change, self._before, self._after)
         losses += unreadable_file_losses(self._change, self._before, self._after)
         losses += harness_losses(self._change)
@@ -147,9 +168,19 @@ class _LossFinder:
         return checks
 
     @cached_property
+    def _checked_as_functions(self) -> set[tuple[str, str]]:
+        """Return each op that loses a check and whose function is newly checked, with the folder where it is."""
+        op_types = {old.op_type for old, _ in self._matched.lost}
+
+        def checked_in(evidence: Evidence) -> set[tuple[str, str]]:
+            return {(op, use.backend) for use in evidence.first_order_uses for op in op_types if use.is_of_op(op)}
+
+        return checked_in(self._after) - checked_in(self._before)
+
+    @cached_property
     def _undetermined_ops(self) -> set[tuple[str | None, str]]:
-        """Return each op and folder that has a remaining check whose `inputs_to_check` is undetermined."""
-        ops = set()
+        """Return each op and folder that has a remaining check whose inputs are undetermined, or not named."""
+        ops: set[tuple[str | None, str]] = set(self._checked_as_functions)
         for use in self._remaining.uses:
             if use.check.checked is None and not use.check.malformed and use.strength.counts:
                 ops.add((use.check.op_type, use.backend))
@@ -162,6 +193,10 @@ class _LossFinder:
         for old, new in self._matched.lost:
             if cause := causes.find(old, new):
                 yield _LostCheck(old, new, cause)
+
+    def _is_of_removed_gradient(self, lost: _LostCheck) -> bool:
+        old = lost.old
+        return lost.new is None and self._removes_gradient(old.op_type, old.use.policy.family_of(old.file))
 
     def _weakening_loss(self, cause: Cause, group: list[_LostCheck]) -> Loss:
         """Return the one loss for all the checks that are lost to a cause."""
@@ -182,7 +217,7 @@ class _LossFinder:
             parts=frozenset(lost.part for lost in group),
             harm=min(impact.harm for _, impact in impacts),
             is_in_base=cause.is_in_base,
-            input_checks=old_checks,
+            affected=tuple(check.affected for check in old_checks),
         )
 
     def _impact(self, lost: _LostCheck) -> Impact:
@@ -236,7 +271,7 @@ def _unchecked_input_loss(group: list[_LostCheck]) -> Loss:
         parts=frozenset(lost.part for lost in group),
         harm=Harm.UNCHECKED,
         is_in_base=True,
-        input_checks=tuple(lost.old for lost in group),
+        affected=tuple(lost.old.affected for lost in group),
     )
 
 
@@ -285,20 +320,3 @@ def _null_gradient_tests(evidence: Evidence) -> dict[tuple[str, str], Span]:
                 for variable in sorted(check.excluded):
                     spans.setdefault((check.op_type, _input_name(check, variable)), check.span)
     return spans
-
-
-def _new_opt_outs(before: Evidence, after: Evidence) -> list[OptOut]:
-    """Return the opt-outs that the change brings."""
-    old = dict(enumerate(_opt_outs(before)))
-    new = dict(enumerate(_opt_outs(after)))
-    # An opt-out is not new if only its ops differ (through its subclasses), or its file, or its owner's name, or both
-    # its file and that name. The four keys allow for these in turn.
-    pop_pairs(old, new, [lambda opt_out: (opt_out.kind, opt_out.span.path, opt_out.owner)])
-    pop_pairs(old, new, [lambda opt_out: (opt_out.kind, opt_out.owner, opt_out.op_types)])
-    pop_pairs(old, new, [lambda opt_out: (opt_out.kind, opt_out.span.path, opt_out.op_types)])
-    pop_pairs(old, new, [lambda opt_out: (opt_out.kind, opt_out.op_types)])
-    return list(new.values())
-
-
-def _opt_outs(evidence: Evidence) -> list[OptOut]:
-    return [opt_out for facts in evidence.facts.values() for opt_out in facts.opt_outs]

@@ -4,13 +4,13 @@ from __future__ import annotations
 
 import ast
 import posixpath
-import warnings
 from collections import defaultdict
 from collections.abc import Iterator
 from typing import NamedTuple
 
 from no_grad_lint.model.facts import Span
 from no_grad_lint.paddle import harness
+from no_grad_lint.project.python_syntax import parse_quietly
 from no_grad_lint.review.change import Change
 from no_grad_lint.source.files import digest
 from no_grad_lint.source.text import MAX_PARSED_BYTES
@@ -117,9 +117,7 @@ def _parse_definitions(source: bytes) -> _DefinitionsByName | None:
         return None
     definitions: defaultdict[str, list[_Definition]] = defaultdict(list)
     try:
-        with warnings.catch_warnings():
-            warnings.simplefilter("ignore")
-            module = _ProseStripper().visit(ast.parse(source))
+        module = _ProseStripper().visit(parse_quietly(source))
         for name, statement in _defining_statements(module.body):
             names_used = _names_in(statement)
             if isinstance(statement, ast.FunctionDef):

@@ -24,8 +24,9 @@ class Harm(enum.IntEnum):
     DTYPE = enum.auto()
     DEVICE = enum.auto()
     TOLERANCE = enum.auto()
+    MODE = enum.auto()
     CONDITION = enum.auto()
-    NONE = enum.auto()  # other tests are as strong
+    NONE = enum.auto()  # other tests check it on the same devices, in the same dtype and modes, and as tightly
 
 
 class Impact(NamedTuple):
@@ -67,6 +68,9 @@ def impact_of(lost: InputCheck, backend: str, remaining: list[InputCheck]) -> Im
         atol = _tightest([peer.atol for peer in on_device])
         if exceeds(atol, old.atol):
             return Impact(Harm.TOLERANCE, f"now checked{in_dtype} at an `atol` of {atol:g}, not {old.atol:g}")
+    for flag in old.modes_on:
+        if all(flag in peer.modes_off for peer in peers):
+            return Impact(Harm.MODE, f"no longer checked{in_dtype} with {code_span(flag)}")
     if all(peer.conditions for peer in peers):
         return Impact(Harm.CONDITION, f"now checked{in_dtype} only under a condition")
     return Impact(Harm.CONDITION, f"no longer always checked as closely{in_dtype}")

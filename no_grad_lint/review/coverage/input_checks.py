@@ -5,11 +5,22 @@ from __future__ import annotations
 import os
 from collections.abc import Hashable, Iterable
 from dataclasses import dataclass, replace
+from functools import cached_property
 from operator import attrgetter
+from typing import NamedTuple
 
 from no_grad_lint.evidence.strength import Strength
 from no_grad_lint.evidence.uses import Evidence, Use
 from no_grad_lint.review.matching import pop_pairs
+
+
+class Affected(NamedTuple):
+    """A test that a loss concerns and, if the loss is of an input's gradient, that input."""
+
+    file: str
+    cls: str  # empty where there is no test, so that `file` is the op's definition
+    op_type: str | None = None
+    input: str | None = None
 
 
 @dataclass(frozen=True, eq=False)
@@ -35,6 +46,15 @@ class InputCheck:
     def backend(self) -> str:
         """Return the test's folder."""
         return os.path.dirname(self.file)
+
+    @property
+    def affected(self) -> Affected:
+        return Affected(self.file, self.cls, self.op_type, self.input)
+
+    @cached_property
+    def own_device(self) -> str | None:
+        """Return the device for whose kernels the test's folder is there, as a vendor's is, if there is one."""
+        return self.use.policy.family_of(self.file).device
 
     @property
     def file_name(self) -> str:
@@ -68,7 +88,8 @@ def input_checks_in(evidence: Evidence) -> list[InputCheck]:
 def strength_key(strength: Strength) -> Hashable:
     """Return a key for comparing strengths across a change. It leaves out source positions and message texts."""
     condition_count = len(strength.conditions)
-    return strength.counts, strength.devices, strength.dtype, strength.tolerance, strength.atol, condition_count
+    tolerances = strength.tolerance, strength.atol
+    return strength.counts, strength.devices, strength.dtype, tolerances, condition_count, strength.modes_off
 
 
 def exceeds(value: float | None, limit: float | None) -> bool:
@@ -98,11 +119,31 @@ def is_loosened(old: InputCheck, new: InputCheck) -> bool:
     return exceeds(after.tolerance, before.tolerance) or exceeds(after.atol, before.atol)
 
 
+def lost_devices(old: InputCheck, new: InputCheck) -> set[str]:
+    """Return the devices that a check no longer runs on. In a folder for one device, no other is of any concern."""
+    if new.own_device in new.strength.devices:
+        return set()
+    return set(old.strength.devices) - set(new.strength.devices)
+
+
+def lost_modes(old: Strength, new: Strength) -> set[str]:
+    """Return the flags, such as `check_pir`, that are switched off."""
+    return set(old.modes_on).intersection(new.modes_off)
+
+
 def _is_no_weaker(old: InputCheck, new: InputCheck) -> bool:
-    """Tell whether the new check is at least as strong as the old one in every way."""
+    """Tell whether the new check is at least as strong as the old one in every way.
+
+    One that is the first to reach its folder's own device is stronger in any case, since the old one tested nothing of
+    that device.
+    """
+    if not new.strength.counts:
+        return False
+    if new.own_device in new.strength.devices and new.own_device not in old.use.strength.devices:
+        return True
     return (
-        new.strength.counts
-        and set(old.strength.devices) <= set(new.strength.devices)
+        not lost_devices(old, new)
+        and not lost_modes(old.strength, new.strength)
         and keeps_dtype(old.strength, new.strength)
         and not is_loosened(old, new)
         and len(new.strength.conditions) <= len(old.strength.conditions)

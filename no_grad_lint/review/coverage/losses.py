@@ -6,13 +6,12 @@ from collections.abc import Hashable, Iterator
 from dataclasses import dataclass
 
 from no_grad_lint.evidence.uses import Evidence
-from no_grad_lint.model.facts import IgnoreComment, OptOut, Remark, Span
+from no_grad_lint.model.facts import IgnoreComment, Remark, Span
 from no_grad_lint.model.wording import quoted
 from no_grad_lint.review.change import Change
-from no_grad_lint.review.coverage.causes import Cause
 from no_grad_lint.review.coverage.harness_changes import harness_changes
 from no_grad_lint.review.coverage.impact import Harm
-from no_grad_lint.review.coverage.input_checks import InputCheck
+from no_grad_lint.review.coverage.input_checks import Affected
 from no_grad_lint.review.matching import Fingerprint, added_and_removed, fingerprint
 from no_grad_lint.review.sides import Side
 from no_grad_lint.source.files import relative
@@ -31,23 +30,11 @@ class Loss:
     parts: frozenset[Hashable]  # a key for each thing lost; an approved commit must have lost them all already
     harm: Harm = Harm.NONE
     is_in_base: bool = False  # the span points into the base, at code that the change removes
-    input_checks: tuple[InputCheck, ...] = ()  # as they were on the base
+    affected: tuple[Affected, ...] = ()
 
     @property
     def message(self) -> str:
         return ": ".join(filter(None, [self.impact, self.cause]))
-
-
-def opt_out_loss(opt_out: OptOut) -> Loss:
-    """Return the loss for a new opt-out that disables no existing check, such as one in a new test."""
-    return Loss(
-        kind=opt_out.kind,
-        op_type=opt_out.op_types[0] if len(opt_out.op_types) == 1 else None,
-        subject=opt_out.owner,
-        span=opt_out.span,
-        cause=Cause.of_opt_out(opt_out).text,
-        parts=frozenset([(opt_out.kind, opt_out.span.path, opt_out.owner)]),
-    )
 
 
 def ignore_comment_losses(change: Change, before: Evidence, after: Evidence) -> Iterator[Loss]:

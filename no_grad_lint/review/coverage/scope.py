@@ -12,7 +12,7 @@ from no_grad_lint.review.change import Change
 def files_to_compare(change: Change) -> set[str]:
     """Return the files whose checks may differ between the base and the head.
 
-    They are `change.affected`, the files that CMake runs differently, and the tests of ops whose tolerance is loosened.
+    They are `change.affected`, the files that CI runs differently, and the tests of ops whose tolerance is loosened.
     """
     rescheduled = _rescheduled_files(change)
     run_by_import = _files_run_by_import(change, rescheduled | change.changed)
@@ -22,8 +22,9 @@ def files_to_compare(change: Change) -> set[str]:
 
 
 def _rescheduled_files(change: Change) -> set[str]:
-    """Return the files that a changed `CMakeLists.txt` runs in other builds than before."""
+    """Return the files that a changed `CMakeLists.txt` or disable list runs in other builds than before."""
     folders = tuple(name.removesuffix(CMAKE_FILE) for name in change.changed if posixpath.basename(name) == CMAKE_FILE)
+    folders += tuple(posixpath.join(change.head.name(folder), "") for folder in change.changed_disable_lists.values())
     old_schedule = change.base.policy("").schedule
     new_schedule = change.head.policy("").schedule
     rescheduled = set()

@@ -2,11 +2,14 @@
 
 from __future__ import annotations
 
+import os
+
 from no_grad_lint.check.output.json_format import check_document, describe_finding, exempt_use, usage
 from no_grad_lint.report.json_format import Json, location
 from no_grad_lint.review.coverage.losses import Loss
+from no_grad_lint.review.kernels import KernelChange, SharedCodeChange
 from no_grad_lint.review.other_whitelists import OtherWhitelistChange
-from no_grad_lint.review.output import phrases
+from no_grad_lint.review.output import kernels, phrases
 from no_grad_lint.review.run import ReviewResult
 from no_grad_lint.review.whitelist_changes import WhitelistChange
 from no_grad_lint.source.files import relative
@@ -23,6 +26,10 @@ def review_document(result: ReviewResult) -> Json:
         "silenced": [describe_finding(finding) for finding in result.silenced],
         "new_uses": [exempt_use(use) for use in result.check.exempt],
         "coverage_lost": [_loss_json(loss) for loss in result.losses],
+        "kernel_changes": [
+            *map(_kernel_change_json, result.kernel_changes),
+            *(_shared_code_json(shared, result) for shared in result.shared_code_changes),
+        ],
         "approval": _approval_json(result),
         "notes": result.notes,
     }
@@ -56,7 +63,10 @@ def _other_whitelist_change_json(edit: OtherWhitelistChange) -> Json:
 
 
 def _loss_json(loss: Loss) -> Json:
-    inputs = sorted({(check.op_type, check.input, relative(check.backend)) for check in loss.input_checks})
+    inputs = set()
+    for test in loss.affected:
+        if test.op_type and test.input:
+            inputs.add((test.op_type, test.input, relative(os.path.dirname(test.file)) if test.cls else ""))
     return location(loss.span) | {
         "kind": loss.kind,
         "op_type": loss.op_type,
@@ -64,8 +74,38 @@ def _loss_json(loss: Loss) -> Json:
         "in_base": loss.is_in_base,
         "message": loss.message,
         "cause": loss.cause,
-        "inputs": [{"op_type": op_type, "input": name, "backend": backend} for op_type, name, backend in inputs],
-        "classes": sorted({check.cls for check in loss.input_checks}),
+        "inputs": [
+            {"op_type": op_type, "input": name, "backend": backend or None} for op_type, name, backend in sorted(inputs)
+        ],
+        "classes": sorted({test.cls for test in loss.affected if test.cls}),
+    }
+
+
+def _kernel_change_json(edit: KernelChange) -> Json:
+    coverage = edit.coverage
+    return {
+        "path": relative(edit.path),
+        "op_type": coverage.op_type,
+        "backend": coverage.kernel.backend,
+        "kernels": [coverage.kernel.name],
+        "status": coverage.status,
+        "check": location(coverage.check) if coverage.check else None,
+        "probe": kernels.probe_command(coverage),
+        "message": kernels.describe_kernel_change(edit),
+    }
+
+
+def _shared_code_json(shared: SharedCodeChange, result: ReviewResult) -> Json:
+    backends = {kernel.backend for kernel in shared.kernels}
+    return {
+        "path": relative(shared.path),
+        "op_type": None,
+        "backend": backends.pop() if len(backends) == 1 else None,
+        "kernels": sorted({kernel.name for kernel in shared.kernels}),
+        "status": "shared",
+        "check": None,
+        "probe": kernels.probe_all_command(result),
+        "message": kernels.describe_shared_code(shared),
     }
 
 

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import os
 from collections import defaultdict
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterable
 from dataclasses import dataclass, field
 from typing import Literal
 
@@ -94,17 +94,17 @@ def build_matrices(evidence: Evidence) -> list[OpMatrix]:
     """Return a matrix for each op that has a test, sorted by op.
 
     The cells come from the calls to `check_grad`. They are then amended for the two other ways to test a gradient:
-    `gradient_checker`, and a test of the backward op.
+    `gradient_checker` or `assert_gradients`, and a test of the backward op.
     """
     tests_by_op = _tests_by_op(evidence)
     matrices = [
         _MatrixBuilder(op_type, tests_by_op[op_type]).build(evidence.checks_by_folder)
         for op_type in sorted(tests_by_op)
     ]
-    for path, check in _first_order_checks(evidence):
+    for use in evidence.first_order_uses:
         for matrix in matrices:
-            if _is_check_of_op(check, matrix.op_type, tests_by_op[matrix.op_type].policy):
-                _add_first_order_check(matrix, os.path.dirname(path), check)
+            if use.is_of_op(matrix.op_type):
+                _add_first_order_check(matrix, use.backend, use.check)
     for matrix in matrices:
         if backward_tests := tests_by_op.get(matrix.op_type + GRADIENT_OP_SUFFIX):
             _add_backward_op_tests(matrix, backward_tests.inputs_by_backend.keys())
@@ -217,31 +217,8 @@ class _MatrixBuilder:
             cell.unchecked_parts = tuple(part for part in statuses if statuses[part] is GradientStatus.UNCHECKED)
 
 
-def _first_order_checks(evidence: Evidence) -> Iterator[tuple[str, HigherOrderCheck]]:
-    """Yield the first-order calls to `gradient_checker` that run, as pairs of a file's path and a call.
-
-    A check of a higher order takes the first gradient on trust, so it does not check it.
-    """
-    for path, facts in evidence.facts.items():
-        for check in facts.higher_order:
-            if check.order == 1 and check.runs and evidence.policy(path).schedule.of_file(path).builds:
-                yield path, check
-
-
-def _is_check_of_op(check: HigherOrderCheck, op_type: str, policy: Policy) -> bool:
-    """Tell whether a call to `gradient_checker` tests an op, going by its API, or else by the op test that makes it."""
-    if check.api is None:
-        return check.op_type == op_type
-    module, _, name = check.api.rpartition(".")
-    if "sparse" in module.split("."):  # Sparse ops reuse the names of dense ones.
-        return False
-    if name == op_type:
-        return True
-    return policy.definitions is not None and name == policy.definitions.current_name(op_type)
-
-
 def _add_first_order_check(matrix: OpMatrix, backend: str, check: HigherOrderCheck) -> None:
-    """Mark the inputs that a call to `gradient_checker` covers as checked, and those that it may cover as unknown.
+    """Mark the inputs that a check of a function covers as checked, and those that it may cover as unknown.
 
     The call is given tensors, and not the op's names for them, so which inputs it covers is not always clear.
     """

@@ -1,0 +1,80 @@
+"""Finds the gradient kernels that a backend registers and that none of its tests checks."""
+
+from __future__ import annotations
+
+import os
+from collections.abc import Iterator
+from typing import NamedTuple
+
+from no_grad_lint.evidence.kernels import KernelChecks, KernelCoverage
+from no_grad_lint.evidence.uses import Evidence
+from no_grad_lint.model.errors import LintError
+from no_grad_lint.paddle.families import Family
+from no_grad_lint.project.policy import Policy
+from no_grad_lint.project.schedule import CMAKE_FILE
+from no_grad_lint.source.imports import TEST_FOLDERS
+from no_grad_lint.source.walk import Walker
+from no_grad_lint.survey.discovery import Discovered
+from no_grad_lint.survey.gather import Surveyor
+
+_PADDLE_TESTS = b"legacy_test"
+
+
+class BackendKernels(NamedTuple):
+    """The gradient kernels that are registered for one backend, such as "GPU" or "npu"."""
+
+    backend: str
+    total: int
+    unchecked: list[KernelCoverage]
+    borrows_tests: bool  # its CMake also runs tests from Paddle's submodule, which are not audited
+
+
+def audit_kernels(surveyor: Surveyor, discovered: Discovered, evidence: Evidence) -> list[BackendKernels]:
+    """Return the kernels of each backend whose tests were all audited. Of the others, nothing can be said."""
+    policies: dict[tuple[str, Family], Policy] = {}
+    for path in evidence.facts:
+        policy = evidence.policy(path)
+        policies.setdefault((policy.project.root, policy.family_of(path)), policy)
+
+    backends = []
+    for (_, family), policy in policies.items():
+        if _has_unseen_test(surveyor, discovered, policy, family):
+            continue
+        checks = KernelChecks(evidence, policy.definitions)
+        by_backend: dict[str, dict[str, KernelCoverage]] = {}
+        for kernel in policy.kernel_sources.gradient_kernels(family):
+            if not kernel.is_sparse:
+                backend = family.name if family.folder else kernel.backend
+                by_backend.setdefault(backend, {}).setdefault(kernel.name, checks.coverage(kernel))
+        for backend, by_name in by_backend.items():
+            unchecked = [by_name[name] for name in sorted(by_name) if by_name[name].is_unchecked]
+            backends.append(BackendKernels(backend, len(by_name), unchecked, _borrows_tests(policy, family)))
+    return sorted(backends, key=lambda kernels: kernels.backend.lower())
+
+
+def _test_folders(policy: Policy, family: Family) -> Iterator[str]:
+    top = family.folder or policy.project.root
+    for name in sorted(policy.files.folders_among(top, TEST_FOLDERS)):
+        yield os.path.join(top, name)
+
+
+def _has_unseen_test(surveyor: Surveyor, discovered: Discovered, policy: Policy, family: Family) -> bool:
+    """Tell whether a family has a gradient test that the audit's paths leave out."""
+    walker = Walker(policy.files, policy.project.root)
+    for top in _test_folders(policy, family):
+        for path in walker.python_files(top):
+            if path in discovered.files or policy.family_of(path) != family or not policy.files.is_file(path):
+                continue
+            try:
+                if surveyor.triage(surveyor.policies.at(os.path.dirname(path))).may_check_gradients(path):
+                    return True
+            except LintError:  # it has a broken config of its own, so it cannot be judged
+                return True
+    return False
+
+
+def _borrows_tests(policy: Policy, family: Family) -> bool:
+    if not family.folder:
+        return False
+    cmake_files = (os.path.join(folder, CMAKE_FILE) for folder in _test_folders(policy, family))
+    return any(_PADDLE_TESTS in policy.files.read_or_empty(path) for path in cmake_files)

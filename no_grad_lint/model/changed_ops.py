@@ -1,0 +1,14 @@
+"""Defines what `review` hands to `probe --since`."""
+
+from __future__ import annotations
+
+from typing import NamedTuple
+
+
+class ChangedOps(NamedTuple):
+    """The ops whose kernels, definitions or tests have changed since a revision."""
+
+    revision: str
+    op_types: set[str]  # those whose gradient an op test in the paths checks
+    tests: list[str]  # the paths of those tests
+    untested: set[str]  # the others that have a gradient

@@ -1,0 +1,115 @@
+"""Reads the *disable lists*, in which a vendor names the tests that its CI leaves out, one to a line."""
+
+from __future__ import annotations
+
+import os
+import re
+from collections.abc import Iterator, Sequence
+from typing import NamedTuple
+
+from no_grad_lint.model.code_spans import code_span
+from no_grad_lint.model.facts import Remark, Span
+from no_grad_lint.paddle.families import family_of
+from no_grad_lint.project.decoding import read_utf8
+from no_grad_lint.source.files import FileSystem, ancestors, is_within
+from no_grad_lint.source.imports import TEST_FOLDERS
+
+_TOOLS_FOLDER = "tools"
+_CHIP_LIST_PREFIX = "disable_ut"
+_IGNORE_FILE = "ignore.txt"
+
+
+class Disabling(NamedTuple):
+    """The entries that disable a test."""
+
+    entries: tuple[Remark, ...]
+    is_total: bool  # False if the test still runs on some chip
+
+
+def disabled_folder(path: str, root: str, configured: Sequence[str]) -> str | None:
+    """Return the folder whose tests a file disables, or None if the file is no disable list."""
+    folder, name = os.path.split(path)
+    if path in configured:
+        return family_of(path, root).folder or root
+    if os.path.basename(folder) == _TOOLS_FOLDER and name.startswith(_CHIP_LIST_PREFIX):
+        return os.path.dirname(folder)
+    if os.path.basename(folder) in TEST_FOLDERS and name == _IGNORE_FILE:
+        return folder
+    return None
+
+
+def has_a_usual_name(name: str) -> bool:
+    """Tell quickly whether a file may be one of the lists that are found without a config."""
+    return _CHIP_LIST_PREFIX in name or name.endswith(_IGNORE_FILE)
+
+
+def read_entries(path: str, files: FileSystem) -> dict[str, int]:
+    """Return the entries of a disable list, each with its line. A list that is missing has none."""
+    entries: dict[str, int] = {}
+    for number, line in enumerate(read_utf8(path, files).splitlines(), 1):
+        entry = line.strip()
+        if entry and not entry.startswith("#"):
+            entries.setdefault(entry, number)
+    return entries
+
+
+def names_test(entry: str, module: str) -> bool:
+    """Tell whether an entry names a test. CI hands it to `ctest -E` as `^entry$`, so it may be a regular expression."""
+    if entry.isidentifier():
+        return entry == module
+    try:
+        return re.fullmatch(entry, module) is not None
+    except re.error:
+        return False
+
+
+class DisableLists:
+    """The disable lists of a project: those at the usual places, and those that its config names."""
+
+    def __init__(self, files: FileSystem, root: str, configured: Sequence[str]) -> None:
+        self._files = files
+        self._root = root
+        self._configured = configured
+        self._groups: dict[str, list[list[str]]] = {}  # by the folder of a test
+        self._entries: dict[str, dict[str, int]] = {}  # by the path of a list
+
+    def disabling(self, test: str) -> Disabling:
+        """Return the entries that keep a test file from running."""
+        folder, name = os.path.split(test)
+        if folder not in self._groups:
+            self._groups[folder] = list(self._groups_above(folder))
+        partial: list[Remark] = []
+        for group in self._groups[folder]:
+            found = (self._entry_for(path, name.removesuffix(".py")) for path in group)
+            entries = list(filter(None, found))
+            if len(entries) == len(group):
+                return Disabling(tuple(entries), is_total=True)
+            partial += entries
+        return Disabling(tuple(partial), is_total=False)
+
+    def _groups_above(self, folder: str) -> Iterator[list[str]]:
+        """Yield the lists that bear on a folder's tests, in groups of which a run of CI obeys just one list.
+
+        The lists in one `tools` folder make a group, since each is for another chip.
+        """
+        for path in self._configured:
+            if is_within(folder, family_of(path, self._root).folder or self._root):
+                yield [path]
+        for ancestor in ancestors(folder, self._root):
+            ignore_file = os.path.join(ancestor, _IGNORE_FILE)
+            if os.path.basename(ancestor) in TEST_FOLDERS and self._files.is_file(ignore_file):
+                yield [ignore_file]
+            if self._files.folders_among(ancestor, [_TOOLS_FOLDER]):
+                tools = os.path.join(ancestor, _TOOLS_FOLDER)
+                names = [name for name in self._files.listing(tools).files if name.startswith(_CHIP_LIST_PREFIX)]
+                if names:
+                    yield [os.path.join(tools, name) for name in sorted(names)]
+
+    def _entry_for(self, path: str, module: str) -> Remark | None:
+        if path not in self._entries:
+            self._entries[path] = read_entries(path, self._files)
+        for entry, line in self._entries[path].items():
+            if names_test(entry, module):
+                text = f"{code_span(module)} is on the disable list {code_span(os.path.basename(path))}"
+                return Remark(Span(path, line, 1, line, 1), text)
+        return None

@@ -1,0 +1,40 @@
+"""Tells whether a side of a change has code for an op's gradient, and so whether the change brings or removes it."""
+
+from __future__ import annotations
+
+import re
+
+from no_grad_lint.paddle import cpp
+from no_grad_lint.paddle.families import GENERAL, Family
+from no_grad_lint.paddle.harness import GRADIENT_OP_SUFFIX
+from no_grad_lint.paddle.kernels import SOURCE_SUFFIXES
+from no_grad_lint.paddle.op_definitions import OpDefinitions
+from no_grad_lint.paddle.op_names import current_name
+from no_grad_lint.review.change import Change
+from no_grad_lint.review.sides import Side
+
+
+def has_gradient_code(side: Side, op_type: str, definitions: OpDefinitions | None) -> bool:
+    """Tell whether any C++ of a side, outside its comments, names an op's gradient. `definitions` give its names."""
+    words = sorted({name + GRADIENT_OP_SUFFIX for name in (op_type, current_name(op_type, definitions))})
+    pattern = re.compile(rf"\b(?:{'|'.join(map(re.escape, words))})\b")
+    names = side.files.repository.files_with_words(side.files.commit, words, SOURCE_SUFFIXES)
+    return any(pattern.search(cpp.code_of(side.read(name) or b"")) for name in names)
+
+
+def removes_gradient(change: Change, op_type: str, family: Family) -> bool:
+    """Tell whether a change removes an op's gradient from a family, so that its tests have nothing left to check."""
+    before = change.base.policy("")
+    after = change.head.policy("")
+    if _defines_gradient(before.definitions, op_type) and not _defines_gradient(after.definitions, op_type):
+        return not has_gradient_code(change.head, op_type, before.definitions)
+    if not change.changed_sources:
+        return False
+    if family != GENERAL and before.gradient_kernels(op_type, family):
+        return not after.gradient_kernels(op_type, family)
+    had_code = has_gradient_code(change.base, op_type, before.definitions)
+    return had_code and not has_gradient_code(change.head, op_type, before.definitions)
+
+
+def _defines_gradient(definitions: OpDefinitions | None, op_type: str) -> bool:
+    return definitions is not None and bool(definitions.location(op_type)) and not definitions.lacks_backward(op_type)

@@ -1,0 +1,292 @@
+"""Finds the gradients that a change brings, by an op's definition or by a test, and that no check will cover."""
+
+from __future__ import annotations
+
+import os
+import re
+from collections import defaultdict
+from collections.abc import Iterable, Iterator
+from dataclasses import dataclass, field, replace
+
+from no_grad_lint.analysis.triage.scan import Interest
+from no_grad_lint.evidence.matrix import Cell, build_matrices
+from no_grad_lint.evidence.strength import LOOSE_TOLERANCE
+from no_grad_lint.evidence.uses import Evidence
+from no_grad_lint.model.code_spans import code_span
+from no_grad_lint.model.facts import Input, OpClass, Span
+from no_grad_lint.model.wording import quoted
+from no_grad_lint.paddle.families import GENERAL, Family
+from no_grad_lint.paddle.op_definitions import normalize_name
+from no_grad_lint.project.policy import Policy
+from no_grad_lint.review.change import Change
+from no_grad_lint.review.coverage.gradient_code import has_gradient_code
+from no_grad_lint.review.coverage.impact import Harm, describe_inputs
+from no_grad_lint.review.coverage.input_checks import Affected
+from no_grad_lint.review.coverage.losses import Loss
+from no_grad_lint.review.definitions import RedefinedOp, redefined_ops
+from no_grad_lint.review.sides import Side
+from no_grad_lint.source.files import relative
+
+_TAKES_A_GRADIENT = re.compile(rb"\.backward\(|\bgrad\(|\bgradients\(")
+
+
+@dataclass
+class _OpTests:
+    """What some tests of one family do with one op."""
+
+    classes: list[tuple[str, OpClass]] = field(default_factory=list)  # each with its file
+    cells: defaultdict[str, list[Cell]] = field(default_factory=lambda: defaultdict(list))  # by input, one a folder
+
+    @property
+    def has_check(self) -> bool:
+        """Tell whether some gradient of the op is checked."""
+        return any(map(self.is_checked, list(self.cells)))
+
+    def is_checked(self, name: str) -> bool:
+        return any(cell.checked_at for cell in self.cells.get(name, ()))
+
+    def is_unchecked(self, name: str) -> bool:
+        """Tell whether the tests give an input that may have a gradient, and it is sure that none checks it."""
+        return {cell.state for cell in self.cells.get(name, ())} == {"never-checked"}
+
+    def loose_tolerance(self, name: str) -> float | None:
+        """Return the tightest tolerance at which an input is checked, if even that is loose."""
+        cells = self.cells.get(name, ())
+        strengths = [strength for cell in cells for strength in cell.strengths]
+        is_checked_otherwise = any(cell.checked_at and not cell.strengths for cell in cells)
+        if is_checked_otherwise or not all(strength.is_loose for strength in strengths):
+            return None
+        return min((strength.tolerance or 0 for strength in strengths), default=None)
+
+    def arrays(self, op_type: str, name: str) -> Iterator[Input]:
+        """Yield each value that a class gives for an input."""
+        for _, cls in self.classes:
+            for sighting in cls.sightings:
+                for array in sighting.inputs or ():
+                    if sighting.op_type == op_type and array.name == name and array.present:
+                        yield array
+
+
+_TestsByOp = defaultdict[tuple[str, Family], _OpTests]
+
+
+def new_work_losses(change: Change) -> Iterator[Loss]:
+    """Yield a loss for each op with new gradients that no check covers, or only a loose one."""
+    redefined = [op for op in redefined_ops(change) if not op.is_renamed]
+    gained = {op.op_type: (op, names) for op in redefined if (names := _gained_gradients(op))}
+    # The changed files alone are read first, since most changes bring no gradient that they do not check themselves.
+    changed_tests = change.changed & change.scope
+    after = _tests_by_op(change.head.evidence(changed_tests, Interest.TESTS))
+    before = _tests_by_op(change.base.evidence(changed_tests, Interest.TESTS))
+    suspects = [key for key in list(after) if _new_gaps(before[key], after[key])]
+    op_types = gained.keys() | {op_type for op_type, _ in suspects}
+    if not op_types:
+        return
+
+    evidence = _evidence_of(change.head, op_types, changed_tests)
+    all_after = _tests_by_op(evidence)
+    all_before = _tests_by_op(_evidence_of(change.base, op_types, changed_tests))
+    reported: set[tuple[str, str]] = set()
+    for op, names in gained.values():
+        if _is_new_to_paddle(change, op, all_before):
+            for loss in _definition_losses(op, names, all_after, evidence):
+                reported.update((op.op_type, normalize_name(name)) for name in names)
+                yield _with_tests_by_hand(loss, change)
+    for key in suspects:
+        op_type, family = key
+        gaps = _new_gaps(before[key], after[key]) & _new_gaps(all_before[key], all_after[key])
+        names = [name for name in sorted(gaps) if family != GENERAL or (op_type, normalize_name(name)) not in reported]
+        policy = evidence.policy(after[key].classes[0][0])
+        yield from _test_losses(op_type, family, names, after[key], all_after[key], policy)
+
+
+def _with_tests_by_hand(loss: Loss, change: Change) -> Loss:
+    """Point the reviewer to the changed tests that may compare the op's gradient in a way that is not counted."""
+    op_name = (loss.op_type or "").encode()
+    sources = {name: change.head.read(name) or b"" for name in sorted(change.changed & change.scope)}
+    names = [name for name, source in sources.items() if op_name in source and _TAKES_A_GRADIENT.search(source)]
+    tests = [relative(change.head.path(name)) for name in names if os.path.basename(name).startswith("test")]
+    if not tests or loss.kind != "new-unchecked":
+        return loss
+    return replace(loss, cause=f"{loss.cause}; a gradient that is taken by hand, as in {tests[0]}, does not count")
+
+
+def _evidence_of(side: Side, op_types: set[str], changed_tests: set[str]) -> Evidence:
+    return side.evidence(side.tests_of_ops(op_types) | changed_tests, Interest.TESTS)
+
+
+def _tests_by_op(evidence: Evidence) -> _TestsByOp:
+    tests: _TestsByOp = defaultdict(_OpTests)
+    families = {}  # by folder
+    for path, facts in evidence.facts.items():
+        family = families[os.path.dirname(path)] = evidence.policy(path).family_of(path)
+        for cls in facts.classes:
+            for op_type in cls.op_types:
+                tests[op_type, family].classes.append((path, cls))
+    for matrix in build_matrices(evidence):
+        for name, row in matrix.cells.items():
+            for folder, cell in row.items():
+                tests[matrix.op_type, families[folder]].cells[name].append(cell)
+    return tests
+
+
+def _new_gaps(before: _OpTests, after: _OpTests) -> set[str]:
+    """Return the inputs that are new and unchecked, and those whose first check is loose."""
+    old_names = set(map(normalize_name, before.cells))
+    checked_names = {normalize_name(name) for name in before.cells if before.is_checked(name)}
+    has_unknown_inputs = any(sighting.inputs is None for _, cls in before.classes for sighting in cls.sightings)
+    gaps = set()
+    for name in after.cells:
+        is_new = normalize_name(name) not in old_names and not has_unknown_inputs
+        is_first_check = normalize_name(name) not in checked_names and (is_new or before.is_unchecked(name))
+        if (is_new and after.is_unchecked(name)) or (is_first_check and after.loose_tolerance(name)):
+            gaps.add(name)
+    return gaps
+
+
+def _gained_gradients(op: RedefinedOp) -> list[str]:
+    """Return the inputs that get a gradient by an op's new definition. Renaming an input gains none."""
+    old = op.before.differentiable_inputs(op.op_type)
+    new = op.after.differentiable_inputs(op.op_type)
+    was_unclear = op.before.location(op.op_type) and not old and not op.before.lacks_backward(op.op_type)
+    if was_unclear or len(new) <= len(old):
+        return []
+    return [name for name in new if not op.before.has_gradient(op.op_type, name)]
+
+
+def _is_new_to_paddle(change: Change, op: RedefinedOp, before: _TestsByOp) -> bool:
+    """Tell whether an op's gradients are new, and have not merely moved into the YAML from C++."""
+    if op.before.differentiable_inputs(op.op_type):
+        return True
+    if any(op_type == op.op_type and tests.has_check for (op_type, _), tests in before.items()):
+        return False
+    return not has_gradient_code(change.base, op.op_type, op.after)
+
+
+def _definition_losses(op: RedefinedOp, names: list[str], after: _TestsByOp, evidence: Evidence) -> Iterator[Loss]:
+    """Yield the losses for the gradients that an op's definition brings. A check on any backend covers one."""
+    op_type = op.op_type
+    tests = _OpTests()
+    for (tested_op, _), family_tests in after.items():
+        if tested_op == op_type:
+            tests.classes += family_tests.classes
+            for name, cells in family_tests.cells.items():
+                tests.cells[name] += cells
+    spellings = {normalize_name(name): name for name in tests.cells}
+    names = [spellings.get(normalize_name(name), name) for name in names]
+    span = op.after.location(op_type)
+    # A check that names the inputs otherwise than the definition does, or not at all, may cover any of them.
+    has_other_names = any(
+        tests.is_checked(name) and op.after.has_gradient(op_type, name) is None for name in spellings.values()
+    )
+    has_api_check = not tests.classes and any(use.is_of_op(op_type) for use in evidence.first_order_uses)
+    has_unknown_check = any(check.checked is None for _, cls in tests.classes for check in cls.checks)
+    if span is None or has_other_names or has_api_check or has_unknown_check:
+        return
+    unchecked = [name for name in names if name not in tests.cells or tests.is_unchecked(name)]
+    if unchecked:
+        yield _unchecked_loss(op_type, unchecked, tests, span, where="")
+    yield from _loose_losses(op_type, names, tests)
+
+
+def _test_losses(
+    op_type: str, family: Family, names: list[str], changed: _OpTests, tests: _OpTests, policy: Policy
+) -> Iterator[Loss]:
+    """Yield the losses for the inputs that a family's `changed` tests bring, among all its `tests` of the op."""
+    arrays = {name: list(changed.arrays(op_type, name)) for name in changed.cells}
+    differentiable = _differentiable_inputs(op_type, arrays, family, tests, policy)
+    unchecked = [name for name in names if name in differentiable and tests.is_unchecked(name)]
+    if unchecked:
+        where = f" for {family.name}" if family.name else ""
+        yield _unchecked_loss(op_type, unchecked, changed, changed.classes[0][1].span, where)
+    yield from _loose_losses(op_type, names, tests)
+
+
+def _differentiable_inputs(
+    op_type: str, arrays: dict[str, list[Input]], family: Family, tests: _OpTests, policy: Policy
+) -> set[str]:
+    """Return the inputs of which there is good reason to think that a family's kernels compute the gradient.
+
+    A device may have only the forward of an op. For an op without a definition, the gradient kernel's outputs tell.
+    """
+    answers = {
+        name: policy.has_gradient(op_type, *arrays[name], is_tested=tests.has_check) for name in arrays if arrays[name]
+    }
+    defined = {name for name in answers if answers[name]}
+    floats = [
+        name
+        for name in answers
+        if answers[name] is None and any("float" in (array.dtype or "") for array in arrays[name])
+    ]
+    if not floats and (tests.has_check or family == GENERAL):
+        return defined
+    kernels = policy.gradient_kernels(op_type, family)
+    if kernels is None:  # With no source to ask, an op that has a gradient is taken to have one for every float.
+        return defined.union(floats) if tests.has_check else defined
+    if not kernels:
+        return defined if tests.has_check or family == GENERAL else set()
+    outputs = policy.kernel_sources.outputs_of(kernels[0])
+    if outputs is None:  # Whatever else the kernel computes, it has the first input's gradient.
+        return defined or set(floats[:1])
+    if len(outputs) >= len(defined) + len(floats):
+        return defined.union(floats)
+    gradient_names = set(map(normalize_name, outputs))
+    named = {name for name in floats if {f"{normalize_name(name)}grad", f"d{normalize_name(name)}"} & gradient_names}
+    return defined | named
+
+
+def _unchecked_loss(op_type: str, names: list[str], tests: _OpTests, fallback: Span, where: str) -> Loss:
+    """Return the loss for new inputs that no check covers. It points at where a check could be added."""
+    checks = [check for _, cls in tests.classes for check in cls.checks if check.op_type == op_type]
+    span = fallback
+    if stopped := [check for check in checks if check.compared.intersection(names)]:
+        span = stopped[0].span
+        obstacle = stopped[0].setting.obstacle
+        advice = "get its check to run" + (f", as {obstacle.text}" if obstacle else " in CI")
+    elif unpaired := [check for check in checks if set(check.unpaired).intersection(names)]:
+        span = unpaired[0].span
+        advice = f"add the expected gradient of {quoted(names)} to `user_defined_grads`"
+    elif checks:
+        span = checks[0].span
+        advice = f"add {quoted(names)} to the inputs of a `check_grad`"
+    elif tests.classes:
+        span = tests.classes[0][1].span
+        advice = f"add a `check_grad` of {quoted(names)} to {code_span(tests.classes[0][1].name)}"
+    else:
+        advice = "add an `OpTest` with a `check_grad`, or call `assert_gradients`"
+    subject = describe_inputs((op_type, name) for name in names)
+    return Loss(
+        kind="new-unchecked",
+        op_type=op_type,
+        subject=", ".join(sorted(names)),
+        span=span,
+        impact=f"the change brings {subject}, which no check{where} covers",
+        cause=advice,
+        parts=frozenset(("new", op_type, name, where) for name in names),
+        harm=Harm.UNCHECKED,
+        affected=_affected(op_type, names, tests) or tuple(Affected(span.path, "", op_type, name) for name in names),
+    )
+
+
+def _loose_losses(op_type: str, names: list[str], tests: _OpTests) -> Iterator[Loss]:
+    """Yield one loss for those of some new inputs that are checked only loosely, if any are."""
+    tolerances = {name: tolerance for name in names if (tolerance := tests.loose_tolerance(name))}
+    if not tolerances:
+        return
+    span = min(span for name in tolerances for cell in tests.cells[name] for span in cell.checked_at)
+    subject = describe_inputs((op_type, name) for name in tolerances)
+    yield Loss(
+        kind="new-loose",
+        op_type=op_type,
+        subject=", ".join(sorted(tolerances)),
+        span=span,
+        impact=f"the first check of {subject} has a tolerance of {min(tolerances.values()):g}",
+        cause=f"add one with a tolerance below {LOOSE_TOLERANCE}, in float64 if the kernel has it",
+        parts=frozenset(("loose", op_type, name, span.path, tolerances[name]) for name in tolerances),
+        harm=Harm.TOLERANCE,
+        affected=_affected(op_type, tolerances, tests),
+    )
+
+
+def _affected(op_type: str, names: Iterable[str], tests: _OpTests) -> tuple[Affected, ...]:
+    return tuple(Affected(path, cls.name, op_type, name) for path, cls in tests.classes for name in names)

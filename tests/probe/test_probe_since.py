@@ -1,0 +1,99 @@
+"""`probe --since`, on the small OpTest of `examples/`. No Paddle is needed."""
+
+import pytest
+from conftest import ROOT
+from paddle_tree import BACKWARD, KERNELS, OPS, backward, forward, registration
+from reviewing import on_main, swap
+
+CLASS = """
+class {name}(OpTest):
+    def setUp(self):
+        self.op_type = "{op}"
+        self.inputs = {{"X": np.arange(3.0), "Y": np.arange(3.0) + {offset}}}
+    def forward(self, inputs):
+        return inputs["X"] * inputs["Y"]
+    def backward(self, wanted):
+        return {{"X": self.inputs["Y"], "Y": self.inputs["X"]}}
+    def test_grad(self):
+        self.check_grad(["X", "Y"], "Out")
+"""
+HEADER = "import numpy as np\nfrom op_test import OpTest\nOFFSET = 2\n"
+SHARED = "unit/test_two.py"
+
+
+@pytest.fixture
+def tree(repository):
+    repository.git("rm", "-q", "tests/test_mul.py")
+    on_main(
+        repository,
+        {
+            "unit/op_test.py": (ROOT / "examples/op_test.py").read_bytes(),
+            "unit/shapes.py": "SIZE = 3\n",
+            "unit/test_one.py": "import shapes\n" + HEADER + CLASS.format(name="One", op="one", offset=1),
+            SHARED: HEADER
+            + CLASS.format(name="Two", op="two", offset="OFFSET")
+            + CLASS.format(name="Three", op="three", offset=3),
+            OPS: forward("one", "x", "y") + forward("two", "x", "y"),
+            BACKWARD: backward("one", "x", "y") + backward("two", "x", "y"),
+            f"{KERNELS}/cpu/one.cc": f'#include "{KERNELS}/one.h"\n' + registration("one_grad"),
+            f"{KERNELS}/cpu/two.cc": registration("two"),
+            f"{KERNELS}/xpu/two.cc": registration("two_grad", "XPU"),
+            f"{KERNELS}/one.h": "int scale = 1;\n",
+        },
+    )
+    return repository
+
+
+def probed(tree, *args):
+    ran = tree.run("probe", "--since", "main", "--format", "json", *args)
+    assert ran.status == 0, ran.err
+    return sorted({result["op_type"] for result in ran.json["results"]})
+
+
+@pytest.mark.parametrize(
+    ("path", "old", "new", "ops"),
+    [
+        (f"{KERNELS}/one.h", "1", "2", ["one"]),
+        (f"{KERNELS}/cpu/two.cc", "float, ", "", ["two"]),
+        (f"{KERNELS}/xpu/two.cc", "float, ", "", []),
+        (BACKWARD, "func : two_grad", "func : other_grad", ["two"]),
+        (OPS, "- op : two", "# why\n- op : two", []),
+        (SHARED, "+ 3", "+ 4", ["three"]),
+        (SHARED, "OFFSET = 2", "OFFSET = 5", ["two"]),
+        (SHARED, "OFFSET = 2", "OFFSET = 2\nnp.random.seed(0)", ["three", "two"]),
+        ("unit/shapes.py", "3", "4", ["one"]),
+    ],
+)
+def test_the_ops_that_an_edit_bears_on(tree, path, old, new, ops):
+    assert probed(swap(tree, path, old, new)) == ops
+
+
+def test_paths_and_ops_narrow_it(tree):
+    swap(swap(tree, "unit/shapes.py", "3", "4"), SHARED, "+ 3", "+ 4")
+    assert (probed(tree, SHARED), probed(tree, "--op", "one")) == (["three"], ["one"])
+
+
+def test_a_fault_fails_it(tree):
+    swap(tree, "unit/test_one.py", "        return {", '        assert "Y" in wanted\n        return {')
+    assert tree.run("probe", "--since", "main").status == 1
+
+
+def test_with_nothing_to_probe_it_passes_and_says_so(tree):
+    tree.write({f"{KERNELS}/cpu/new.cc": registration("fresh_grad")})
+    ran = tree.run("probe", "--since", "main", "--jacobian", "--python", "no-such-python")
+    assert ran.status == 0
+    assert "Nothing to probe" in ran.out
+    assert "with no gradient test to probe: `fresh`" in ran.out
+
+
+@pytest.mark.parametrize(
+    ("args", "error"),
+    [
+        ([], "give the tests to probe"),
+        (["--since", "nowhere"], "unknown revision"),
+        (["--since", "main", "--api"], "--api"),
+    ],
+)
+def test_bad_usage(tree, args, error):
+    ran = tree.run("probe", *args)
+    assert (ran.status, error in ran.err) == (2, True)

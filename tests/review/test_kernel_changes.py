@@ -1,0 +1,94 @@
+"""What `review` says of changed kernels."""
+
+import pytest
+from paddle_tree import BACKWARD, COMPAT, KERNELS, ON_NPU, OPS, backward, check, forward, registration, suite_of
+from reviewing import on_main, review, swap
+
+CPU, GPU, HEADER = f"{KERNELS}/cpu/add_grad_kernel.cc", f"{KERNELS}/gpu/add_grad_kernel.cu", f"{KERNELS}/impl/add.h"
+TEST = "test/ops/test_add_op.py"
+FILES = {
+    OPS: forward("add", "x"),
+    BACKWARD: backward("add", "x"),
+    COMPAT: "- op : add (elementwise_add)\n",
+    CPU: f'#include "{HEADER}"\n' + registration("add") + registration("add_grad") + "// " + registration("old_grad"),
+    GPU: '#include "../impl/add.h"\n' + registration("add_grad", "GPU"),
+    HEADER: '#include "inner.h"\nint scale = 1;\n',
+    f"{KERNELS}/impl/inner.h": f'#include "{HEADER}"\nint depth = 1;\n',
+    TEST: suite_of("elementwise_add", "X", check("X", place="paddle.CPUPlace()")),
+}
+
+
+@pytest.fixture
+def tree(repository):
+    on_main(repository, FILES)
+    return repository
+
+
+def changes(repository):
+    report = review(repository, "--gate", "coverage")
+    assert report["status"] == 0
+    return [(edit["path"], edit["op_type"], edit["backend"], edit["status"]) for edit in report["kernel_changes"]]
+
+
+def test_a_kernel_comes_with_its_strongest_check_and_a_command(tree):
+    swap(tree, CPU, "add_grad,\n    CPU, ALL_LAYOUT, phi::Kernel, float,", "add_grad, CPU, ALL_LAYOUT, phi::Kernel,")
+    (edit,) = review(tree)["kernel_changes"]
+    assert edit["message"] == (
+        f"`add_grad` of `elementwise_add` on CPU (changed in {CPU}): "
+        f"its strongest check is `check_grad` (float64, 1e-07), at {TEST}:10:14."
+    )
+    assert edit["probe"] == f"no-grad-lint probe {TEST} --jacobian --op elementwise_add"
+    for output in ("text", "markdown", "github"):
+        assert "strongest check" in " ".join(tree.run("review", "--base", "main", "--format", output).out.split())
+
+
+@pytest.mark.parametrize(("path", "old"), [(HEADER, "scale = 1"), (f"{KERNELS}/impl/inner.h", "depth = 1")])
+def test_a_header_leads_to_the_kernels_that_include_it_with_the_unchecked_first(tree, path, old):
+    swap(tree, path, old, "other = 2")
+    assert changes(tree) == [
+        (path, "elementwise_add", "GPU", "other-device"),
+        (path, "elementwise_add", "CPU", "checked"),
+    ]
+    assert review(tree)["kernel_changes"][0]["probe"].endswith("--op elementwise_add --device gpu")
+
+
+@pytest.mark.parametrize("new", ["int scale = 1;  // why", "/* why */\n\nint  scale = 1;\r\n"])
+def test_comments_and_spacing_change_no_kernel(tree, new):
+    assert changes(swap(tree, HEADER, "int scale = 1;", new)) == []
+
+
+def test_a_file_that_many_kernels_share_gets_one_line_beside_those_that_the_edit_names(tree):
+    macro = "#define ACTIVATION(name) \\\n  PD_REGISTER_KERNEL(name##_grad, CPU, ALL_LAYOUT, phi::Kernel, float) {}\n"
+    names = [f"act{letter}" for letter in "abcdefghijklmnopqrstuvwxyz"]
+    source = f'#include "{KERNELS}/act.h"\n{macro}' + "".join(f"ACTIVATION({name})\n" for name in names)
+    header = "int shared = 1;\n\nstruct ActbGradFunctor {\n  int scale = 1;\n};\n"
+    on_main(tree, {f"{KERNELS}/cpu/act.cc": source, f"{KERNELS}/act.h": header})
+    assert changes(swap(tree, f"{KERNELS}/act.h", "shared = 1", "shared = 2")) == [
+        (f"{KERNELS}/act.h", None, "CPU", "shared")
+    ]
+    swap(tree, f"{KERNELS}/act.h", "scale = 1", "scale = 2")
+    assert [(edit["op_type"], len(edit["kernels"])) for edit in review(tree)["kernel_changes"]] == [
+        ("actb", 1),
+        (None, 25),
+    ]
+
+
+def test_a_second_order_kernel_needs_a_second_order_check(tree):
+    path = f"{KERNELS}/cpu/second.cc"
+    assert changes(tree.write({path: registration("add_double_grad")})) == [
+        (path, "elementwise_add", "CPU", "no-check")
+    ]
+    second = "import gradient_checker as g, paddle\ndef test_it():\n    g.double_grad_check([x], paddle.add(x, x))\n"
+    on_main(tree, {"test/ops/test_second.py": second})
+    assert changes(tree.write({path: registration("add_double_grad") + "int x;"})) == [
+        (path, "elementwise_add", "CPU", "checked")
+    ]
+
+
+@pytest.mark.parametrize(("place", "status"), [(ON_NPU, "checked"), (None, "other-device")])
+def test_a_vendors_kernel_is_matched_without_op_definitions(repository, place, status):
+    path = "backends/npu/kernels/multiply.cc"
+    on_main(repository, {"backends/npu/tests/test_mul.py": suite_of("elementwise_mul", "X", check("X", place=place))})
+    repository.write({path: registration("multiply_grad", "npu", "PD_REGISTER_PLUGIN_KERNEL")})
+    assert changes(repository) == [(path, "elementwise_mul", "npu", status)]
+    assert review(repository)["kernel_changes"][0]["probe"].endswith("--device npu")

@@ -1,0 +1,234 @@
+"""What `review` says of the ops and inputs that a change brings."""
+
+import pytest
+from paddle_tree import BACKWARD, COMPAT, KERNELS, ON_NPU, OPS, backward, check, forward, registration, suite_of
+from reviewing import lost, on_main, rest, review, swap
+
+TEST = "test/ops/test_hypot_op.py"
+NPU_TEST = "backends/npu/tests/test_hypot_op_npu.py"
+HYPOT = {
+    OPS: forward("mv", "x") + forward("hypot", "x", "y"),
+    BACKWARD: backward("mv", "x") + backward("hypot", "x", "y"),
+}
+BRINGS_Y = "the change brings `y` of `hypot`, which no check covers"
+BRINGS_BOTH = "the change brings `x` and `y` of `hypot`, which no check covers"
+ASSERTION = "import numpy as np, paddle\nfrom no_grad_lint.gradcheck import assert_gradients\ndef test_it():\n    {}\n"
+
+
+@pytest.fixture
+def tree(repository):
+    on_main(repository, {OPS: forward("mv", "x"), BACKWARD: backward("mv", "x"), COMPAT: "- op : mv\n"})
+    return repository
+
+
+@pytest.mark.parametrize(
+    ("lines", "message"),
+    [
+        ([check("x")], f"{BRINGS_Y}: add `y` to the inputs of a `check_grad`"),
+        ([], f"{BRINGS_BOTH}: add a `check_grad` of `x` and `y` to `TestOp`"),
+        (
+            [check("x", "y", more=", user_defined_grads=[np.ones(3)]")],
+            f"{BRINGS_Y}: add the expected gradient of `y` to `user_defined_grads`",
+        ),
+        (['self.skipTest("soon")', check("x", "y")], f"{BRINGS_BOTH}: get its check to run, as "),
+    ],
+)
+def test_a_new_op_is_told_what_its_test_lacks(tree, lines, message):
+    tree.write(HYPOT | {TEST: suite_of("hypot", "xy", *lines)})
+    ((kind, found),) = lost(tree)
+    assert (kind, found[: len(message)]) == ("new-unchecked", message)
+
+
+def test_a_new_op_without_a_test_is_shown_at_its_definition_and_can_be_approved(tree):
+    head = tree.commit(HYPOT)
+    (loss,) = review(tree)["coverage_lost"]
+    assert (loss["path"], loss["line"], loss["op_type"], loss["classes"]) == (OPS, 8, "hypot", [])
+    assert loss["inputs"] == [{"op_type": "hypot", "input": name, "backend": None} for name in "xy"]
+    assert review(tree, "--gate", "coverage")["status"] == 1
+    assert review(tree, "--gate", "coverage", reviews=[rest(head)])["status"] == 0
+
+
+def test_an_approval_does_not_cover_an_input_that_a_later_push_brings(tree):
+    approved = tree.commit(HYPOT)
+    tree.commit(
+        {OPS: forward("mv", "x") + forward("hypot", *"xyz"), BACKWARD: backward("mv", "x") + backward("hypot", *"xyz")}
+    )
+    assert review(tree, "--gate", "coverage", reviews=[rest(approved)])["status"] == 1
+
+
+@pytest.mark.parametrize(
+    ("dtype", "tolerance", "kinds"), [("float32", 0.1, ["new-loose"]), ("float32", 0.09, []), ("float64", 5, [])]
+)
+def test_a_first_check_is_judged_by_its_tolerance_in_effect(tree, dtype, tolerance, kinds):
+    loose = check("x", "y", more=f", max_relative_error={tolerance}")
+    tree.write(HYPOT | {TEST: suite_of("hypot", "xy", loose, dtype=dtype)})
+    assert [kind for kind, _ in lost(tree)] == kinds
+
+
+def test_a_loose_check_beside_a_tight_one_is_no_loss(tree):
+    on_main(tree, HYPOT | {TEST: suite_of("hypot", "xy", check("x", "y"))})
+    loose = suite_of("hypot", "xy", check("x", "y", more=", max_relative_error=1"), dtype="float32")
+    assert lost(tree.write({"test/ops/test_more.py": loose})) == []
+
+
+def test_an_old_input_whose_first_check_is_loose(tree):
+    on_main(tree, HYPOT | {TEST: suite_of("hypot", "xy", dtype="float32")})
+    swap(tree, TEST, "self.check_output()", check("x", more=", max_relative_error=0.5"))
+    assert [message.partition(":")[0] for _, message in lost(tree)] == [
+        "the first check of `x` of `hypot` has a tolerance of 0.5"
+    ]
+
+
+COVERED = {
+    "by check_grad": {TEST: suite_of("hypot", "xy", check("x", "y"))},
+    "in two files": {
+        TEST: suite_of("hypot", "xy", check("x")),
+        "test/ops/test_b.py": suite_of("hypot", "xy", check("y")),
+    },
+    "by assert_gradients": {TEST: ASSERTION.format("assert_gradients(paddle.hypot, np.ones(3), np.ones(3))")},
+    "through a lambda": {
+        TEST: ASSERTION.format("assert_gradients(lambda x, y: paddle.hypot(x, y), np.ones(3), np.ones(3))")
+    },
+    "under legacy names": {
+        COMPAT: "- op : hypot (hypot_v2)\n  inputs :\n    {x : Left, y : Right}\n",
+        TEST: suite_of("hypot_v2", ["Left", "Right"], check("Left", "Right")),
+    },
+    "an input of integers": {TEST: suite_of("hypot", ["x", "y:int64"], check("x"))},
+    "an input without a gradient": {
+        BACKWARD: backward("mv", "x") + backward("hypot", "x", "y", gradients="x"),
+        TEST: suite_of("hypot", "xy", check("x")),
+    },
+    "an op without a backward": {
+        OPS: forward("mv", "x") + forward("hypot", "x", "y", has_backward=False),
+        BACKWARD: backward("mv", "x"),
+        TEST: suite_of("hypot", "xy"),
+    },
+}
+
+
+@pytest.mark.parametrize("name", COVERED)
+def test_a_new_op_that_leaves_no_gradient_unchecked(tree, name):
+    assert lost(tree.write(HYPOT | COVERED[name])) == []
+
+
+def test_an_input_that_an_old_op_gains(tree):
+    on_main(tree, {"test/ops/test_mv_op.py": suite_of("mv", "x", check("x"))})
+    tree.write({OPS: forward("mv", "x", "bias"), BACKWARD: backward("mv", "x", "bias")})
+    assert lost(tree) == [
+        (
+            "new-unchecked",
+            "the change brings `bias` of `mv`, which no check covers: add `bias` to the inputs of a `check_grad`",
+        )
+    ]
+
+
+def test_a_renamed_input_is_not_new(tree):
+    assert lost(tree.write({OPS: forward("mv", "input"), BACKWARD: backward("mv", "input")})) == []
+
+
+@pytest.mark.parametrize(("code", "is_new"), [("REGISTER_OPERATOR(hypot_grad, Op);", False), ("// hypot_grad", True)])
+def test_an_op_that_moves_from_cpp_into_the_yaml_is_not_new(tree, code, is_new):
+    on_main(tree, {"paddle/fluid/operators/hypot_op.cc": code})
+    assert bool(lost(tree.write(HYPOT))) == is_new
+
+
+def test_an_old_gap_is_not_brought_by_a_test_that_is_edited_moved_or_copied(tree):
+    gap = suite_of("hypot", "xy", check("x"))
+    on_main(tree, HYPOT | {TEST: gap})
+    assert lost(tree.write({"test/ops/test_copy.py": gap})) == []
+    (tree.path / "test/ops/test_copy.py").unlink()
+    (tree.path / TEST).unlink()
+    assert lost(tree.write({"test/old/test_hypot_op.py": gap})) == []
+
+
+@pytest.mark.parametrize(("inputs", "names"), [("xy", ["y"]), (["x", "y:int32"], [])])
+def test_a_new_test_of_an_op_without_a_definition(tree, inputs, names):
+    tree.write({TEST: suite_of("hypot", inputs, check("x"))})
+    assert [loss["subject"] for loss in review(tree)["coverage_lost"]] == names
+
+
+@pytest.mark.parametrize(
+    ("kernel", "messages"),
+    [("mv_grad", []), ("hypot_grad", ["the change brings `x` and `y` of `hypot`, which no check for npu covers"])],
+)
+def test_a_vendor_owes_a_check_only_for_a_gradient_kernel_that_it_has(tree, kernel, messages):
+    code = registration(kernel, "npu", "PD_REGISTER_PLUGIN_KERNEL")
+    on_main(tree, HYPOT | {TEST: suite_of("hypot", "xy", check("x", "y")), "backends/npu/kernels/all.cc": code})
+    tree.write({NPU_TEST: suite_of("hypot", "xy")})
+    assert [message.partition(":")[0] for _, message in lost(tree)] == messages
+
+
+def test_the_cpus_check_says_nothing_of_a_vendors_kernel(tree):
+    on_main(
+        tree,
+        HYPOT | {TEST: suite_of("hypot", "xy", check("x", "y")), f"{KERNELS}/cpu/a.cc": registration("hypot_grad")},
+    )
+    tree.write({NPU_TEST: suite_of("hypot", "xy", check("x", place=ON_NPU))})
+    (loss,) = review(tree)["coverage_lost"]
+    assert loss["inputs"] == [{"op_type": "hypot", "input": "y", "backend": "backends/npu/tests"}]
+
+
+def test_a_renamed_op_is_not_new(tree):
+    assert lost(tree.write({OPS: forward("matvec", "x"), BACKWARD: backward("matvec", "x")})) == []
+
+
+def test_a_test_that_takes_the_gradient_by_hand_is_named(tree):
+    tree.write(HYPOT | {TEST: "import paddle\ndef test_it():\n    paddle.hypot(x, y).backward()\n"})
+    ((_, message),) = lost(tree)
+    assert message.endswith(f"a gradient that is taken by hand, as in {TEST}, does not count")
+
+
+@pytest.mark.parametrize(
+    ("outputs", "names"), [("Tensor* dx", []), ("Tensor* dx, Tensor* y_grad", ["y"]), ("A* a, B* b, C* c", ["y, z"])]
+)
+def test_without_a_definition_a_vendors_kernel_tells_which_inputs_have_a_gradient(repository, outputs, names):
+    code = f"void Kernel(const Context& context, const Tensor* y,\n {outputs}) {{}}\n" + registration(
+        "hypot_grad", "npu"
+    )
+    repository.write({"backends/npu/kernels/a.cc": code, NPU_TEST: suite_of("hypot", "xyz", check("x", place=ON_NPU))})
+    assert [loss["subject"] for loss in review(repository)["coverage_lost"]] == names
+
+
+@pytest.mark.parametrize(
+    ("op", "dtype", "body", "kinds"),
+    [
+        ("mv", "float16", "self.check_output()", ["no_need_check_grad"]),
+        ("mv", "float32", "self.check_output()", []),
+        ("mv", "uint16", "self.check_output()", []),
+        ("mv", "int64", "self.check_output()", []),
+        ("forward_only", "float16", "self.check_output()", []),
+        ("mv", "float16", check("x", place=ON_NPU), []),
+    ],
+)
+def test_a_vendors_new_opt_out_is_a_loss_if_it_leaves_a_dtype_unchecked(repository, op, dtype, body, kinds):
+    old_test = suite_of("mv", "x", check("x", place=ON_NPU), dtype="float32")
+    on_main(repository, {"backends/npu/kernels/a.cc": registration("mv_grad", "npu"), NPU_TEST: old_test})
+    source = suite_of(op, "x", body, dtype=dtype) + "    no_need_check_grad = True\n"
+    assert [kind for kind, _ in lost(repository.write({"backends/npu/tests/test_new.py": source}))] == kinds
+
+
+@pytest.mark.parametrize("keeps_kernel", [False, True])
+@pytest.mark.parametrize("is_defined", [False, True])
+def test_an_op_that_is_removed_takes_its_tests_with_it(tree, is_defined, keeps_kernel):
+    kernel = f"{KERNELS}/cpu/hypot.cc"
+    on_main(tree, {TEST: suite_of("hypot", "xy", check("x", "y")), kernel: registration("hypot_grad")})
+    if is_defined:
+        on_main(tree, HYPOT)
+    tree.git("rm", "-q", TEST)
+    tree.write(
+        {
+            OPS: forward("mv", "x"),
+            BACKWARD: backward("mv", "x"),
+            kernel: registration("hypot_grad" if keeps_kernel else "hypot") + "int x;",
+        }
+    )
+    report = review(tree)
+    assert bool(report["coverage_lost"]) == keeps_kernel
+    assert ("The change removes the gradient of `hypot`, and its checks with it." in report["notes"]) != keeps_kernel
+
+
+@pytest.mark.parametrize(("dtype", "kinds"), [("float64", ["emptied-test"]), ("int64", [])])
+def test_a_new_opt_out_is_a_loss_if_its_test_has_a_gradient(tree, dtype, kinds):
+    on_main(tree, {TEST: suite_of("mv", "x", check("x"))})
+    more = suite_of("mv", "x", dtype=dtype, name="TestNew") + "    def test_check_grad(self):\n        pass\n"
+    assert [kind for kind, _ in lost(tree.write({TEST: suite_of("mv", "x", check("x")) + more}))] == kinds
