@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from collections import defaultdict
+from collections.abc import Iterator
 from typing import NamedTuple
 
 from no_grad_lint.evidence.matrix import OpMatrix
@@ -69,9 +70,22 @@ def find_never_run(evidence: Evidence) -> list[NeverRun]:
         op_types = sorted({use.check.op_type for use in uses if use.check.op_type})
         calls = sorted({use.check.span for use in uses})
         groups.append(NeverRun(obstacle, tuple(op_types), _class_names(uses), tuple(calls)))
+    groups += _higher_order_not_run(evidence)
     for cause in _dead_check_causes(evidence).difference(uses_by_obstacle):
         groups.append(NeverRun(cause, op_types=(), classes=(), calls=(cause.span,)))
     return sorted(groups, key=lambda group: (group.cause.span, group.cause.text))
+
+
+def _higher_order_not_run(evidence: Evidence) -> Iterator[NeverRun]:
+    """Yield the calls to `gradient_checker` and `assert_gradients` that count in no test, grouped by cause."""
+    counting = {use.check.span for use in evidence.higher_order_uses if use.strength.counts}
+    checks_by_obstacle = defaultdict(list)
+    for use in evidence.higher_order_uses:
+        if use.strength.obstacle and use.check.span not in counting:
+            checks_by_obstacle[use.strength.obstacle].append(use.check)
+    for obstacle, checks in checks_by_obstacle.items():
+        classes = dict.fromkeys(check.cls for check in checks if check.cls)
+        yield NeverRun(obstacle, (), tuple(classes), tuple(sorted({check.span for check in checks})))
 
 
 def _uses_by_obstacle(evidence: Evidence) -> dict[Remark, list[Use]]:

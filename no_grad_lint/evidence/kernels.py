@@ -83,6 +83,9 @@ class KernelChecks:
         def result(status: KernelStatus, description: str, check: Span | None = None) -> KernelCoverage:
             return KernelCoverage(kernel, op_types[0], api, status, description, tests, check, best)
 
+        best = None
+        if kernel.is_sparse:
+            return result("no-test", "no op test has sparse tensors or selected rows")
         reaching = {use.strength: use for use in reversed(uses) if set(kernel.devices) & set(use.strength.devices)}
         best = strongest(reaching)
         if best:
@@ -98,7 +101,7 @@ class KernelChecks:
             return result("other-device", description, uses[0].check.span)
         if self._tested.intersection(keys):
             return result("no-check", f"the op's tests check no {DERIVATIVES[kernel.order]}")
-        return result("no-test", "the op has no op test")
+        return result("no-test", "this backend has no op test of the op")
 
     def _higher_order_uses(self, kernel: Kernel, op_types: Names) -> Iterator[HigherOrderUse]:
         for use in self._evidence.higher_order_uses:

@@ -24,6 +24,7 @@ class KernelChange:
 
     path: str
     coverage: KernelCoverage
+    is_removed: bool
 
 
 @dataclass(frozen=True)
@@ -37,8 +38,22 @@ class SharedCodeChange:
 def touched_kernels(change: Change) -> dict[str, list[Kernel]]:
     """Return the kernels, forward ones too, that depend on each C++ file that is edited outside its comments."""
     sources = change.head.policy("").kernel_sources
-    edited = (name for name in sorted(change.changed_sources) if _is_edited(change, name))
-    return {name: sources.depending_on(change.head.path(name)) for name in edited}
+    removed = _removed_kernels(change)
+    touched = {}
+    for name in sorted(change.changed_sources):
+        if _is_edited(change, name):
+            path = change.head.path(name)
+            touched[name] = sources.depending_on(path) + [kernel for kernel in removed if kernel.span.path == path]
+    return touched
+
+
+def _removed_kernels(change: Change) -> list[Kernel]:
+    """Return the kernels that the changed files registered on the base, and that none of them does any more."""
+    paths = sorted(map(change.head.path, change.changed_sources))
+    before = [kernel for path in paths for kernel in change.base.policy("").kernel_sources.registered_in(path)]
+    after = [kernel for path in paths for kernel in change.head.policy("").kernel_sources.registered_in(path)]
+    kept = {(kernel.name, kernel.backend) for kernel in after}
+    return [kernel for kernel in before if (kernel.name, kernel.backend) not in kept]
 
 
 def kernel_changes(change: Change) -> tuple[list[KernelChange], list[SharedCodeChange]]:
@@ -46,6 +61,8 @@ def kernel_changes(change: Change) -> tuple[list[KernelChange], list[SharedCodeC
 
     Of the kernels that share a file, those that its edited code names are listed all the same, if they are few.
     """
+    if not change.changed_sources:
+        return [], []
     head = change.head
     definitions = head.policy("").definitions
     paths: dict[Kernel, str] = {}
@@ -70,7 +87,8 @@ def kernel_changes(change: Change) -> tuple[list[KernelChange], list[SharedCodeC
     tests = head.tests_of_ops({op_type for kernel in paths for op_type in kernel.op_types(definitions)})
     tests_of_families = {test for test in tests if head.policy("").family_of(head.path(test)) in families}
     checks = KernelChecks(head.evidence(tests_of_families, Interest.TESTS), definitions)
-    changes = [KernelChange(path, checks.coverage(kernel)) for kernel, path in paths.items()]
+    removed = _removed_kernels(change)
+    changes = [KernelChange(path, checks.coverage(kernel), kernel in removed) for kernel, path in paths.items()]
     return sorted(changes, key=lambda edit: (not edit.coverage.is_unchecked, edit.coverage.kernel.name)), shared
 
 

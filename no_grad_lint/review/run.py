@@ -175,10 +175,13 @@ def _describe_whitelist(whitelist: Whitelist, side: Side) -> str:
 
 
 def _governance_notes(change: Change) -> Iterator[str]:
-    """Yield a note for each edit to CODEOWNERS or to the config, which has no effect on this review."""
+    """Yield a note for each edit to CODEOWNERS or to the config, which has no effect here, and for each lost list."""
     for name in sorted(change.changed):
         if name in CODEOWNERS_PATHS or _edits_config(change, name):
             yield f"This change edits {name}. The base's approvers and rules decide this review."
+    for path in change.governance.config("").disable_lists:
+        if not change.head.files.is_file(path):
+            yield f"`disable-lists` names {change.head.name(path)}, which is not a file, so it disables nothing."
 
 
 def _edits_config(change: Change, name: str) -> bool:

@@ -9,7 +9,7 @@ DOUBLE = "gradient_checker.double_grad_check([x], paddle.tanh(x), place=place)"
 ASSERTION = "assert_gradients(paddle.exp, np.ones(3), order=2)"
 SOURCE = f"""import os, unittest
 import numpy as np
-import gradient_checker, paddle
+import decorator_helper, elsewhere, gradient_checker, paddle
 from no_grad_lint.gradcheck import assert_gradients
 
 class TestTanh(unittest.TestCase):
@@ -45,6 +45,30 @@ WEAKENINGS = {
     "first order": ("double_grad_check", "grad_check", "lower-order", f"{TANH} weaker: the order goes from 2 to 1"),
     "device": ("[paddle.CPUPlace()]", "[]", "device-lost", f"{TANH} weaker: it no longer runs on the CPU"),
     "condition": (METHOD, f'    @unittest.skipIf(os.name == "nt", "")\n{METHOD}', "conditional", f"{TANH} weaker"),
+    "another function": (
+        "paddle.tanh",
+        "paddle.sin",
+        "check-removed",
+        f"{TANH} lost: it gives way to one of `paddle.sin`",
+    ),
+    "pinned to the CPU": (
+        "=place)",
+        "=paddle.CPUPlace())",
+        "device-lost",
+        f"{TANH} weaker: it no longer runs on a GPU",
+    ),
+    "needs a GPU": (
+        METHOD,
+        f'    @unittest.skipIf(not paddle.is_compiled_with_cuda(), "")\n{METHOD}',
+        "device-lost",
+        TANH,
+    ),
+    "not followed": (
+        "    def func",
+        "    @elsewhere.wrap\n    def func",
+        "conditional",
+        f"{TANH} weaker: `double_grad_check` is in code",
+    ),
     "assertion deleted": (ASSERTION, "pass", "check-removed", f"{EXP} lost"),
     "assertion's order": (", order=2", "", "lower-order", f"{EXP} weaker: the order goes from 2 to 1"),
     "assertion caught": (
@@ -56,6 +80,7 @@ WEAKENINGS = {
 }
 HARMLESS = {
     "renamed class": ("TestTanh", "TestSecond"),
+    "Paddle's decorator": ("    def func", "    @decorator_helper.prog_scope()\n    def func"),
     "renamed test": ("test_exp", "test_exponential"),
     "tighter": ("=place)", "=place, rtol=1e-6)"),
     "a larger step": ("=place)", "=place, eps=0.1)"),
@@ -97,8 +122,27 @@ def test_a_file_is_followed_when_it_moves_and_missed_when_it_goes(checks):
 def test_another_functions_check_does_not_make_up_for_one(checks):
     swap(checks, TEST, "paddle.exp", "paddle.sin")
     assert lost(swap(checks, TEST, "test_exp", "test_sin")) == [
-        ("check-removed", f"{EXP} lost: the change removes it from `<module>`")
+        ("check-removed", f"{EXP} lost: the change removes it from `test_exp`")
     ]
+
+
+def test_an_input_that_is_no_longer_varied(checks):
+    on_main(checks, {TEST: SOURCE.replace("[x]", "[x, x]")})
+    assert lost(swap(checks, TEST, "[x, x]", "[x]")) == [
+        ("check-removed", f"{TANH} lost: it now varies 1 of its 2 inputs in `TestTanh`")
+    ]
+
+
+def test_a_call_that_is_not_followed_is_missed_when_it_goes(checks):
+    on_main(checks, {TEST: SOURCE.replace("    def func", "    @elsewhere.wrap\n    def func")})
+    assert lost(swap(checks, TEST, "TestTanh", "TestOther")) == []
+    assert [kind for kind, _ in lost(swap(checks, TEST, DOUBLE, "pass"))] == ["check-removed"]
+
+
+def test_audit_says_why_a_call_does_not_count(project):
+    project.write({TEST: SOURCE.replace(METHOD, f'    @unittest.skip("slow")\n{METHOD}')})
+    (group,) = project.run("audit", "ops", "--format", "json").json["never_run"]
+    assert (group["message"], group["classes"]) == ("`test_tanh` is skipped", ["TestTanh"])
 
 
 def test_cmake_drops_them_too(checks):

@@ -92,3 +92,15 @@ def test_a_vendors_kernel_is_matched_without_op_definitions(repository, place, s
     repository.write({path: registration("multiply_grad", "npu", "PD_REGISTER_PLUGIN_KERNEL")})
     assert changes(repository) == [(path, "elementwise_mul", "npu", status)]
     assert review(repository)["kernel_changes"][0]["probe"].endswith("--device npu")
+
+
+def test_a_kernel_that_goes_is_named_and_one_that_moves_is_not_called_removed(tree):
+    tree.git("mv", GPU, f"{KERNELS}/gpu/moved.cu")
+    assert [status for *_, status in changes(tree)] == ["other-device"]
+    tree.git("rm", "-qf", f"{KERNELS}/gpu/moved.cu")
+    assert changes(tree) == [(GPU, "elementwise_add", "GPU", "removed")]
+
+
+def test_a_dense_test_does_not_check_a_kernel_for_selected_rows(tree):
+    path = f"{KERNELS}/selected_rows/cpu/add.cc"
+    assert changes(tree.write({path: registration("add_grad_sr")})) == [(path, "elementwise_add", "CPU", "no-test")]

@@ -143,7 +143,7 @@ def test_an_old_gap_is_not_brought_by_a_test_that_is_edited_moved_or_copied(tree
 
 @pytest.mark.parametrize(("inputs", "names"), [("xy", ["y"]), (["x", "y:int32"], [])])
 def test_a_new_test_of_an_op_without_a_definition(tree, inputs, names):
-    tree.write({TEST: suite_of("hypot", inputs, check("x"))})
+    tree.write({TEST: suite_of("hypot", inputs, check("x")), f"{KERNELS}/cpu/mv.cc": registration("mv_grad")})
     assert [loss["subject"] for loss in review(tree)["coverage_lost"]] == names
 
 
@@ -232,3 +232,11 @@ def test_a_new_opt_out_is_a_loss_if_its_test_has_a_gradient(tree, dtype, kinds):
     on_main(tree, {TEST: suite_of("mv", "x", check("x"))})
     more = suite_of("mv", "x", dtype=dtype, name="TestNew") + "    def test_check_grad(self):\n        pass\n"
     assert [kind for kind, _ in lost(tree.write({TEST: suite_of("mv", "x", check("x")) + more}))] == kinds
+
+
+def test_a_vendors_new_check_that_misses_its_device(tree):
+    on_main(tree, HYPOT | {TEST: suite_of("hypot", "xy", check("x", "y"))})
+    tree.write({NPU_TEST: suite_of("hypot", "xy", check("x", "y"))})
+    assert lost(tree) == []
+    ((_, message),) = lost(tree.write({"backends/npu/kernels/a.cc": registration("hypot_grad", "npu")}))
+    assert message.endswith("no check for npu covers: give the device's place to `check_grad_with_place`")

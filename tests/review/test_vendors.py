@@ -58,6 +58,7 @@ def test_the_config_names_another_list(vendor):
     assert [op["op_type"] for op in vendor.run("audit", "backends", "--format", "json").json["ops_not_run"]] == ["mv"]
     (vendor.path / "ci/skip").unlink()
     assert "`disable-lists` names ci/skip, which is not a file" in vendor.run("audit", "backends").err
+    assert "`disable-lists` names ci/skip, which is not a file" in review(vendor)["notes"][0]
 
 
 def test_a_list_that_is_not_utf8_is_an_error_and_its_repair_is_reviewed(vendor):

@@ -43,6 +43,11 @@ class HigherOrderLog:
         self._guards = guards
         self._runner = runner
         self._reached: dict[HigherOrderCheck, None] = {}
+        self._passed_over: set[Function] = set()
+
+    def note_passed_over(self, function: Function) -> None:
+        """Note that the checks in a function may run without being evaluated."""
+        self._passed_over.add(function)
 
     def observe(self, callee: External, call: Invocation) -> None:
         """Record a call if it is to one of these checks."""
@@ -69,11 +74,22 @@ class HigherOrderLog:
         if not functions:
             return tuple(checks)
         reached_spans = {check.span for check in self._reached}
+        unfollowed_spans = {
+            site.name_span
+            for function in self._passed_over
+            for site, _ in nodes_of(function.code.body, harness.mentions_a_check, function.origin)
+            if type(site.node) is form.Call
+        }
         for site, _ in nodes_of(module.body, harness.mentions_a_check):
             call = site.node
             if type(call) is form.Call and call.name in functions and site.name_span not in reached_spans:
-                setting = Setting(obstacle=Remark(site.name_span, f"no test gets to `{call.name}`"))
-                checks.append(HigherOrderCheck(site.name_span, call.name, _written_order(call), setting))
+                span = site.name_span
+                if span in unfollowed_spans:
+                    doubt = Remark(span, f"`{call.name}` is in code that is not followed, and may not run")
+                    setting = Setting(max_relative_error=None, atol=None, conditions=(doubt,))
+                else:
+                    setting = Setting(obstacle=Remark(span, f"no test gets to `{call.name}`"))
+                checks.append(HigherOrderCheck(span, call.name, _written_order(call), setting))
         return tuple(checks)
 
     def _describe_checker_call(self, function: str, call: Invocation, span: Span) -> HigherOrderCheck:
@@ -112,13 +128,17 @@ class HigherOrderLog:
         """Describe the devices on which the present call runs, and what may keep it from counting."""
         vm = self._vm
         skips = [(guard, guard.applies(vm)) for guard in self._guards.in_force]
-        devices = devices_reached(vm, devices_in(vm, (place,)), skips)
+        requested = devices_in(vm, (place,))
+        devices = devices_reached(vm, requested, skips)
         obstacle = obstacle_on_path(vm, skips, span)
         if obstacle is None and vm.may_catch:
             obstacle = Remark(span, "the check's failure is caught")
         if obstacle is None and not devices:
             obstacle = Remark(span, "there is no device on which it runs")
-        return Setting(devices, conditions=conditions_on_path(vm, skips, devices, span), obstacle=obstacle)
+        conditions = conditions_on_path(vm, skips, devices, span)
+        if requested == {"cpu"} and "cpu" not in devices:
+            devices = ()  # It runs on the CPU beside an accelerator, which says nothing of that accelerator.
+        return Setting(devices, conditions=conditions, obstacle=obstacle)
 
 
 def _home_of(function: str) -> str:

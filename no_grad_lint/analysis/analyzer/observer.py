@@ -94,6 +94,7 @@ class Observer:
     def passed_over(self, vm: Machine, code: Function | Native, why: Unknown) -> None:
         if type(code) is Function:
             self.doubt_log.note_passed_over(code, why)
+            self.higher_order_log.note_passed_over(code)
         elif code in self.library.harness.checks.values():
             self.doubt_log.note_escaped_check(why)
 

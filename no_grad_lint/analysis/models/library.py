@@ -11,7 +11,7 @@ from no_grad_lint.analysis.frameworks.mock import escape_monkeypatch_target
 from no_grad_lint.analysis.interpreter.escape import lend
 from no_grad_lint.analysis.interpreter.loading import Loaded, call_loaded
 from no_grad_lint.analysis.interpreter.machine import Machine
-from no_grad_lint.analysis.interpreter.stdlib import standard_model
+from no_grad_lint.analysis.interpreter.stdlib import first_argument, standard_model
 from no_grad_lint.analysis.interpreter.values import (
     ABSENT,
     OTHER_KEYS,
@@ -138,6 +138,8 @@ class PaddleLibrary:
             return self._op_test_model(name)
         if module.endswith(harness.XPU_FACTORY_MODULE):
             return xpu_model(name)
+        if module.endswith("decorator_helper") and name == "prog_scope":  # it only gives a test a fresh program
+            return Native(lambda vm, call: Native(first_argument))
         if name == "signature_safe_contextmanager":
             return standard_model("contextlib.contextmanager")
         return ABSENT

@@ -14,6 +14,7 @@ from no_grad_lint.model.code_spans import code_span
 from no_grad_lint.model.facts import Span
 from no_grad_lint.model.wording import listing, quoted
 from no_grad_lint.paddle.harness import DERIVATIVES
+from no_grad_lint.paddle.op_definitions import normalize_name
 from no_grad_lint.review.coverage.causes import Cause, new_condition
 from no_grad_lint.review.coverage.impact import Harm
 from no_grad_lint.review.coverage.input_checks import Affected, exceeds, strength_key
@@ -35,11 +36,29 @@ class _Call:
     api: str | None
     span: Span
     strength: Strength
+    input_count: int
 
     @property
     def api_name(self) -> str | None:
-        """Return the API without its module, which changes as Paddle moves its functions."""
-        return self.api and self.api.rpartition(".")[2]
+        """Return the API without its module, which changes as Paddle moves its functions.
+
+        Return None for an operator or a function of the old `fluid`, since its name does not tell what replaces it.
+        """
+        if not self.api or ".fluid." in self.api or self.api.startswith("Tensor "):
+            return None
+        return normalize_name(self.api.rpartition(".")[2])
+
+    @property
+    def is_unfollowed(self) -> bool:
+        """Tell whether the call may run, but the analysis did not get to it."""
+        return self.strength.counts and not self.cls and not self.input_count
+
+    @property
+    def owner(self) -> str:
+        """Return the class that makes the call, or else the test function or the file."""
+        if self.cls.isidentifier():
+            return self.cls
+        return self.test or self.file_name
 
     @property
     def file_name(self) -> str:
@@ -87,8 +106,13 @@ def _calls_in(evidence: Evidence) -> list[_Call]:
     calls = []
     for uses in runs.values():
         file, _, check = uses[0]
+        input_count = max(use.check.input_count for use in uses)
         strength = _combined([use.strength for use in uses])
-        calls.append(_Call(file, check.cls, check.test, check.function, check.order, check.api, check.span, strength))
+        calls.append(
+            _Call(
+                file, check.cls, check.test, check.function, check.order, check.api, check.span, strength, input_count
+            )
+        )
     return calls
 
 
@@ -112,6 +136,10 @@ def _lost_calls(before: list[_Call], after: list[_Call]) -> list[tuple[_Call, _C
     weakened: list[tuple[_Call, _Call | None]] = [*pop_pairs(old, new, _SAME_TEST)]
     pop_pairs(old, new, _RENAMED_OR_MOVED + _BY_ANOTHER_FUNCTION, _is_no_weaker)
     weakened += pop_pairs(old, new, _RENAMED_OR_MOVED + _BY_ANOTHER_FUNCTION, lambda _, call: bool(call.cls))
+    pop_pairs(
+        old, new, [attrgetter("file", "function")], lambda call, other: call.is_unfollowed and other.strength.counts
+    )
+    weakened += pop_pairs(old, new, [attrgetter("file", "function")], lambda _, call: call.is_unfollowed)
     return weakened + [(call, None) for call in old.values()]
 
 
@@ -134,6 +162,10 @@ def _weakening(old: _Call, new: _Call) -> Cause | None:
 
     if after.obstacle:
         return Cause.of_remark("not-run", after.obstacle)
+    if old.api_name and new.api_name and old.api_name != new.api_name:
+        return in_classes("check-removed", f"it gives way to one of {code_span(new.api or '')} in")
+    if new.function == old.function and 0 < new.input_count < old.input_count:
+        return in_classes("check-removed", f"it now varies {new.input_count} of its {old.input_count} inputs in")
     if new.order < old.order:
         return in_classes("lower-order", f"the order goes from {old.order} to {new.order} in")
     for name, old_value, new_value in [("rtol", before.tolerance, after.tolerance), ("atol", before.atol, after.atol)]:
@@ -177,7 +209,7 @@ def _loss(cause: Cause, pairs: list[tuple[_Call, _Call | None]]) -> Loss:
         subject=", ".join(apis or functions),
         span=cause.span,
         impact=f"{subject} is {'lost' if is_gone else 'weaker'}",
-        cause=cause.describe({call.cls or "<module>" for call in calls}),
+        cause=cause.describe({call.owner for call in calls}),
         parts=frozenset(_part(old, new) for old, new in pairs),
         harm=Harm.DTYPE if is_gone else Harm.TOLERANCE,
         is_in_base=cause.is_in_base,

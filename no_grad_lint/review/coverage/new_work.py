@@ -4,16 +4,14 @@ from __future__ import annotations
 
 import os
 import re
-from collections import defaultdict
 from collections.abc import Iterable, Iterator
-from dataclasses import dataclass, field, replace
+from dataclasses import replace
 
 from no_grad_lint.analysis.triage.scan import Interest
-from no_grad_lint.evidence.matrix import Cell, build_matrices
 from no_grad_lint.evidence.strength import LOOSE_TOLERANCE
 from no_grad_lint.evidence.uses import Evidence
 from no_grad_lint.model.code_spans import code_span
-from no_grad_lint.model.facts import Input, OpClass, Span
+from no_grad_lint.model.facts import Span
 from no_grad_lint.model.wording import quoted
 from no_grad_lint.paddle.families import GENERAL, Family
 from no_grad_lint.paddle.op_definitions import normalize_name
@@ -23,51 +21,12 @@ from no_grad_lint.review.coverage.gradient_code import has_gradient_code
 from no_grad_lint.review.coverage.impact import Harm, describe_inputs
 from no_grad_lint.review.coverage.input_checks import Affected
 from no_grad_lint.review.coverage.losses import Loss
+from no_grad_lint.review.coverage.op_tests import OpTests, TestsByOp, differentiable_inputs, tests_by_op
 from no_grad_lint.review.definitions import RedefinedOp, redefined_ops
 from no_grad_lint.review.sides import Side
 from no_grad_lint.source.files import relative
 
 _TAKES_A_GRADIENT = re.compile(rb"\.backward\(|\bgrad\(|\bgradients\(")
-
-
-@dataclass
-class _OpTests:
-    """What some tests of one family do with one op."""
-
-    classes: list[tuple[str, OpClass]] = field(default_factory=list)  # each with its file
-    cells: defaultdict[str, list[Cell]] = field(default_factory=lambda: defaultdict(list))  # by input, one a folder
-
-    @property
-    def has_check(self) -> bool:
-        """Tell whether some gradient of the op is checked."""
-        return any(map(self.is_checked, list(self.cells)))
-
-    def is_checked(self, name: str) -> bool:
-        return any(cell.checked_at for cell in self.cells.get(name, ()))
-
-    def is_unchecked(self, name: str) -> bool:
-        """Tell whether the tests give an input that may have a gradient, and it is sure that none checks it."""
-        return {cell.state for cell in self.cells.get(name, ())} == {"never-checked"}
-
-    def loose_tolerance(self, name: str) -> float | None:
-        """Return the tightest tolerance at which an input is checked, if even that is loose."""
-        cells = self.cells.get(name, ())
-        strengths = [strength for cell in cells for strength in cell.strengths]
-        is_checked_otherwise = any(cell.checked_at and not cell.strengths for cell in cells)
-        if is_checked_otherwise or not all(strength.is_loose for strength in strengths):
-            return None
-        return min((strength.tolerance or 0 for strength in strengths), default=None)
-
-    def arrays(self, op_type: str, name: str) -> Iterator[Input]:
-        """Yield each value that a class gives for an input."""
-        for _, cls in self.classes:
-            for sighting in cls.sightings:
-                for array in sighting.inputs or ():
-                    if sighting.op_type == op_type and array.name == name and array.present:
-                        yield array
-
-
-_TestsByOp = defaultdict[tuple[str, Family], _OpTests]
 
 
 def new_work_losses(change: Change) -> Iterator[Loss]:
@@ -76,16 +35,16 @@ def new_work_losses(change: Change) -> Iterator[Loss]:
     gained = {op.op_type: (op, names) for op in redefined if (names := _gained_gradients(op))}
     # The changed files alone are read first, since most changes bring no gradient that they do not check themselves.
     changed_tests = change.changed & change.scope
-    after = _tests_by_op(change.head.evidence(changed_tests, Interest.TESTS))
-    before = _tests_by_op(change.base.evidence(changed_tests, Interest.TESTS))
+    after = tests_by_op(change.head.evidence(changed_tests, Interest.TESTS))
+    before = tests_by_op(change.base.evidence(changed_tests, Interest.TESTS))
     suspects = [key for key in list(after) if _new_gaps(before[key], after[key])]
     op_types = gained.keys() | {op_type for op_type, _ in suspects}
     if not op_types:
         return
 
     evidence = _evidence_of(change.head, op_types, changed_tests)
-    all_after = _tests_by_op(evidence)
-    all_before = _tests_by_op(_evidence_of(change.base, op_types, changed_tests))
+    all_after = tests_by_op(evidence)
+    all_before = tests_by_op(_evidence_of(change.base, op_types, changed_tests))
     reported: set[tuple[str, str]] = set()
     for op, names in gained.values():
         if _is_new_to_paddle(change, op, all_before):
@@ -115,22 +74,7 @@ def _evidence_of(side: Side, op_types: set[str], changed_tests: set[str]) -> Evi
     return side.evidence(side.tests_of_ops(op_types) | changed_tests, Interest.TESTS)
 
 
-def _tests_by_op(evidence: Evidence) -> _TestsByOp:
-    tests: _TestsByOp = defaultdict(_OpTests)
-    families = {}  # by folder
-    for path, facts in evidence.facts.items():
-        family = families[os.path.dirname(path)] = evidence.policy(path).family_of(path)
-        for cls in facts.classes:
-            for op_type in cls.op_types:
-                tests[op_type, family].classes.append((path, cls))
-    for matrix in build_matrices(evidence):
-        for name, row in matrix.cells.items():
-            for folder, cell in row.items():
-                tests[matrix.op_type, families[folder]].cells[name].append(cell)
-    return tests
-
-
-def _new_gaps(before: _OpTests, after: _OpTests) -> set[str]:
+def _new_gaps(before: OpTests, after: OpTests) -> set[str]:
     """Return the inputs that are new and unchecked, and those whose first check is loose."""
     old_names = set(map(normalize_name, before.cells))
     checked_names = {normalize_name(name) for name in before.cells if before.is_checked(name)}
@@ -139,7 +83,8 @@ def _new_gaps(before: _OpTests, after: _OpTests) -> set[str]:
     for name in after.cells:
         is_new = normalize_name(name) not in old_names and not has_unknown_inputs
         is_first_check = normalize_name(name) not in checked_names and (is_new or before.is_unchecked(name))
-        if (is_new and after.is_unchecked(name)) or (is_first_check and after.loose_tolerance(name)):
+        is_unchecked = after.is_unchecked(name) or after.misses_device
+        if (is_new and is_unchecked) or (is_first_check and after.loose_tolerance(name)):
             gaps.add(name)
     return gaps
 
@@ -154,7 +99,7 @@ def _gained_gradients(op: RedefinedOp) -> list[str]:
     return [name for name in new if not op.before.has_gradient(op.op_type, name)]
 
 
-def _is_new_to_paddle(change: Change, op: RedefinedOp, before: _TestsByOp) -> bool:
+def _is_new_to_paddle(change: Change, op: RedefinedOp, before: TestsByOp) -> bool:
     """Tell whether an op's gradients are new, and have not merely moved into the YAML from C++."""
     if op.before.differentiable_inputs(op.op_type):
         return True
@@ -163,13 +108,14 @@ def _is_new_to_paddle(change: Change, op: RedefinedOp, before: _TestsByOp) -> bo
     return not has_gradient_code(change.base, op.op_type, op.after)
 
 
-def _definition_losses(op: RedefinedOp, names: list[str], after: _TestsByOp, evidence: Evidence) -> Iterator[Loss]:
+def _definition_losses(op: RedefinedOp, names: list[str], after: TestsByOp, evidence: Evidence) -> Iterator[Loss]:
     """Yield the losses for the gradients that an op's definition brings. A check on any backend covers one."""
     op_type = op.op_type
-    tests = _OpTests()
+    tests = OpTests()
     for (tested_op, _), family_tests in after.items():
         if tested_op == op_type:
             tests.classes += family_tests.classes
+            tests.uses += family_tests.uses
             for name, cells in family_tests.cells.items():
                 tests.cells[name] += cells
     spellings = {normalize_name(name): name for name in tests.cells}
@@ -190,59 +136,28 @@ def _definition_losses(op: RedefinedOp, names: list[str], after: _TestsByOp, evi
 
 
 def _test_losses(
-    op_type: str, family: Family, names: list[str], changed: _OpTests, tests: _OpTests, policy: Policy
+    op_type: str, family: Family, names: list[str], changed: OpTests, tests: OpTests, policy: Policy
 ) -> Iterator[Loss]:
     """Yield the losses for the inputs that a family's `changed` tests bring, among all its `tests` of the op."""
-    arrays = {name: list(changed.arrays(op_type, name)) for name in changed.cells}
-    differentiable = _differentiable_inputs(op_type, arrays, family, tests, policy)
-    unchecked = [name for name in names if name in differentiable and tests.is_unchecked(name)]
+    differentiable = differentiable_inputs(op_type, family, changed, tests, policy)
+    misses_kernel = tests.misses_device and bool(policy.gradient_kernels(op_type, family))
+    unchecked = [name for name in names if name in differentiable and (misses_kernel or tests.is_unchecked(name))]
     if unchecked:
         where = f" for {family.name}" if family.name else ""
         yield _unchecked_loss(op_type, unchecked, changed, changed.classes[0][1].span, where)
     yield from _loose_losses(op_type, names, tests)
 
 
-def _differentiable_inputs(
-    op_type: str, arrays: dict[str, list[Input]], family: Family, tests: _OpTests, policy: Policy
-) -> set[str]:
-    """Return the inputs of which there is good reason to think that a family's kernels compute the gradient.
-
-    A device may have only the forward of an op. For an op without a definition, the gradient kernel's outputs tell.
-    """
-    answers = {
-        name: policy.has_gradient(op_type, *arrays[name], is_tested=tests.has_check) for name in arrays if arrays[name]
-    }
-    defined = {name for name in answers if answers[name]}
-    floats = [
-        name
-        for name in answers
-        if answers[name] is None and any("float" in (array.dtype or "") for array in arrays[name])
-    ]
-    if not floats and (tests.has_check or family == GENERAL):
-        return defined
-    kernels = policy.gradient_kernels(op_type, family)
-    if kernels is None:  # With no source to ask, an op that has a gradient is taken to have one for every float.
-        return defined.union(floats) if tests.has_check else defined
-    if not kernels:
-        return defined if tests.has_check or family == GENERAL else set()
-    outputs = policy.kernel_sources.outputs_of(kernels[0])
-    if outputs is None:  # Whatever else the kernel computes, it has the first input's gradient.
-        return defined or set(floats[:1])
-    if len(outputs) >= len(defined) + len(floats):
-        return defined.union(floats)
-    gradient_names = set(map(normalize_name, outputs))
-    named = {name for name in floats if {f"{normalize_name(name)}grad", f"d{normalize_name(name)}"} & gradient_names}
-    return defined | named
-
-
-def _unchecked_loss(op_type: str, names: list[str], tests: _OpTests, fallback: Span, where: str) -> Loss:
+def _unchecked_loss(op_type: str, names: list[str], tests: OpTests, fallback: Span, where: str) -> Loss:
     """Return the loss for new inputs that no check covers. It points at where a check could be added."""
-    checks = [check for _, cls in tests.classes for check in cls.checks if check.op_type == op_type]
+    checks = [use.check for use in tests.uses]
     span = fallback
-    if stopped := [check for check in checks if check.compared.intersection(names)]:
-        span = stopped[0].span
-        obstacle = stopped[0].setting.obstacle
-        advice = "get its check to run" + (f", as {obstacle.text}" if obstacle else " in CI")
+    if written := [use for use in tests.uses if use.check.compared.intersection(names)]:
+        span = written[0].check.span
+        if obstacle := written[0].strength.obstacle:
+            advice = f"get its check to run, as {obstacle.text}"
+        else:
+            advice = "give the device's place to `check_grad_with_place`"
     elif unpaired := [check for check in checks if set(check.unpaired).intersection(names)]:
         span = unpaired[0].span
         advice = f"add the expected gradient of {quoted(names)} to `user_defined_grads`"
@@ -268,7 +183,7 @@ def _unchecked_loss(op_type: str, names: list[str], tests: _OpTests, fallback: S
     )
 
 
-def _loose_losses(op_type: str, names: list[str], tests: _OpTests) -> Iterator[Loss]:
+def _loose_losses(op_type: str, names: list[str], tests: OpTests) -> Iterator[Loss]:
     """Yield one loss for those of some new inputs that are checked only loosely, if any are."""
     tolerances = {name: tolerance for name in names if (tolerance := tests.loose_tolerance(name))}
     if not tolerances:
@@ -288,5 +203,5 @@ def _loose_losses(op_type: str, names: list[str], tests: _OpTests) -> Iterator[L
     )
 
 
-def _affected(op_type: str, names: Iterable[str], tests: _OpTests) -> tuple[Affected, ...]:
+def _affected(op_type: str, names: Iterable[str], tests: OpTests) -> tuple[Affected, ...]:
     return tuple(Affected(path, cls.name, op_type, name) for path, cls in tests.classes for name in names)

@@ -88,9 +88,9 @@ def _kernel_change_json(edit: KernelChange) -> Json:
         "op_type": coverage.op_type,
         "backend": coverage.kernel.backend,
         "kernels": [coverage.kernel.name],
-        "status": coverage.status,
+        "status": "removed" if edit.is_removed else coverage.status,
         "check": location(coverage.check) if coverage.check else None,
-        "probe": kernels.probe_command(coverage),
+        "probe": kernels.probe_command(edit),
         "message": kernels.describe_kernel_change(edit),
     }
 

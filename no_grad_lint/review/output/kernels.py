@@ -5,7 +5,6 @@ from __future__ import annotations
 import shlex
 from collections.abc import Iterator
 
-from no_grad_lint.evidence.kernels import KernelCoverage
 from no_grad_lint.model.code_spans import code_span, verbatim
 from no_grad_lint.model.wording import count, listing
 from no_grad_lint.report.phrases import place
@@ -20,8 +19,13 @@ _COMMIT_DIGITS = 10
 def kernel_lines(result: ReviewResult) -> Iterator[str]:
     """Yield a line for each changed kernel, and one for each file that many kernels share."""
     for edit in result.kernel_changes:
-        command = probe_command(edit.coverage)
-        yield describe_kernel_change(edit) + (f" Try {code_span(command)}." if command else "")
+        command = probe_command(edit)
+        line = describe_kernel_change(edit)
+        if command and edit.coverage.tests:
+            line += f" Try {code_span(command)}."
+        elif command:
+            line += f" If that is the op's function, try {code_span(command)}."
+        yield line
     for shared in result.shared_code_changes:
         yield f"{describe_shared_code(shared)} Try {code_span(probe_all_command(result))}."
 
@@ -31,6 +35,8 @@ def describe_kernel_change(edit: KernelChange) -> str:
     coverage = edit.coverage
     kernel = coverage.kernel
     subject = f"{code_span(kernel.name)} of {code_span(coverage.op_type)} on {kernel.backend}"
+    if edit.is_removed:
+        return f"{subject} is no longer registered in {verbatim(relative(edit.path))}."
     if coverage.status == "checked":
         verdict = f"its strongest check is {coverage.description}"
     elif coverage.is_unchecked:
@@ -48,10 +54,11 @@ def describe_shared_code(shared: SharedCodeChange) -> str:
     return f"{verbatim(relative(shared.path))} is shared by {kernels}, on {backends}."
 
 
-def probe_command(coverage: KernelCoverage) -> str | None:
+def probe_command(edit: KernelChange) -> str | None:
     """Return the command that tries a kernel. Without an op test that checks a gradient, it guesses the function."""
+    coverage = edit.coverage
     kernel = coverage.kernel
-    if kernel.is_sparse:
+    if edit.is_removed or kernel.is_sparse:
         return None
     words = ["no-grad-lint", "probe"]
     if coverage.tests:
