@@ -75,6 +75,8 @@ def pop_pairs(
     """
     pairs = []
     for key in keys:
+        if not old or not new:
+            break
         old_by_key: defaultdict[Hashable, dict[int, T]] = defaultdict(dict)
         for old_index, old_item in old.items():
             old_by_key[key(old_item)][old_index] = old_item

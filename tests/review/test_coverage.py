@@ -40,9 +40,11 @@ class Half(Single):
     "foreach(OP ${OPS})\n  py_test_modules(${OP} MODULES ${OP})\nendforeach()\n",
     "ops/test_other.py": "",
     THRESHOLDS: "NEED_FIX_FP64_CHECK_GRAD_THRESHOLD_OP_LIST = [\n    'svd',\n]\n",
-    HARNESS: """import unittest
+    HARNESS: """import unittest, paddle
+from paddle.base import core
 LIMIT = 1
 def numeric(test):
+    test.cast(core.VarDesc.VarType.FP32)
     total = LIMIT
     print("the sum is %d" % total)
     return total
@@ -166,6 +168,7 @@ WEAKENINGS = {
         f"{BOTH} now checked in float64 at a tolerance of 0.01, not 1e-07: `mv` is added to NEED_FIX_FP64",
     ),
     "harness": (("assert numeric", "assert self.op_type or numeric", HARNESS), "harness-changed", "any check made"),
+    "harness's dtype": (("VarType.FP32", "VarType.FP16", HARNESS), "harness-changed", "any check made"),
     "harness's default": (("0.005", "0.5", HARNESS), "harness-changed", "any check made"),
     "harness's constant": (
         ("LIMIT = 1", "LIMIT = 0", HARNESS),
@@ -205,6 +208,7 @@ HARMLESS = {
     ],
     "harness's locals": [("total", "result", HARNESS)] * 3,
     "harness's messages": [('"the sum is %d" % total', 'f"the sum is {total}"', HARNESS)],
+    "harness's names from Paddle": [("core.VarDesc.VarType.FP32", "paddle.float32", HARNESS)],
     "harness's forward check": [("assert self.outputs", "assert self.inputs", HARNESS)],
 }
 

@@ -240,3 +240,23 @@ def test_a_vendors_new_check_that_misses_its_device(tree):
     assert lost(tree) == []
     ((_, message),) = lost(tree.write({"backends/npu/kernels/a.cc": registration("hypot_grad", "npu")}))
     assert message.endswith("no check for npu covers: give the device's place to `check_grad_with_place`")
+
+
+@pytest.mark.parametrize(("new_files", "is_lost"), [({}, False), (HYPOT, True)])
+def test_an_op_that_leaves_the_cpp_is_removed_unless_the_yaml_gets_it(tree, new_files, is_lost):
+    operator = "paddle/fluid/operators/hypot_op.cc"
+    on_main(tree, {TEST: suite_of("hypot", "xy", check("x", "y")), operator: "REGISTER_OPERATOR(hypot, Op);"})
+    tree.git("rm", "-q", TEST, operator)
+    assert bool(lost(tree.write(new_files))) == is_lost
+
+
+def test_a_test_that_moves_on_to_its_ops_successor(repository):
+    on_main(repository, {NPU_TEST: suite_of("squeeze", "X", check("X", place=ON_NPU))})
+    assert lost(swap(repository, NPU_TEST, '"squeeze"', '"squeeze2"')) == []
+
+
+def test_a_class_that_opts_out_in_two_ways_is_one_loss(tree):
+    on_main(tree, {TEST: suite_of("mv", "x", check("x"))})
+    more = "@skip_check_grad_ci('big')\nclass Big(TestOp):\n    def test_it(self):\n        pass\n"
+    source = "from op_test import skip_check_grad_ci\n" + suite_of("mv", "x", check("x")) + more
+    assert [kind for kind, _ in lost(tree.write({TEST: source}))] == ["skip_check_grad_ci"]

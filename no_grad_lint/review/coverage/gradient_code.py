@@ -30,11 +30,23 @@ def removes_gradient(change: Change, op_type: str, family: Family) -> bool:
         return not has_gradient_code(change.head, op_type, before.definitions)
     if not change.changed_sources:
         return False
+    if _registers_operator(change.base, change, op_type) and not _registers_operator(change.head, change, op_type):
+        return not _defines_gradient(after.definitions, op_type)
     if family != GENERAL and before.gradient_kernels(op_type, family):
         return not after.gradient_kernels(op_type, family)
     had_code = has_gradient_code(change.base, op_type, before.definitions)
     return had_code and not has_gradient_code(change.head, op_type, before.definitions)
 
 
+def _registers_operator(side: Side, change: Change, op_type: str) -> bool:
+    """Tell whether a changed file registers an op in C++, as Paddle did before the YAML."""
+    registration = re.compile(rf"\bREGISTER_OPERATOR\(\s*{re.escape(op_type)}\s*,")
+    sources = (side.read(name) or b"" for name in change.changed_sources)
+    return any(registration.search(cpp.code_of(source)) for source in sources if b"REGISTER_OPERATOR" in source)
+
+
 def _defines_gradient(definitions: OpDefinitions | None, op_type: str) -> bool:
-    return definitions is not None and bool(definitions.location(op_type)) and not definitions.lacks_backward(op_type)
+    """Tell whether the YAML gives an op a backward. The `flatten` there is another op type than the old `flatten`."""
+    if definitions is None or definitions.op_type(definitions.current_name(op_type)) != op_type:
+        return False
+    return definitions.location(op_type) is not None and not definitions.lacks_backward(op_type)

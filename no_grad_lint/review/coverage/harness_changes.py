@@ -12,6 +12,7 @@ from no_grad_lint.model.facts import Span
 from no_grad_lint.paddle import harness
 from no_grad_lint.project.python_syntax import parse_quietly
 from no_grad_lint.review.change import Change
+from no_grad_lint.review.coverage.normal_form import number_locals, respell_paddle_names, without_prose
 from no_grad_lint.source.files import digest
 from no_grad_lint.source.text import MAX_PARSED_BYTES
 
@@ -117,11 +118,12 @@ def _parse_definitions(source: bytes) -> _DefinitionsByName | None:
         return None
     definitions: defaultdict[str, list[_Definition]] = defaultdict(list)
     try:
-        module = _ProseStripper().visit(parse_quietly(source))
+        module = without_prose(parse_quietly(source))
+        respell_paddle_names(module)
         for name, statement in _defining_statements(module.body):
             names_used = _names_in(statement)
             if isinstance(statement, ast.FunctionDef):
-                _number_locals(statement)
+                number_locals(statement)
             definitions[name].append(_Definition(statement.lineno, ast.dump(statement), names_used))
     except (SyntaxError, ValueError, RecursionError, MemoryError):
         return None
@@ -174,55 +176,3 @@ def _names_in(tree: ast.AST) -> set[str]:
         elif isinstance(node, ast.Attribute):
             names.add(node.attr)
     return names
-
-
-def _number_locals(function: ast.FunctionDef) -> None:
-    """Replace the names of a function's local variables with numbers, so that renaming one changes nothing."""
-    variables = [node for node in ast.walk(function) if isinstance(node, ast.Name)]
-    parameters = {node.arg for node in ast.walk(function) if isinstance(node, ast.arg)}
-    assigned = dict.fromkeys(variable.id for variable in variables if isinstance(variable.ctx, ast.Store))
-    numbers = {name: str(number) for number, name in enumerate(assigned) if name not in parameters}
-    for variable in variables:
-        variable.id = numbers.get(variable.id, variable.id)
-
-
-def _fixed_text(node: ast.AST) -> str:
-    """Return the literal text of a plain or formatted string, or an empty string for any other node."""
-    match node:
-        case ast.Constant(str(text)):
-            return text
-        case ast.JoinedStr(parts):
-            return "".join(map(_fixed_text, parts))
-        case ast.BinOp(ast.Constant(str(text)), ast.Mod()):
-            return text
-        case ast.Call(ast.Attribute(ast.Constant(str(text)), "format")):
-            return text
-    return ""
-
-
-class _ProseStripper(ast.NodeTransformer):
-    """Removes docstrings, annotations and failure messages, none of which decides whether a check passes.
-
-    Any string with a space in it is taken for a message.
-    """
-
-    def generic_visit(self, node: ast.AST) -> ast.AST:
-        match node:
-            case ast.expr() if " " in _fixed_text(node):
-                return ast.copy_location(ast.Constant(""), node)
-            case ast.arg():
-                node.annotation = None
-            case ast.FunctionDef():
-                node.returns = None
-            case ast.Assert():
-                node.msg = None
-            case ast.Raise(ast.Call() as error):
-                error.args = []
-            case ast.keyword("err_msg" | "msg"):
-                node.value = ast.Constant("")
-        return super().generic_visit(node)
-
-    def visit_Expr(self, node: ast.Expr) -> ast.AST | None:
-        if isinstance(node.value, ast.Constant):
-            return None
-        return self.generic_visit(node)

@@ -11,6 +11,7 @@ from typing import NamedTuple
 
 from no_grad_lint.evidence.strength import Strength
 from no_grad_lint.evidence.uses import Evidence, Use
+from no_grad_lint.paddle.op_names import current_name
 from no_grad_lint.review.matching import pop_pairs
 
 
@@ -46,6 +47,11 @@ class InputCheck:
     def backend(self) -> str:
         """Return the test's folder."""
         return os.path.dirname(self.file)
+
+    @property
+    def current_gradient(self) -> tuple[str, str, int]:
+        """Return a key that an op shares with its successor, as `unsqueeze` does with `unsqueeze2`."""
+        return current_name(self.op_type, self.use.policy.definitions), self.input, self.position
 
     @property
     def affected(self) -> Affected:
@@ -166,6 +172,7 @@ _SAME_CLASS = [
     *_SAME_TEST,
     attrgetter("gradient", "cls", "test"),
     attrgetter("gradient", "file", "cls"),
+    attrgetter("current_gradient", "file", "cls"),
 ]
 _SAME_CLASS_OR_TEST_NAME = [*_SAME_CLASS, attrgetter("gradient", "file", "test")]
 _RENAMED_OR_MOVED = [

@@ -43,9 +43,12 @@ def opt_out_losses(change: Change, opt_outs: list[OptOut], before: Evidence, aft
     A device's tests are copied from Paddle's, opt-outs and all, and most need `no_need_check_grad` to do without
     float64. So there a new test's opt-out counts only if it leaves a kernel unchecked in some dtype.
     """
+    marked_classes = {(opt_out.span.path, opt_out.owner) for opt_out in opt_outs if opt_out.kind != "emptied-test"}
     of_devices = []
     for opt_out in opt_outs:
         path = opt_out.span.path
+        if opt_out.kind == "emptied-test" and (path, opt_out.owner.rpartition(".")[0]) in marked_classes:
+            continue  # The mark on its class says the same.
         policy = after.policy(path)
         classes = [cls for cls in after.facts[path].classes if cls.name in opt_out.classes]
         old_names = {cls.name for cls in before.facts.get(path, FileFacts()).classes}

@@ -1,0 +1,99 @@
+"""Rewrites the harness's syntax tree so that two versions are equal if they differ only in spelling."""
+
+from __future__ import annotations
+
+import ast
+
+# Paddle has had three spellings of each dtype, such as `VarType.FP32`, `DataType.FLOAT32` and `paddle.float32`.
+_DTYPE_ALIASES = {"fp16": "float16", "fp32": "float32", "fp64": "float64", "bf16": "bfloat16"}
+
+
+def without_prose(module: ast.Module) -> ast.Module:
+    """Remove docstrings, annotations and failure messages from a module, and return it."""
+    _ProseStripper().visit(module)
+    return module
+
+
+def respell_paddle_names(module: ast.Module) -> None:
+    """Cut each dotted name of Paddle's down to its last part, since Paddle moves things between its modules."""
+    roots: set[str] = set()
+    for node in ast.walk(module):
+        if isinstance(node, ast.Import):
+            roots.update(alias.asname or "paddle" for alias in node.names if _is_paddle(alias.name))
+        elif isinstance(node, ast.ImportFrom) and _is_paddle(node.module or ""):
+            roots.update(alias.asname or alias.name for alias in node.names)
+    _PaddleNames(roots).visit(module)
+
+
+def _is_paddle(module: str) -> bool:
+    return module.partition(".")[0] == "paddle"
+
+
+class _PaddleNames(ast.NodeTransformer):
+    """Turns `core.VarDesc.VarType.FP32` and its like into `paddle.float32`. `roots` are the names from Paddle."""
+
+    def __init__(self, roots: set[str]) -> None:
+        self._roots = roots
+
+    def visit_Attribute(self, node: ast.Attribute) -> ast.AST:
+        root = node.value
+        while isinstance(root, ast.Attribute):
+            root = root.value
+        if not isinstance(root, ast.Name) or root.id not in self._roots or not isinstance(node.ctx, ast.Load):
+            return self.generic_visit(node)
+        name = node.attr
+        if name.isupper():
+            name = _DTYPE_ALIASES.get(name.lower(), name.lower())
+        return ast.copy_location(ast.Attribute(ast.Name("paddle", ast.Load()), name, ast.Load()), node)
+
+
+def number_locals(function: ast.FunctionDef) -> None:
+    """Replace the names of a function's local variables with numbers, so that renaming one changes nothing."""
+    variables = [node for node in ast.walk(function) if isinstance(node, ast.Name)]
+    parameters = {node.arg for node in ast.walk(function) if isinstance(node, ast.arg)}
+    assigned = dict.fromkeys(variable.id for variable in variables if isinstance(variable.ctx, ast.Store))
+    numbers = {name: str(number) for number, name in enumerate(assigned) if name not in parameters}
+    for variable in variables:
+        variable.id = numbers.get(variable.id, variable.id)
+
+
+def _fixed_text(node: ast.AST) -> str:
+    """Return the literal text of a plain or formatted string, or an empty string for any other node."""
+    match node:
+        case ast.Constant(str(text)):
+            return text
+        case ast.JoinedStr(parts):
+            return "".join(map(_fixed_text, parts))
+        case ast.BinOp(ast.Constant(str(text)), ast.Mod()):
+            return text
+        case ast.Call(ast.Attribute(ast.Constant(str(text)), "format")):
+            return text
+    return ""
+
+
+class _ProseStripper(ast.NodeTransformer):
+    """Removes docstrings, annotations and failure messages, none of which decides whether a check passes.
+
+    Any string with a space in it is taken for a message.
+    """
+
+    def generic_visit(self, node: ast.AST) -> ast.AST:
+        match node:
+            case ast.expr() if " " in _fixed_text(node):
+                return ast.copy_location(ast.Constant(""), node)
+            case ast.arg():
+                node.annotation = None
+            case ast.FunctionDef():
+                node.returns = None
+            case ast.Assert():
+                node.msg = None
+            case ast.Raise(ast.Call() as error):
+                error.args = []
+            case ast.keyword("err_msg" | "msg"):
+                node.value = ast.Constant("")
+        return super().generic_visit(node)
+
+    def visit_Expr(self, node: ast.Expr) -> ast.AST | None:
+        if isinstance(node.value, ast.Constant):
+            return None
+        return self.generic_visit(node)
