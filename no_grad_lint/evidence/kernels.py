@@ -31,7 +31,6 @@ class KernelCoverage:
     description: str  # of the strongest check, or of why there is none
     tests: Names = ()  # the files in which an op test checks the op's gradient, whether or not that counts
     check: Span | None = None  # the strongest check, or one that would reach the kernel if it counted
-    strength: Strength | None = None  # of that check, if it counts
 
     @property
     def is_unchecked(self) -> bool:
@@ -81,9 +80,8 @@ class KernelChecks:
         api = f"paddle.{current_name(op_types[0], self._definitions)}"
 
         def result(status: KernelStatus, description: str, check: Span | None = None) -> KernelCoverage:
-            return KernelCoverage(kernel, op_types[0], api, status, description, tests, check, best)
+            return KernelCoverage(kernel, op_types[0], api, status, description, tests, check)
 
-        best = None
         if kernel.is_sparse:
             return result("no-test", "no op test has sparse tensors or selected rows")
         reaching = {use.strength: use for use in reversed(uses) if set(kernel.devices) & set(use.strength.devices)}

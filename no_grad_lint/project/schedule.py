@@ -145,7 +145,7 @@ class Schedule:
         for line, builds in removals:
             limits[_remark(folder, line, f"CMake drops {code_span(module)} in some builds")] = builds
         if not removals:
-            text = f"CMake runs {code_span(module)} only in some builds"
+            text = "CMake runs the test only in some builds"  # One line may do so to many, so it names none.
             limits[_remark(folder, cmake.test_lines[module], text)] = gaps
         conditions = tuple(limit for limit, builds in limits.items() if builds & gaps)
         return Scheduling(devices, tuple(limits), conditions)

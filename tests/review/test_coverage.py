@@ -44,6 +44,7 @@ class Half(Single):
 from paddle.base import core
 LIMIT = 1
 def numeric(test):
+    assert not test is None
     test.cast(core.VarDesc.VarType.FP32)
     total = LIMIT
     print("the sum is %d" % total)
@@ -209,6 +210,7 @@ HARMLESS = {
     "harness's locals": [("total", "result", HARNESS)] * 3,
     "harness's messages": [('"the sum is %d" % total', 'f"the sum is {total}"', HARNESS)],
     "harness's names from Paddle": [("core.VarDesc.VarType.FP32", "paddle.float32", HARNESS)],
+    "harness's negation": [("not test is None", "test is not None", HARNESS)],
     "harness's forward check": [("assert self.outputs", "assert self.inputs", HARNESS)],
 }
 

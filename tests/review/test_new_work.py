@@ -224,7 +224,9 @@ def test_an_op_that_is_removed_takes_its_tests_with_it(tree, is_defined, keeps_k
     )
     report = review(tree)
     assert bool(report["coverage_lost"]) == keeps_kernel
-    assert ("The change removes the gradient of `hypot`, and its checks with it." in report["notes"]) != keeps_kernel
+    assert (
+        "The change removes checks of `hypot`, but leaves no gradient code for them." in report["notes"]
+    ) != keeps_kernel
 
 
 @pytest.mark.parametrize(("dtype", "kinds"), [("float64", ["emptied-test"]), ("int64", [])])

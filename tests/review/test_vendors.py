@@ -1,7 +1,7 @@
 """What `review` and `audit` make of a vendor's folder: its disable lists, and its own device."""
 
 import pytest
-from paddle_tree import ON_NPU, check, suite_of
+from paddle_tree import ON_NPU, check, registration, suite_of
 from reviewing import lost, on_main, review, swap
 
 TEST = "backends/npu/tests/unittests/test_mv_op_npu.py"
@@ -97,3 +97,9 @@ def test_check_grad_reaches_the_device_under_a_harness_that_adds_it(vendor):
 def test_a_missing_harness_is_taken_to_add_the_device_if_the_test_imports_its_newer_helpers(vendor):
     swap(swap(vendor, TEST, ON_DEVICE, check("X")), TEST, "import OpTest", "import OpTest, is_custom_device")
     assert lost(vendor) == []
+
+
+@pytest.mark.parametrize(("kernel", "is_lost"), [("mv", False), ("concat_grad", True)])
+def test_a_vendor_with_no_gradient_kernel_at_all_has_no_gradient_to_check(vendor, kernel, is_lost):
+    on_main(vendor, {"backends/npu/kernels/a.cc": registration(kernel, "npu")})
+    assert bool(lost(swap(vendor, TEST, ON_DEVICE, "self.check_output()"))) == is_lost

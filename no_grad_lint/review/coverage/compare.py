@@ -17,7 +17,7 @@ from no_grad_lint.model.wording import quoted
 from no_grad_lint.review.change import Change
 from no_grad_lint.review.coverage.borrowed_tests import borrowed_test_losses
 from no_grad_lint.review.coverage.causes import TEST_REMOVED, UNDETERMINED, Cause, CauseFinder
-from no_grad_lint.review.coverage.gradient_code import removes_gradient
+from no_grad_lint.review.coverage.gradient_code import leaves_no_gradient
 from no_grad_lint.review.coverage.higher_order import higher_order_losses
 from no_grad_lint.review.coverage.impact import NO_IMPACT, Harm, Impact, impact_of, summarize_impacts
 from no_grad_lint.review.coverage.input_checks import (
@@ -86,7 +86,7 @@ class _LossFinder:
         self._head_checks = input_checks_in(self._after)
         self._matched = match_checks(input_checks_in(self._before), self._head_checks)
         self._new_opt_outs = new_opt_outs(self._before, self._after)
-        self._removes_gradient = cache(partial(removes_gradient, change))
+        self._leaves_no_gradient = cache(partial(leaves_no_gradient, change))
 
     def run(self) -> LostCoverage:
         """Return the losses, the worst first, with notes on what is harmless or cannot be compared."""
@@ -108,7 +108,7 @@ class _LossFinder:
         losses += self._null_gradient_losses()
         notes = list(self._undetermined_strength_notes())
         if removed_ops:
-            notes.append(f"The change removes the gradient of {quoted(removed_ops)}, and its checks with it.")
+            notes.append(f"The change removes checks of {quoted(removed_ops)}, but leaves no gradient code for them.")
         for cause, group in by_cause.items():
             loss = self._weakening_loss(cause, group)
             classes = quoted({lost.old.cls for lost in group})
@@ -196,7 +196,7 @@ class _LossFinder:
 
     def _is_of_removed_gradient(self, lost: _LostCheck) -> bool:
         old = lost.old
-        return lost.new is None and self._removes_gradient(old.op_type, old.use.policy.family_of(old.file))
+        return lost.new is None and self._leaves_no_gradient(old.op_type, old.use.policy.family_of(old.file))
 
     def _weakening_loss(self, cause: Cause, group: list[_LostCheck]) -> Loss:
         """Return the one loss for all the checks that are lost to a cause."""

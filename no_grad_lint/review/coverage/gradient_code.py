@@ -22,10 +22,16 @@ def has_gradient_code(side: Side, op_type: str, definitions: OpDefinitions | Non
     return any(pattern.search(cpp.code_of(side.read(name) or b"")) for name in names)
 
 
-def removes_gradient(change: Change, op_type: str, family: Family) -> bool:
-    """Tell whether a change removes an op's gradient from a family, so that its tests have nothing left to check."""
+def leaves_no_gradient(change: Change, op_type: str, family: Family) -> bool:
+    """Tell whether a family has no gradient of an op to check after a change.
+
+    That is so if the change removes it, or if a vendor's kernels are for inference only.
+    """
     before = change.base.policy("")
     after = change.head.policy("")
+    sources = after.kernel_sources
+    if family.folder and sources.has_source(family) and not sources.gradient_kernels(family):
+        return True
     if _defines_gradient(before.definitions, op_type) and not _defines_gradient(after.definitions, op_type):
         return not has_gradient_code(change.head, op_type, before.definitions)
     if not change.changed_sources:

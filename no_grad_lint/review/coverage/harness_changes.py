@@ -12,7 +12,7 @@ from no_grad_lint.model.facts import Span
 from no_grad_lint.paddle import harness
 from no_grad_lint.project.python_syntax import parse_quietly
 from no_grad_lint.review.change import Change
-from no_grad_lint.review.coverage.normal_form import number_locals, respell_paddle_names, without_prose
+from no_grad_lint.review.coverage.normal_form import normal_form, number_locals
 from no_grad_lint.source.files import digest
 from no_grad_lint.source.text import MAX_PARSED_BYTES
 
@@ -118,8 +118,7 @@ def _parse_definitions(source: bytes) -> _DefinitionsByName | None:
         return None
     definitions: defaultdict[str, list[_Definition]] = defaultdict(list)
     try:
-        module = without_prose(parse_quietly(source))
-        respell_paddle_names(module)
+        module = normal_form(parse_quietly(source))
         for name, statement in _defining_statements(module.body):
             names_used = _names_in(statement)
             if isinstance(statement, ast.FunctionDef):

@@ -83,6 +83,7 @@ _BY_ANOTHER_FUNCTION: _Keys = [
     attrgetter("file", "cls", "test"),
     attrgetter("file", "api_name"),
 ]
+_SAME_FILE: _Keys = [attrgetter("file", "function")]
 
 
 def higher_order_losses(before: Evidence, after: Evidence) -> Iterator[Loss]:
@@ -136,10 +137,9 @@ def _lost_calls(before: list[_Call], after: list[_Call]) -> list[tuple[_Call, _C
     weakened: list[tuple[_Call, _Call | None]] = [*pop_pairs(old, new, _SAME_TEST)]
     pop_pairs(old, new, _RENAMED_OR_MOVED + _BY_ANOTHER_FUNCTION, _is_no_weaker)
     weakened += pop_pairs(old, new, _RENAMED_OR_MOVED + _BY_ANOTHER_FUNCTION, lambda _, call: bool(call.cls))
-    pop_pairs(
-        old, new, [attrgetter("file", "function")], lambda call, other: call.is_unfollowed and other.strength.counts
-    )
-    weakened += pop_pairs(old, new, [attrgetter("file", "function")], lambda _, call: call.is_unfollowed)
+    # Of a call that is not followed, nothing is known but where it stands.
+    pop_pairs(old, new, _SAME_FILE, lambda call, successor: call.is_unfollowed and successor.strength.counts)
+    weakened += pop_pairs(old, new, _SAME_FILE, lambda _, successor: successor.is_unfollowed)
     return weakened + [(call, None) for call in old.values()]
 
 
@@ -182,7 +182,7 @@ def _newly_unreached(before: list[_Call], after: list[_Call]) -> dict[tuple[str,
     """Return a call that no test gets to, for each file and function that has more such calls than it had."""
     old = {index: call for index, call in enumerate(before) if not call.cls and not call.strength.counts}
     new = {index: call for index, call in enumerate(after) if not call.cls and not call.strength.counts}
-    pop_pairs(old, new, [attrgetter("file", "function")])
+    pop_pairs(old, new, _SAME_FILE)
     return {(call.file, call.function): call for call in new.values()}
 
 

@@ -8,21 +8,35 @@ import ast
 _DTYPE_ALIASES = {"fp16": "float16", "fp32": "float32", "fp64": "float64", "bf16": "bfloat16"}
 
 
-def without_prose(module: ast.Module) -> ast.Module:
-    """Remove docstrings, annotations and failure messages from a module, and return it."""
-    _ProseStripper().visit(module)
+def normal_form(module: ast.Module) -> ast.Module:
+    """Rewrite a module in place, and return it."""
+    for transformer in (_ProseStripper(), _Negations(), _PaddleNames(_names_from_paddle(module))):
+        transformer.visit(module)
     return module
 
 
-def respell_paddle_names(module: ast.Module) -> None:
-    """Cut each dotted name of Paddle's down to its last part, since Paddle moves things between its modules."""
+def _names_from_paddle(module: ast.Module) -> set[str]:
+    """Return the names that a module binds by importing from Paddle."""
     roots: set[str] = set()
     for node in ast.walk(module):
         if isinstance(node, ast.Import):
             roots.update(alias.asname or "paddle" for alias in node.names if _is_paddle(alias.name))
         elif isinstance(node, ast.ImportFrom) and _is_paddle(node.module or ""):
             roots.update(alias.asname or alias.name for alias in node.names)
-    _PaddleNames(roots).visit(module)
+    return roots
+
+
+class _Negations(ast.NodeTransformer):
+    """Turns `not a is b` and `not a in b` into `a is not b` and `a not in b`, as linters do."""
+
+    def visit_UnaryOp(self, node: ast.UnaryOp) -> ast.AST:
+        self.generic_visit(node)
+        match node:
+            case ast.UnaryOp(ast.Not(), ast.Compare(left, [ast.Is()], right)):
+                return ast.Compare(left, [ast.IsNot()], right)
+            case ast.UnaryOp(ast.Not(), ast.Compare(left, [ast.In()], right)):
+                return ast.Compare(left, [ast.NotIn()], right)
+        return node
 
 
 def _is_paddle(module: str) -> bool:
@@ -30,7 +44,7 @@ def _is_paddle(module: str) -> bool:
 
 
 class _PaddleNames(ast.NodeTransformer):
-    """Turns `core.VarDesc.VarType.FP32` and its like into `paddle.float32`. `roots` are the names from Paddle."""
+    """Cuts each dotted name of Paddle's down to its last part, since Paddle moves things between its modules."""
 
     def __init__(self, roots: set[str]) -> None:
         self._roots = roots

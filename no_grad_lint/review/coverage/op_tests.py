@@ -102,17 +102,19 @@ def differentiable_inputs(op_type: str, family: Family, changed: OpTests, tests:
 
     kernels = policy.gradient_kernels(op_type, family)
     if kernels:
-        return _computed_by(policy.kernel_sources.outputs_of(kernels[0]), defined, floats)
+        outputs = policy.kernel_sources.outputs_of(kernels[0])
+        if outputs is not None:
+            return _computed_by(outputs, defined, floats)
+        # It is unknown which gradients the kernel computes, so only tests that check none of them are sure to miss one.
+        return defined if tests.has_check else defined.union(floats)
     if kernels is not None and family != GENERAL:
         return defined if tests.has_check else set()
     # With no source to ask, an op that has a gradient is taken to have one for every input of floats.
     return defined.union(floats) if tests.has_check else defined
 
 
-def _computed_by(outputs: list[str] | None, defined: set[str], floats: list[str]) -> set[str]:
+def _computed_by(outputs: list[str], defined: set[str], floats: list[str]) -> set[str]:
     """Return the `defined` inputs, and those of the `floats` whose gradient is among a kernel's outputs."""
-    if outputs is None:  # Whatever else the kernel computes, it has the first input's gradient.
-        return defined or set(floats[:1])
     if len(outputs) >= len(defined) + len(floats):
         return defined.union(floats)
     inputs = {normalize_name(output).removesuffix("grad") for output in outputs}
