@@ -45,6 +45,7 @@ from paddle.base import core
 LIMIT = 1
 def numeric(test):
     assert not test is None
+    test.label = f"{str(test)}_0"
     test.cast(core.VarDesc.VarType.FP32)
     total = LIMIT
     print("the sum is %d" % total)
@@ -170,6 +171,11 @@ WEAKENINGS = {
     ),
     "harness": (("assert numeric", "assert self.op_type or numeric", HARNESS), "harness-changed", "any check made"),
     "harness's dtype": (("VarType.FP32", "VarType.FP16", HARNESS), "harness-changed", "any check made"),
+    "harness's check renamed": (
+        ("def check_grad(", "def check_gradient(", HARNESS),
+        "harness-changed",
+        "any check made",
+    ),
     "harness's default": (("0.005", "0.5", HARNESS), "harness-changed", "any check made"),
     "harness's constant": (
         ("LIMIT = 1", "LIMIT = 0", HARNESS),
@@ -211,6 +217,8 @@ HARMLESS = {
     "harness's messages": [('"the sum is %d" % total', 'f"the sum is {total}"', HARNESS)],
     "harness's names from Paddle": [("core.VarDesc.VarType.FP32", "paddle.float32", HARNESS)],
     "harness's negation": [("not test is None", "test is not None", HARNESS)],
+    "harness's helper renamed": [("numeric(", "finite_difference(", HARNESS)] * 2,
+    "harness's label": [('f"{str(test)}_0"', 'f"{test}_0"', HARNESS)],
     "harness's forward check": [("assert self.outputs", "assert self.inputs", HARNESS)],
 }
 

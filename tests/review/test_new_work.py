@@ -240,7 +240,8 @@ def test_a_vendors_new_check_that_misses_its_device(tree):
     on_main(tree, HYPOT | {TEST: suite_of("hypot", "xy", check("x", "y"))})
     tree.write({NPU_TEST: suite_of("hypot", "xy", check("x", "y"))})
     assert lost(tree) == []
-    ((_, message),) = lost(tree.write({"backends/npu/kernels/a.cc": registration("hypot_grad", "npu")}))
+    assert lost(tree.write({"backends/npu/kernels/a.cc": registration("hypot_grad", "npu")})) == []
+    ((_, message),) = lost(tree.write({"backends/npu/tests/op_test.py": "class OpTest:\n    pass\n"}))
     assert message.endswith("no check for npu covers: give the device's place to `check_grad_with_place`")
 
 

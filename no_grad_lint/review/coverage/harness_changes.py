@@ -12,7 +12,7 @@ from no_grad_lint.model.facts import Span
 from no_grad_lint.paddle import harness
 from no_grad_lint.project.python_syntax import parse_quietly
 from no_grad_lint.review.change import Change
-from no_grad_lint.review.coverage.normal_form import normal_form, number_locals
+from no_grad_lint.review.coverage.normal_form import normal_form, number_locals, undo_renames
 from no_grad_lint.source.files import digest
 from no_grad_lint.source.text import MAX_PARSED_BYTES
 
@@ -22,6 +22,8 @@ _ENTRY_POINTS = frozenset(
     | {"setUp", "setUpClass", "tearDown", "tearDownClass", "run", "skip_check_grad_ci"}
     | {"create_test_class", "get_xpu_op_support_types"}
 )
+# Tests depend on these names, so to rename one is to change what the tests do.
+_FIXED_NAMES = _ENTRY_POINTS | {*harness.CHECKS["check_grad"], *harness.MODE_FLAGS, "max_relative_error", "atol"}
 
 
 class HarnessChange(NamedTuple):
@@ -80,10 +82,17 @@ def _source_on_base(change: Change, name: str) -> bytes | None:
 
 def _compare_sources(path: str, old_source: bytes, new_source: bytes) -> HarnessChange | None:
     """Return the edit between two versions of a harness file, or None if their checking code is the same."""
-    old = _reachable_definitions(old_source)
-    new = _reachable_definitions(new_source)
-    if old is None or new is None:
-        return HarnessChange(Span(path), [], digest(new_source))
+    unparsable = HarnessChange(Span(path), [], digest(new_source))
+    if max(len(old_source), len(new_source)) > MAX_PARSED_BYTES:
+        return unparsable
+    try:
+        old_module = normal_form(parse_quietly(old_source))
+        new_module = normal_form(parse_quietly(new_source))
+        undo_renames(old_module, new_module, fixed=_FIXED_NAMES)
+        old = _reachable_definitions(old_module)
+        new = _reachable_definitions(new_module)
+    except (SyntaxError, ValueError, RecursionError, MemoryError):
+        return unparsable
     edited = sorted(name for name in old | new if _code_of(old, name) != _code_of(new, name))
     if not edited:
         return None
@@ -96,11 +105,9 @@ def _code_of(definitions: _DefinitionsByName, name: str) -> list[str]:
     return [definition.code for definition in definitions.get(name, ())]
 
 
-def _reachable_definitions(source: bytes) -> _DefinitionsByName | None:
-    """Return the definitions that a gradient check may reach, or None if the source cannot be parsed."""
-    definitions = _parse_definitions(source)
-    if definitions is None:
-        return None
+def _reachable_definitions(module: ast.Module) -> _DefinitionsByName:
+    """Return the definitions that a gradient check may reach."""
+    definitions = _definitions_in(module)
     reached: _DefinitionsByName = {}
     pending = list(_ENTRY_POINTS)
     while pending:
@@ -112,20 +119,14 @@ def _reachable_definitions(source: bytes) -> _DefinitionsByName | None:
     return reached
 
 
-def _parse_definitions(source: bytes) -> _DefinitionsByName | None:
-    """Return all the definitions in a module and its classes, or None if the source cannot be parsed."""
-    if len(source) > MAX_PARSED_BYTES:
-        return None
+def _definitions_in(module: ast.Module) -> _DefinitionsByName:
+    """Return all the definitions in a module and its classes."""
     definitions: defaultdict[str, list[_Definition]] = defaultdict(list)
-    try:
-        module = normal_form(parse_quietly(source))
-        for name, statement in _defining_statements(module.body):
-            names_used = _names_in(statement)
-            if isinstance(statement, ast.FunctionDef):
-                number_locals(statement)
-            definitions[name].append(_Definition(statement.lineno, ast.dump(statement), names_used))
-    except (SyntaxError, ValueError, RecursionError, MemoryError):
-        return None
+    for name, statement in _defining_statements(module.body):
+        names_used = _names_in(statement)
+        if isinstance(statement, ast.FunctionDef):
+            number_locals(statement)
+        definitions[name].append(_Definition(statement.lineno, ast.dump(statement), names_used))
     return definitions
 
 

@@ -3,9 +3,17 @@
 from __future__ import annotations
 
 import ast
+from collections.abc import Collection, Iterator
 
 # Paddle has had three spellings of each dtype, such as `VarType.FP32`, `DataType.FLOAT32` and `paddle.float32`.
 _DTYPE_ALIASES = {"fp16": "float16", "fp32": "float32", "fp64": "float64", "bf16": "bfloat16"}
+_IDENTIFIER_FIELDS = {
+    ast.Name: "id",
+    ast.Attribute: "attr",
+    ast.FunctionDef: "name",
+    ast.arg: "arg",
+    ast.keyword: "arg",
+}
 
 
 def normal_form(module: ast.Module) -> ast.Module:
@@ -13,6 +21,41 @@ def normal_form(module: ast.Module) -> ast.Module:
     for transformer in (_ProseStripper(), _Negations(), _PaddleNames(_names_from_paddle(module))):
         transformer.visit(module)
     return module
+
+
+def undo_renames(old: ast.Module, new: ast.Module, fixed: Collection[str]) -> None:
+    """Give back their old names to what a new version of a module defines under new ones, except the `fixed` names.
+
+    Only a name that the old version lacks altogether is taken for a new name of one that the new version lacks.
+    """
+    old_names = _identifiers(old)
+    new_names = _identifiers(new)
+    gone = [name for name in old_names if old_names[name] and name not in new_names and name not in fixed]
+    fresh = [name for name in new_names if new_names[name] and name not in old_names and name not in fixed]
+    if len(gone) != len(fresh):
+        return
+    renames = dict(zip(fresh, gone, strict=True))
+    for node, field, name in _names_in(new):
+        setattr(node, field, renames.get(name, name))
+
+
+def _identifiers(module: ast.Module) -> dict[str, bool]:
+    """Return a module's identifiers in the order of their first use, each with whether the module defines it."""
+    identifiers: dict[str, bool] = {}
+    for node, _, name in _names_in(module):
+        is_definition = isinstance(node, (ast.FunctionDef, ast.arg)) or isinstance(
+            getattr(node, "ctx", None), ast.Store
+        )
+        identifiers[name] = identifiers.get(name, False) or is_definition
+    return identifiers
+
+
+def _names_in(module: ast.Module) -> Iterator[tuple[ast.AST, str, str]]:
+    """Yield each node that holds an identifier, with the field that holds it and the identifier."""
+    for node in ast.walk(module):
+        field = _IDENTIFIER_FIELDS.get(type(node))
+        if field and (name := getattr(node, field)):
+            yield node, field, name
 
 
 def _names_from_paddle(module: ast.Module) -> set[str]:
@@ -71,29 +114,26 @@ def number_locals(function: ast.FunctionDef) -> None:
         variable.id = numbers.get(variable.id, variable.id)
 
 
-def _fixed_text(node: ast.AST) -> str:
-    """Return the literal text of a plain or formatted string, or an empty string for any other node."""
+def _is_prose(node: ast.AST) -> bool:
     match node:
         case ast.Constant(str(text)):
-            return text
-        case ast.JoinedStr(parts):
-            return "".join(map(_fixed_text, parts))
-        case ast.BinOp(ast.Constant(str(text)), ast.Mod()):
-            return text
-        case ast.Call(ast.Attribute(ast.Constant(str(text)), "format")):
-            return text
-    return ""
+            return " " in text
+        case ast.JoinedStr() | ast.BinOp(ast.Constant(str()), ast.Mod()):
+            return True
+        case ast.Call(ast.Attribute(ast.Constant(str()), "format")):
+            return True
+    return False
 
 
 class _ProseStripper(ast.NodeTransformer):
     """Removes docstrings, annotations and failure messages, none of which decides whether a check passes.
 
-    Any string with a space in it is taken for a message.
+    Any string that is formatted, or has a space in it, is taken for a message or a label.
     """
 
     def generic_visit(self, node: ast.AST) -> ast.AST:
         match node:
-            case ast.expr() if " " in _fixed_text(node):
+            case ast.expr() if _is_prose(node):
                 return ast.copy_location(ast.Constant(""), node)
             case ast.arg():
                 node.annotation = None

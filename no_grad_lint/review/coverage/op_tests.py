@@ -22,11 +22,14 @@ class OpTests:
     uses: list[Use] = field(default_factory=list)
     classes: list[tuple[str, OpClass]] = field(default_factory=list)  # each with its file
     cells: defaultdict[str, list[Cell]] = field(default_factory=lambda: defaultdict(list))  # by input, one a folder
+    lacks_harness: bool = False  # some test imports a harness whose source is missing
 
     @property
     def misses_device(self) -> bool:
         """Tell whether the op has checks that count in a vendor's folder, and all of them run on other devices."""
         counting = [use for use in self.uses if use.strength.counts]
+        if self.lacks_harness:  # It may be one that runs each check on a custom device too.
+            return False
         return bool(counting) and all(
             use.policy.family_of(use.file).folder and "custom" not in use.strength.devices for use in counting
         )
@@ -69,9 +72,11 @@ def tests_by_op(evidence: Evidence) -> TestsByOp:
     families = {}  # by folder
     for path, facts in evidence.facts.items():
         family = families[os.path.dirname(path)] = evidence.policy(path).family_of(path)
+        lacks_harness = any("op_test" in module.module and not module.path for module in facts.imports)
         for cls in facts.classes:
             for op_type in cls.op_types:
                 tests[op_type, family].classes.append((path, cls))
+                tests[op_type, family].lacks_harness |= lacks_harness
     for use in evidence.distinct_uses:
         if use.check.op_type:
             tests[use.check.op_type, families[use.backend]].uses.append(use)
