@@ -263,3 +263,23 @@ def test_a_class_that_opts_out_in_two_ways_is_one_loss(tree):
     more = "@skip_check_grad_ci('big')\nclass Big(TestOp):\n    def test_it(self):\n        pass\n"
     source = "from op_test import skip_check_grad_ci\n" + suite_of("mv", "x", check("x")) + more
     assert [kind for kind, _ in lost(tree.write({TEST: source}))] == ["skip_check_grad_ci"]
+
+
+@pytest.mark.parametrize(
+    ("more_files", "causes"),
+    [({}, ["and likewise 1 more test"]), ({"test/ops/test_b.py": suite_of("fuse_grad", "x")}, [])],
+)
+def test_a_new_ops_opt_outs_are_one_loss_unless_its_backward_is_tested_as_an_op(tree, more_files, causes):
+    marked = "    no_need_check_grad = True\n"
+    source = (
+        suite_of("fuse", "x")
+        + marked
+        + f"class Other(TestOp):\n{marked}    def test_grad(self):\n        self.check_grad\n"
+    )
+    assert [message.partition(", ")[2] for _, message in lost(tree.write({TEST: source} | more_files))] == causes
+
+
+def test_an_input_of_unknown_dtype_may_be_the_one_whose_gradient_a_kernel_has(repository):
+    code = "void Kernel(Tensor* out) {}\n" + registration("hypot_grad", "npu")
+    source = suite_of("hypot", "xy", check("x", place=ON_NPU)).replace('np.ones(3, "float64")', "unknown()", 1)
+    assert lost(repository.write({"backends/npu/kernels/a.cc": code, NPU_TEST: source})) == []

@@ -234,7 +234,8 @@ class _LossFinder:
         """Yield a loss for each input that a test excluded under an exemption, and that none excludes any more."""
         still_excluded = _excluded_inputs(self._remaining)
         for (op_type, name), span in sorted(_null_gradient_tests(self._before).items()):
-            if not _may_include(still_excluded, op_type, name):
+            family = self._change.head.policy("").family_of(span.path)
+            if not _may_include(still_excluded, op_type, name) and not self._leaves_no_gradient(op_type, family):
                 subject = f"{code_span(name)} of {code_span(op_type)}"
                 yield Loss(
                     kind="no-longer-excluded",

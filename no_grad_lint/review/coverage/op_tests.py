@@ -95,21 +95,26 @@ def differentiable_inputs(op_type: str, family: Family, changed: OpTests, tests:
     """
     defined = set()
     floats = []
+    candidates = 0  # the inputs that have no definition and may be floats
     for name in changed.cells:
         arrays = list(changed.arrays(op_type, name))
         has_gradient = bool(arrays) and policy.has_gradient(op_type, *arrays, is_tested=tests.has_check)
         if has_gradient:
             defined.add(name)
-        elif has_gradient is None and any("float" in (array.dtype or "") for array in arrays):
-            floats.append(name)
+        elif has_gradient is None:
+            candidates += 1
+            if any("float" in (array.dtype or "") for array in arrays):
+                floats.append(name)
     if not floats and (tests.has_check or family == GENERAL):
         return defined
 
     kernels = policy.gradient_kernels(op_type, family)
     if kernels:
         outputs = policy.kernel_sources.outputs_of(kernels[0])
+        if outputs is not None and len(outputs) >= len(defined) + candidates:
+            return defined.union(floats)
         if outputs is not None:
-            return _computed_by(outputs, defined, floats)
+            return defined | _named_by(outputs, floats)
         # It is unknown which gradients the kernel computes, so only tests that check none of them are sure to miss one.
         return defined if tests.has_check else defined.union(floats)
     if kernels is not None and family != GENERAL:
@@ -118,10 +123,8 @@ def differentiable_inputs(op_type: str, family: Family, changed: OpTests, tests:
     return defined.union(floats) if tests.has_check else defined
 
 
-def _computed_by(outputs: list[str], defined: set[str], floats: list[str]) -> set[str]:
-    """Return the `defined` inputs, and those of the `floats` whose gradient is among a kernel's outputs."""
-    if len(outputs) >= len(defined) + len(floats):
-        return defined.union(floats)
-    inputs = {normalize_name(output).removesuffix("grad") for output in outputs}
-    inputs |= {name.removeprefix("d") for name in inputs}  # as in `dx`
-    return defined.union(name for name in floats if normalize_name(name) in inputs)
+def _named_by(outputs: list[str], inputs: list[str]) -> set[str]:
+    """Return the inputs after which one of a kernel's outputs is named, as `X` is in `x_grad` and in `dx`."""
+    stems = {normalize_name(output).removesuffix("grad") for output in outputs}
+    stems |= {stem.removeprefix("d") for stem in stems}
+    return {name for name in inputs if normalize_name(name) in stems}

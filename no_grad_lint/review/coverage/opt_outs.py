@@ -3,15 +3,16 @@
 from __future__ import annotations
 
 from collections import defaultdict
-from collections.abc import Iterator
+from collections.abc import Hashable, Iterator
 from dataclasses import replace
 
 from no_grad_lint.analysis.triage.scan import Interest
 from no_grad_lint.evidence.uses import Evidence
 from no_grad_lint.model.code_spans import code_span
 from no_grad_lint.model.facts import FileFacts, OpClass, OptOut
+from no_grad_lint.model.wording import count
 from no_grad_lint.paddle.families import GENERAL, Family
-from no_grad_lint.paddle.harness import BFLOAT16
+from no_grad_lint.paddle.harness import BFLOAT16, GRADIENT_OP_SUFFIX
 from no_grad_lint.project.policy import Policy
 from no_grad_lint.review.change import Change
 from no_grad_lint.review.coverage.causes import Cause
@@ -43,7 +44,12 @@ def opt_out_losses(change: Change, opt_outs: list[OptOut], before: Evidence, aft
     A device's tests are copied from Paddle's, opt-outs and all, and most need `no_need_check_grad` to do without
     float64. So there a new test's opt-out counts only if it leaves a kernel unchecked in some dtype.
     """
+    if not opt_outs:
+        return
+    changed_tests = change.head.evidence(change.changed & change.scope, Interest.TESTS).facts
     marked_classes = {(opt_out.span.path, opt_out.owner) for opt_out in opt_outs if opt_out.kind != "emptied-test"}
+    tested_ops = {op_type for facts in changed_tests.values() for cls in facts.classes for op_type in cls.op_types}
+    alike: defaultdict[Hashable, list[OptOut]] = defaultdict(list)
     of_devices = []
     for opt_out in opt_outs:
         path = opt_out.span.path
@@ -54,15 +60,22 @@ def opt_out_losses(change: Change, opt_outs: list[OptOut], before: Evidence, aft
         old_names = {cls.name for cls in before.facts.get(path, FileFacts()).classes}
         if policy.family_of(path) != GENERAL and old_names.isdisjoint(opt_out.classes):
             of_devices.append((opt_out, classes))
-        elif not classes or any(_may_have_a_gradient(cls, policy) for cls in classes):
-            yield _loss(opt_out)
+        elif not classes or any(_may_have_a_gradient(cls, policy, tested_ops) for cls in classes):
+            alike[opt_out.kind, path, opt_out.op_types].append(opt_out)
+    yield from map(_loss_of_all, alike.values())
     if of_devices:
         yield from _unchecked_dtype_losses(change, of_devices)
 
 
-def _may_have_a_gradient(cls: OpClass, policy: Policy) -> bool:
-    """Tell whether a test may have a gradient to check. One of integers has none, nor one of an op with no backward."""
+def _may_have_a_gradient(cls: OpClass, policy: Policy, tested_ops: set[str]) -> bool:
+    """Tell whether a test may have a gradient to check.
+
+    One of integers has none, nor one of an op with no backward. A backward that is tested as an op needs no check.
+    """
     for sighting in cls.sightings:
+        backward_op = (sighting.op_type or "").removesuffix(GRADIENT_OP_SUFFIX) + GRADIENT_OP_SUFFIX
+        if backward_op in tested_ops:
+            continue
         if sighting.op_type and policy.definitions and policy.definitions.lacks_backward(sighting.op_type):
             continue
         if not sighting.inputs:
@@ -102,6 +115,15 @@ def _ops_and_dtypes(cls: OpClass) -> Iterator[tuple[str, str]]:
         floats = [dtype for dtype in dtypes if dtype and "float" in dtype]
         if sighting.op_type and floats:
             yield sighting.op_type, floats[0]
+
+
+def _loss_of_all(opt_outs: list[OptOut]) -> Loss:
+    """Return one loss for the opt-outs of one kind in one file's tests of an op."""
+    first, *others = map(_loss, opt_outs)
+    if not others:
+        return first
+    parts = first.parts.union(*(other.parts for other in others))
+    return replace(first, cause=f"{first.cause}, and likewise {count(len(others), 'more test')}", parts=parts)
 
 
 def _loss(opt_out: OptOut) -> Loss:
