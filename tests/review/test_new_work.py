@@ -283,3 +283,9 @@ def test_an_input_of_unknown_dtype_may_be_the_one_whose_gradient_a_kernel_has(re
     code = "void Kernel(Tensor* out) {}\n" + registration("hypot_grad", "npu")
     source = suite_of("hypot", "xy", check("x", place=ON_NPU)).replace('np.ones(3, "float64")', "unknown()", 1)
     assert lost(repository.write({"backends/npu/kernels/a.cc": code, NPU_TEST: source})) == []
+
+
+def test_an_operator_in_cpp_tells_which_inputs_have_a_gradient(tree):
+    code = 'this->InputGrad("x"); this->InputGrad("y");\nREGISTER_OPERATOR(hypot, Op);'
+    tree.write({"paddle/fluid/operators/hypot_op.cc": code, TEST: suite_of("hypot", "xyz", check("x"))})
+    assert [loss["subject"] for loss in review(tree)["coverage_lost"]] == ["y"]

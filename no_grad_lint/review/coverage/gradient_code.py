@@ -36,7 +36,7 @@ def leaves_no_gradient(change: Change, op_type: str, family: Family) -> bool:
         return not has_gradient_code(change.head, op_type, before.definitions)
     if not change.changed_sources:
         return False
-    if _registers_operator(change.base, change, op_type) and not _registers_operator(change.head, change, op_type):
+    if operator_code(change.base, change, op_type) and not operator_code(change.head, change, op_type):
         return not _defines_gradient(after.definitions, op_type)
     if family != GENERAL and before.gradient_kernels(op_type, family):
         return not after.gradient_kernels(op_type, family)
@@ -44,11 +44,17 @@ def leaves_no_gradient(change: Change, op_type: str, family: Family) -> bool:
     return had_code and not has_gradient_code(change.head, op_type, before.definitions)
 
 
-def _registers_operator(side: Side, change: Change, op_type: str) -> bool:
-    """Tell whether a changed file registers an op in C++, as Paddle did before the YAML."""
+def operator_code(side: Side, change: Change, op_type: str) -> str:
+    """Return the code of the changed file that registers an op in C++, as Paddle did before the YAML, if one does."""
     registration = re.compile(rf"\bREGISTER_OPERATOR\(\s*{re.escape(op_type)}\s*,")
-    sources = (side.read(name) or b"" for name in change.changed_sources)
-    return any(registration.search(cpp.code_of(source)) for source in sources if b"REGISTER_OPERATOR" in source)
+    sources = (side.read(name) or b"" for name in sorted(change.changed_sources))
+    codes = (cpp.code_of(source) for source in sources if b"REGISTER_OPERATOR" in source)
+    return next(filter(registration.search, codes), "")
+
+
+def has_gradient_in_operator(code: str, name: str) -> bool:
+    """Tell whether such code asks for an input's gradient, by name or by the default maker, which asks for all."""
+    return f'InputGrad("{name}"' in code or "DefaultGradOpMaker" in code
 
 
 def _defines_gradient(definitions: OpDefinitions | None, op_type: str) -> bool:

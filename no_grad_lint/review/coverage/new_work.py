@@ -17,7 +17,7 @@ from no_grad_lint.paddle.families import GENERAL, Family
 from no_grad_lint.paddle.op_definitions import normalize_name
 from no_grad_lint.project.policy import Policy
 from no_grad_lint.review.change import Change
-from no_grad_lint.review.coverage.gradient_code import has_gradient_code
+from no_grad_lint.review.coverage.gradient_code import has_gradient_code, has_gradient_in_operator, operator_code
 from no_grad_lint.review.coverage.impact import Harm, describe_inputs
 from no_grad_lint.review.coverage.input_checks import Affected
 from no_grad_lint.review.coverage.losses import Loss
@@ -55,6 +55,8 @@ def new_work_losses(change: Change) -> Iterator[Loss]:
         op_type, family = key
         gaps = _new_gaps(before[key], after[key]) & _new_gaps(all_before[key], all_after[key])
         names = [name for name in sorted(gaps) if family != GENERAL or (op_type, normalize_name(name)) not in reported]
+        if code := operator_code(change.head, change, op_type):
+            names = [name for name in names if has_gradient_in_operator(code, name)]
         policy = evidence.policy(after[key].classes[0][0])
         yield from _test_losses(op_type, family, names, after[key], all_after[key], policy)
 
