@@ -96,6 +96,11 @@ class GradCheck:
             return False
         return self.shifted or self.no_grad_set.form == "string"
 
+    @property
+    def is_doubtful(self) -> bool:
+        """Tell whether the call passes a set on a path that no run is known to take."""
+        return self.no_grad_set is not None and self.no_grad_set.form == "doubtful"
+
     @cached_property
     def inputs_are_known(self) -> bool:
         """Tell whether the name of every input is determined, and so is every sub-name of a list input."""

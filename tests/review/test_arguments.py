@@ -91,6 +91,14 @@ def test_a_class_that_stops_being_an_op_test(qr, base, call):
     assert {message.partition(": ")[2] for _, message in lost(qr)} == {"`OpTest` is no longer a base of `TestOp`"}
 
 
+def test_a_check_that_the_base_only_seemed_to_make_is_not_lost(qr):
+    maybe = ["if self.is_wide:", '    self.check_grad(["Z"], "Q", no_grad_set={"X"})']
+    source = suite_of("mul", "XYZ", CALL, *maybe) + "    is_wide = True\nclass Sub(TestOp):\n    is_wide = unknown()\n"
+    on_main(qr, {TEST: source})
+    assert lost(swap(qr, TEST, "unknown()", "False")) == []
+    assert lost(qr.write({TEST: suite_of("mul", "XYZ", CALL)})) != []
+
+
 def test_a_class_that_moves_under_the_main_guard(qr):
     header, keyword, body = suite_of("qr", "XY", CALL).partition("class ")
     guarded = "".join(f"    {line}\n" for line in (keyword + body).splitlines())

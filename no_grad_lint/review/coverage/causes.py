@@ -106,6 +106,8 @@ class CauseFinder:
         if new is None:
             if cause := self._why_unreached(old):
                 return cause
+            if old.use.check.is_doubtful and self._is_still_written(old):
+                return None  # The base may never have made this check: the head is only better understood.
             if is_covered_by(old, self._head_checks_by_class[old.file, old.cls]):
                 return None
             return self._why_absent(old)
@@ -115,6 +117,13 @@ class CauseFinder:
         if is_rearranged and is_covered_by(old, self._head_checks_by_class[new.file, new.cls]):
             return None
         return self._why_weaker(old, new)
+
+    def _is_still_written(self, old: InputCheck) -> bool:
+        """Tell whether the head has a check's class, and the call in the same words or with more arguments."""
+        call = old.use.check.call
+        code = normalized_code(self._base, call).rstrip(b")")
+        head_code = normalized_code(self._head, Span(call.path, 1, 1, len(self._head.lines(call.path)), 1))
+        return (old.file, old.cls) in self._head_classes and code in head_code
 
     def _why_disabled(self, old: InputCheck, new: InputCheck, obstacle: Remark) -> Cause:
         """Return the cause for a check that no longer counts.

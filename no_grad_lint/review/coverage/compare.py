@@ -317,7 +317,7 @@ def _null_gradient_tests(evidence: Evidence) -> dict[tuple[str, str], Span]:
     for uses in evidence.calls:
         for use in uses:
             check = use.check
-            if use.exemption and use.strength.counts and check.op_type:
+            if use.exemption and use.strength.counts and check.op_type and not check.is_doubtful:
                 for variable in sorted(check.excluded):
                     spans.setdefault((check.op_type, _input_name(check, variable)), check.span)
     return spans
