@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import os
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
 
@@ -25,9 +26,11 @@ from no_grad_lint.model.errors import LintError
 from no_grad_lint.model.facts import HigherOrderCheck, OptOut, Remark, Span
 from no_grad_lint.model.progress import Progress, no_progress
 from no_grad_lint.model.wording import suggestion
+from no_grad_lint.paddle.op_definitions import PADDLE_SUBMODULE
 from no_grad_lint.project.policy import Options
 from no_grad_lint.project.whitelists import Whitelist
 from no_grad_lint.source.files import FileSystem
+from no_grad_lint.source.index import absent_submodules
 from no_grad_lint.survey.discovery import Discovered
 from no_grad_lint.survey.gather import Surveyor
 
@@ -51,6 +54,7 @@ class AuditResult:
     unattributed: tuple[Span, ...]  # where a set may be passed for any op, or under any whitelist
     skipped: list[Remark]  # the linked folders, dangling links and special files that were not read
     definition_folders: list[str]  # where the op definitions were found
+    absent_paddle: str | None  # the submodule that would bring them, if it is not checked out
     files_seen: int
     files_excluded: int
     files: FileSystem
@@ -110,6 +114,7 @@ def audit(
         unattributed=evidence.unattributed,
         skipped=discovered.skipped,
         definition_folders=_definition_folders(discovered),
+        absent_paddle=_absent_paddle(discovered),
         files_seen=len(discovered.files),
         files_excluded=discovered.excluded,
         files=survey.files,
@@ -135,6 +140,15 @@ def _problems(evidence: Evidence) -> list[Remark]:
 def _definition_folders(discovered: Discovered) -> list[str]:
     policies = set(discovered.files.values())
     return sorted({policy.definitions.folder for policy in policies if policy.definitions})
+
+
+def _absent_paddle(discovered: Discovered) -> str | None:
+    for policy in discovered.policies:
+        if policy.project.repository and not policy.definitions:
+            for submodule in absent_submodules(policy.project.repository, policy.files):
+                if os.path.basename(submodule) == PADDLE_SUBMODULE:
+                    return submodule
+    return None
 
 
 def _require_known_ops(result: AuditResult, ops: Sequence[str]) -> None:

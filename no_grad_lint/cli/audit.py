@@ -16,7 +16,7 @@ if TYPE_CHECKING:
 
 @click.command(short_help="Show what is checked, and which entries can go.")
 @paths_argument
-@format_option("text", "markdown", "json")
+@format_option("text", "markdown", "json", "html")
 @click.option(
     "--op", "ops", metavar="NAME", multiple=True, help="Only this op, with the calls behind each cell. Repeatable."
 )
@@ -36,9 +36,13 @@ def audit(
     if (fix or diff) and output != "text":
         raise click.UsageError("--fix and --diff print a patch, so they do not go with --format")
     with progress_bar("Auditing") as progress:
-        result = audit(paths or ["."], Options(**flags), ops, progress, everything=everything)
+        result = audit(paths or ["."], Options(**flags), ops, progress, everything=everything or output == "html")
     if fix or diff:
         _prune(result, is_preview=diff)
+    elif output == "html":
+        from no_grad_lint.audit.output.page import audit_page
+
+        print_report(audit_page(result))
     else:
         blocks = render_audit(result, everything=everything, with_calls=bool(ops))
         print_in_format(output, lambda: audit_document(result), blocks)

@@ -12,7 +12,7 @@ from typing import Any
 import click
 
 from no_grad_lint.cli.options import format_option, project_options
-from no_grad_lint.cli.printing import print_in_format
+from no_grad_lint.cli.printing import print_in_format, print_report
 from no_grad_lint.gradcheck.trials import KINDS, names_up_to
 from no_grad_lint.model.errors import LintError
 from no_grad_lint.report.terminal import progress_bar
@@ -32,7 +32,7 @@ def _parse_shard(context: click.Context, parameter: click.Parameter, value: str 
 
 @click.command(short_help="EXECUTE the tests with inputs frozen, to find bugs in gradient kernels.")
 @click.argument("paths", nargs=-1, metavar="PATH... | --api NAME...")
-@format_option("text", "markdown", "json")
+@format_option("text", "markdown", "json", "html")
 @click.option("--python", metavar="EXE", help="The Python that has Paddle.  [default: no-grad-lint's own]")
 @click.option(
     "--jacobian", is_flag=True, help="Check each test's python_api against differences, not with the harness."
@@ -140,7 +140,8 @@ def probe(
         raise click.UsageError("--device needs --jacobian; without it, the tests choose their own device")
     if device is None or device.lower() == CPU:
         device = CPU
-    request = Request(selection, plan, python, timeout, with_scripts=repro is not None, device=device)
+    with_scripts = repro is not None or output == "html"
+    request = Request(selection, plan, python, timeout, with_scripts, device)
     known_failures = Known(known)
     if repro is not None:
         require_folder(repro)
@@ -154,8 +155,13 @@ def probe(
         else:
             result = probe(paths, request, options, progress)
     issue_paths = write_issues(result, repro) if repro else {}
-    blocks = render_probe(result, known_failures, issue_paths)
-    print_in_format(output, lambda: probe_document(result, known_failures, issue_paths), blocks)
+    if output == "html":
+        from no_grad_lint.probe.output.page import probe_page
+
+        print_report(probe_page(result, known_failures))
+    else:
+        blocks = render_probe(result, known_failures, issue_paths)
+        print_in_format(output, lambda: probe_document(result, known_failures, issue_paths), blocks)
 
     has_failing_baseline = any(run.outcome.verdict == "baseline-failed" for run in result.runs)
     may_be_idle = shard is not None or since is not None  # a shard, or a change, may have nothing that can be probed

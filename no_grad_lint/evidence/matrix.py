@@ -27,13 +27,15 @@ _STATE_BY_STATUS: dict[GradientStatus, CellState] = {
 
 @dataclass
 class Cell:
-    """What one backend's tests do with one input's gradient. Only the checks that count are recorded."""
+    """What one backend's tests do with one input's gradient. Only `calls` has the checks that do not count."""
 
     state: CellState = "never-checked"
     checked_at: set[Span] = field(default_factory=set)
     excluded_at: set[Span] = field(default_factory=set)  # these reach the kernel's branch for an unwanted gradient
     strengths: set[Strength] = field(default_factory=set)  # of the `check_grad` calls in `checked_at`
     unchecked_parts: Names = ()  # the sub-names that are left out of a partly checked list input
+    calls: dict[Span, set[Strength]] = field(default_factory=dict)  # each `check_grad` that names the input
+    own_device: str | None = None  # the device that the backend's tests are there for, if there is one
 
 
 @dataclass(frozen=True)
@@ -101,6 +103,7 @@ def build_matrices(evidence: Evidence) -> list[OpMatrix]:
         _MatrixBuilder(op_type, tests_by_op[op_type]).build(evidence.checks_by_folder)
         for op_type in sorted(tests_by_op)
     ]
+    _set_own_devices(matrices, evidence)
     for use in evidence.first_order_uses:
         for matrix in matrices:
             if use.is_of_op(matrix.op_type):
@@ -109,6 +112,15 @@ def build_matrices(evidence: Evidence) -> list[OpMatrix]:
         if backward_tests := tests_by_op.get(matrix.op_type + GRADIENT_OP_SUFFIX):
             _add_backward_op_tests(matrix, backward_tests.inputs_by_backend.keys())
     return matrices
+
+
+def _set_own_devices(matrices: list[OpMatrix], evidence: Evidence) -> None:
+    a_test_by_backend = {os.path.dirname(path): path for path in evidence.facts}
+    devices = {backend: evidence.policy(path).family_of(path).device for backend, path in a_test_by_backend.items()}
+    for matrix in matrices:
+        for row in matrix.cells.values():
+            for backend, cell in row.items():
+                cell.own_device = devices[backend]
 
 
 def _tests_by_op(evidence: Evidence) -> dict[str, _OpTests]:
@@ -166,11 +178,9 @@ class _MatrixBuilder:
                     self._input_by_variable[variable] = name
 
     def _add_use(self, use: Use) -> None:
-        """Record a check in the cells of the inputs that it compares or excludes, if it counts."""
+        """Record a check in the cells of the inputs that it compares or excludes."""
         check = use.check
         strength = use.strength
-        if not strength.counts:
-            return
         for variable in check.compared | check.excluded:
             op_input = check.input_of(variable)
             if op_input is None:
@@ -181,8 +191,14 @@ class _MatrixBuilder:
                 variables = op_input.variables
             if not name:
                 continue
-            self._variables[name, use.backend].update(variables)
+            if not strength.counts and use.backend not in self._cells.get(name, ()):
+                continue
             cell = self._cells[name][use.backend]
+            if variable not in check.excluded:
+                cell.calls.setdefault(check.span, set()).add(strength)
+            if not strength.counts:
+                continue
+            self._variables[name, use.backend].update(variables)
             if variable in check.excluded:
                 cell.excluded_at.add(check.span)
             else:

@@ -14,7 +14,8 @@ from no_grad_lint.model.facts import Span
 from no_grad_lint.source.files import FileSystem, relative
 from no_grad_lint.source.text import Unreadable
 
-FOLDERS = ("paddle/phi/ops/yaml", "Paddle/paddle/phi/ops/yaml", "paddle/phi/api/yaml")
+PADDLE_SUBMODULE = "Paddle"  # of a vendor's tree
+FOLDERS = ("paddle/phi/ops/yaml", f"{PADDLE_SUBMODULE}/paddle/phi/ops/yaml", "paddle/phi/api/yaml")
 
 _FILE_SUFFIXES = ("ops.yaml", "backward.yaml", "op_compat.yaml", "static.yaml")
 _SKIPPED_PREFIXES = ("sparse_", "strings_")  # these ops reuse the names of dense ones, and are no test's `op_type`

@@ -141,7 +141,7 @@ def test_an_exclusion_that_makes_the_audit_partial_is_named(tree):
 def test_views(tree):
     assert "`Y` in cpu is excluded at cpu/test_kron.py:11" in tree.run("audit", ".", "--op", "kron").out
     page = tree.run("audit", ".", "--all", "--format", "markdown").out
-    assert re.search(r"\| Y \| checked, excluded \(.*\) \| never checked \|", page)
+    assert re.search(r"\| Y \| checked, excluded \| float.*\| never checked \|", page, re.DOTALL)
     ran = tree.run("audit", ".", "--op", "krone")
     assert ran.status == 2 and "did you mean `kron`?" in ran.err
 

@@ -87,7 +87,7 @@ def test_a_cell_shows_its_best_check_and_loose_ones_are_listed(project):
     assert best == [("float64", 1e-7), ("float32", 0.09)]
     assert [(each["path"], each["tolerance"]) for each in report["loose_tolerances"]] == [("test_b.py", 0.1)]
     text = project.run("audit", ".").out
-    assert "checked (float32, 0.09)" in text and "Tolerances of 0.1 or more: 1 call" in text
+    assert "checked  float32, 0.09" in text and "Tolerances of 0.1 or more: 1 call" in text
 
 
 def test_a_check_that_was_not_followed_is_no_proof_of_none(project):

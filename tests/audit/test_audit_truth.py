@@ -84,7 +84,7 @@ def test_tests_that_do_not_run_come_first_and_the_entry_is_not_blamed(project):
         "mul": "not-run",
     }
     assert [(each["op_type"], each["message"]) for each in report["ops_not_run"]] == [("mul", "CMake drops `test_a`")]
-    assert project.run("audit", ".").out.startswith("Gradient tests that do not run")
+    assert project.run("audit", ".").out.split("\n\n")[1].startswith("Gradient tests that do not run")
 
 
 @pytest.mark.parametrize(

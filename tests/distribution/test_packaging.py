@@ -23,9 +23,9 @@ def test_the_wheel(tmp_path):
     assert built.returncode == 0, built.stderr
     (wheel,) = tmp_path.glob("*.whl")
 
-    expected = {path.relative_to(ROOT).as_posix() for path in (ROOT / "no_grad_lint").rglob("*.py")}
+    expected = {path.relative_to(ROOT).as_posix() for path in (ROOT / "no_grad_lint").rglob("*.*")}
+    expected = {name for name in expected if "__pycache__" not in name}
     expected |= {
-        "no_grad_lint/py.typed",
         "no_grad_lint/whitelist/__init__.py",
         "no_grad_lint/whitelist/no_grad_set_white_list.py",
     }

@@ -133,7 +133,7 @@ def test_the_command_repeats_a_failure_and_a_report_makes_it_known(probe, report
     assert table == [
         ["op", "classes", "dtype", "first"],
         ["tanh", "1", "of", "1", "float32", "ok"],
-        ["float16", "wrong-gradient"],
+        ["float16", "wrong", "gradient"],
     ]
 
 

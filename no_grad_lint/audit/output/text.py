@@ -2,21 +2,29 @@
 
 from __future__ import annotations
 
-import os
+import textwrap
 from collections import Counter, defaultdict
 from collections.abc import Iterator, Sequence
 from typing import TypeVar, get_args
 
 from no_grad_lint.audit.entries import EntryAudit
 from no_grad_lint.audit.kernels import BackendKernels
+from no_grad_lint.audit.output.phrases import (
+    STATUS_PHRASES,
+    backend_names,
+    describe_places,
+    describe_totals,
+    missing_definitions,
+)
 from no_grad_lint.audit.run import AuditResult
 from no_grad_lint.check.output.phrases import whitelist_lines
 from no_grad_lint.evidence.entries import EntryStatus
 from no_grad_lint.evidence.matrix import Cell, OpMatrix
-from no_grad_lint.evidence.strength import LOOSE_TOLERANCE, describe_strength, strongest
+from no_grad_lint.evidence.strength import LOOSE_TOLERANCE, strongest
 from no_grad_lint.model.code_spans import code_span, verbatim
-from no_grad_lint.model.facts import HigherOrderCheck, Span
-from no_grad_lint.model.wording import count, listing
+from no_grad_lint.model.facts import HigherOrderCheck
+from no_grad_lint.model.wording import count, listing, quoted
+from no_grad_lint.paddle.harness import PERMANENT_LIST
 from no_grad_lint.project.whitelists import Whitelist
 from no_grad_lint.report.blocks import Block, Heading, Line, Prose, Styled, Table
 from no_grad_lint.report.phrases import place
@@ -25,6 +33,7 @@ from no_grad_lint.source.files import relative
 _Item = TypeVar("_Item")
 
 _MAX_ROWS = 10  # in a section of the default view
+_INPUTS_WIDTH = 20  # so that a matrix fits in 100 columns
 _BLANK_LINE: Line = []
 _OPT_OUT_PHRASES = {
     "emptied-test": "a gradient test that does nothing",
@@ -32,7 +41,7 @@ _OPT_OUT_PHRASES = {
     "no_need_check_grad": "`no_need_check_grad = True`",
     "only_check_prim": "`only_check_prim=True`",
 }
-_ORDER_NAMES = {1: "first", 2: "double", 3: "triple"}
+_ORDER_NAMES = {1: "first", 2: "second", 3: "third"}
 _STATUSES_BY_URGENCY = get_args(EntryStatus)
 _STATUS_STYLES = {
     "not-run": "bold red",
@@ -52,8 +61,9 @@ def render_audit(result: AuditResult, *, everything: bool, with_calls: bool) -> 
     if not result.files_seen:
         yield ["Nothing to audit: no Python files found."]
         return
-    sections = _Sections(result, is_full=everything or with_calls, with_calls=with_calls)
+    sections = Sections(result, is_full=everything or with_calls, with_calls=with_calls)
     for section in (
+        sections.missing_definitions,
         sections.ops_not_run,
         sections.problems,
         sections.whitelist_entries,
@@ -73,14 +83,19 @@ def render_audit(result: AuditResult, *, everything: bool, with_calls: bool) -> 
     yield from sections.summary()
 
 
-class _Sections:
+class Sections:
     """The sections of the report. Each public method yields one, or nothing if it would be empty."""
 
     def __init__(self, result: AuditResult, *, is_full: bool, with_calls: bool) -> None:
         self._result = result
         self._is_full = is_full
         self._with_calls = with_calls
-        self._backend_root = _backend_root(result.matrices)
+        self._backend_names = backend_names(result)
+
+    def missing_definitions(self) -> Iterator[Block]:
+        if sentences := missing_definitions(self._result):
+            yield Heading("No op definitions were found")
+            yield from map(Prose, sentences)
 
     def ops_not_run(self) -> Iterator[Block]:
         ops = self._result.ops_not_run
@@ -103,6 +118,7 @@ class _Sections:
         yield Heading(f"Not fully analyzed: {count(len(problems), 'place')}")
         for problem in self._shown(problems):
             yield Prose(f"{verbatim(place(problem.span))}: {problem.text}")
+        yield from self._note_on_omitted(problems)
 
     def whitelist_entries(self) -> Iterator[Block]:
         for whitelist in self._result.whitelists:
@@ -205,12 +221,19 @@ class _Sections:
                 yield from self._calls_of_cells(matrix)
 
     def _matrix_table(self, matrix: OpMatrix) -> Table:
-        backends = matrix.backends
+        """Return a table that grows downwards, since an op may have a dozen backends. Like inputs share a row."""
         rows: list[Line] = []
-        for name, row in matrix.cells.items():
-            cells = [_styled_cell(row.get(backend)) for backend in backends]
-            rows.append([name, *cells])
-        return Table(["input", *map(self._backend_name, backends)], rows)
+        for backend in sorted(matrix.backends, key=self._backend_name):
+            inputs: defaultdict[tuple[Styled, str], list[str]] = defaultdict(list)
+            for name, row in matrix.cells.items():
+                if backend in row:
+                    inputs[_styled_state(row[backend]), _describe_best_check(row[backend])].append(name)
+            label = self._backend_name(backend)
+            for (state, best_check), names in inputs.items():
+                for line in textwrap.wrap(", ".join(names), _INPUTS_WIDTH, break_long_words=False):
+                    rows.append([label, line, state, best_check])
+                    label = ""
+        return Table(["backend", "inputs", "status", "best check"], rows)
 
     def _calls_of_cells(self, matrix: OpMatrix) -> Iterator[Block]:
         """Yield, for each cell of a matrix, the places at which its input is checked and excluded."""
@@ -218,9 +241,11 @@ class _Sections:
             for backend, cell in row.items():
                 subject = f"{code_span(name)} in {self._backend_name(backend)}"
                 if cell.checked_at:
-                    yield Prose(f"{subject} is checked at {_describe_places(cell.checked_at)}")
+                    yield Prose(f"{subject} is checked at {describe_places(cell.checked_at)}")
+                if cell.unchecked_parts:
+                    yield Prose(f"{subject} is not checked in its parts {quoted(cell.unchecked_parts)}")
                 if cell.excluded_at:
-                    yield Prose(f"{subject} is excluded at {_describe_places(cell.excluded_at)}")
+                    yield Prose(f"{subject} is excluded at {describe_places(cell.excluded_at)}")
 
     def never_run(self) -> Iterator[Block]:
         groups = self._result.never_run
@@ -262,7 +287,7 @@ class _Sections:
         opt_outs = self._result.opt_outs
         if not opt_outs:
             return
-        yield Heading(f"Gradient checks dodged: {len(opt_outs):,}")
+        yield Heading(f"Gradient checks opted out of: {len(opt_outs):,}")
         counts_by_kind = Counter(opt_out.kind for opt_out in opt_outs)
         rows = [[_OPT_OUT_PHRASES[kind], str(times)] for kind, times in counts_by_kind.most_common()]
         yield Table(["how", "times"], rows)
@@ -288,7 +313,7 @@ class _Sections:
 
         if not self._is_full:
             counts_by_order = sorted(Counter(order_by_call.values()).items())
-            orders = listing(f"{times} {_ORDER_NAMES[order]}" for order, times in counts_by_order)
+            orders = listing(f"{times} of {_ORDER_NAMES[order]} order" for order, times in counts_by_order)
             known_apis = checks_by_api.keys() - {"unknown"}
             yield Prose(f"{orders}, on {count(len(known_apis), 'API')}.")
             return
@@ -305,20 +330,16 @@ class _Sections:
 
     def summary(self) -> Iterator[Line]:
         result = self._result
-        calls = {(row.path, row.line) for row in result.calls}
-        totals = f"{count(len(result.matrices), 'op')} and {count(len(calls), 'gradient check')}"
-        yield [(f"{totals} in {count(result.files_seen, 'file')}.", "bold")]
+        yield [(describe_totals(result), "bold")]
         if result.definition_folders:
-            yield [f"Differentiability: {listing(map(relative, result.definition_folders))} and dtypes."]
-        else:
-            yield ["Differentiability: dtypes alone, as no op definitions were found."]
+            yield [f"Op definitions: {listing(map(relative, result.definition_folders))}"]
         for line in whitelist_lines(result.whitelists):
             yield [line]
         if not self._is_full:
-            yield ["`--all` shows everything, and `--op NAME` the calls behind one op."]
+            yield ["`--format html` shows everything on one page, and `--op NAME` the calls behind one op."]
 
     def _backend_name(self, folder: str) -> str:
-        return relative(folder, self._backend_root)
+        return self._backend_names[folder]
 
     def _shown(self, items: Sequence[_Item]) -> Sequence[_Item]:
         """Return the first few items, or all of them in the full view."""
@@ -339,25 +360,17 @@ class _Sections:
         return listing(names, most=most)
 
 
-def _backend_root(matrices: list[OpMatrix]) -> str | None:
-    """Return the nearest folder above all the backends, relative to which they are named."""
-    backends = {backend for matrix in matrices for backend in matrix.backends}
-    if not backends:
-        return None
-    return os.path.commonpath([os.path.dirname(backend) for backend in backends])
-
-
 def _table_by_entry(entries: list[EntryAudit]) -> Table:
     rows: list[Line] = []
     for entry in entries:
-        evidence = f"{entry.evidence.describe()}. Next: {entry.next_step}."
-        rows.append([entry.op_type, _styled_status(entry), entry.list_name, evidence])
-    return Table(["op", "status", "list", "evidence"], rows)
+        kind = "permanent" if entry.whitelist.lists[entry.op_type] == PERMANENT_LIST else "temporary"
+        rows.append([entry.op_type, kind, _styled_status(entry), entry.next_step, entry.evidence.describe()])
+    return Table(["op", "list", "status", "next step", "evidence"], rows)
 
 
 def _styled_status(entry: EntryAudit) -> Styled:
     status = entry.evidence.status
-    return status, _STATUS_STYLES.get(status, "green")
+    return STATUS_PHRASES[status], _STATUS_STYLES.get(status, "green")
 
 
 def _describe_repetition(entry: EntryAudit) -> str:
@@ -366,27 +379,23 @@ def _describe_repetition(entry: EntryAudit) -> str:
     return f"{code_span(entry.op_type)} {problem}, at line {lines}: keep one."
 
 
-def _styled_cell(cell: Cell | None) -> Styled:
-    """Return a cell's state, with the strength of its best check. None is an input that the backend's tests lack."""
-    if cell is None:
-        return "-", "dim"
+def _styled_state(cell: Cell) -> Styled:
     text = cell.state.replace("-", " ")
     if cell.excluded_at:
         text += ", excluded"
-    if strength := strongest(cell.strengths):
-        details = describe_strength(strength)
-        if cell.unchecked_parts:
-            details += f"; not {listing(cell.unchecked_parts, 'or', most=3)}"
-        text += f" ({details})"
     return text, _CELL_STYLES.get(cell.state, "dim")
 
 
-def _describe_places(spans: set[Span]) -> str:
-    """Return the places with each file named once, as in `a.py:3, 9; b.py:5`."""
-    lines_by_path: defaultdict[str, dict[str, None]] = defaultdict(dict)  # Each inner dict is an ordered set.
-    for span in sorted(spans):
-        lines_by_path[relative(span.path)][str(span.line)] = None
-    return "; ".join(f"{path}:{', '.join(lines)}" for path, lines in lines_by_path.items())
+def _describe_best_check(cell: Cell) -> str:
+    """Return the dtype and the tolerance of a cell's best check, and its devices unless the CPU is one."""
+    best = strongest(cell.strengths)
+    if best is None:
+        return ""
+    tolerance = "unknown" if best.tolerance is None else f"{best.tolerance:g}"
+    text = f"{best.dtype or 'unknown'}, {tolerance}"
+    if "cpu" not in best.devices:
+        text += f", {'/'.join(best.devices)}"
+    return text
 
 
 def _describe_order(checks: list[HigherOrderCheck], order: int) -> str:

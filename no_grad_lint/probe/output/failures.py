@@ -16,6 +16,13 @@ from no_grad_lint.source.files import relative
 PAST_TENSE = {"exclude": "excluded", "check": "checked"}  # of a variation's action
 
 
+def describe_verdict(verdict: str) -> str:
+    """Return a verdict in the words of the reports that people read."""
+    if verdict == "baseline-failed":
+        return "fails as written"
+    return verdict.replace("-", " ")
+
+
 def describe_attempt(run: Run) -> str:
     """Say what a run tried, as in "Y excluded" or "as written"."""
     if run.trial:

@@ -7,7 +7,7 @@ from collections import defaultdict
 from no_grad_lint.gradcheck.outcomes import FAILURES, Outcome
 from no_grad_lint.gradcheck.trials import KINDS
 from no_grad_lint.model.code_spans import verbatim
-from no_grad_lint.probe.output.failures import PAST_TENSE
+from no_grad_lint.probe.output.failures import PAST_TENSE, describe_verdict
 from no_grad_lint.probe.results import Probed, Run
 from no_grad_lint.report.blocks import Line, Styled, Table
 
@@ -48,7 +48,7 @@ def _worst_verdict(runs: list[Run], trial_name: str) -> Styled:
             verdicts.add("no kernel" if run.lacks_kernel else run.outcome.verdict)
     for verdict, style in _VERDICT_STYLES.items():
         if verdict in verdicts:
-            return verdict, style
+            return describe_verdict(verdict), style
     return ""
 
 
@@ -75,7 +75,7 @@ def input_table(probed_ops: list[Probed]) -> Table:
 
 
 def _verdict_cell(outcome: Outcome) -> Styled:
-    text = outcome.verdict
+    text = describe_verdict(outcome.verdict)
     if outcome.is_flaky:
         text += " (flaky)"
     return text, _VERDICT_STYLES[outcome.verdict]

@@ -13,6 +13,7 @@ from no_grad_lint.probe.known import Known
 from no_grad_lint.probe.output.failures import (
     describe_approval,
     describe_attempt,
+    describe_verdict,
     distinct_attempts,
     node_id,
     regression_test,
@@ -22,7 +23,7 @@ from no_grad_lint.probe.output.issues import IssuePaths
 from no_grad_lint.probe.output.tables import input_table, trial_table
 from no_grad_lint.probe.results import Fault, ProbeResult, Run
 from no_grad_lint.probe.runner.messages import CPU
-from no_grad_lint.report.blocks import Block, Code, Heading, Line, Prose
+from no_grad_lint.report.blocks import Block, Code, Heading, Prose
 from no_grad_lint.report.phrases import place
 from no_grad_lint.source.files import relative
 
@@ -50,25 +51,33 @@ def render_probe(result: ProbeResult, known: Known, issue_paths: Mapping[Fault, 
         yield from _render_fault(result, fault, known, issue_paths.get(fault))
 
     known_faults = [fault for fault in result.faults if fault not in new_faults]
-    failing_baselines = [run for run in result.runs if run.in_gradient]
     yield from _render_section("Known failures", map(_describe_fault, known_faults))
+    yield from render_remarks(result, known)
+
+    verdict = verdict_line(result, new_faults)
+    if new_faults:
+        yield [(f"{verdict}: {_list_ops({fault.op_type for fault in new_faults})}.", "bold red")]
+    else:
+        yield [(f"{verdict}.", "bold")]
+    failing_baselines = [run for run in result.runs if run.in_gradient]
+    if failing_baselines:
+        ops = _list_ops({run.target.op_type for run in failing_baselines})
+        yield [(f"Failing as written, in a gradient kernel: {ops}.", "bold yellow")]
+    for line in (*count_lines(result), *whitelist_lines(result.whitelists)):
+        yield [line]
+
+
+def render_remarks(result: ProbeResult, known: Known) -> Iterator[Block]:
+    """Yield the sections on all that is no fault."""
+    failing_baselines = (_describe_failing_baseline(run) for run in result.runs if run.in_gradient)
+    problems = (f"{verbatim(place(problem.span))}: not probed: {problem.text}" for problem in result.problems)
     yield from _render_section("Fixed", _describe_fixed(known.fixed(result.runs)))
-    yield from _render_section(
-        "Tests that fail as written, in a gradient kernel", map(_describe_failing_baseline, failing_baselines)
-    )
+    yield from _render_section("Tests that fail as written, in a gradient kernel", failing_baselines)
     yield from _render_section("Variants that crash in the forward", _describe_forward_crashes(result))
     yield from _render_section("Inputs that get no gradient", _describe_constants(result))
     yield from _render_section("Not findings", _describe_non_findings(result))
     yield from _render_section("Left out", _describe_left_out(result))
-    for problem in result.problems:
-        yield [f"{verbatim(place(problem.span))}: not probed: {problem.text}"]
-
-    yield _render_verdict(result, new_faults)
-    if failing_baselines:
-        ops = _list_ops({run.target.op_type for run in failing_baselines})
-        yield [(f"Failing as written, in a gradient kernel: {ops}.", "bold yellow")]
-    for line in (*_count_lines(result), *whitelist_lines(result.whitelists)):
-        yield [line]
+    yield from _render_section("Files that could not be analyzed", problems)
 
 
 def _render_section(title: str, items: Iterable[str]) -> Iterator[Block]:
@@ -83,11 +92,8 @@ def _render_fault(result: ProbeResult, fault: Fault, known: Known, paths: IssueP
     """Yield the section on a new fault, with the first of its new failures as the example."""
     new_runs = [run for run in fault.runs if not known.covers(run)]
     run = new_runs[0]
-    yield Heading(f"{run.outcome.verdict}: {_describe_fault(fault)}")
-    classes = verbatim(node_id(run))
-    if other_classes := len(set(map(node_id, new_runs))) - 1:
-        classes += f" and {count(other_classes, 'other class', 'other classes')}"
-    yield Prose(f"With {listing(distinct_attempts(new_runs), most=4)}, in {classes}.")
+    yield Heading(f"{describe_verdict(run.outcome.verdict)}: {_describe_fault(fault)}")
+    yield Prose(describe_runs(new_runs))
     if run.outcome.detail != fault.cause:
         yield Prose(f"Cause: {run.outcome.detail}")
     yield Prose("To repeat it:")
@@ -104,6 +110,14 @@ def _render_fault(result: ProbeResult, fault: Fault, known: Known, paths: IssueP
         else:
             yield Prose(f"{issue}; there is no script, as {result.scripts[fault]}.")
     yield []
+
+
+def describe_runs(runs: list[Run]) -> str:
+    """Say what some runs tried, and in which classes."""
+    classes = verbatim(node_id(runs[0]))
+    if other_classes := len(set(map(node_id, runs))) - 1:
+        classes += f" and {count(other_classes, 'other class', 'other classes')}"
+    return f"With {listing(distinct_attempts(runs), most=4)}, in {classes}."
 
 
 def _describe_fault(fault: Fault) -> str:
@@ -157,7 +171,8 @@ def _describe_non_findings(result: ProbeResult) -> Iterator[str]:
         which_runs = f"{verbatim(node_id(run))}, {verbatim(describe_attempt(run))}"
         if other_runs:
             which_runs += f", and {count(len(other_runs), 'more run')}"
-        yield f"{code_span(run.target.op_type)} ({which_runs}): {run.outcome.verdict}: {run.outcome.detail}"
+        verdict = describe_verdict(run.outcome.verdict)
+        yield f"{code_span(run.target.op_type)} ({which_runs}): {verdict}: {run.outcome.detail}"
 
 
 def _deserves_remark(run: Run) -> bool:
@@ -183,23 +198,21 @@ def _describe_left_out(result: ProbeResult) -> Iterator[str]:
         yield f"{listing(names, most=_MAX_OPS_LEFT_OUT)}: {reason}"
 
 
-def _render_verdict(result: ProbeResult, new_faults: list[Fault]) -> Line:
-    """Return the line that says how many ops failed, and which of them in a new way."""
+def verdict_line(result: ProbeResult, new_faults: list[Fault]) -> str:
+    """Say how many ops failed, and how many of them in a new way."""
     failing_ops = {fault.op_type for fault in result.faults}
     newly_failing_ops = {fault.op_type for fault in new_faults}
     verdict = f"{len(failing_ops)} of {count(len(result.ops), 'probed op')} failed"
     if new_faults != result.faults:
         verdict += f", {len(newly_failing_ops) or 'none'} in a new way"
-    if new_faults:
-        return [(f"{verdict}: {_list_ops(newly_failing_ops)}.", "bold red")]
-    return [(f"{verdict}.", "bold")]
+    return verdict
 
 
 def _list_ops(op_types: set[str]) -> str:
     return listing(map(verbatim, sorted(op_types)), most=_MAX_OPS_IN_SUMMARY)
 
 
-def _count_lines(result: ProbeResult) -> Iterator[str]:
+def count_lines(result: ProbeResult) -> Iterator[str]:
     """Yield the lines that count the classes tried and the runs of each verdict."""
     classes_tried = sum(probed.classes_tried for probed in result.probed)
     class_total = sum(probed.target.class_count for probed in result.probed)
@@ -220,6 +233,6 @@ def _count_lines(result: ProbeResult) -> Iterator[str]:
             runs += f" on Paddle {result.paddle_version}"
         if result.device not in (None, CPU):
             runs += f" and {verbatim(result.device)}"
-        verdict_counts = Counter(run.outcome.verdict for run in result.runs)
+        verdict_counts = Counter(describe_verdict(run.outcome.verdict) for run in result.runs)
         verdicts = ", ".join(f"{number:,} {verdict}" for verdict, number in verdict_counts.most_common())
         yield f"{runs}: {verdicts}."

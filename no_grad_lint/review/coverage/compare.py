@@ -242,7 +242,7 @@ class _LossFinder:
                     op_type=op_type,
                     subject=name,
                     span=span,
-                    impact=f"no test excludes {subject} any more, so its null-gradient test is lost",
+                    impact=f"no test excludes {subject} any more, so its kernel never runs with it frozen",
                     parts=frozenset([("excluded", op_type, name)]),
                     harm=Harm.CONDITION,
                     is_in_base=True,
