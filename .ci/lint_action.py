@@ -1,4 +1,4 @@
-"""Runs actionlint on the workflow in docs/review.md and on action.yml.
+"""Runs actionlint on the workflow in docs/adoption.md and on action.yml.
 
 actionlint reads the steps of workflows alone, so the action's are also wrapped in one.
 """
@@ -16,7 +16,7 @@ ROOT = Path(__file__).parent.parent
 
 
 def documented_workflow() -> str:
-    (text,) = re.findall(r"```yaml\n(.*?)```", (ROOT / "docs/review.md").read_text(), re.DOTALL)
+    (text,) = re.findall(r"```yaml\n(name:.*?)```", (ROOT / "docs/adoption.md").read_text(), re.DOTALL)
     return re.sub(r"uses: \S+/no-grad-lint@\S+", "uses: ./", text)
 
 

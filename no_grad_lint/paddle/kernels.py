@@ -118,6 +118,10 @@ class KernelSources:
         """Tell whether the project has C++ files where a family's kernels would be."""
         return any(self._compiled_files(family.folder))
 
+    def is_for_inference(self, family: Family) -> bool:
+        """Tell whether a family is a vendor's, with kernels of which none is for a gradient."""
+        return bool(family.folder) and self.has_source(family) and not self.gradient_kernels(family)
+
     def outputs_of(self, kernel: Kernel) -> list[str] | None:
         """Return the names of a kernel's outputs, or None if the file that registers it does not define it."""
         return cpp.pointer_parameters(cpp.code_of(self._files.read_or_empty(kernel.span.path)), kernel.function)

@@ -6,6 +6,8 @@ import re
 import pytest
 from conftest import EXCLUDES_Y, ROOT, op_test
 
+from no_grad_lint.audit.output.grid import LEVELS
+from no_grad_lint.audit.output.phrases import STATUS_PHRASES
 from no_grad_lint.check.output.explain import rules_markdown
 from no_grad_lint.project.config import KEYS
 from no_grad_lint.rules import RULES
@@ -34,10 +36,18 @@ def test_every_config_key_is_documented():
     assert [key for key in KEYS if f"| `{key}` |" not in page] == []
 
 
-def test_the_readme_shows_real_output(project, monkeypatch):
+def test_the_readme_and_the_first_page_show_real_output(project, monkeypatch):
     monkeypatch.chdir(ROOT)
-    shown = re.search(r"```text\n(.*?)```", (ROOT / "README.md").read_text(), re.DOTALL)[1]
-    assert project.run("examples").out == shown
+    output = project.run("examples").out
+    assert output.startswith(re.search(r"```text\n(.+?)\.\.\.\n```", (ROOT / "README.md").read_text(), re.DOTALL)[1])
+    assert f"$ no-grad-lint examples\n{output}```" in (ROOT / "docs/findings.md").read_text()
+
+
+def test_the_manual_has_the_words_of_the_reports():
+    whitelist = (ROOT / "docs/whitelist.md").read_text()
+    audit = (ROOT / "docs/audit.md").read_text()
+    assert [status for status, words in STATUS_PHRASES.items() if f"| {words} | `{status}` |" not in whitelist] == []
+    assert [level for level in LEVELS if f"| {level.symbol} {level.name} |" not in audit] == []
 
 
 def test_the_editors_pattern_reads_quiet_output(project):

@@ -9,7 +9,7 @@ from paddle_python import in_paddle, needs_paddle
 
 pytestmark = needs_paddle
 
-DOCUMENTED = re.findall(r"(?m)^\|[^|]*\| `([a-z-]+)` \|", (ROOT / "docs/gradcheck.md").read_text())
+DOCUMENTED = re.findall(r"(?m)^\|[^|]*\| `([a-z-]+)` \|", (ROOT / "docs/trials.md").read_text())
 
 
 @pytest.fixture(scope="module")

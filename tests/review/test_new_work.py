@@ -289,3 +289,19 @@ def test_an_operator_in_cpp_tells_which_inputs_have_a_gradient(tree):
     code = 'this->InputGrad("x"); this->InputGrad("y");\nREGISTER_OPERATOR(hypot, Op);'
     tree.write({"paddle/fluid/operators/hypot_op.cc": code, TEST: suite_of("hypot", "xyz", check("x"))})
     assert [loss["subject"] for loss in review(tree)["coverage_lost"]] == ["y"]
+
+
+def test_an_opt_out_is_no_loss_where_the_class_checks_the_function(tree):
+    lines = [
+        "from no_grad_lint.gradcheck import assert_gradients",
+        "assert_gradients(paddle.hypot, np.ones(3), np.ones(3))",
+    ]
+    assert lost(tree.write(HYPOT | {TEST: suite_of("hypot", "xy", *lines) + "    no_need_check_grad = True\n"})) == []
+
+
+def test_a_device_that_does_not_follow_its_op_into_the_yaml_loses_its_tests(tree):
+    operator, test = "paddle/fluid/operators/hypot_op.cc", "test/xpu/test_hypot_op_xpu.py"
+    code = "REGISTER_OPERATOR(hypot, Op);\n" + registration("hypot_grad", "XPU")
+    on_main(tree, {operator: code, test: suite_of("hypot", "xy", check("x", "y"))})
+    tree.git("rm", "-q", operator, test)
+    assert lost(tree.write(HYPOT | {f"{KERNELS}/cpu/hypot.cc": registration("hypot_grad")})) == []

@@ -103,3 +103,4 @@ def test_a_missing_harness_is_taken_to_add_the_device_if_the_test_imports_its_ne
 def test_a_vendor_with_no_gradient_kernel_at_all_has_no_gradient_to_check(vendor, kernel, is_lost):
     on_main(vendor, {"backends/npu/kernels/a.cc": registration(kernel, "npu")})
     assert bool(lost(swap(vendor, TEST, ON_DEVICE, "self.check_output()"))) == is_lost
+    assert bool(lost(swap(vendor, TEST, "self.check_output()", "pass\n    no_need_check_grad = True"))) == is_lost

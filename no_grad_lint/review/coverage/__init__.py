@@ -9,5 +9,5 @@ Other modules each find one kind of loss that is not of an input's check: `outpu
 `borrowed_tests`, and `new_work` for the gradients that a change brings and leaves unchecked.
 
 To detect a new kind of loss, return a new `Cause` from `causes`, or build the `Loss` elsewhere and collect it in
-`compare`. Then list its `kind` in docs/review.md.
+`compare`. Then list its `kind` in docs/strength.md.
 """

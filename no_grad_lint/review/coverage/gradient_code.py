@@ -29,17 +29,16 @@ def leaves_no_gradient(change: Change, op_type: str, family: Family) -> bool:
     """
     before = change.base.policy("")
     after = change.head.policy("")
-    sources = after.kernel_sources
-    if family.folder and sources.has_source(family) and not sources.gradient_kernels(family):
+    if after.kernel_sources.is_for_inference(family):
         return True
     if _defines_gradient(before.definitions, op_type) and not _defines_gradient(after.definitions, op_type):
         return not has_gradient_code(change.head, op_type, before.definitions)
     if not change.changed_sources:
         return False
-    if operator_code(change.base, change, op_type) and not operator_code(change.head, change, op_type):
-        return not _defines_gradient(after.definitions, op_type)
     if family != GENERAL and before.gradient_kernels(op_type, family):
         return not after.gradient_kernels(op_type, family)
+    if operator_code(change.base, change, op_type) and not operator_code(change.head, change, op_type):
+        return not _defines_gradient(after.definitions, op_type)
     had_code = has_gradient_code(change.base, op_type, before.definitions)
     return had_code and not has_gradient_code(change.head, op_type, before.definitions)
 

@@ -21,7 +21,7 @@ from no_grad_lint.source.files import relative
 class Loss:
     """One way in which gradients are checked less after a change."""
 
-    kind: str  # docs/review.md lists them
+    kind: str  # docs/strength.md lists them
     op_type: str | None = None  # None unless there is just one
     subject: str  # the inputs, the test, the rules or the functions
     span: Span

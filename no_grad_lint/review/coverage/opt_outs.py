@@ -56,6 +56,8 @@ def opt_out_losses(change: Change, opt_outs: list[OptOut], before: Evidence, aft
         if opt_out.kind == "emptied-test" and (path, opt_out.owner.rpartition(".")[0]) in marked_classes:
             continue  # The mark on its class says the same.
         policy = after.policy(path)
+        if policy.kernel_sources.is_for_inference(policy.family_of(path)) or _is_checked_as_a_function(opt_out, after):
+            continue
         classes = [cls for cls in after.facts[path].classes if cls.name in opt_out.classes]
         old_names = {cls.name for cls in before.facts.get(path, FileFacts()).classes}
         if policy.family_of(path) != GENERAL and old_names.isdisjoint(opt_out.classes):
@@ -65,6 +67,12 @@ def opt_out_losses(change: Change, opt_outs: list[OptOut], before: Evidence, aft
     yield from map(_loss_of_all, alike.values())
     if of_devices:
         yield from _unchecked_dtype_losses(change, of_devices)
+
+
+def _is_checked_as_a_function(opt_out: OptOut, after: Evidence) -> bool:
+    """Tell whether the classes that opt out of `check_grad` call `grad_check` or `assert_gradients` in its place."""
+    callers = {use.check.cls for use in after.first_order_uses if use.file == opt_out.span.path}
+    return bool(opt_out.classes) and callers.issuperset(opt_out.classes)
 
 
 def _may_have_a_gradient(cls: OpClass, policy: Policy, tested_ops: set[str]) -> bool:

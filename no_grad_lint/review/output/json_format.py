@@ -1,4 +1,4 @@
-"""Renders a review as JSON, with the keys that docs/review.md lists."""
+"""Renders a review as JSON, with the keys that docs/output.md lists."""
 
 from __future__ import annotations
 
