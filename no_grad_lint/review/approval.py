@@ -128,7 +128,7 @@ class _ApprovalCounter:
         An approval covers only what the reviewer could see at the commit that they approved.
         """
         if review.commit is None:
-            return "it names no commit, so there is no telling what was approved"
+            return "it names no commit (`commit_id`), so there is no telling what was approved"
         repository = self._change.repository
         commit = repository.find_commit(review.commit)
         # A branch may be named like a commit's id, so check that the id itself was found.
