@@ -70,9 +70,10 @@ def probe(paths: Sequence[str], request: Request, options: Options, progress: Pr
         omissions = list(find_omissions(evidence, selection, targets))
         if not (targets or omissions or (selection.shard and evidence.uses)):
             raise LintError("nothing to probe: no chosen class is an op test with a gradient check")
+        notes = () if targets or omissions else ("Nothing to probe: no op falls in this shard.",)
         finder = ImportFinder(surveyed.files)
         result = prober.probe_all({target: finder.imports_of(target.path, target.policy) for target in targets})
-    return replace(result, unprobed=omissions, whitelists=surveyed.whitelists, problems=problems)
+    return replace(result, unprobed=omissions, whitelists=surveyed.whitelists, problems=problems, notes=notes)
 
 
 def probe_changed(
@@ -88,7 +89,10 @@ def probe_changed(
     if op_types:
         request = replace(request, selection=replace(request.selection, ops=tuple(sorted(op_types))))
         result = probe(changed.tests, request, options, progress)
-        notes = [f"The kernels, definitions or tests of {count(len(op_types), 'op')} have changed {since}."]
+        notes = [
+            f"The kernels, definitions or tests of {count(len(op_types), 'op')} have changed {since}.",
+            *result.notes,
+        ]
     else:
         result = ProbeResult([], [], request.python or sys.executable, request.timeout, None, [], [], None)
         notes = [f"Nothing to probe: no op with a gradient test has a changed kernel, definition or test {since}."]

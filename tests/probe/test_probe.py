@@ -325,6 +325,8 @@ def test_shards_part_the_ops(lab):
     assert {each.status for each in shards} == {0}
     ops = [[row["op_type"] for row in each.json["classes"]] for each in shards]
     assert sorted(op for each in ops for op in each) == ["op0", "op1", "op2", "product"] and max(map(len, ops)) < 4
+    empty_shard = lab.run("probe", "unit", "--shard", f"{ops.index([]) + 1}/5")
+    assert empty_shard.out == "Nothing to probe: no op falls in this shard.\n"
 
 
 def test_without_an_api_the_issue_says_why_there_is_no_script(lab):

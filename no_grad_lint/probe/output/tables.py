@@ -22,7 +22,7 @@ _VERDICT_STYLES = dict.fromkeys(FAILURES, "bold red") | {
 }
 
 
-def trial_table(probed_ops: list[Probed], *, by_dtype: bool) -> Table:
+def trial_table(probed_ops: list[Probed], *, by_dtype: bool, of_api: bool) -> Table:
     """Return the table for `--jacobian`, in which a cell has the worst verdict of a trial over an op's classes."""
     tried = {run.trial.name for probed in probed_ops for run in probed.runs if run.trial}
     columns = [name for name in KINDS if name in tried]
@@ -32,16 +32,18 @@ def trial_table(probed_ops: list[Probed], *, by_dtype: bool) -> Table:
         for run in probed.runs:
             if run.trial:
                 runs_by_row[(str(run.dtype),) if by_dtype else ()].append(run)
-        op_cells = _op_cells(probed)
+        op_cells = [verbatim(probed.target.op_type)] if of_api else _op_cells(probed)
         for dtype_cells, runs in runs_by_row.items():
             rows.append([*op_cells, *dtype_cells, *(_worst_verdict(runs, name) for name in columns)])
-            op_cells = ["", ""]
-    headings = ["op", "classes", "dtype"] if by_dtype else ["op", "classes"]
+            op_cells = [""] * len(op_cells)
+    headings = ["function"] if of_api else ["op", "classes"]
+    if by_dtype:
+        headings.append("dtype")
     return Table([*headings, *columns], rows)
 
 
 def _worst_verdict(runs: list[Run], trial_name: str) -> Styled:
-    """Return the worst verdict of one trial, or an empty cell if there was no such trial."""
+    """Return the worst verdict of one trial, or a dash if it does not apply, as `frozen` to a single input."""
     verdicts = set()
     for run in runs:
         if run.trial and run.trial.name == trial_name:
@@ -49,7 +51,7 @@ def _worst_verdict(runs: list[Run], trial_name: str) -> Styled:
     for verdict, style in _VERDICT_STYLES.items():
         if verdict in verdicts:
             return describe_verdict(verdict), style
-    return ""
+    return "-", "dim"
 
 
 def input_table(probed_ops: list[Probed]) -> Table:

@@ -43,7 +43,7 @@ def render_probe(result: ProbeResult, known: Known, issue_paths: Mapping[Fault, 
         if result.device is None:
             yield input_table(probed_ops)
         else:
-            yield trial_table(probed_ops, by_dtype=result.device != CPU)
+            yield trial_table(probed_ops, by_dtype=result.device != CPU, of_api=result.is_of_api)
         yield []
 
     new_faults = [fault for fault in result.faults if not all(map(known.covers, fault.runs))]
@@ -92,7 +92,9 @@ def _render_fault(result: ProbeResult, fault: Fault, known: Known, paths: IssueP
     """Yield the section on a new fault, with the first of its new failures as the example."""
     new_runs = [run for run in fault.runs if not known.covers(run)]
     run = new_runs[0]
-    yield Heading(f"{describe_verdict(run.outcome.verdict)}: {_describe_fault(fault)}")
+    verdict = describe_verdict(run.outcome.verdict)
+    repeats_verdict = fault.cause.removeprefix("a ") == verdict
+    yield Heading(f"{verdict}: {code_span(fault.op_type) if repeats_verdict else _describe_fault(fault)}")
     yield Prose(describe_runs(new_runs))
     if run.outcome.detail != fault.cause:
         yield Prose(f"Cause: {run.outcome.detail}")
