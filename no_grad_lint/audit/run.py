@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import os
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
 
@@ -26,11 +25,9 @@ from no_grad_lint.model.errors import LintError
 from no_grad_lint.model.facts import HigherOrderCheck, OptOut, Remark, Span
 from no_grad_lint.model.progress import Progress, no_progress
 from no_grad_lint.model.wording import suggestion
-from no_grad_lint.paddle.op_definitions import PADDLE_SUBMODULE
 from no_grad_lint.project.policy import Options
 from no_grad_lint.project.whitelists import Whitelist
 from no_grad_lint.source.files import FileSystem
-from no_grad_lint.source.index import absent_submodules
 from no_grad_lint.survey.discovery import Discovered
 from no_grad_lint.survey.gather import Surveyor
 
@@ -143,12 +140,7 @@ def _definition_folders(discovered: Discovered) -> list[str]:
 
 
 def _absent_paddle(discovered: Discovered) -> str | None:
-    for policy in discovered.policies:
-        if policy.project.repository and not policy.definitions:
-            for submodule in absent_submodules(policy.project.repository, policy.files):
-                if os.path.basename(submodule) == PADDLE_SUBMODULE:
-                    return submodule
-    return None
+    return next((policy.absent_paddle for policy in discovered.policies if policy.absent_paddle), None)
 
 
 def _require_known_ops(result: AuditResult, ops: Sequence[str]) -> None:

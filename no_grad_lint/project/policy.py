@@ -29,7 +29,7 @@ from no_grad_lint.project.whitelists import (
 )
 from no_grad_lint.source.files import FileSystem, ancestors
 from no_grad_lint.source.imports import Resolver, nearest
-from no_grad_lint.source.index import absent_files
+from no_grad_lint.source.index import absent_files, absent_submodules
 from no_grad_lint.source.walk import Walker
 
 BFLOAT16_EXEMPTION = "bfloat16"
@@ -125,6 +125,16 @@ class Policy:
     @cached_property
     def kernel_sources(self) -> KernelSources:
         return KernelSources(self.files, self.project.root)
+
+    @cached_property
+    def absent_paddle(self) -> str | None:
+        """Return the submodule that would bring the missing op definitions, if the project has one."""
+        if self.definitions or not self.project.repository:
+            return None
+        for submodule in absent_submodules(self.project.repository, self.files):
+            if os.path.basename(submodule) == op_definitions.PADDLE_SUBMODULE:
+                return submodule
+        return None
 
     def family_of(self, path: str) -> Family:
         """Return the family of kernels that one of the project's tests is written for."""

@@ -5,8 +5,11 @@ from __future__ import annotations
 import shlex
 from collections.abc import Iterable
 
+from no_grad_lint.model.code_spans import code_span
 from no_grad_lint.model.facts import Span
 from no_grad_lint.source.files import relative
+
+NO_DEFINITIONS = "No op definitions were found"
 
 
 def place(span: Span) -> str:
@@ -23,3 +26,11 @@ def path_argument(path: str) -> str:
     """Return a path as a command's argument: relative, and not to be mistaken for a flag."""
     name = relative(path)
     return f"./{name}" if name.startswith("-") else name
+
+
+def how_to_get_definitions(submodule: str | None) -> str:
+    """Say how to get the op definitions, given the submodule that would bring them, if there is one."""
+    if submodule:
+        command = f"git submodule update --init {shlex.quote(relative(submodule))}"
+        return f"To get them, run {code_span(command)}."
+    return "To get them, set `op-definitions` to the folder `paddle/phi/ops/yaml` of a checkout of Paddle."

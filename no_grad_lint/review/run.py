@@ -47,6 +47,8 @@ class ReviewResult:
     gates: list[str]  # those that are on
     approval: Approval
     notes: list[str]
+    has_definitions: bool  # of ops, which tell the inputs that have a gradient
+    absent_paddle: str | None  # the submodule that would bring them, if it is not checked out
 
     @property
     def refused(self) -> list[WhitelistChange]:
@@ -112,14 +114,19 @@ def review(
         gates=enabled_gates,
         approval=approval,
         notes=[*findings.notes, *_whitelist_notes(change, pairs), *_governance_notes(change), *coverage.notes],
+        has_definitions=any(change.head.policy(folder).definitions for folder in _changed_folders(change)),
+        absent_paddle=change.head.policy("").absent_paddle,
     )
+
+
+def _changed_folders(change: Change) -> set[str]:
+    """Return the top of the repository, and each folder in which a file changes."""
+    return {"", *map(posixpath.dirname, change.changed)}
 
 
 def _enabled_gates(change: Change, pairs: list[WhitelistPair], requested: Collection[str]) -> list[str]:
     """Return the gates that the command line turns on, or any config of the base that bears on the change."""
-    folders = {""}
-    folders.update(posixpath.dirname(name) for name in change.changed)
-    folders.update(pair.folder for pair in pairs)
+    folders = _changed_folders(change) | {pair.folder for pair in pairs}
     enabled = set(requested)
     for folder in folders:
         enabled.update(change.governance.config(folder).gate)

@@ -305,3 +305,18 @@ def test_a_device_that_does_not_follow_its_op_into_the_yaml_loses_its_tests(tree
     on_main(tree, {operator: code, test: suite_of("hypot", "xy", check("x", "y"))})
     tree.git("rm", "-q", operator, test)
     assert lost(tree.write(HYPOT | {f"{KERNELS}/cpu/hypot.cc": registration("hypot_grad")})) == []
+
+
+@pytest.mark.parametrize("output", ["text", "markdown"])
+def test_missing_definitions_are_explained_before_a_loss_that_they_might_rule_out(repository, output):
+    def report():
+        return repository.run("review", "--base", "main", "--format", output).out
+
+    repository.write({".gitmodules": '[submodule "Paddle"]\n\tpath = Paddle\n'})
+    repository.git("update-index", "--add", "--cacheinfo", f"160000,{'1' * 40},Paddle")
+    repository.write({TEST: suite_of("hypot", "xy", check("x", "y"))})
+    assert "No op definitions" not in report()
+    repository.write({TEST: suite_of("hypot", "xy", check("x"))})
+    assert "`git submodule update --init Paddle`" in report().partition("Coverage lost")[0]
+    repository.write(HYPOT)
+    assert "Coverage lost" in report() and "No op definitions" not in report()

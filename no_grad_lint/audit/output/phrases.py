@@ -8,9 +8,9 @@ from collections.abc import Iterable
 
 from no_grad_lint.audit.run import AuditResult
 from no_grad_lint.evidence.entries import EntryStatus
-from no_grad_lint.model.code_spans import code_span
 from no_grad_lint.model.facts import Span
 from no_grad_lint.model.wording import count
+from no_grad_lint.report.phrases import how_to_get_definitions
 from no_grad_lint.source.files import relative
 from no_grad_lint.source.imports import TEST_FOLDERS
 
@@ -62,11 +62,8 @@ def missing_definitions(result: AuditResult) -> list[str]:
     """Return what it means that no op definitions were found, and how to get them; or nothing if they were."""
     if result.definition_folders or not result.matrices:
         return []
-    remedy = "To get them, set `op-definitions` to the folder `paddle/phi/ops/yaml` of a checkout of Paddle."
-    if result.absent_paddle:
-        remedy = f"To get them, run {code_span(f'git submodule update --init {relative(result.absent_paddle)}')}."
     return [
         "Every input of floats is taken to have a gradient, so optimizers, labels and ops without a backward "
         "are listed as unchecked too.",
-        remedy,
+        how_to_get_definitions(result.absent_paddle),
     ]

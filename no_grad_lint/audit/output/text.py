@@ -27,7 +27,7 @@ from no_grad_lint.model.wording import count, listing, quoted
 from no_grad_lint.paddle.harness import PERMANENT_LIST
 from no_grad_lint.project.whitelists import Whitelist
 from no_grad_lint.report.blocks import Block, Heading, Line, Prose, Styled, Table
-from no_grad_lint.report.phrases import place
+from no_grad_lint.report.phrases import NO_DEFINITIONS, place
 from no_grad_lint.source.files import relative
 
 _Item = TypeVar("_Item")
@@ -94,7 +94,7 @@ class Sections:
 
     def missing_definitions(self) -> Iterator[Block]:
         if sentences := missing_definitions(self._result):
-            yield Heading("No op definitions were found")
+            yield Heading(NO_DEFINITIONS)
             yield from map(Prose, sentences)
 
     def ops_not_run(self) -> Iterator[Block]:

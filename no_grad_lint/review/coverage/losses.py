@@ -4,9 +4,10 @@ from __future__ import annotations
 
 from collections.abc import Hashable, Iterator
 from dataclasses import dataclass
+from typing import get_args
 
 from no_grad_lint.evidence.uses import Evidence
-from no_grad_lint.model.facts import IgnoreComment, Remark, Span
+from no_grad_lint.model.facts import IgnoreComment, OptOutKind, Remark, Span
 from no_grad_lint.model.wording import quoted
 from no_grad_lint.review.change import Change
 from no_grad_lint.review.coverage.harness_changes import harness_changes
@@ -35,6 +36,11 @@ class Loss:
     @property
     def message(self) -> str:
         return ": ".join(filter(None, [self.impact, self.cause]))
+
+    @property
+    def presumes_a_gradient(self) -> bool:
+        """Tell whether the loss is of a kind that the op definitions may rule out, by saying there is no gradient."""
+        return self.kind in ("new-unchecked", *get_args(OptOutKind))
 
 
 def ignore_comment_losses(change: Change, before: Evidence, after: Evidence) -> Iterator[Loss]:

@@ -14,7 +14,7 @@ from no_grad_lint.model.facts import Span
 from no_grad_lint.model.findings import Finding, RuleInfo
 from no_grad_lint.report import github, json_format, markdown
 from no_grad_lint.report.blocks import Block, Heading, Prose, Report
-from no_grad_lint.report.phrases import place
+from no_grad_lint.report.phrases import NO_DEFINITIONS, place
 from no_grad_lint.review.approval import Approval
 from no_grad_lint.review.coverage.losses import Loss
 from no_grad_lint.review.output import phrases
@@ -69,6 +69,7 @@ def render_review(result: ReviewResult, output: str) -> Report:
 
 def _text_blocks(result: ReviewResult, *, concise: bool) -> Iterator[Block]:
     """Yield the report for a terminal. The verdict comes last, where it stays in sight."""
+    yield from _section(NO_DEFINITIONS, phrases.missing_definitions(result))
     yield from text.render_findings(result.check, concise=concise)
     yield from text.render_guidance(result.check)
     yield from _sections(result)
@@ -81,6 +82,7 @@ def _markdown_blocks(result: ReviewResult) -> Iterator[Block]:
     yield Heading(f"no-grad-lint: {phrases.verdict(result)}")
     yield from map(Prose, phrases.verdict_details(result))
     yield from map(Prose, phrases.summary_lines(result))
+    yield from _section(NO_DEFINITIONS, phrases.missing_definitions(result))
     yield from findings_table(result.check)
     yield from text.render_guidance(result.check)
     yield from _sections(result)

@@ -11,6 +11,7 @@ from no_grad_lint.model.code_spans import code_span, verbatim
 from no_grad_lint.model.findings import Finding
 from no_grad_lint.model.wording import count, listing, quoted
 from no_grad_lint.paddle.harness import TEMPORARY_LIST
+from no_grad_lint.report.phrases import how_to_get_definitions
 from no_grad_lint.review.approval import Decision, describe_requests
 from no_grad_lint.review.coverage.impact import describe_inputs
 from no_grad_lint.review.coverage.losses import Loss
@@ -142,6 +143,13 @@ def describe_refusal(op_types: list[str]) -> str:
         "the base's config has `close-need-to-fix`. "
         "Check the excluded inputs in other tests, and ask for the permanent list."
     )
+
+
+def missing_definitions(result: ReviewResult) -> Iterator[str]:
+    """Yield what it means that no op definitions were found, and how to get them, if they could rule out a loss."""
+    if not result.has_definitions and any(loss.presumes_a_gradient for loss in result.losses):
+        yield "A new input or an opt-out is reported even if it turns out that it has no gradient to check."
+        yield how_to_get_definitions(result.absent_paddle)
 
 
 def verdict_details(result: ReviewResult) -> Iterator[str]:
