@@ -48,6 +48,15 @@ def test_a_new_op_without_a_test_is_shown_at_its_definition_and_can_be_approved(
     assert review(tree, "--gate", "coverage", reviews=[rest(head)])["status"] == 0
 
 
+@pytest.mark.parametrize(("is_moved", "kinds"), [(True, []), (False, ["new-unchecked"])])
+def test_an_op_that_moves_in_from_another_yaml_file_is_not_new(tree, is_moved, kinds):
+    elsewhere = "paddle/fluid/pir/ops.yaml"
+    entry = forward("hypot", "x", "y")
+    on_main(tree, {elsewhere: entry})
+    tree.write(HYPOT | {elsewhere: "" if is_moved else f"# Still here.\n{entry}"})
+    assert [kind for kind, _ in lost(tree)] == kinds
+
+
 def test_an_approval_does_not_cover_an_input_that_a_later_push_brings(tree):
     approved = tree.commit(HYPOT)
     tree.commit(

@@ -22,6 +22,16 @@ def has_gradient_code(side: Side, op_type: str, definitions: OpDefinitions | Non
     return any(pattern.search(cpp.code_of(side.read(name) or b"")) for name in names)
 
 
+def moves_definition(change: Change, op_type: str) -> bool:
+    """Tell whether a change takes an op with a backward out of some YAML file, such as those that PIR has to itself."""
+    entry = re.compile(rb"^- op *: *%s\s*\n(?:[ #].*\n)*? +backward *:" % re.escape(op_type.encode()), re.MULTILINE)
+    return any(
+        entry.search(change.base.read(name) or b"") and not entry.search(change.head.read(name) or b"")
+        for name in change.changed
+        if name.endswith(".yaml")
+    )
+
+
 def leaves_no_gradient(change: Change, op_type: str, family: Family) -> bool:
     """Tell whether a family has no gradient of an op to check after a change.
 

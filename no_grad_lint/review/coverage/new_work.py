@@ -17,7 +17,12 @@ from no_grad_lint.paddle.families import GENERAL, Family
 from no_grad_lint.paddle.op_definitions import normalize_name
 from no_grad_lint.project.policy import Policy
 from no_grad_lint.review.change import Change
-from no_grad_lint.review.coverage.gradient_code import has_gradient_code, has_gradient_in_operator, operator_code
+from no_grad_lint.review.coverage.gradient_code import (
+    has_gradient_code,
+    has_gradient_in_operator,
+    moves_definition,
+    operator_code,
+)
 from no_grad_lint.review.coverage.impact import Harm, describe_inputs
 from no_grad_lint.review.coverage.input_checks import Affected
 from no_grad_lint.review.coverage.losses import Loss
@@ -102,12 +107,12 @@ def _gained_gradients(op: RedefinedOp) -> list[str]:
 
 
 def _is_new_to_paddle(change: Change, op: RedefinedOp, before: TestsByOp) -> bool:
-    """Tell whether an op's gradients are new, and have not merely moved into the YAML from C++."""
+    """Tell whether an op's gradients are new, and have not merely moved into the definitions from C++ or other YAML."""
     if op.before.differentiable_inputs(op.op_type):
         return True
     if any(op_type == op.op_type and tests.has_check for (op_type, _), tests in before.items()):
         return False
-    return not has_gradient_code(change.base, op.op_type, op.after)
+    return not (moves_definition(change, op.op_type) or has_gradient_code(change.base, op.op_type, op.after))
 
 
 def _definition_losses(op: RedefinedOp, names: list[str], after: TestsByOp, evidence: Evidence) -> Iterator[Loss]:
