@@ -49,7 +49,8 @@ def numeric(test):
     test.cast(core.VarDesc.VarType.FP32)
     total = LIMIT
     print("the sum is %d" % total)
-    return total
+    paddle.set_flags({"FLAGS_new_ir": True})
+    return 1 if total < 1 else total
 class OpTest(unittest.TestCase):
     def check_output(self):
         assert self.outputs
@@ -176,6 +177,7 @@ WEAKENINGS = {
         "harness-changed",
         "any check made",
     ),
+    "harness's floor": (("1 if total < 1", "1 if total > 1", HARNESS), "harness-changed", "any check made"),
     "harness's default": (("0.005", "0.5", HARNESS), "harness-changed", "any check made"),
     "harness's constant": (
         ("LIMIT = 1", "LIMIT = 0", HARNESS),
@@ -213,7 +215,8 @@ HARMLESS = {
         ("too far", "too far off", HARNESS),
         ("    total = LIMIT", '    """Sum."""\n    total = LIMIT  # one', HARNESS),
     ],
-    "harness's locals": [("total", "result", HARNESS)] * 3,
+    "harness's locals": [("total", "result", HARNESS)] * 4,
+    "harness's floor": [("1 if total < 1 else total", "max(total, 1)", HARNESS)],
     "harness's messages": [('"the sum is %d" % total', 'f"the sum is {total}"', HARNESS)],
     "harness's names from Paddle": [("core.VarDesc.VarType.FP32", "paddle.float32", HARNESS)],
     "harness's negation": [("not test is None", "test is not None", HARNESS)],
@@ -240,6 +243,16 @@ def test_a_moved_file_is_no_loss_unless_it_is_weakened_too(ops, target):
 
 def test_a_harness_that_is_patched_below_its_class(ops):
     assert "harness-changed" in dict(lost(edit(ops, '"too far"\n', '"too far"\nOpTest.check_grad = print\n', HARNESS)))
+
+
+@pytest.mark.parametrize(("old", "new"), [("FLAGS_new_ir", "FLAGS_pir"), ("set_flags", "update_flags")])
+@pytest.mark.parametrize(
+    ("source", "kinds"), [("{new}", []), ("{old} {new}", ["harness-changed"]), ("", ["harness-changed"])]
+)
+def test_a_harness_may_follow_a_rename_that_the_change_makes_in_paddle(ops, old, new, source, kinds):
+    on_main(ops, {"paddle/flags.cc": f"{old};"})
+    edit(ops, old, new, HARNESS).write({"paddle/flags.cc": source.format(old=old, new=new)})
+    assert [kind for kind, _ in lost(ops)] == kinds
 
 
 def test_an_old_dodge_is_not_new_under_other_names(ops):

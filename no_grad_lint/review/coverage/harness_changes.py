@@ -13,6 +13,7 @@ from no_grad_lint.paddle import harness
 from no_grad_lint.project.python_syntax import parse_quietly
 from no_grad_lint.review.change import Change
 from no_grad_lint.review.coverage.normal_form import normal_form, number_locals, undo_renames
+from no_grad_lint.review.coverage.paddle_renames import undo_paddle_renames
 from no_grad_lint.source.files import digest
 from no_grad_lint.source.text import MAX_PARSED_BYTES
 
@@ -56,7 +57,7 @@ def harness_changes(change: Change) -> Iterator[HarnessChange]:
         if old_source is None or path in seen or not harness.is_harness(name, old_source + b"\n" + new_source):
             continue
         seen.add(path)
-        if harness_change := _compare_sources(path, old_source, new_source):
+        if harness_change := _compare_sources(change, name, old_source, new_source):
             yield harness_change
 
 
@@ -80,8 +81,9 @@ def _source_on_base(change: Change, name: str) -> bytes | None:
     return change.base.read(min(namesakes, key=distance))
 
 
-def _compare_sources(path: str, old_source: bytes, new_source: bytes) -> HarnessChange | None:
+def _compare_sources(change: Change, file_name: str, old_source: bytes, new_source: bytes) -> HarnessChange | None:
     """Return the edit between two versions of a harness file, or None if their checking code is the same."""
+    path = change.head.files.real_path(change.head.path(file_name))
     unparsable = HarnessChange(Span(path), [], digest(new_source))
     if max(len(old_source), len(new_source)) > MAX_PARSED_BYTES:
         return unparsable
@@ -89,6 +91,7 @@ def _compare_sources(path: str, old_source: bytes, new_source: bytes) -> Harness
         old_module = normal_form(parse_quietly(old_source))
         new_module = normal_form(parse_quietly(new_source))
         undo_renames(old_module, new_module, fixed=_FIXED_NAMES)
+        undo_paddle_renames(old_module, new_module, change, file_name)
         old = _reachable_definitions(old_module)
         new = _reachable_definitions(new_module)
     except (SyntaxError, ValueError, RecursionError, MemoryError):

@@ -18,7 +18,7 @@ _IDENTIFIER_FIELDS = {
 
 def normal_form(module: ast.Module) -> ast.Module:
     """Rewrite a module in place, and return it."""
-    for transformer in (_ProseStripper(), _Negations(), _PaddleNames(_names_from_paddle(module))):
+    for transformer in (_ProseStripper(), _LinterFixes(), _PaddleNames(_names_from_paddle(module))):
         transformer.visit(module)
     return module
 
@@ -69,10 +69,21 @@ def _names_from_paddle(module: ast.Module) -> set[str]:
     return roots
 
 
-class _Negations(ast.NodeTransformer):
-    """Turns `not a is b` and `not a in b` into `a is not b` and `a not in b`, as linters do."""
+class _LinterFixes(ast.NodeTransformer):
+    """Rewrites expressions as linters do."""
+
+    def visit_IfExp(self, node: ast.IfExp) -> ast.AST:
+        """Turn `b if a < b else a` into `max(a, b)`, and `b if a > b else a` into `min(a, b)`."""
+        self.generic_visit(node)
+        match node.test:
+            case ast.Compare(left, [ast.Lt() | ast.Gt() as operator], [right]):
+                if ast.dump(left) == ast.dump(node.orelse) and ast.dump(right) == ast.dump(node.body):
+                    function = "max" if isinstance(operator, ast.Lt) else "min"
+                    return ast.Call(ast.Name(function, ast.Load()), [left, right], [])
+        return node
 
     def visit_UnaryOp(self, node: ast.UnaryOp) -> ast.AST:
+        """Turn `not a is b` and `not a in b` into `a is not b` and `a not in b`."""
         self.generic_visit(node)
         match node:
             case ast.UnaryOp(ast.Not(), ast.Compare(left, [ast.Is()], right)):
