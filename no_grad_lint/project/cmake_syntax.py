@@ -33,7 +33,7 @@ def parse_commands(text: str) -> list[Command]:
     """Return a file's top-level commands. An `elseif` or an `else` stays in the body of its `if`."""
     top_level: list[Command] = []
     open_bodies = [top_level]
-    for command in _scan_commands(text):
+    for command in scan_commands(text):
         if command.name in _BLOCK_ENDS:
             if len(open_bodies) > 1:
                 open_bodies.pop()
@@ -44,7 +44,7 @@ def parse_commands(text: str) -> list[Command]:
     return top_level
 
 
-def _scan_commands(text: str) -> Iterator[Command]:
+def scan_commands(text: str) -> Iterator[Command]:
     """Yield every command in the order of the text, each with an empty body."""
     line = 1
     depth = 0  # of parentheses

@@ -74,6 +74,20 @@ def test_a_borrowed_test_is_put_on_a_list(vendor):
     assert [(loss["subject"], loss["line"]) for loss in review(vendor)["coverage_lost"]] == [("test_sum_op", 2)]
 
 
+def test_borrowed_tests_that_one_list_gains_are_one_loss(vendor):
+    on_main(vendor, {"backends/npu/tests/default.txt": "test_sum_op\ntest_max_op\n", IGNORE: ""})
+    (message,) = messages(vendor.write({IGNORE: "test_max_op\ntest_sum_op\n"}))
+    assert message.endswith("the disable list `ignore.txt` gains `test_max_op` and `test_sum_op`")
+
+
+def test_a_borrowed_test_that_cmake_left_out_may_move_to_a_list(vendor):
+    cmake = "backends/npu/tests/CMakeLists.txt"
+    removal = "list(REMOVE_ITEM TESTS ${PADDLE_TESTS}/test_sum_op.py)\n"
+    on_main(vendor, {"backends/npu/tests/default.txt": "test_sum_op\ntest_max_op\n", IGNORE: "", cmake: removal})
+    vendor.write({IGNORE: "test_max_op\ntest_sum_op\n", cmake: ""})
+    assert [loss["subject"] for loss in review(vendor)["coverage_lost"]] == ["test_max_op"]
+
+
 def test_reaching_the_vendors_device_is_a_gain_and_leaving_it_a_loss(vendor):
     swap(vendor, TEST, ON_DEVICE, check("X"))
     assert [kind for kind, _ in lost(vendor)] == ["device-lost"]
