@@ -31,7 +31,7 @@ from no_grad_lint.review.definitions import RedefinedOp, redefined_ops
 from no_grad_lint.review.sides import Side
 from no_grad_lint.source.files import relative
 
-_TAKES_A_GRADIENT = re.compile(rb"\.backward\(|\bgrad\(|\bgradients\(")
+_TAKES_A_GRADIENT = re.compile(rb"\.backward\(|\bgrad\(|\bgradients\(|\._get_gradient\(")
 
 
 def new_work_losses(change: Change) -> Iterator[Loss]:
@@ -63,7 +63,8 @@ def new_work_losses(change: Change) -> Iterator[Loss]:
         if code := operator_code(change.head, change, op_type):
             names = [name for name in names if has_gradient_in_operator(code, name)]
         policy = evidence.policy(after[key].classes[0][0])
-        yield from _test_losses(op_type, family, names, after[key], all_after[key], policy)
+        for loss in _test_losses(op_type, family, names, after[key], all_after[key], policy):
+            yield _with_tests_by_hand(loss, change)
 
 
 def _with_tests_by_hand(loss: Loss, change: Change) -> Loss:
