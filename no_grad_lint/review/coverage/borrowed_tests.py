@@ -25,7 +25,7 @@ _MAX_TESTS_NAMED = 30
 
 
 def borrowed_test_losses(change: Change) -> Iterator[Loss]:
-    """Yield a loss for each list that gains such tests. What they check is unknown, so they may check a gradient."""
+    """Yield a loss for each disable list that gains borrowed tests, any of which may check a gradient."""
     for name, folder in change.changed_disable_lists.items():
         path = change.head.path(name)
         own_tests = {harness.stem(test) for test in map(change.head.path, change.scope) if is_within(test, folder)}
@@ -54,7 +54,10 @@ def _loss(disable_list: str, lines: dict[str, int]) -> Loss:
 
 
 def _removed_by_cmake(disable_list: str, change: Change) -> set[str]:
-    """Return the tests that the base's `CMakeLists.txt` beside a list takes out by name, from where they may move."""
+    """Return the tests that the base's `CMakeLists.txt` beside a list removes by name, under any condition or none.
+
+    Moving one to the list is taken to lose nothing. `Schedule` cannot tell, since it knows only a folder's own files.
+    """
     text = read_utf8(os.path.join(os.path.dirname(disable_list), CMAKE_FILE), change.base.files)
     removed: set[str] = set()
     for command in scan_commands(text):

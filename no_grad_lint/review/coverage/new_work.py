@@ -31,6 +31,7 @@ from no_grad_lint.review.definitions import RedefinedOp, redefined_ops
 from no_grad_lint.review.sides import Side
 from no_grad_lint.source.files import relative
 
+# The calls by which a test gets a gradient to compare for itself. The last is a private method of `OpTest`.
 _TAKES_A_GRADIENT = re.compile(rb"\.backward\(|\bgrad\(|\bgradients\(|\._get_gradient\(")
 
 
@@ -69,11 +70,13 @@ def new_work_losses(change: Change) -> Iterator[Loss]:
 
 def _with_tests_by_hand(loss: Loss, change: Change) -> Loss:
     """Point the reviewer to the changed tests that may compare the op's gradient in a way that is not counted."""
+    if loss.kind != "new-unchecked":
+        return loss
     op_name = (loss.op_type or "").encode()
     sources = {name: change.head.read(name) or b"" for name in sorted(change.changed & change.scope)}
     names = [name for name, source in sources.items() if op_name in source and _TAKES_A_GRADIENT.search(source)]
     tests = [relative(change.head.path(name)) for name in names if os.path.basename(name).startswith("test")]
-    if not tests or loss.kind != "new-unchecked":
+    if not tests:
         return loss
     return replace(loss, cause=f"{loss.cause}; a gradient that is taken by hand, as in {tests[0]}, does not count")
 
