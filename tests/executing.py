@@ -11,7 +11,7 @@ from typing import NamedTuple
 from conftest import FIXTURES, WHITELIST, whitelist
 
 from no_grad_lint import cli
-from no_grad_lint.analysis.triage.scan import Interest
+from no_grad_lint.analysis.triage.signs import Interest
 from no_grad_lint.project.policy import Options
 from no_grad_lint.survey.gather import survey
 

@@ -14,7 +14,6 @@ from no_grad_lint.project.policy import Policy
 from no_grad_lint.project.whitelists import governed_folder
 from no_grad_lint.source.files import relative
 from no_grad_lint.source.imports import TEST_FOLDERS
-from no_grad_lint.source.index import absent_submodules
 from no_grad_lint.source.walk import Walker
 from no_grad_lint.survey.discovery import Discovered
 from no_grad_lint.survey.gather import Surveyor
@@ -59,11 +58,9 @@ def find_gap(surveyor: Surveyor, discovered: Discovered, policy: Policy) -> Gap 
     if search.has_test_outside_sparse_checkout():
         return Gap(governed, "sparse")
 
-    if repository := policy.project.repository:
-        for submodule in absent_submodules(repository, surveyor.files):
-            path_parts = relative(submodule, repository).split("/")
-            if not TEST_FOLDERS.isdisjoint(path_parts):
-                return Gap(submodule, "submodule")
+    for submodule in policy.absent_submodules:
+        if not TEST_FOLDERS.isdisjoint(relative(submodule, policy.project.repository).split("/")):
+            return Gap(submodule, "submodule")
 
     for link in search.linked_folders():
         if not os.path.exists(link) or search.has_unseen_test(link):

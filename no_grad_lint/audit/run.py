@@ -5,7 +5,7 @@ from __future__ import annotations
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
 
-from no_grad_lint.analysis.triage.scan import Interest
+from no_grad_lint.analysis.triage.signs import Interest
 from no_grad_lint.audit.calls import CallRow, call_rows, higher_order_calls
 from no_grad_lint.audit.entries import EntryAudit, audit_entries
 from no_grad_lint.audit.gaps import find_gap
@@ -73,12 +73,9 @@ def audit(
     discovered = surveyor.discover(paths)
 
     def is_to_be_audited(path: str) -> bool:
-        """Tell whether a file may be an op test. Those of ops that have no gradient are left out unless asked for."""
+        """Tell whether a test is wanted. Those of ops that have no gradient are left out unless asked for."""
         policy = discovered.files[path]
-        triage = surveyor.triage(policy)
-        if not triage.may_be_a_test(path):
-            return False
-        return bool(everything or ops) or not triage.has_no_gradients(path, policy.definitions)
+        return bool(everything or ops) or not surveyor.triage(policy).has_no_gradients(path, policy.definitions)
 
     survey = surveyor.gather(discovered, discovered.files, Interest.TESTS, progress, only_if=is_to_be_audited)
     evidence = Evidence(survey.facts, survey.policy)
@@ -128,6 +125,8 @@ def _problems(evidence: Evidence) -> list[Remark]:
     for facts in evidence.facts.values():
         problems += facts.unreadable
         problems += facts.lost_checks
+        for base in facts.missing_bases:
+            problems.append(Remark(base.span, f"its base is in {code_span(base.module)}, which cannot be found"))
         for doubt in facts.doubts:
             text = f"this may pass a set in a way that was not followed: that depends on {doubt.reason}"
             problems.append(Remark(doubt.span, text))

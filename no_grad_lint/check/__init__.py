@@ -11,7 +11,7 @@ from __future__ import annotations
 
 from collections.abc import Sequence
 
-from no_grad_lint.analysis.triage.scan import Interest
+from no_grad_lint.analysis.triage.signs import Interest
 from no_grad_lint.check.guidance import guidance_for
 from no_grad_lint.check.result import CheckResult, ExemptUse
 from no_grad_lint.evidence.uses import Evidence
@@ -34,8 +34,9 @@ def check(
     """Lint files and folders. Raise `LintError` if that cannot be done."""
     surveyor = Surveyor(options or Options(), early_worker=early_worker)
     discovered = surveyor.discover(paths)
-    surveyed = surveyor.gather(discovered, discovered.files, Interest.SETS, progress)
-    evidence = evidence_with_neighbours(surveyor, surveyed, progress)
+    with surveyor.workers():
+        surveyed = surveyor.gather(discovered, discovered.files, Interest.SETS, progress)
+        evidence = evidence_with_neighbours(surveyor, surveyed, progress)
     return build_result(surveyed, evidence, judge(evidence))
 
 

@@ -6,7 +6,7 @@ from collections import defaultdict
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass, replace
 
-from no_grad_lint.analysis.triage.scan import Interest
+from no_grad_lint.analysis.triage.signs import Interest
 from no_grad_lint.check import check
 from no_grad_lint.check.edits import Edit, apply_edits, edits_for
 from no_grad_lint.evidence.spelling import correction

@@ -55,7 +55,7 @@ class KernelChecks:
             op_types = {op_type for cls in facts.classes for op_type in cls.op_types}
             keys = {self._key(self._families[path], op_type) for op_type in op_types}
             self._tested |= keys
-            if facts.lost_checks or facts.doubts:
+            if facts.may_hide_checks:
                 self._unfollowed |= keys
 
     def _ops_run_by(self, check: GradCheck) -> set[str]:

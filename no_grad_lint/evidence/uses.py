@@ -202,7 +202,7 @@ class Evidence:
 
         incomplete_ops: defaultdict[str, set[str]] = defaultdict(set)  # by folder
         for path, facts in self.facts.items():
-            if facts.lost_checks or facts.doubts:
+            if facts.may_hide_checks:
                 incomplete_ops[os.path.dirname(path)].update(*(cls.op_types for cls in facts.classes))
 
         groups = {}
@@ -222,6 +222,7 @@ class Evidence:
         spans.update(call.span for _, call in self.unclaimed_calls)
         for facts in self.facts.values():
             spans.update(doubt.span for doubt in facts.doubts if doubt.op_type is None)
+            spans.update(base.span for base in facts.missing_bases)
             spans.update(problem.span for problem in facts.unreadable)
         for uses in self.set_uses_by_op.values():
             spans.update(use.check.span for use in uses if not use.policy.choice.is_tied)

@@ -212,6 +212,15 @@ class Doubt:
 
 
 @dataclass(frozen=True)
+class MissingBase:
+    """A base of an op test that comes from a module which cannot be found. It may pass a set for any op."""
+
+    module: str
+    span: Span  # the class that names it as a base
+    test: Remark  # the op test's place and name
+
+
+@dataclass(frozen=True)
 class DeadCheck:
     """A call to a check that none of its file's tests reaches."""
 
@@ -262,6 +271,7 @@ class FileFacts:
     classes: tuple[OpClass, ...] = ()
     whitelist_edits: tuple[Remark, ...] = ()
     doubts: tuple[Doubt, ...] = ()  # where a set may be passed in a way that was not followed
+    missing_bases: tuple[MissingBase, ...] = ()
     skipped_sets: tuple[Doubt, ...] = ()  # the sets that a class which skips itself never gets to
     lost_checks: tuple[Remark, ...] = ()  # where a check that passes no set may run in a way that was not followed
     unreadable: tuple[Remark, ...] = ()
@@ -273,3 +283,8 @@ class FileFacts:
     higher_order: tuple[HigherOrderCheck, ...] = ()
     plain_classes: Names = ()  # the module's own classes that are known not to be op tests
     imports: tuple[ResolvedImport, ...] = ()
+
+    @property
+    def may_hide_checks(self) -> bool:
+        """Tell whether the tests may make checks that are not among these facts."""
+        return bool(self.doubts or self.lost_checks or self.missing_bases)

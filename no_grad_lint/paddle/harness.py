@@ -143,6 +143,7 @@ DATA_TYPE_ATTRIBUTES = ("mkldnn_data_type", "onednn_data_type")  # of a test, or
 ONEDNN_FLAGS = ("use_mkldnn", "use_onednn")  # likewise
 
 _DEFINES_HARNESS = re.compile(rb"^class (?:XPU)?OpTest\b", re.MULTILINE)
+_OP_TEST_NAME = re.compile(r"\btest_\w+_op(?:_|\b)|\bop_test(?:_|\b)|OpTest$")
 
 
 def _compile_check_word_pattern() -> re.Pattern[str]:
@@ -164,6 +165,26 @@ _CHECK_WORD = _compile_check_word_pattern()
 def mentions_a_check(text: str) -> bool:
     """Tell whether a text has the name of a gradient check in it."""
     return _CHECK_WORD.search(text) is not None
+
+
+def home_of(function: str) -> str:
+    """Return the last name of the module that has one of the `HIGHER_ORDER_CHECKS`."""
+    if function == ASSERT_GRADIENTS:
+        return GRADCHECK_MODULE
+    return GRADIENT_CHECKER_MODULE
+
+
+def is_modelled(dotted_name: str) -> bool:
+    """Tell whether something of the harness is known by table, so that its source is not needed."""
+    *modules, name = dotted_name.split(".")
+    if not OPAQUE_MODULES.isdisjoint(modules):
+        return True
+    return any("op_test" in module for module in modules) and (name in CLASSES or name.islower())
+
+
+def is_named_like_an_op_test(dotted_name: str) -> bool:
+    """Tell whether a class or its module is named as Paddle names op tests, as in `test_conv2d_op.TestConv2D`."""
+    return _OP_TEST_NAME.search(dotted_name) is not None
 
 
 def stem(path: str) -> str:

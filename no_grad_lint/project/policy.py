@@ -127,11 +127,16 @@ class Policy:
         return KernelSources(self.files, self.project.root)
 
     @cached_property
+    def absent_submodules(self) -> list[str]:
+        """Return the repository's submodules that are not checked out."""
+        return absent_submodules(self.project.repository, self.files) if self.project.repository else []
+
+    @property
     def absent_paddle(self) -> str | None:
         """Return the submodule that would bring the missing op definitions, if the project has one."""
-        if self.definitions or not self.project.repository:
+        if self.definitions:
             return None
-        for submodule in absent_submodules(self.project.repository, self.files):
+        for submodule in self.absent_submodules:
             if os.path.basename(submodule) == op_definitions.PADDLE_SUBMODULE:
                 return submodule
         return None

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Sequence
 
-from no_grad_lint.analysis.triage.scan import Interest
+from no_grad_lint.analysis.triage.signs import Interest
 from no_grad_lint.model.changed_ops import ChangedOps
 from no_grad_lint.model.facts import FileFacts
 from no_grad_lint.model.progress import Progress

@@ -7,7 +7,7 @@ from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from functools import partial
 
-from no_grad_lint.analysis.triage.scan import Interest
+from no_grad_lint.analysis.triage.signs import Interest
 from no_grad_lint.check import build_result, evidence_with_neighbours
 from no_grad_lint.check.result import CheckResult, ExemptUse
 from no_grad_lint.evidence.uses import Evidence, Use
@@ -220,7 +220,8 @@ def fingerprint_silenced(side: Side, finding: Finding) -> Fingerprint:
 def _fingerprint_with_extent(extents: _ViolationExtents, side: Side, finding: Finding) -> Fingerprint:
     """Return a finding's fingerprint, with an extent that makes the finding count as new if it gets worse.
 
-    That happens to NG001 when the set excludes another input, and to NG009 when the unreadable file is edited.
+    That happens to NG001 when the set excludes another input, to NG009 when the unreadable file is edited, and to the
+    NG008 for a missing module when another test inherits from it.
     """
     plain = _fingerprint_finding(side, finding)
     if finding.rule is not_none.RULE:
@@ -228,6 +229,9 @@ def _fingerprint_with_extent(extents: _ViolationExtents, side: Side, finding: Fi
     if finding.rule is unreadable_file.RULE:  # an edit to such a file may hide anything
         source = b"\n".join(side.lines(finding.span.path))
         return plain._replace(extent=frozenset([digest(source)]))
+    if unresolved.is_about_a_missing_module(finding):  # it stands at the first heir, wherever that is
+        heirs = frozenset(f"{side.name(remark.span.path)}:{remark.text}" for remark in finding.classes)
+        return Fingerprint(plain.identity, "", b"", None, heirs)
     return plain
 
 

@@ -5,7 +5,7 @@ from __future__ import annotations
 import re
 from dataclasses import dataclass
 
-from no_grad_lint.analysis.triage.scan import Interest
+from no_grad_lint.analysis.triage.signs import Interest
 from no_grad_lint.evidence.kernels import KernelChecks, KernelCoverage
 from no_grad_lint.paddle import cpp
 from no_grad_lint.paddle.kernels import Kernel

@@ -6,7 +6,7 @@ import posixpath
 from collections.abc import Collection, Iterator, Sequence
 from dataclasses import dataclass, replace
 
-from no_grad_lint.analysis.triage.scan import Interest
+from no_grad_lint.analysis.triage.signs import Interest
 from no_grad_lint.check.result import CheckResult
 from no_grad_lint.evidence.entries import entry_evidence
 from no_grad_lint.evidence.uses import Evidence

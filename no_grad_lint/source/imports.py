@@ -11,6 +11,7 @@ import sys
 from collections import defaultdict
 from collections.abc import Callable, Iterable, Sequence
 from functools import cached_property, lru_cache
+from itertools import takewhile
 
 from no_grad_lint.source.files import FileSystem, ancestors, is_within
 from no_grad_lint.source.path_edits import PathEdit, path_edits
@@ -18,6 +19,7 @@ from no_grad_lint.source.walk import Walker
 
 TEST_FOLDERS = frozenset({"test", "tests"})
 _LIBRARIES = frozenset({"numpy", "paddle", "parameterized", "pytest", "scipy", *sys.stdlib_module_names})
+_GRADIENT_CHECKER = ["no_grad_lint", "gradcheck"]  # a call to it is a check, even where the project has a copy of it
 
 SearchPath = tuple[str, ...]
 
@@ -28,7 +30,15 @@ def is_library(module: str) -> bool:
     parts = module.split(".")
     if parts[0] == "paddle" and "tests" in parts:  # older trees keep their tests inside the package
         return False
-    return parts[0] in _LIBRARIES
+    return parts[0] in _LIBRARIES or parts[:2] == _GRADIENT_CHECKER
+
+
+def module_of_class(dotted_name: str) -> str:
+    """Return the module in the dotted name of a class: `a.b` for `a.b.Test` and for `a.b.Outer.Test`."""
+    name = dotted_name.lstrip(".")
+    packages = takewhile(lambda part: not part[:1].isupper(), name.split(".")[1:-1])
+    modules = [name.partition(".")[0], *packages] if "." in name else []
+    return dotted_name.removesuffix(name) + ".".join(modules)
 
 
 class Resolver:

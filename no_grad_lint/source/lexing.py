@@ -18,6 +18,8 @@ STRING = (
 COMMENT_OR_STRING = rb"#[^\r\n]*|" + STRING
 
 _TOKEN = re.compile(f"({COMMENT_OR_STRING.decode()})")
+_PROSE = re.compile(r"""[^\w./{}%'"-]""")
+_FIELD = re.compile(r"\{[^{}\n]*\}")
 _TRIPLE_QUOTES = ('"""', "'''")
 
 
@@ -46,10 +48,11 @@ def lex(text: str) -> list[tuple[str, str]]:
     return pairs
 
 
-def code_of(data: bytes) -> bytes:
+def code_of(data: bytes, *, without_prose: bool = False) -> bytes:
     """Return source without its docstrings and comments, or all of it if they cannot be told from the code.
 
-    Comments that address the linter are kept.
+    Comments that address the linter are kept. `without_prose` also empties each string that is more than a name or a
+    path, but for the fields of an f-string.
     """
     if b"\0" in data:
         return data
@@ -67,6 +70,9 @@ def code_of(data: bytes) -> bytes:
         else:
             if last_character == ":" and token.startswith(_TRIPLE_QUOTES) and _ends_in_indentation(code):
                 token = '""'
+            elif without_prose and _PROSE.search(token):
+                fields = _FIELD.findall(token) if "f" in code[-2:].lower() else ()
+                token = f'"{"".join(fields)}"'
             last_character = '"'
         kept += code, token
     return "".join(kept).encode("latin-1")

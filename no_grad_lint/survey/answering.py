@@ -50,7 +50,13 @@ def _analyze(job: Job, resolver: Resolver) -> JobResult:
     settings = job.settings
     resolver.files.start_snapshot()
     facts = analyze(
-        job.path, resolver, settings.harness_classes, settings.whitelist_modules, settings.pytest_names, job.is_thorough
+        job.path,
+        resolver,
+        settings.harness_classes,
+        settings.whitelist_modules,
+        settings.pytest_names,
+        job.is_thorough,
+        job.libraries,
     )
     digests = {}
     for path, data in resolver.files.snapshot().items():

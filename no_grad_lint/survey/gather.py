@@ -5,10 +5,12 @@ from __future__ import annotations
 import os
 from collections import Counter
 from collections.abc import Callable, Collection, Iterable, Iterator, Sequence
+from contextlib import contextmanager
 from dataclasses import dataclass
 
 from no_grad_lint.analysis.triage.files import Triage
-from no_grad_lint.analysis.triage.scan import Interest, Scanner
+from no_grad_lint.analysis.triage.scan import Scanner
+from no_grad_lint.analysis.triage.signs import Interest
 from no_grad_lint.model.facts import FileFacts, Remark, Span
 from no_grad_lint.model.naming import PytestNames
 from no_grad_lint.model.progress import Progress, no_progress
@@ -77,6 +79,7 @@ class Surveyor:
     ) -> None:
         self._options = options
         self._early_worker = early_worker
+        self._pool: Pool | None = None
         self._cache: RunCache | None = None
         if options.use_cache:
             self.files = files or JournaledFileSystem(options.overlay)
@@ -134,7 +137,10 @@ class Surveyor:
 
     def _triage_for(self, settings: Settings) -> Triage:
         if settings not in self._triages:
-            scanner = self._cache.scanner(settings) if self._cache else Scanner(self.files, settings.whitelist_modules)
+            if self._cache:
+                scanner = self._cache.scanner(settings)
+            else:
+                scanner = Scanner(self.files, settings.whitelist_modules, settings.harness_classes)
             self._triages[settings] = Triage(settings.resolver(self.files), scanner)
         return self._triages[settings]
 
@@ -160,8 +166,7 @@ class Surveyor:
                 done += 1
                 progress(done, len(jobs))
 
-        pool = Pool(self._options.jobs or default_jobs(), self.files, self._take_early_worker())
-        try:
+        with self.workers() as pool:
             for job in self._jobs(discovered, paths, interest, only_if):
                 jobs.append(job)
                 if job in self._facts or self._recall(job):
@@ -169,8 +174,6 @@ class Surveyor:
                 else:
                     keep(pool.submit(job, self._triage_of(job).size_of(job.path)))
             keep(pool.drain())
-        finally:
-            pool.close()
         if self._cache:
             self._cache.save()
 
@@ -178,6 +181,19 @@ class Surveyor:
         for folder, unlistable in discovered.unlistable.items():
             facts[folder] = FileFacts(unreadable=(Remark(Span(folder), unlistable.reason),))
         return Survey(discovered, dict(sorted(facts.items())), self.files)
+
+    @contextmanager
+    def workers(self) -> Iterator[Pool]:
+        """Keep the workers for as long as the block lasts, so that each `gather` in it finds them loaded."""
+        if self._pool:
+            yield self._pool
+            return
+        self._pool = Pool(self._options.jobs or default_jobs(), self.files, self._take_early_worker())
+        try:
+            yield self._pool
+        finally:
+            self._pool.close()
+            self._pool = None
 
     def _take_early_worker(self) -> Worker | None:
         """Give up the early worker, and return it unless it would see other files than this surveyor does."""
@@ -196,15 +212,16 @@ class Surveyor:
             paths = self._cache.changed_first(paths)
         for path in paths:
             policy = discovered.files[path]
-            if not triages[policy].matters(path, interest) or (only_if and not only_if(path)):
+            triage = triages[policy]
+            if not triage.matters(path, interest) or (only_if and not only_if(path)):
                 continue
             policy = discovered.files[path] = self.policy_of(path, policy)
             settings = _triage_settings(policy)._replace(pytest_names=policy.pytest_names)
-            thorough_job = Job(path, settings, is_thorough=True)
+            thorough_job = Job(path, settings, is_thorough=True, libraries=triage.libraries_of(path))
             if interest is not Interest.SETS or thorough_job in self._facts:
                 yield thorough_job
             else:
-                yield Job(path, settings, is_thorough=False)
+                yield thorough_job._replace(is_thorough=False)
 
     def _triage_of(self, job: Job) -> Triage:
         return self._triage_for(job.settings._replace(pytest_names=PytestNames()))

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 from typing import NamedTuple
 
+from no_grad_lint.analysis.triage.files import Libraries
 from no_grad_lint.model.facts import FileFacts, Remark, Span
 from no_grad_lint.model.naming import PytestNames
 from no_grad_lint.paddle.harness import OPAQUE_MODULES, is_private_to_a_backend
@@ -30,6 +31,7 @@ class Job(NamedTuple):
     path: str
     settings: Settings
     is_thorough: bool  # whether facts beyond those that the rules need are wanted
+    libraries: Libraries
 
 
 class JobResult(NamedTuple):

@@ -9,7 +9,7 @@ from collections.abc import Iterable, Iterator
 from functools import cache
 
 from no_grad_lint.analysis.triage.files import Triage
-from no_grad_lint.analysis.triage.scan import Interest
+from no_grad_lint.analysis.triage.signs import Interest
 from no_grad_lint.model.progress import Progress
 from no_grad_lint.project.policy import Policy
 from no_grad_lint.survey.gather import Survey, Surveyor

@@ -3,6 +3,7 @@
 from conftest import op_test
 
 from no_grad_lint.analysis.analyzer.file import analyze
+from no_grad_lint.analysis.triage.files import Libraries
 from no_grad_lint.model.naming import PytestNames
 from no_grad_lint.source.files import FileSystem
 from no_grad_lint.source.imports import Resolver
@@ -29,7 +30,13 @@ class Brain(Base):
 def facts_of(project, text):
     project.write({"test_a.py": text})
     return analyze(
-        str(project.path / "test_a.py"), Resolver(FileSystem(), str(project.path)), (), (), PytestNames(), True
+        str(project.path / "test_a.py"),
+        Resolver(FileSystem(), str(project.path)),
+        (),
+        (),
+        PytestNames(),
+        True,
+        Libraries(),
     )
 
 

@@ -46,7 +46,7 @@ def test_cache_and_jobs_do_not_change_the_output(cases):
 
 
 def test_triage_does_not_change_the_output(cases, monkeypatch):
-    from no_grad_lint.analysis.triage.scan import Interest
+    from no_grad_lint.analysis.triage.signs import Interest
 
     cases.write(
         {

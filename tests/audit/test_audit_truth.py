@@ -184,7 +184,7 @@ AT_THE_PLACE = "self.check_grad_with_place(get_device_place(), ['X'], 'Out')"
 
 
 def devices(project, lines):
-    from no_grad_lint.analysis.triage.scan import Interest
+    from no_grad_lint.analysis.triage.signs import Interest
     from no_grad_lint.project.policy import Options
     from no_grad_lint.survey.gather import survey
 

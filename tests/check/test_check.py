@@ -215,7 +215,7 @@ def test_imports_are_resolved(project, imports, settings, op):
     project.write(
         {"a/shared/base.py": BASE.format("near"), "far/base.py": BASE.format("far"), "a/unit/test_a.py": test}
     )
-    assert [each["op_type"] for each in project.write(config(*settings)).findings("a/unit")] == [op]
+    assert {each["op_type"] for each in project.write(config(*settings)).findings("a/unit")} == {op}
 
 
 @pytest.mark.parametrize("module", ["tests.op_test", "paddle.fluid.tests.unittests.op_test", "eager_op_test"])

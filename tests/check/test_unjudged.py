@@ -101,7 +101,7 @@ def test_a_base_that_is_loaded_by_its_path(project, loader):
         "loading.py": "import runpy\ndef load(path): return runpy.run_path(path)\n",
         "test_a.py": f"import os\nPATH = os.path.join(os.path.dirname(__file__), 'test_base.py')\n{loader}\n{child}",
     }
-    assert verdicts(project, files) == [("NG008", "error")]
+    assert set(verdicts(project, files)) == {("NG008", "error")}
     assert project.run("audit", ".", "--fix").status == 2
 
 

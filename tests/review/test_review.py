@@ -49,7 +49,7 @@ def test_untouched_files_count_when_their_base_changes(repository):
     on_main(repository, {"tests/base.py": op_test(op="mul"), "tests/test_child.py": child})
     assert places(review(repository.write({"tests/base.py": op_test()}))) == [("NG001", "tests/test_child.py", 3)]
     os.remove("tests/base.py")
-    assert places(review(repository)) == [("NG008", "tests/test_child.py", 3)]
+    assert places(review(repository)) == [("NG008", "tests/test_child.py", 2), ("NG008", "tests/test_child.py", 3)]
 
 
 def test_untouched_files_count_when_their_entry_is_removed(repository):

@@ -9,7 +9,8 @@ import pytest
 from conftest import EXCLUDES_Y, HEADER, WHITELIST, op_test, whitelist
 
 from no_grad_lint.analysis.triage.files import Triage
-from no_grad_lint.analysis.triage.scan import Interest, Scanner
+from no_grad_lint.analysis.triage.scan import Scanner
+from no_grad_lint.analysis.triage.signs import Interest
 from no_grad_lint.source.files import FileSystem
 from no_grad_lint.survey.job import Settings
 
@@ -37,7 +38,7 @@ def test_an_unchanged_tree_is_not_parsed_again(project, monkeypatch):
 
 
 def test_an_entry_follows_what_the_file_imports(project):
-    assert ops(project.write({"tests/test_a.py": CHILD})) == [None]
+    assert ops(project.write({"tests/test_a.py": CHILD})) == [None, None]
     assert ops(project.write({"lib/base.py": base("aaa")})) == ["aaa"]
     assert ops(project.write({"lib/base.py": base("bbb")})) == ["bbb"]
     assert ops(project.write({"tests/base.py": base("ccc")})) == ["ccc"]
@@ -155,7 +156,7 @@ def test_triage_follows_what_runs_before_a_test(project, name):
 
     def matters():
         resolver = Settings(str(project.path), (), (), ()).resolver(FileSystem())
-        return Triage(resolver, Scanner(resolver.files, ())).matters(
+        return Triage(resolver, Scanner(resolver.files, (), ())).matters(
             str(project.path / "tests/test_a.py"), Interest.SETS
         )
 
@@ -169,6 +170,6 @@ def test_a_helper_that_loads_code_draws_in_only_the_importers_that_set_an_op(pro
     helper = "import runpy\ndef load(path): return runpy.run_path(path)\nclass TestBase: pass\n"
     project.write({"helper.py": helper, "test_a.py": f"from helper import TestBase\nclass TestA(TestBase): {body}\n"})
     resolver = Settings(str(project.path), (), (), ()).resolver(FileSystem())
-    triage = Triage(resolver, Scanner(resolver.files, ()))
-    assert triage.matters(str(project.path / "helper.py"), Interest.SETS)
+    triage = Triage(resolver, Scanner(resolver.files, (), ()))
+    assert not triage.matters(str(project.path / "helper.py"), Interest.SETS)
     assert triage.matters(str(project.path / "test_a.py"), Interest.SETS) is matters

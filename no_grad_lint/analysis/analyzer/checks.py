@@ -18,6 +18,7 @@ from no_grad_lint.analysis.analyzer.inputs import describe_inputs, output_names
 from no_grad_lint.analysis.analyzer.setting import describe_setting, option
 from no_grad_lint.analysis.frameworks.guards import Guards
 from no_grad_lint.analysis.interpreter.attributes import optional_attribute
+from no_grad_lint.analysis.interpreter.budget import BUDGET
 from no_grad_lint.analysis.interpreter.exceptions import EXCEPTIONS
 from no_grad_lint.analysis.interpreter.machine import Machine
 from no_grad_lint.analysis.interpreter.operators import identical, truth
@@ -45,6 +46,7 @@ from no_grad_lint.model.facts import GradCheck, Names, NoGradSet, Remark
 from no_grad_lint.paddle.harness import CHECKS
 
 UNRECOGNIZED_HARNESS = "whether the `{}` of `{}` is the harness's; if it is, name that class in `harness-classes`"
+_STEPS_PER_CHECK = 60
 
 # The position of each leading parameter of each check method, counting `self`.
 _POSITIONS = {method: {name: index for index, name in enumerate(names, 1)} for method, names in CHECKS.items()}
@@ -126,6 +128,7 @@ class CheckLog:
 
     def _record(self, method: str, call: Invocation, set_value: Value, op_type: Value, doubt: str | None) -> None:
         """Record the check that a call makes with one set and one op. It must run within `vm.split_cases`."""
+        BUDGET.charge(_STEPS_PER_CHECK)
         vm = self._vm
         test = call.get(0)
         inputs_to_check = vm.current_alternative(

@@ -2,21 +2,26 @@
 
 from __future__ import annotations
 
-from collections.abc import Collection, Iterator
+from collections.abc import Callable, Collection, Iterator
+from contextlib import suppress
 from dataclasses import replace
 
 from no_grad_lint.analysis.analyzer.claims import calls_to_claim, claimed_calls
 from no_grad_lint.analysis.analyzer.comments import ignore_comments
 from no_grad_lint.analysis.analyzer.dead import dead_checks
+from no_grad_lint.analysis.analyzer.libraries import are_determined, libraries_in_use
+from no_grad_lint.analysis.analyzer.missing_bases import find_missing_bases
 from no_grad_lint.analysis.analyzer.observer import Observer
 from no_grad_lint.analysis.analyzer.opt_outs import find_opt_outs
 from no_grad_lint.analysis.analyzer.suites import ModuleTests, import_packages_and_conftests
+from no_grad_lint.analysis.interpreter.budget import BUDGET, STEPS_PER_FILE, OutOfSteps
 from no_grad_lint.analysis.interpreter.machine import Machine
 from no_grad_lint.analysis.interpreter.modules import run_module
 from no_grad_lint.analysis.interpreter.values import Class, Module
 from no_grad_lint.analysis.lowered.bodies import require_valid_syntax
 from no_grad_lint.analysis.models.library import is_unresolved_base
 from no_grad_lint.analysis.triage.calls import text_might_pass_a_set
+from no_grad_lint.analysis.triage.files import Libraries
 from no_grad_lint.model.facts import FileFacts, IgnoreComment, Remark, ResolvedImport, Span
 from no_grad_lint.model.naming import PytestNames
 from no_grad_lint.source.imports import Resolver
@@ -30,22 +35,53 @@ def analyze(
     whitelist_modules: Collection[str],
     pytest_names: PytestNames,
     is_thorough: bool,
+    libraries: Libraries,
 ) -> FileFacts:
     """Evaluate a file, run its tests and return its facts.
 
-    Unless `is_thorough`, only the facts that the rules need are collected.
+    Unless `is_thorough`, only the facts that the rules need are collected. The `libraries` are taken for
+    code outside the project, and are evaluated only if the facts turn out to depend on them.
     """
-    observer = Observer(resolver, harness_classes, whitelist_modules, pytest_names, is_thorough=is_thorough)
+    imports: dict[tuple[str, str], str | None] = {}
+
+    def evaluate(left_out: Collection[str]) -> tuple[FileFacts, Machine]:
+        observer = Observer(
+            resolver, harness_classes, whitelist_modules, pytest_names, left_out, is_thorough=is_thorough
+        )
+        observer.vm.imports = imports
+        return _collect_facts(path, observer, is_thorough=is_thorough), observer.vm
+
+    BUDGET.refill()
     try:
-        facts = _collect_facts(path, observer, is_thorough=is_thorough)
+        facts = _evaluate_as_little_as_needed(evaluate, libraries)
     except Unreadable as error:
         facts = FileFacts(unreadable=(error.remark,))
     except RecursionError:
         facts = FileFacts(unreadable=(Remark(Span(path), "it is nested too deeply"),))
-    imports = []
-    for (importer, module_name), module_path in observer.vm.imports.items():
-        imports.append(ResolvedImport(importer, module_name, module_path))
-    return replace(facts, imports=tuple(imports))
+    except OutOfSteps:
+        reason = f"evaluating it, with what it imports, takes more than the limit of {STEPS_PER_FILE:,} steps"
+        facts = FileFacts(unreadable=(Remark(Span(path), reason),))
+    resolved = (ResolvedImport(importer, name, module_path) for (importer, name), module_path in imports.items())
+    return replace(facts, imports=tuple(resolved))
+
+
+def _evaluate_as_little_as_needed(
+    evaluate: Callable[[Collection[str]], tuple[FileFacts, Machine]], libraries: Libraries
+) -> FileFacts:
+    """Evaluate a file without its libraries, and again with them if one that it uses may make a check or decide one."""
+    facts, vm = evaluate(libraries.modules)
+    if not libraries.modules or (are_determined(facts) and not libraries.may_check):
+        return facts
+    used = libraries_in_use(vm, libraries.modules)
+    if not used.isdisjoint(libraries.may_check):
+        unused = set(libraries.modules) - used
+        facts, _ = evaluate(unused)
+        if not unused:
+            return facts
+    if used and not are_determined(facts):
+        with suppress(OutOfSteps):  # the facts so far hold too, and say what they depend on
+            facts, _ = evaluate(())
+    return facts
 
 
 def _collect_facts(path: str, observer: Observer, *, is_thorough: bool) -> FileFacts:
@@ -55,10 +91,12 @@ def _collect_facts(path: str, observer: Observer, *, is_thorough: bool) -> FileF
     module = run_module(vm, path, as_script=True)
     tests = ModuleTests(observer, module, conftests, is_thorough=is_thorough)
     tests.run()
+    missing_bases = find_missing_bases(vm, observer.library.harness, observer.doubt_log, tests.test_classes)
     facts = FileFacts(
         classes=tuple(tests.op_classes.values()),
         whitelist_edits=observer.whitelist_edits.edits_in(module),
         doubts=observer.doubt_log.in_source_order(),
+        missing_bases=missing_bases,
         skipped_sets=tuple(observer.doubt_log.skipped_sets),
         unreadable=tuple(dict.fromkeys(error.remark for error in vm.unreadable)),
         ignores=_all_ignore_comments(vm),

@@ -70,7 +70,7 @@ class HigherOrderLog:
         """
         checks = list(self._reached)
         text = module.body.text or ""
-        functions = [name for name in harness.HIGHER_ORDER_CHECKS if name in text and _home_of(name) in text]
+        functions = [name for name in harness.HIGHER_ORDER_CHECKS if name in text and harness.home_of(name) in text]
         if not functions:
             return tuple(checks)
         reached_spans = {check.span for check in self._reached}
@@ -141,15 +141,8 @@ class HigherOrderLog:
         return Setting(devices, conditions=conditions, obstacle=obstacle)
 
 
-def _home_of(function: str) -> str:
-    """Return the last name of the module that has a check."""
-    if function == ASSERT_GRADIENTS:
-        return harness.GRADCHECK_MODULE
-    return harness.GRADIENT_CHECKER_MODULE
-
-
 def _is_home_of(function: str, module: str) -> bool:
-    return function in harness.HIGHER_ORDER_CHECKS and module.endswith(_home_of(function))
+    return function in harness.HIGHER_ORDER_CHECKS and module.endswith(harness.home_of(function))
 
 
 def _written_order(call: form.Call) -> int:

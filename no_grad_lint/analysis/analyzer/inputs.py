@@ -5,6 +5,7 @@ from __future__ import annotations
 from typing import TypeVar
 
 from no_grad_lint.analysis.interpreter.attributes import optional_attribute
+from no_grad_lint.analysis.interpreter.budget import BUDGET
 from no_grad_lint.analysis.interpreter.containers import items_of
 from no_grad_lint.analysis.interpreter.machine import Machine
 from no_grad_lint.analysis.interpreter.values import (
@@ -32,6 +33,7 @@ def describe_inputs(vm: Machine, test: Value) -> tuple[Input, ...] | None:
     inputs = vm.current_alternative(possible_inputs)
     if type(inputs) is not Dict or vm.narrow(inputs.data.get(OTHER_KEYS, ABSENT)) is not ABSENT:
         return None
+    BUDGET.charge(5 * len(inputs.data))
     added_names = _names_added_by_rebinding(possible_inputs)
     described = []
     for name, value in inputs.data.items():

@@ -8,10 +8,12 @@ from no_grad_lint.analysis.analyzer.checks import UNRECOGNIZED_HARNESS, CheckLog
 from no_grad_lint.analysis.analyzer.doubts import DoubtLog
 from no_grad_lint.analysis.analyzer.higher_order import HigherOrderLog
 from no_grad_lint.analysis.analyzer.loaded_code import LoadedCodeMonitor
+from no_grad_lint.analysis.analyzer.recognition import may_be_a_check
 from no_grad_lint.analysis.analyzer.whitelist_edits import WhitelistEditFinder
 from no_grad_lint.analysis.frameworks.runner import Runner
 from no_grad_lint.analysis.interpreter.assembly import new_machine
 from no_grad_lint.analysis.interpreter.attributes import optional_attribute
+from no_grad_lint.analysis.interpreter.escape import escape
 from no_grad_lint.analysis.interpreter.loading import Loaded
 from no_grad_lint.analysis.interpreter.machine import Machine
 from no_grad_lint.analysis.interpreter.values import (
@@ -45,10 +47,11 @@ class Observer:
         harness_classes: Collection[str],
         whitelist_modules: Collection[str],
         pytest_names: PytestNames,
+        left_out: Collection[str],
         *,
         is_thorough: bool,
     ) -> None:
-        self.library = PaddleLibrary(resolver.files, harness_classes, whitelist_modules, pytest_names, self)
+        self.library = PaddleLibrary(resolver.files, harness_classes, whitelist_modules, pytest_names, left_out, self)
         self.vm = new_machine(resolver, self.library)
         self.runner = Runner(self.vm, self.library.frameworks)
         guards = self.library.frameworks.guards
@@ -59,7 +62,10 @@ class Observer:
         self._loaded_code = LoadedCodeMonitor(self.vm, self.library.harness, self.doubt_log)
 
     def check(self, vm: Machine, method: str, call: Invocation) -> None:
-        self.check_log.observe(method, call)
+        if may_be_a_check(vm, self.library.harness, method, call):
+            self.check_log.observe(method, call)
+        else:
+            escape(vm, Unknown(f"another library's `{method}`, which is not evaluated"), *call.values[1:])
 
     def call_check_namesake(self, owner: Class, name: str, function: Function, vm: Machine, call: Invocation) -> Value:
         """Call a method that is only named like a check.

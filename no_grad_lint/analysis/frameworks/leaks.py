@@ -5,6 +5,7 @@ The order of tests is not fixed, so what one of them writes is unknown to the ot
 
 from __future__ import annotations
 
+from no_grad_lint.analysis.interpreter.budget import BUDGET
 from no_grad_lint.analysis.interpreter.escape import holders_of
 from no_grad_lint.analysis.interpreter.machine import Machine
 from no_grad_lint.analysis.interpreter.state import Writes, are_alike
@@ -24,6 +25,7 @@ def leaks_among(writes: Writes, created_before: int) -> Writes:
 
 def make_unknown(vm: Machine, leaks: Writes) -> None:
     """Make unknown each cell that another test may or may not have written by the time that this one runs."""
+    BUDGET.charge(4 * len(leaks))
     for (_, key), (cells, new) in leaks.items():
         old = cells.data.get(key, ABSENT)
         unknown = Unknown("state that tests share, and so on their order", old, new)
@@ -62,6 +64,7 @@ class SharedWrites:
             for writer, writes in self._by_class.get(target, {}).items():
                 if writer == index:
                     continue
+                BUDGET.charge(len(writes) // 2)
                 for slot, write in writes.items():
                     if target is None or slot[1] not in hidden:
                         visible[slot] = write

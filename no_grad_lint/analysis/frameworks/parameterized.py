@@ -7,6 +7,7 @@ from functools import partial
 from typing import Any
 
 from no_grad_lint.analysis.frameworks.classes import add_subclass
+from no_grad_lint.analysis.interpreter.budget import BUDGET
 from no_grad_lint.analysis.interpreter.containers import items_of, update
 from no_grad_lint.analysis.interpreter.escape import escape
 from no_grad_lint.analysis.interpreter.machine import Machine, Method
@@ -78,6 +79,7 @@ def _expand(vm: Machine, options: Invocation) -> Native:
         if type(rows) is Function:
             rows = vm.apply(rows)
         cases = [_case_arguments(vm, row) for row in _items_or_stand_in(vm, rows)]
+        BUDGET.charge(20 * len(cases))
         digits = len(str(len(cases) - 1))
         for number, case in enumerate(cases):
             name = f"{definition.name}_{number:0{digits}}"

@@ -12,6 +12,7 @@ from no_grad_lint.analysis.frameworks.guards import Guard, guards_of
 from no_grad_lint.analysis.frameworks.leaks import leaks_among, make_unknown
 from no_grad_lint.analysis.frameworks.unittest import CLEANUPS, EMPTY_HOOKS, RUNNER_METHODS
 from no_grad_lint.analysis.interpreter.attributes import get_attribute, inherited
+from no_grad_lint.analysis.interpreter.budget import BUDGET
 from no_grad_lint.analysis.interpreter.escape import Footprint, escape, holders_of
 from no_grad_lint.analysis.interpreter.loops import iterate
 from no_grad_lint.analysis.interpreter.machine import Machine
@@ -45,6 +46,8 @@ _TEST_TEAR_DOWN_HOOKS = ("tearDown", "teardown_method")
 _BEFORE_TEST = ("__init__", "setUp", "setup_method", "setup_function")
 _AFTER_TEST = (*_TEST_TEAR_DOWN_HOOKS, CLEANUPS)
 _MONKEYPATCH_METHODS = frozenset({"setattr", "delattr", "setitem", "delitem"})
+_STEPS_PER_SUITE = 100  # the runner's own work
+_STEPS_PER_TEST = 10
 MAX_ROUNDS = 8  # the most times that tests are run, each time with what they have leaked unknown
 
 
@@ -63,8 +66,9 @@ class Runner:
         self._start_time = 0  # by the clock of `Cells.created_at`
         self.suite_name = ""  # of the running suite
         self.test_name = ""  # of the running test; empty during set-up and a class's tear-down
-        # Two callbacks, for the caller to replace.
+        # Callbacks, for the caller to replace.
         self.after_tests: Callable[[Instance], None] = lambda test: None  # gets the test as `setUp` left it
+        self.can_skip: Callable[[Instance, str], bool] = lambda test, name: False  # for a test that bears on nothing
         self.should_repeat: Callable[[], bool] = lambda: False  # tells whether to run the tests again with their leaks
 
     def start(self, module: Module, conftests: list[Module]) -> None:
@@ -82,6 +86,7 @@ class Runner:
     def run(self, suite: Suite, leaks: Writes) -> Writes:
         """Run a suite with the `leaks` of other suites unknown, undo its writes, and return its own leaks."""
         vm = self._vm
+        BUDGET.charge(_STEPS_PER_SUITE)
         self.suite_name = suite.name
 
         def run_with_leaks() -> None:
@@ -152,11 +157,15 @@ class Runner:
         """Run each of the named tests from the present state, and return their leaks."""
         vm = self._vm
         guards = self._frameworks.guards
-        run_test = partial(self._run_test, test, has_tear_down=self._has_hook(test, *_AFTER_TEST))
+        has_tear_down = self._has_hook(test, *_AFTER_TEST)
+        run_test = partial(self._run_test, test, has_tear_down=has_tear_down)
         doubts_by_name = self._frameworks.collector.possible_tests(test.cls) if type(test) is Instance else {}
         leaks: Writes = {}
         vm.checkpoint()
         for name in names:
+            BUDGET.charge(_STEPS_PER_TEST)
+            if type(test) is Instance and not has_tear_down and self.can_skip(test, name):
+                continue
             self.test_name = name
             if type(test) is Instance:
                 vm.write(test, "_testMethodName", name)

@@ -9,6 +9,7 @@ from collections.abc import Callable, Iterable
 from functools import partial
 from typing import Any
 
+from no_grad_lint.analysis.interpreter.budget import BUDGET
 from no_grad_lint.analysis.interpreter.escape import escape, forget, is_code, use
 from no_grad_lint.analysis.interpreter.exceptions import EXCEPTIONS
 from no_grad_lint.analysis.interpreter.machine import Machine, Method
@@ -113,6 +114,7 @@ def _items_of_view(vm: Machine, mapping: Dict, kind: str) -> Items:
 
 def known_entries(vm: Machine, cells: Cells) -> dict[Any, Value]:
     """Return the entries that are known to be present on this path. There may be others, which were not seen."""
+    BUDGET.left -= len(cells.data) // 4
     entries = {}
     for key, value in cells.data.items():
         if type(key) is Sentinel:
@@ -128,6 +130,7 @@ def _without_duplicates(items: Items) -> Items:
     """Return a set's items, each once. Those that cannot be compared are told apart by identity."""
     if isinstance(items, Unknown):
         return items
+    BUDGET.left -= len(items)
     unique: dict[object, Value] = {}
     for item in items:
         key = item if is_concrete_key(item) else (None, id(item))
@@ -186,6 +189,7 @@ def put(vm: Machine, mapping: Dict, key: Value, value: Value) -> None:
     if not is_concrete_key(key):
         _put_under_unknown_key(vm, mapping, key, value)
         return
+    BUDGET.left -= 1
     if key not in mapping.data:
         began, if_node = vm.innermost_if
         is_older_than_if = mapping.created_at < began
@@ -291,6 +295,7 @@ def to_python(vm: Machine, value: Value) -> Any:
     if isinstance(items, Unknown):
         raise NotConcrete(items)
     python_type = tuple if isinstance(value, tuple) else _PYTHON_TYPES.get(type(value), list)
+    BUDGET.charge(len(items))
     return python_type([to_python(vm, item) for item in items])
 
 
@@ -306,6 +311,7 @@ def from_python(value: Any) -> Value:
         return Unknown("a value that is not modelled", is_nonmutating=True)
     if len(value) > MAX_ITEMS:
         return too_large()
+    BUDGET.left -= len(value)
     if isinstance(value, dict):
         return Dict({key: from_python(item) for key, item in value.items()})
     if isinstance(value, (set, frozenset)):

@@ -7,6 +7,7 @@ from functools import partial
 from typing import Any
 
 from no_grad_lint.analysis.interpreter.attributes import inherited
+from no_grad_lint.analysis.interpreter.budget import BUDGET
 from no_grad_lint.analysis.interpreter.containers import special_method
 from no_grad_lint.analysis.interpreter.escape import escape
 from no_grad_lint.analysis.interpreter.expressions import make_function, with_arguments
@@ -76,6 +77,7 @@ def make_class(
             base_classes.append(base if type(base) is Class else _stand_in_for(base))
     if sum(len(base.mro) for base in base_classes) > _MAX_ANCESTORS:
         raise LimitReached(f"a class with more than {_MAX_ANCESTORS} ancestors")
+    BUDGET.charge(20 + sum(len(base.mro) for base in base_classes))
     site = call.site or next((base.site for base in base_classes if base.site), None)
     cls = Class(name, base_classes, namespace, site)
     cls.made_by = vm.running_module

@@ -8,7 +8,9 @@ from __future__ import annotations
 
 from collections.abc import Iterable
 from functools import cached_property
+from itertools import filterfalse
 
+from no_grad_lint.analysis.interpreter.budget import BUDGET
 from no_grad_lint.analysis.interpreter.exceptions import EXCEPTIONS
 from no_grad_lint.analysis.interpreter.machine import Machine
 from no_grad_lint.analysis.interpreter.values import (
@@ -122,8 +124,17 @@ def forget(vm: Machine, cells: Cells, why: Unknown) -> None:
                 contents |= ancestor.data
     contents |= cells.data
     contents.setdefault(OTHER_KEYS, None)
+    BUDGET.charge(3 * len(contents))
+    derived: dict[object, Unknown] = {}  # an object that has escaped before is full of unknowns that are alike
     for key, value in contents.items():
-        if not (is_code(value) or is_special(key)):
+        if is_code(value) or is_special(key):
+            continue
+        if isinstance(value, Unknown):
+            likeness = id(value.holds), value.varies_by_run, value.is_nonmutating
+            if likeness not in derived:
+                derived[likeness] = why.derive(value)
+            vm.write(cells, key, derived[likeness].derive())
+        else:
             vm.write(cells, key, why.derive(value))
 
 
@@ -157,6 +168,7 @@ class Footprint:
         self.effects: dict[Function, Effects] = {}  # of each function reached
         self._exposes_all = False  # the code calls unknown code, or reflects, so all that it reaches is exposed
         self._reached: dict[tuple[int, str], Value] = {}  # by the value's `id` and the handle
+        self._held: dict[str, set[Value]] = {}  # what the unknowns among those hold, by handle
         self._owners: dict[Cells, bool] = {}  # the instances, classes and modules, with whether each is exposed
         self._attribute_names: set[str] = set()  # that the code reads or writes
         self._natives: list[Native] = []
@@ -165,20 +177,24 @@ class Footprint:
 
         pending = list(roots)
         visits = 0
+        has_exposed_all = False
         while pending:
             while pending:
                 value, handle = pending.pop()
                 visits += 1
+                BUDGET.charge(1)
                 if not isinstance(value, SCALARS):
-                    pending += self._reach(value, handle)
+                    pending += self._reach(value, self._effective(handle))
+            if self._exposes_all and not has_exposed_all:
+                has_exposed_all = True
+                pending = [(value, _EXPOSED) for value in self._reached.values()]
+                continue
             # The functions just reached may use more attributes of the owners that were reached before.
             pending = [
                 (value, handle)
                 for value, handle in self._usable_attributes()
-                if (id(value), handle) not in self._reached
+                if (id(value), self._effective(handle)) not in self._reached
             ]
-            if self._exposes_all:
-                pending += [(value, _EXPOSED) for value in self._reached.values() if not self._is_exposed(value)]
         vm.steps_left -= visits // _VISITS_PER_STEP  # one value may be visited by way of very many others
 
     @classmethod
@@ -195,8 +211,9 @@ class Footprint:
                 roots += [(undetermined, parameter) for parameter in signature.names]
         return cls(vm, roots, function)
 
-    def _is_exposed(self, value: Value) -> bool:
-        return (id(value), _EXPOSED) in self._reached
+    def _effective(self, handle: str) -> str:
+        """Return the handle to record. Once all is exposed the others tell nothing, and would multiply the work."""
+        return _EXPOSED if self._exposes_all else handle
 
     def _reach(self, value: Value, handle: str) -> Iterable[tuple[Value, str]]:
         """Record that a value is reached under a handle, and return what is reached through it."""
@@ -210,7 +227,7 @@ class Footprint:
         elif isinstance(value, Unknown):
             if not value.is_nonmutating and handle != _EXPOSED:
                 self._exposes_all = True
-            return [(value.holds, handle)]
+            return self._reach_held(value.holds, handle)
         elif type(value) is Native:
             if value.is_reflective:
                 self._exposes_all = True
@@ -226,6 +243,17 @@ class Footprint:
             return reached
         return [(part, handle) for part in parts_of(value) if not isinstance(part, SCALARS)]
 
+    def _reach_held(self, held: tuple[Value, ...], handle: str) -> list[tuple[Value, str]]:
+        """Return what an unknown holds and no earlier one did. Most unknowns hold the same many objects."""
+        if not held or (id(held), handle) in self._reached:
+            return []
+        self._reached[id(held), handle] = held
+        BUDGET.charge(len(held) // 16)
+        earlier = self._held.setdefault(handle, set())
+        new = list(filterfalse(earlier.__contains__, held))
+        earlier.update(new)
+        return [(value, handle) for value in new]
+
     def _reach_function(self, function: Function, handle: str) -> Iterable[tuple[Value, str]]:
         """Record that a function may be called, and return the values that its body may get from outside."""
         effects = effects_of(function.code.body.statements)
@@ -233,6 +261,7 @@ class Footprint:
         if function in self.effects:
             return ()
         self.effects[function] = effects
+        BUDGET.charge(5 + len(effects.nodes) // 4)
         self._attribute_names |= effects.attributes | effects.stores
         if effects.is_reflective:
             self._exposes_all = True
@@ -269,11 +298,18 @@ class Footprint:
 
     def _usable_attributes(self) -> Iterable[tuple[Value, str]]:
         """Yield the attributes that the code may use of the owners reached so far, each with its handle."""
+        may_assign_to_class = any(map(_may_assign_to_class, self.effects.values()))
+        searched = set()  # many owners share their bases
         for owner, is_exposed in self._owners.items():
             self._vm.steps_left -= len(owner.data) // 4
-            if type(owner) is Instance and any(map(_may_assign_to_class, self.effects.values())):
+            if type(owner) is Instance and may_assign_to_class:
                 yield owner.cls, _UNNAMED
             for holder in holders_of(owner):
+                search = (holder, is_exposed, type(owner) is Class)
+                if search in searched:
+                    continue
+                searched.add(search)
+                BUDGET.charge(1 + len(holder.data) // 2)
                 is_library = type(holder) is Class and holder.is_library
                 for name, value in holder.data.items():
                     if isinstance(value, SCALARS) or (is_library and type(value) is Native):
@@ -310,10 +346,12 @@ class Footprint:
             if name in names or (callees and any(map(self._returns_fresh.get, callees))):
                 continue
             names.add(name)
+            BUDGET.charge(1 + len(assignment_sources) // 8)
             for call_sources in self._call_sources.get(name, ()):
                 pending += call_sources
             for sources in assignment_sources:
                 pending += sources.get(name, ())
+        BUDGET.charge(len(self._reached) // 4)
         return [value for (_, handle), value in self._reached.items() if handle in names or handle == _EXPOSED]
 
     @property
@@ -365,6 +403,7 @@ class Footprint:
             if is_exposed:
                 forget(vm, owner, stored)
                 continue
+            BUDGET.charge(3 * len(assigned_names))
             for name in assigned_names:
                 old_value = owner.data.get(name, ABSENT)
                 if old_value is ABSENT:
@@ -372,6 +411,7 @@ class Footprint:
                 else:
                     vm.write(owner, name, stored.derive(old_value))
 
+        BUDGET.charge(len(self.effects) * (3 + len(assigned_names) // 16))
         for function, effects in self.effects.items():
             for name in sorted(function.data.keys() & assigned_names):
                 vm.write(function, name, stored.derive(function.data[name]))

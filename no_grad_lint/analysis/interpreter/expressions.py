@@ -12,6 +12,7 @@ from typing import Any
 
 from no_grad_lint.analysis.interpreter import operators
 from no_grad_lint.analysis.interpreter.attributes import get_attribute
+from no_grad_lint.analysis.interpreter.budget import BUDGET
 from no_grad_lint.analysis.interpreter.calls import run_yielding
 from no_grad_lint.analysis.interpreter.containers import (
     compute,
@@ -90,6 +91,7 @@ def _may_raise_if_unknown(vm: Machine, *values: Value) -> None:
 
 
 def _attribute(vm: Machine, node: form.Attribute, scope: Scope) -> Value:
+    BUDGET.left -= 2
     owner_node = node.owner
     name = node.name
     owner = vm.handlers[type(owner_node)](vm, owner_node, scope)
@@ -141,6 +143,7 @@ def _display(vm: Machine, node: form.Display, scope: Scope) -> Value:
 
 def _display_items(vm: Machine, nodes: tuple[form.Expression, ...], scope: Scope) -> Value:
     """Evaluate the items of a display, with those after a `*` spread out."""
+    BUDGET.left -= len(nodes) // 4
     values = tuple([node.value if type(node) is form.Const else vm.eval(node, scope) for node in nodes])
     if form.Starred not in map(type, nodes):
         return values

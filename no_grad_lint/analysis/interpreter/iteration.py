@@ -10,6 +10,7 @@ from collections.abc import Callable
 from functools import partial
 from typing import Any
 
+from no_grad_lint.analysis.interpreter.budget import BUDGET
 from no_grad_lint.analysis.interpreter.containers import NotConcrete, compute, items_of, pure, to_python, too_large
 from no_grad_lint.analysis.interpreter.escape import escape
 from no_grad_lint.analysis.interpreter.loops import iterate
@@ -93,6 +94,8 @@ def rearranging_model(function: Callable[..., Any], iterables: int | None = None
             items = _rearrange(vm, function, sequences, call)
         except (NotConcrete, TypeError, ValueError):
             items = Unknown(f"the arguments of `{function.__name__}`", *sequences)
+        if isinstance(items, tuple):
+            BUDGET.charge(len(items))
         return Generator(lambda turn: iterate(vm, items, turn), items)
 
     return run

@@ -6,6 +6,7 @@ from collections.abc import Callable, Mapping, Sequence
 from functools import partial
 from typing import Any, Literal, NoReturn, Protocol
 
+from no_grad_lint.analysis.interpreter.budget import BUDGET
 from no_grad_lint.analysis.interpreter.exceptions import EXCEPTIONS
 from no_grad_lint.analysis.interpreter.state import Raised, State
 from no_grad_lint.analysis.interpreter.values import (
@@ -29,8 +30,6 @@ from no_grad_lint.analysis.lowered.effects import Effects
 from no_grad_lint.analysis.lowered.form import Define, If, Node, Placed, Statement
 from no_grad_lint.source.imports import Resolver
 from no_grad_lint.source.text import Unreadable
-
-STEPS_PER_FILE = 3_000_000  # a step is roughly one statement or one call
 
 
 class Library(Protocol):
@@ -110,7 +109,6 @@ class Machine(State):
         self._memoized_unknowns: dict[object, Unknown] = {}  # by the key given to `memoized_unknown`
 
         # Where the evaluation stands.
-        self.total_steps_left = STEPS_PER_FILE
         self.running_module: Module | None = None  # the module whose top level is running; None while tests run
         self.stack: list[tuple[Function, Invocation]] = []  # the functions entered, outermost first
         self.last_call = Invocation([], {})  # the latest call in the source, where a skip or an exit is reported
@@ -120,14 +118,16 @@ class Machine(State):
 
     def eval(self, node: Node, scope: Scope) -> Value:
         """Evaluate a node, and return an expression's value or a statement's Jump."""
+        BUDGET.left -= 1
         return self.handlers[type(node)](self, node, scope)
 
     def block(self, statements: Sequence[Statement], scope: Scope) -> Value:
         """Run statements in order, and return the Jump that ends them, or None."""
         handlers = self.handlers
         self.steps_left -= len(statements)
-        if self.steps_left < 0:
-            self.tick()  # raises LimitReached
+        BUDGET.left -= 3 * len(statements)
+        if self.steps_left < 0 or BUDGET.left < self.run_ends_at:
+            self.tick()  # which raises
         for statement in statements:
             node = statement
             if type(statement) is Placed:
@@ -153,6 +153,7 @@ class Machine(State):
     def call(self, callee: Value, call: Invocation) -> Value:
         """Call any value, and return its result."""
         self.steps_left -= 1
+        BUDGET.left -= 5 + len(call.args)
         caller = self._callers.get(type(callee)) or self._callers[object]
         return caller(self, callee, call)
 

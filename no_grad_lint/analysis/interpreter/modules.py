@@ -7,6 +7,7 @@ import sys
 from collections.abc import Callable
 from functools import partial
 
+from no_grad_lint.analysis.interpreter.budget import BUDGET, steps_to_parse
 from no_grad_lint.analysis.interpreter.containers import items_of
 from no_grad_lint.analysis.interpreter.escape import Footprint
 from no_grad_lint.analysis.interpreter.exceptions import EXCEPTIONS
@@ -33,7 +34,9 @@ from no_grad_lint.analysis.lowered.effects import effects_of
 from no_grad_lint.source.imports import is_library
 from no_grad_lint.source.text import Unreadable
 
-_STEPS_PER_RUN = 60_000  # for one top-level statement, one `setUp` or one test
+# For one top-level statement, one `setUp` or one test: its statements and calls, and its share of the file's budget.
+_STEPS_PER_RUN = 60_000
+_BUDGET_PER_RUN = 400_000
 
 SCRIPT_OR_IMPORT = "how the file is run"  # the reason of the condition that is true where `__name__` is "__main__"
 
@@ -44,21 +47,22 @@ def run_limited(vm: Machine, action: Action, give_up: Callable[[Unknown], object
     If a limit stops it, `give_up` is called with the reason, and must make unknown all that `action` might do.
     """
     saved = (vm.steps_left, vm.stack, vm.innermost_if, vm.loop_turns)
-    budget = min(_STEPS_PER_RUN, vm.total_steps_left)
-    vm.steps_left = budget
+    outer_share = BUDGET.left - vm.run_ends_at
+    vm.run_ends_at = max(BUDGET.left - _BUDGET_PER_RUN, 0)
+    vm.steps_left = _STEPS_PER_RUN
     vm.stack = []
     vm.innermost_if = (0, None)
     vm.loop_turns = 1
     try:
         action()
     except (LimitReached, RecursionError) as limit:
-        vm.total_steps_left -= budget - vm.steps_left
-        budget = vm.steps_left = _STEPS_PER_RUN  # giving up takes steps too
+        vm.steps_left = _STEPS_PER_RUN  # giving up takes steps too
+        vm.run_ends_at = 0
         reason = str(limit) if type(limit) is LimitReached else "code that is nested too deeply"
         give_up(Unknown(reason))
     finally:
-        vm.total_steps_left -= budget - vm.steps_left
         vm.steps_left, vm.stack, vm.innermost_if, vm.loop_turns = saved
+        vm.run_ends_at = max(BUDGET.left - outer_share, 0)
 
 
 def run_module(vm: Machine, path: str, *, as_script: bool = False) -> Module:
@@ -68,7 +72,11 @@ def run_module(vm: Machine, path: str, *, as_script: bool = False) -> Module:
     """
     if path in vm.modules:
         return vm.modules[path]
-    body = module_body(path, vm.resolver.files.read(path))
+    data = vm.resolver.files.read(path)
+    body = module_body(path, data)
+    parsing_steps = steps_to_parse(data)
+    BUDGET.charge(parsing_steps)
+    vm.run_ends_at = max(vm.run_ends_at - parsing_steps, 0)  # the importing statement is not cut short for that
     statements = [statement for statement in body.statements if type(statement) is form.Placed]
     importer = vm.running_module
     with vm.without_undo() as writes_to_older_cells:
@@ -114,6 +122,7 @@ def _register_module(vm: Machine, path: str, body: form.Body, *, as_script: bool
 def _patches_other_code(vm: Machine, module: Module, writes: Trail) -> bool:
     """Tell whether a module's writes change the model of a library's class, or what a finished module created."""
     for cells in {cells for cells, _, _ in writes if cells.data is not module.data}:
+        BUDGET.charge(len(vm.modules) // 8)
         if type(cells) is Class and cells.made_by is None:
             return True
         if any(other.created_at <= cells.created_at < other.finished_at for other in vm.modules.values()):

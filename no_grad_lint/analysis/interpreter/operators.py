@@ -8,6 +8,7 @@ from collections.abc import Callable, Iterable
 from functools import partial
 from typing import Any
 
+from no_grad_lint.analysis.interpreter.budget import BUDGET
 from no_grad_lint.analysis.interpreter.containers import (
     compute,
     concatenate,
@@ -115,6 +116,7 @@ def any_of(vm: Machine, values: Iterable[Value]) -> Value:
     """Tell whether any value is true, as a bool or an Either of them. Stop at the first that is sure to be."""
     undecided = []
     for value in values:
+        BUDGET.left -= 1
         is_true = vm.narrow(truth(vm, value))
         if is_true is True:
             return True

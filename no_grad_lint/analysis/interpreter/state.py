@@ -21,6 +21,7 @@ from functools import partial
 from operator import is_
 from typing import Any, TypeVar, cast
 
+from no_grad_lint.analysis.interpreter.budget import BUDGET
 from no_grad_lint.analysis.interpreter.values import (
     ABSENT,
     CLOCK,
@@ -124,7 +125,9 @@ class State:
     """The path that is being evaluated, with the means to fork it, to undo it and to join it with another."""
 
     def __init__(self) -> None:
+        # A run, such as one test, is cut short if it has too many statements and calls, or does too much work in them.
         self.steps_left = 0
+        self.run_ends_at = 0  # by `BUDGET.left`
         self.calls_entered = 0
         self.assumed: dict[Condition, bool] = {}  # never changed in place
         self.may_catch = False  # something may catch what is raised here, so it matters what might be
@@ -142,9 +145,10 @@ class State:
         self._may_split = True  # the innermost `split_cases` may fork once more
 
     def tick(self) -> None:
-        """Count one step, and raise LimitReached if there are none left."""
+        """Count one step of the present run, and raise LimitReached if it has none left."""
+        BUDGET.charge(1)
         self.steps_left -= 1
-        if self.steps_left < 0:
+        if self.steps_left < 0 or BUDGET.left < self.run_ends_at:
             raise LimitReached("code that takes more steps than the limit")
 
     def write(self, cells: Cells, key: object, value: Value) -> None:
@@ -166,6 +170,7 @@ class State:
     def _undo(self, trail_start: int, created_before: int) -> Writes:
         """Undo the writes from `trail_start` on, and return them. Cells newer than `created_before` are left alone."""
         trail = self._trail
+        BUDGET.left -= 2 * (len(trail) - trail_start)
         writes: Writes = {}
         for cells, key, old_value in reversed(trail[trail_start:]):
             if cells.created_at < created_before:
@@ -184,6 +189,7 @@ class State:
 
     def attempt(self, action: Action, assumed: dict[Condition, bool]) -> Arm | None:
         """Run one arm under the given assumptions and undo it. Return its record, or None if it raised."""
+        BUDGET.left -= 4 + len(assumed) // 8
         trail_start = len(self._trail)
         outer_log_before = self._log_before
         outer_assumed = self.assumed
@@ -213,6 +219,7 @@ class State:
             return
         trail_start, raising_arms = self._catcher
         self._shared_before = next(CLOCK)  # the handler can reach all that exists at this point
+        BUDGET.left -= len(self._trail) - trail_start
         writes: Writes = {}
         for cells, key, _ in self._trail[trail_start:]:
             writes[id(cells.data), key] = (cells, cells.data.get(key, ABSENT))
@@ -230,6 +237,8 @@ class State:
         self.tick()
         yes_arm = self.attempt(yes, {**self.assumed, condition: True})
         no_arm = self.attempt(no, {**self.assumed, condition: False})
+        if BUDGET.left < self.run_ends_at:  # joining nested forks on the way out is work too
+            self.tick()
         if yes_arm is None or no_arm is None:
             survivor = yes_arm or no_arm
             if survivor is None:
@@ -383,6 +392,7 @@ class State:
         while type(value) is Either:
             outcome = self.assumed.get(value.condition)
             if outcome is None:
+                BUDGET.left -= 1
                 yes = self.narrow(value.yes)
                 no = self.narrow(value.no)
                 if yes is value.yes and no is value.no:
@@ -489,6 +499,7 @@ def throw(exception: Value) -> Value:
 
 def conjunction(assumed: dict[Condition, bool]) -> Value:
     """Return a truth value that is true where all the conditions have the given outcomes."""
+    BUDGET.left -= len(assumed)
     truth: Value = True
     for condition, outcome in reversed(assumed.items()):
         yes = truth if outcome else False

@@ -12,6 +12,7 @@ from collections.abc import Callable, Iterable, Iterator, Sequence
 from dataclasses import dataclass
 from typing import Any, NoReturn, TypeAlias, final
 
+from no_grad_lint.analysis.interpreter.budget import BUDGET
 from no_grad_lint.analysis.interpreter.linearization import c3_merge
 from no_grad_lint.analysis.lowered import form
 from no_grad_lint.analysis.lowered.form import Placed, Site
@@ -93,8 +94,10 @@ class Unknown:
         derived.holds = self.holds  # shared where it can be, so that it is searched once
         if may_have_objects:
             objects = objects_in(parts)
-            if objects and not set(self.holds).issuperset(objects):
-                derived.holds = objects_in((*self.holds, *objects))
+            BUDGET.left -= len(self.holds) // 16
+            combined = dict.fromkeys((*self.holds, *objects)) if objects else self.holds
+            if len(combined) > len(self.holds):
+                derived.holds = tuple(combined)
         return derived
 
     def keep(self, *values: Value) -> None:
@@ -219,6 +222,7 @@ def unknowns_behind(value: Value) -> Iterator[Unknown]:
         if isinstance(value, Unknown):
             yield value
         elif type(value) is Either and value not in seen:
+            BUDGET.left -= 1
             seen.add(value)
             pending += value.no, value.yes, value.condition
 
@@ -240,6 +244,7 @@ def objects_in(values: Iterable[Value]) -> tuple[Value, ...]:
         elif isinstance(value, (tuple, Either)) and id(value) not in seen:
             seen.add(id(value))
             pending += parts_of(value)
+    BUDGET.left -= len(pending) // 2 + len(objects) // 4
     if not objects:
         return ()
     return tuple(dict.fromkeys(objects))

@@ -79,9 +79,11 @@ class PaddleLibrary:
         harness_classes: Collection[str],
         whitelist_modules: Collection[str],
         pytest_names: PytestNames,
+        left_out: Collection[str],
         observer: Listener,
     ) -> None:
         self._files = files
+        self._left_out = frozenset(left_out)  # the paths of modules that are taken for code outside the project
         self._observer = observer
         self._configured_harness_classes = set(harness_classes)
         self._whitelist_modules = whitelist_modules
@@ -92,7 +94,7 @@ class PaddleLibrary:
     def is_opaque(self, path: str) -> bool:
         """Tell whether a project's module is known by its name alone, and so is not evaluated."""
         module_name = harness.stem(path)
-        return module_name in self._whitelist_modules or module_name in harness.OPAQUE_MODULES
+        return path in self._left_out or module_name in self._whitelist_modules or module_name in harness.OPAQUE_MODULES
 
     def is_harness(self, path: str) -> bool:
         """Tell whether a file is a module of the harness, such as `op_test.py`."""

@@ -10,13 +10,13 @@ import re
 from collections.abc import Iterable
 from functools import lru_cache
 
+from no_grad_lint.analysis.triage.imports import Imports
 from no_grad_lint.paddle.harness import CHECKS
 from no_grad_lint.source.lexing import COMMENT_OR_STRING, code_of
 
-LOADER_WORDS = (b"runpy", b"importlib", b"load_source", b"__import__", b"pkgutil", b"pydoc")
-
 # A check that is spelled out.
 _END_OF_CHECK_NAME = re.compile(rb"_grad(?:_with_place)?\b(?:(?<=check_grad)|(?<=_with_place))")
+_CHECK_NAME = re.compile(rb"_grad(?:_with_place)?\b(?:(?<=\bcheck_grad)|(?<=_with_place))")
 _START_OF_NAME = re.compile(rb"(\bdef(?= )|\.(?:[ \t]*#.*$)?|['\"])?[\s\\]*(\w*)\Z", re.MULTILINE)
 _LOOK_BACK_BYTES = 120  # leaves room for a comment between the dot and the name
 _OPENING_BRACKET = re.compile(rb"\s*\(")
@@ -24,15 +24,23 @@ _ARGUMENT_TOKEN = re.compile(COMMENT_OR_STRING + rb"|[][(){}]")
 _KEYWORD_ARGUMENT = re.compile(rb"(\w+)\s*=(?!=)")
 _MAX_CALL_BYTES = 20_000
 
+# What is particular to an op test.
+_CHECK_ATTRIBUTE = re.compile(rb"\.\s*(?:%s)\b" % "|".join(CHECKS).encode())
+_CHECK_OF_NAMED_INPUTS = re.compile(rb"""_grad(?:(?<=\bcheck_grad)|_with_place)\s*\([^()=]*["']""")
+_SETS_OP_TYPE = re.compile(rb"op_type(?:(?<=\.op_type) *=|(?<![\w.]op_type) +=)(?!=)")
+_TEST_CLASS = re.compile(rb"class (?:\w*Test|\w+ *\([^:]*Test)")
+
 # A check whose name is computed.
 _FRAGMENT_OF_CHECK_NAME = re.compile(rb"""check(?<=["']check)(?:_["'{%]|["']\s*\+)""")
-_SIGNS_OF_AN_OP_TEST = (b"no_grad_set", b"OpTest", b"check_", b"getattr(self")
+_SIGNS_OF_AN_OP_TEST = (b"OpTest", b"op_type", b"check_", b"getattr(self")
 _COMPUTED_GETATTR = re.compile(rb"""getattr\((?![^,]*,\s*["']\w+["']\s*[,)])""")
 _OTHER_LOOKUPS = (b"methodcaller(", b"attrgetter(", b"__getattribute__(")
 _HINT_OF_A_CHECK = re.compile(rb"""(?:_grad|_with_place)["']|no_grad_set(?! ?= ?None)""")
 
 # Code that no import statement names.
 _EXEC = re.compile(rb"exec(?<![\w.]exec)\s*\(")
+_EVAL = re.compile(rb"eval(?<![\w.]eval)\s*\(")
+_LOADER_MODULES = frozenset({"imp", "importlib", "pkgutil", "pydoc", "runpy"})
 _LOADER_CALL = re.compile(
     rb"\b(?:run_path|run_module|spec_from_file_location|SourceFileLoader|load_source|resolve_name|locate)\b"
     rb"""|\b(?:import_module|__import__)\((?!\s*["'][\w.]+["']\s*[,)])"""
@@ -43,10 +51,31 @@ _CHECK_METHOD = re.compile(
     rb"\n    def (?:%s)\(.*(?:\n(?: {5}.*| {4}\).*|[ \t\r]*)$)*" % "|".join(CHECKS).encode(), re.MULTILINE
 )
 _USE_AS_A_MODULE = (
-    rb"\b%(name)s(?:\.\w|\s+(?:as|import)\b)"  # its attribute, or the start of an import
+    rb"\b%(name)s(?:\.(?!py\b)\w|\s+(?:as|import)\b)"  # its attribute, or the start of an import
     rb"|\bimport\s+(?:\([^)]*|.*)\b%(name)s\b"
-    rb"|(?:import_module|__import__|modules|getattr)[(\[][^)\]]*\b%(name)s\b"
+    rb"|(?:import_module|__import__|modules|getattr|patch[.\w]*)[(\[][^)\]]*\b%(name)s\b"
 )
+
+
+def names_a_check(data: bytes) -> bool:
+    """Tell whether code spells out the name of one of the harness's check methods."""
+    return _CHECK_NAME.search(data) is not None
+
+
+def checks_as_an_op_test_does(data: bytes) -> bool:
+    """Tell whether code takes a check from an object, and has a set, an op or the names of inputs to go with it."""
+    if _CHECK_OF_NAMED_INPUTS.search(data):
+        return True
+    return bool(_CHECK_ATTRIBUTE.search(data) and (b"no_grad_set" in data or sets_an_op_type(data)))
+
+
+def has_a_test_with_an_op(data: bytes) -> bool:
+    """Tell whether code defines a test class and sets an `op_type`."""
+    return sets_an_op_type(data) and _TEST_CLASS.search(data) is not None
+
+
+def sets_an_op_type(data: bytes) -> bool:
+    return _SETS_OP_TYPE.search(data) is not None
 
 
 def might_pass_a_set(data: bytes) -> bool:
@@ -135,13 +164,19 @@ def _arguments(data: bytes, start: int) -> list[bytes] | None:
     return None
 
 
-def loads_code(data: bytes) -> bool:
-    """Tell whether a file may load code by its path, or by a name that is computed."""
-    return any(word in data for word in LOADER_WORDS) and _LOADER_CALL.search(data) is not None
+def loads_code(data: bytes, imports: Imports) -> bool:
+    """Tell whether a file with these imports may load code by its path, or by a name that is computed."""
+    has_a_loader = b"__import__" in data or any(module.partition(".")[0] in _LOADER_MODULES for module, _ in imports)
+    return has_a_loader and _LOADER_CALL.search(data) is not None
 
 
 def calls_exec(data: bytes) -> bool:
     return _EXEC.search(data) is not None
+
+
+def runs_text(data: bytes) -> bool:
+    """Tell whether a file calls `exec` or `eval`, so that its strings may be code."""
+    return calls_exec(data) or _EVAL.search(data) is not None
 
 
 @lru_cache(maxsize=8)
@@ -160,9 +195,12 @@ def names_whitelist(data: bytes, modules: Iterable[str]) -> bool:
 
     A name without "grad" in it may be a plain word too, so it counts only where it is used as a module.
     """
+    return any(name.encode() in data if "grad" in name else uses_as_a_module(data, [name]) for name in modules)
+
+
+def uses_as_a_module(data: bytes, modules: Iterable[str]) -> bool:
+    """Tell whether code imports one of some modules, looks it up, or takes one of its attributes."""
     for name in map(str.encode, modules):
-        if name not in data:
-            continue
-        if b"grad" in name or re.search(_USE_AS_A_MODULE % {b"name": re.escape(name)}, data):
+        if name in data and re.search(_USE_AS_A_MODULE % {b"name": re.escape(name)}, data):
             return True
     return False

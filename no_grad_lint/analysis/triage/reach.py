@@ -7,6 +7,7 @@ from collections.abc import Callable, Container, Iterable, Iterator
 from functools import lru_cache
 
 from no_grad_lint.analysis.frameworks.collection import Collector
+from no_grad_lint.analysis.interpreter.budget import BUDGET
 from no_grad_lint.analysis.interpreter.values import (
     Class,
     Collection,
@@ -79,6 +80,7 @@ class ReachSearch:
                 return True
             else:
                 neighbours = objects_in(_members(value))
+            BUDGET.charge(5 + len(neighbours))
             if self._touches_shared_state(value, neighbours):
                 return True
             for neighbour in neighbours:

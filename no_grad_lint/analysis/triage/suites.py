@@ -11,6 +11,7 @@ from no_grad_lint.analysis.interpreter.machine import Machine
 from no_grad_lint.analysis.interpreter.values import Class, Module
 from no_grad_lint.analysis.models.library import PaddleLibrary, is_unresolved_base
 from no_grad_lint.analysis.triage.calls import loads_code, text_might_pass_a_set, without_modelled_checks
+from no_grad_lint.analysis.triage.imports import imported_modules
 from no_grad_lint.analysis.triage.reach import ReachSearch, uses_reflection
 from no_grad_lint.paddle.harness import HIGHER_ORDER_CHECKS, mentions_a_check
 from no_grad_lint.source.imports import is_library
@@ -86,8 +87,7 @@ class SuiteSelection:
 
     def _might_load_a_check(self, module: Module) -> bool:
         """Tell whether a module loads code by its path, where that code might meet an op test or become one."""
-        text = module.body.text or ""
-        return loads_code(text.encode(errors="replace")) and self._might_have_op_tests
+        return _text_loads_code(module.body.text or "") and self._might_have_op_tests
 
     def _find_set_passing_holders(self, sources: list[Module]) -> set[Class | Module]:
         """Return the holders whose tests might pass a set, given the modules that might supply one."""
@@ -135,6 +135,12 @@ class SuiteSelection:
 def _might_lead_to_a_set(text: str) -> bool:
     """Tell whether a function's text might pass a set, or might call code that it does not name."""
     return text_might_pass_a_set(text) or uses_reflection(text)
+
+
+@lru_cache(maxsize=256)
+def _text_loads_code(text: str) -> bool:
+    code = text.encode(errors="replace")
+    return loads_code(code, list(imported_modules(code)))
 
 
 @lru_cache(maxsize=256)

@@ -8,7 +8,7 @@ from collections import defaultdict
 from collections.abc import Iterable
 from dataclasses import dataclass, field
 
-from no_grad_lint.analysis.triage.scan import Interest
+from no_grad_lint.analysis.triage.signs import Interest
 from no_grad_lint.evidence.strength import Strength, describe_devices
 from no_grad_lint.evidence.uses import Evidence
 from no_grad_lint.model.code_spans import code_span
@@ -292,7 +292,7 @@ def _count_unfollowed(facts: FileFacts | None) -> int:
     """Count the places in a file at which a check may run in a way that the analyzer did not follow."""
     if facts is None:
         return 0
-    return len(facts.doubts) + len(facts.lost_checks)
+    return len(facts.doubts) + len(facts.lost_checks) + len(facts.missing_bases)
 
 
 def _dead_checks(evidence: Evidence) -> list[Remark]:

@@ -9,7 +9,7 @@ from dataclasses import dataclass
 from functools import cache, cached_property, partial
 from typing import NamedTuple
 
-from no_grad_lint.analysis.triage.scan import Interest
+from no_grad_lint.analysis.triage.signs import Interest
 from no_grad_lint.evidence.uses import Evidence
 from no_grad_lint.model.code_spans import code_span
 from no_grad_lint.model.facts import GradCheck, OptOut, Span

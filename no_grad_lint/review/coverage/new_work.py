@@ -7,7 +7,7 @@ import re
 from collections.abc import Iterable, Iterator
 from dataclasses import replace
 
-from no_grad_lint.analysis.triage.scan import Interest
+from no_grad_lint.analysis.triage.signs import Interest
 from no_grad_lint.evidence.strength import LOOSE_TOLERANCE
 from no_grad_lint.evidence.uses import Evidence
 from no_grad_lint.model.code_spans import code_span

@@ -6,7 +6,7 @@ from collections import defaultdict
 from collections.abc import Hashable, Iterator
 from dataclasses import replace
 
-from no_grad_lint.analysis.triage.scan import Interest
+from no_grad_lint.analysis.triage.signs import Interest
 from no_grad_lint.evidence.uses import Evidence
 from no_grad_lint.model.code_spans import code_span
 from no_grad_lint.model.facts import FileFacts, OpClass, OptOut

@@ -5,7 +5,7 @@ from __future__ import annotations
 from collections import defaultdict
 from collections.abc import Iterator
 
-from no_grad_lint.analysis.triage.scan import Interest
+from no_grad_lint.analysis.triage.signs import Interest
 from no_grad_lint.evidence.uses import Evidence, Use
 from no_grad_lint.model.code_spans import code_span
 from no_grad_lint.model.wording import quoted

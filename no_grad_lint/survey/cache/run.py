@@ -35,7 +35,7 @@ class RunCache:
         if self._disk and root not in self._stored_digests:
             self._stored_digests[root] = self.store.get(("digests", root)) or {}
             self._disk.add_earlier_digests(self._stored_digests[root])
-        scanner = CachingScanner(self._files, settings.whitelist_modules, self.store)
+        scanner = CachingScanner(self._files, settings.whitelist_modules, settings.harness_classes, self.store)
         self._scanners.append(scanner)
         return scanner
 
@@ -95,4 +95,5 @@ def _facts_key(job: Job, content_digest: str) -> object:
     root = job.settings.root
     import_roots = tuple(relative(folder, root) for folder in job.settings.import_roots)
     settings = job.settings._replace(root="", import_roots=import_roots)
-    return "facts", relative(job.path, root), content_digest, job.is_thorough, settings
+    libraries = [[relative(path, root) for path in paths] for paths in job.libraries]
+    return "facts", relative(job.path, root), content_digest, job.is_thorough, settings, libraries

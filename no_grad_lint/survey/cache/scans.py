@@ -17,10 +17,12 @@ _KEY_DIGITS = 32
 class CachingScanner(Scanner):
     """A scanner that reads a file only if no earlier run has scanned the same content."""
 
-    def __init__(self, files: FileSystem, whitelist_modules: Collection[str], store: JsonStore) -> None:
-        super().__init__(files, whitelist_modules)
+    def __init__(
+        self, files: FileSystem, whitelist_modules: Collection[str], harness_classes: Collection[str], store: JsonStore
+    ) -> None:
+        super().__init__(files, whitelist_modules, harness_classes)
         self._store = store
-        self._store_key = ("scans", whitelist_modules)
+        self._store_key = ("scans", whitelist_modules, harness_classes)
         self._known: dict[str, Any] = store.get(self._store_key) or {}
         self._used: dict[str, Any] = {}
         self._has_new_scans = False
