@@ -62,7 +62,7 @@ UNREADABLE = {
     "size limit": VIOLATION + "#" * 2_100_000,
     "nested past the limit": VIOLATION + "x = " + "(" * 5000 + ")" * 5000,
     "adjacent string literals past libcst's limit of 3,000": VIOLATION + "x = (" + "'a' " * 3500 + ")",
-    "kills the parser": VIOLATION + "x = " + "-" * 1_500_000 + "1",
+    "kills the parser": VIOLATION + "x = " + "-" * 750_000 + "1",
 }
 
 
@@ -265,3 +265,28 @@ def test_conditions_that_share_their_parts_are_not_unfolded(project):
     project.write({"test_a.py": op_test("ok = bool(np.ones(1)[0])", *[step] * 40, "if ok:", f"    {EXCLUDES_Y}")})
     ran = project.spawn("check", ".", "--format", "json")
     assert [each["code"] for each in ran.json["findings"]] == ["NG008"]
+
+
+@pytest.mark.parametrize("unbuffered", ["", "1"])
+@pytest.mark.parametrize(
+    "args",
+    [
+        ["check", "--no-cache", "--format", "json"],
+        ["check", "--no-cache", "--show-exempt"],
+        ["audit", "--no-cache", "--format", "html"],
+        ["review", "--no-cache", "--base", "main", "--format", "markdown"],
+        ["explain", "NG001"],
+        ["--help"],
+    ],
+    ids=" ".join,
+)
+def test_a_report_that_a_full_disk_cuts_short(repository, tmp_path, args, unbuffered):
+    with open(tmp_path / "report", "wb") as report:
+        done = subprocess.run(
+            [sys.executable, "-m", "no_grad_lint", *args],
+            stdout=report,
+            stderr=subprocess.PIPE,
+            env=os.environ | {"PYTHONUNBUFFERED": unbuffered},
+            preexec_fn=lambda: resource.setrlimit(resource.RLIMIT_FSIZE, (40, 40)),
+        )
+    assert done.returncode == 2 and b"too large" in done.stderr
