@@ -4,7 +4,7 @@
   entry: no-grad-lint check
   language: python
   types: [python]
-  # One process sees base classes and subclasses together, and prints each op's guidance once.
+  # Each op's guidance is then printed once, unless the files are too many for one command line.
   require_serial: true
   # Otherwise pre-commit hides the warnings of a run that passes.
   verbose: true
@@ -14,5 +14,7 @@
   entry: no-grad-lint check --pre-commit
   language: python
   types: [python]
+  # A commit can bring findings without any Python file to pass, by deleting the whitelist or editing the config.
+  always_run: true
   require_serial: true
   verbose: true

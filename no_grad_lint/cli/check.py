@@ -47,6 +47,8 @@ def check(
     **flags: Any,
 ) -> int:
     """Report misuse of no_grad_set in files and folders (default: the current folder)."""
+    if not (paths or is_hook):
+        paths = ("-",) if stdin_filename else (".",)
     paths, overlay = _read_standard_input(paths, stdin_filename)
     exclusive_modes = [since is not None, is_hook, bool(fix or diff or overlay)]
     if exclusive_modes.count(True) > 1:
@@ -129,8 +131,6 @@ def _read_standard_input(
 
     The overlay maps that path to the input's content, and is empty if standard input is not among the paths.
     """
-    if not paths:
-        paths = ("-",) if stdin_filename else (".",)
     if "-" not in paths:
         if stdin_filename:
             raise click.UsageError("--stdin-filename goes with `-` as a path")

@@ -37,7 +37,7 @@ def check_for_hook(
     if _are_being_committed(files):
         return _to_check_result(new_findings("HEAD", None, (), options, progress, untracked=False), "HEAD")
     note = "No commit or range to compare with, so old findings are reported too."
-    return replace(check(files, options, progress), notes=[note])
+    return replace(check(files or ["."], options, progress), notes=[note])
 
 
 def _are_being_committed(files: Sequence[str]) -> bool:

@@ -111,3 +111,24 @@ def test_a_merge_does_not_bring_the_other_branchs_findings(tree):
     tree.git("checkout", "-q", "main")
     tree.git("merge", "-q", "--no-ff", "--no-commit", "change")
     assert hook(tree, "tests/test_new.py").status == 0
+
+
+def test_the_hook_runs_for_a_commit_without_python_files(tree):
+    hooks = {each["id"]: each for each in yaml.safe_load((ROOT / ".pre-commit-hooks.yaml").read_text())}
+    assert hooks["no-grad-lint-new"]["always_run"]
+    tree.write({"README.md": "words"}).git("add", "README.md")
+    ran = hook(tree)
+    assert ran.status == 0 and "test_old" not in ran.out
+
+
+def test_the_hook_sees_the_whitelist_go(tree):
+    tree.commit({WHITELIST: whitelist(["kron", "own"], ["mul"]), "tests/test_own.py": NEW.replace("lerp", "own")})
+    tree.git("rm", "-q", WHITELIST)
+    ran = hook(tree)
+    assert ran.status == 1 and "tests/test_own.py" in ran.out
+
+
+def test_the_hook_sees_the_config_break(tree):
+    tree.write({"pyproject.toml": "[tool.no-grad-lint]\nwhitelsit = 'a.py'\n"}).git("add", "pyproject.toml")
+    ran = hook(tree)
+    assert ran.status == 2 and "whitelsit" in ran.err
