@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from collections import defaultdict
 from collections.abc import Iterator
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 from no_grad_lint.audit.gaps import Gap
 from no_grad_lint.evidence.entries import EntryEvidence, entry_evidence
@@ -87,6 +87,15 @@ class EntryAudit:
         if self.should_move:
             return f"move it to {self.whitelist.spelling(PERMANENT_LIST)}, with approval"
         return "none"
+
+    def with_possible_uses_in(self, unaudited: Evidence) -> EntryAudit:
+        """Return the audit with the calls that other tests make as possible uses, if the entry seems unused."""
+        if self.evidence.status != "unused":
+            return self
+        other = entry_evidence(unaudited, self.op_type, self.whitelist.path)
+        return replace(
+            self, evidence=replace(self.evidence, undetermined_calls=other.calls or other.undetermined_calls)
+        )
 
 
 def audit_entries(evidence: Evidence, policy: Policy, gap: Gap | None) -> Iterator[EntryAudit]:

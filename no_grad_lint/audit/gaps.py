@@ -68,6 +68,13 @@ def find_gap(surveyor: Surveyor, discovered: Discovered, policy: Policy) -> Gap 
     return None
 
 
+def ignored_tests(surveyor: Surveyor, discovered: Discovered, policy: Policy) -> list[str]:
+    """Return the tests that may be judged by a policy's whitelist, and that were left out as git ignores them."""
+    search = _UnseenTestSearch(surveyor, discovered, policy)
+    ignored = Walker(surveyor.files, policy.project.root).ignored_python_files(policy.project.root)
+    return list(filter(search.is_unseen_test, ignored))
+
+
 class _UnseenTestSearch:
     """Looks for gradient tests that one whitelist may judge and that are not among the audited files."""
 
@@ -83,7 +90,7 @@ class _UnseenTestSearch:
         """Tell whether a folder tree holds an unseen test. Links are not followed, but kept for `linked_folders`."""
         for folder, paths in self._walker.folders(top):
             self._links += self._walker.links_in(folder)
-            if any(map(self._is_unseen_test, paths)):
+            if any(map(self.is_unseen_test, paths)):
                 return True
         return False
 
@@ -100,14 +107,14 @@ class _UnseenTestSearch:
         paths = [path for path in self._surveyor.files.left_out if path.endswith(".py")]
         # Each of these files is read through git, so the likeliest are tried first.
         paths.sort(key=lambda path: "_op" not in os.path.basename(path))
-        return any(map(self._is_unseen_test, paths))
+        return any(map(self.is_unseen_test, paths))
 
     def _test_key(self, path: str, policy: Policy) -> tuple[str, str, str]:
         """Return a key for a test. A file reached through a link is the same test if the same whitelist judges it."""
         folder, name = os.path.split(path)
         return self._real_path(folder), name, self._real_path(policy.whitelist.path)
 
-    def _is_unseen_test(self, path: str) -> bool:
+    def is_unseen_test(self, path: str) -> bool:
         surveyor = self._surveyor
         try:
             folder_policy = surveyor.policies.at(os.path.dirname(path))

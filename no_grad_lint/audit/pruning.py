@@ -9,6 +9,7 @@ from dataclasses import dataclass
 from no_grad_lint.audit.entries import EntryAudit
 from no_grad_lint.audit.run import AuditResult
 from no_grad_lint.model.errors import LintError
+from no_grad_lint.model.facts import Span
 from no_grad_lint.model.wording import listing, quoted
 from no_grad_lint.paddle.harness import KNOWN_BY_NAME, PERMANENT_LIST, stem
 from no_grad_lint.project.whitelist_edits import add_entries, remove_entries
@@ -27,6 +28,7 @@ class PruningPlan:
     moved: bytes  # the file after the moves too, which is shown as a patch and never written
     unused_ops: list[str]  # the ops that lose all their entries
     repeated_ops: list[str]  # the ops that lose some entries and keep one
+    kept: dict[str, Span]  # the ops that no audited test uses, each with a call that may need its entry
     moves: list[EntryAudit]  # the entries that belong on the permanent list
 
 
@@ -65,12 +67,20 @@ def _plan_file(result: AuditResult, audits_by_op: dict[str, list[EntryAudit]]) -
     if unused_ops:
         _require_no_unattributed_use(unused_ops, result)
 
+    kept = {
+        op_type: audit.evidence.undetermined_calls[0]
+        for op_type, audits in audits_by_op.items()
+        if not any(audit.evidence.calls for audit in audits)
+        for audit in audits
+        if audit.evidence.undetermined_calls
+    }
+
     pruned = remove_entries(whitelist, before, entries_to_remove)
     pruned_whitelist = parse_whitelist(whitelist.path, pruned)
     removed_counts = _entry_counts(whitelist) - _entry_counts(pruned_whitelist)
     repeated_ops = [op_type for op_type in sorted(removed_counts) if op_type in pruned_whitelist.lists]
     moved = _move_to_permanent_list(pruned_whitelist, pruned, [audit.op_type for audit in moves])
-    return PruningPlan(whitelist.path, before, pruned, moved, unused_ops, repeated_ops, moves)
+    return PruningPlan(whitelist.path, before, pruned, moved, unused_ops, repeated_ops, kept, moves)
 
 
 def _is_unused(audits: list[EntryAudit], result: AuditResult) -> bool:

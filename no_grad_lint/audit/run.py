@@ -8,7 +8,7 @@ from dataclasses import dataclass, replace
 from no_grad_lint.analysis.triage.signs import Interest
 from no_grad_lint.audit.calls import CallRow, call_rows, higher_order_calls
 from no_grad_lint.audit.entries import EntryAudit, audit_entries
-from no_grad_lint.audit.gaps import find_gap
+from no_grad_lint.audit.gaps import find_gap, ignored_tests
 from no_grad_lint.audit.kernels import BackendKernels, audit_kernels
 from no_grad_lint.audit.weak_checks import (
     LooseTolerance,
@@ -25,7 +25,7 @@ from no_grad_lint.model.errors import LintError
 from no_grad_lint.model.facts import HigherOrderCheck, OptOut, Remark, Span
 from no_grad_lint.model.progress import Progress, no_progress
 from no_grad_lint.model.wording import suggestion
-from no_grad_lint.project.policy import Options
+from no_grad_lint.project.policy import Options, Policy
 from no_grad_lint.project.whitelists import Whitelist
 from no_grad_lint.source.files import FileSystem
 from no_grad_lint.survey.discovery import Discovered
@@ -90,7 +90,9 @@ def audit(
     calls = call_rows(evidence)
     entries: list[EntryAudit] = []
     for whitelist_path, gap in gap_by_whitelist.items():
-        entries.extend(audit_entries(evidence, policy_by_whitelist[whitelist_path], gap))
+        policy = policy_by_whitelist[whitelist_path]
+        audited = list(audit_entries(evidence, policy, gap))
+        entries += _with_uses_in_ignored_tests(audited, surveyor, discovered, policy)
 
     result = AuditResult(
         matrices=matrices,
@@ -117,6 +119,18 @@ def audit(
         _require_known_ops(result, ops)
         return _only_ops(result, set(ops))
     return result
+
+
+def _with_uses_in_ignored_tests(
+    entries: list[EntryAudit], surveyor: Surveyor, discovered: Discovered, policy: Policy
+) -> list[EntryAudit]:
+    """Return the audits of a whitelist's entries, where those that a test which git ignores may need are not unused."""
+    if policy.whitelist.is_bundled or not any(entry.evidence.status == "unused" and not entry.gap for entry in entries):
+        return entries
+    ignored = surveyor.discover(ignored_tests(surveyor, discovered, policy), literally=True)
+    survey = surveyor.gather(ignored, ignored.files, Interest.SETS)
+    evidence = Evidence(survey.facts, survey.policy)
+    return [entry.with_possible_uses_in(evidence) for entry in entries]
 
 
 def _problems(evidence: Evidence) -> list[Remark]:

@@ -47,6 +47,15 @@ class Walker:
             if path.endswith(".py") and is_within(path, top):
                 yield path
 
+    def ignored_python_files(self, top: str) -> Iterator[str]:
+        """Yield the Python files below a folder that a walk leaves out only because git ignores them."""
+        walked = set(self.python_files(top))
+        pending = [top]
+        while pending:
+            contents = self._list_with_ignored(pending.pop())
+            yield from (path for path in contents.files if path not in walked)
+            pending += reversed(contents.folders)
+
     def folders(self, top: str) -> Iterator[tuple[str, list[str]]]:
         """Yield each folder from `top` down, with its Python files. Links are not followed, so loops cannot arise."""
         pending = [top]

@@ -206,3 +206,18 @@ def test_a_submodule_among_the_tests_that_is_not_checked_out(repository, path, s
     repository.write({".gitmodules": f'[submodule "a"]\npath = {path}\n'})
     repository.git("update-index", "--add", "--cacheinfo", f"160000,{'1' * 40},{path}")
     assert repository.run("audit", ".", "--fix").status == status
+
+
+@pytest.mark.parametrize(("pattern", "path"), [("test_local.py", "test_local.py"), ("local/", "local/a/test_a.py")])
+def test_an_entry_that_only_an_ignored_test_uses_is_kept(repository, pattern, path):
+    repository.commit({".gitignore": pattern, WHITELIST: whitelist(["kron", "idle"], ["mul"])})
+    ran = repository.write({path: op_test(EXCLUDES_Y, op="kron")}).run("audit", ".", "--fix")
+    assert (repository.path / WHITELIST).read_text() == whitelist(["kron"], ["mul"])
+    assert f"Kept `kron` in {WHITELIST}, since {path}:11:14 may need it." in ran.err
+
+
+def test_an_ignored_copy_with_its_own_whitelist_keeps_nothing(repository):
+    repository.commit({".gitignore": "build/"})
+    copy = {f"build/{WHITELIST}": whitelist(["kron"]), "build/test_a.py": op_test(EXCLUDES_Y, op="kron")}
+    repository.write(copy).run("audit", ".", "--fix")
+    assert "kron" not in (repository.path / WHITELIST).read_text()

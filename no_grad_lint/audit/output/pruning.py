@@ -9,18 +9,21 @@ from no_grad_lint.model.code_spans import code_span
 from no_grad_lint.model.wording import count, listing
 from no_grad_lint.paddle.harness import PERMANENT_LIST
 from no_grad_lint.report.diff import render_diff
+from no_grad_lint.report.phrases import place
 from no_grad_lint.report.safety import escape_controls
 from no_grad_lint.source.files import relative
 
 
 def describe_removals(plans: list[PruningPlan], *, were_written: bool) -> Iterator[str]:
-    """Yield a sentence for the unused entries of each whitelist, and one for the repeated entries."""
+    """Yield a sentence for the unused entries of each whitelist, one for the repeated, and one for each in doubt."""
     verb = "Removed" if were_written else "`--fix` would remove"
     for plan in plans:
         for kind, ops in (("unused", plan.unused_ops), ("repeated", plan.repeated_ops)):
             if ops:
                 amount = count(len(ops), f"{kind} entry", f"{kind} entries")
                 yield f"{verb} {amount} from {relative(plan.path)}: {listing(ops, most=len(ops))}."
+        for op_type, call in plan.kept.items():
+            yield f"Kept {code_span(op_type)} in {relative(plan.path)}, since {place(call)} may need it."
     if not any(plan.unused_ops or plan.repeated_ops for plan in plans):
         yield "No entry to remove."
 
