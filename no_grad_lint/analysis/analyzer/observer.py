@@ -8,7 +8,7 @@ from no_grad_lint.analysis.analyzer.checks import UNRECOGNIZED_HARNESS, CheckLog
 from no_grad_lint.analysis.analyzer.doubts import DoubtLog
 from no_grad_lint.analysis.analyzer.higher_order import HigherOrderLog
 from no_grad_lint.analysis.analyzer.loaded_code import LoadedCodeMonitor
-from no_grad_lint.analysis.analyzer.recognition import may_be_a_check
+from no_grad_lint.analysis.analyzer.recognition import is_method_of_another_test, may_be_a_check
 from no_grad_lint.analysis.analyzer.whitelist_edits import WhitelistEditFinder
 from no_grad_lint.analysis.frameworks.runner import Runner
 from no_grad_lint.analysis.interpreter.assembly import new_machine
@@ -99,7 +99,8 @@ class Observer:
 
     def passed_over(self, vm: Machine, code: Function | Native, why: Unknown) -> None:
         if type(code) is Function:
-            self.doubt_log.note_passed_over(code, why)
+            if not is_method_of_another_test(code, self.library.harness):
+                self.doubt_log.note_passed_over(code, why)
             self.higher_order_log.note_passed_over(code)
         elif code in self.library.harness.checks.values():
             self.doubt_log.note_escaped_check(why)

@@ -7,6 +7,7 @@ from no_grad_lint.analysis.interpreter.values import (
     ITEMS,
     Class,
     Collection,
+    Function,
     Instance,
     Invocation,
     Set,
@@ -35,6 +36,13 @@ def looks_like_an_op_test(cls: Class, harness: Harness) -> bool:
     is_test = any("Test" in base.name for base in cls.mro)
     has_op = any("op_type" in base.data for base in cls.mro) or any(map(sets_an_op_type, texts))
     return is_test and has_op and not is_plain_test
+
+
+def is_method_of_another_test(function: Function, harness: Harness) -> bool:
+    """Tell whether a function belongs to a class that has a base from elsewhere, and nothing of an op test about it."""
+    scope = function.closure.holder_of("__class__")
+    cls = scope.data["__class__"] if scope else None
+    return type(cls) is Class and any(map(is_unresolved_base, cls.mro)) and not looks_like_an_op_test(cls, harness)
 
 
 def may_be_a_check(vm: Machine, harness: Harness, method: str, call: Invocation) -> bool:
