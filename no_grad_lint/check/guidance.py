@@ -5,14 +5,24 @@ from __future__ import annotations
 from collections import defaultdict
 from collections.abc import Iterable
 from dataclasses import dataclass
+from typing import NamedTuple
 
+from no_grad_lint.evidence.elsewhere import GradientStatus
 from no_grad_lint.evidence.entries import EntryEvidence, entry_evidence
 from no_grad_lint.evidence.uses import Evidence, Use
-from no_grad_lint.model.facts import Names
+from no_grad_lint.model.facts import Names, Span
 from no_grad_lint.model.findings import Finding
+from no_grad_lint.paddle.harness import ASSERT_OP_GRADIENTS
 from no_grad_lint.project.owners import Approvers
 from no_grad_lint.project.whitelists import Whitelist
 from no_grad_lint.rules import not_none
+
+
+class Replacement(NamedTuple):
+    """Code that can stand in place of a call that passes a set, and freezes the inputs without one."""
+
+    call: Span
+    code: str
 
 
 @dataclass(frozen=True)
@@ -26,6 +36,7 @@ class Guidance:
     list_name: str | None  # the list to add it to, or None if the config bars new entries from that list
     tests: Names  # the files with the findings
     whitelist_is_named: bool  # an option or the config gives the whitelist's path, so a search may not find it
+    replacement: Replacement | None  # for one of the calls, if its inputs and outputs are known
 
     @property
     def line(self) -> str:
@@ -64,4 +75,28 @@ def _guidance_for_op(op_type: str, uses: list[Use], surroundings: Evidence) -> G
         list_name=list_name,
         tests=tuple(sorted({use.file for use in uses})),
         whitelist_is_named=bool(policy.config.whitelist),
+        replacement=_replacement_for(uses, surroundings),
     )
+
+
+def _replacement_for(uses: list[Use], evidence: Evidence) -> Replacement | None:
+    """Return what to write for one of the calls, so that it runs in all the classes that make it."""
+    plainest = min(uses, key=lambda use: not use.strength.always_runs)
+    uses = [use for use in uses if use.check.span == plainest.check.span]
+    inputs = set.intersection(*(_inputs_with_gradients(use, evidence) for use in uses))
+    outputs = {use.check.differentiated for use in uses}
+    if not inputs or len(outputs) > 1 or not (output_names := outputs.pop()):
+        return None
+    spelled_outputs = repr(output_names[0] if len(output_names) == 1 else list(output_names))
+    lines = [
+        f"from no_grad_lint.gradcheck import {ASSERT_OP_GRADIENTS}",
+        f"{ASSERT_OP_GRADIENTS}(self, {sorted(inputs)}, {spelled_outputs})",
+    ]
+    return Replacement(uses[0].check.span, "\n".join(lines))
+
+
+def _inputs_with_gradients(use: Use, evidence: Evidence) -> set[str]:
+    """Return the variables that a call checks, and those that it excludes unless they have no gradient."""
+    excluded = use.check.excluded
+    without_gradient = {name for name in excluded if evidence.gradient_status(use, name) is GradientStatus.NO_GRADIENT}
+    return set(use.check.compared | excluded) - without_gradient

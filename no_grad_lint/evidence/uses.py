@@ -11,7 +11,7 @@ from typing import NamedTuple
 from no_grad_lint.evidence.elsewhere import CheckGroup, GradientStatus
 from no_grad_lint.evidence.strength import Strength, higher_order_strength, strength
 from no_grad_lint.model.facts import FileFacts, GradCheck, HigherOrderCheck, OpClass, PossibleSetCall, Span
-from no_grad_lint.paddle.harness import ASSERT_GRADIENTS
+from no_grad_lint.paddle.harness import ASSERTIONS
 from no_grad_lint.paddle.op_names import is_api_of
 from no_grad_lint.project.policy import Policy
 from no_grad_lint.project.schedule import Scheduling
@@ -70,7 +70,7 @@ class HigherOrderUse(NamedTuple):
 
     def checks_order(self, order: int) -> bool:
         """Tell whether the call checks a derivative. `gradient_checker` takes those below its own on trust."""
-        if self.check.function == ASSERT_GRADIENTS:
+        if self.check.function in ASSERTIONS:
             return order <= self.check.order
         return order == self.check.order
 

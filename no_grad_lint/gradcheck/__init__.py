@@ -5,10 +5,11 @@ way to differentiate a sample, such as with an input frozen, and it ends in an *
 is the one that Paddle computes for the sample as it is. A *reference*, as a rule the same call in float64 on the CPU,
 says what it should be.
 
-    assertion     `assert_gradients`
+    assertion     `assert_gradients` and `assert_op_gradients`
     benches       where a checker runs: in forked processes, or in this one
     checker       does one trial on one sample, and turns what Paddle raises into an outcome
     omissions     says what the trials will leave out
+    op_tests/     makes a sample of one of Paddle's op tests
     variants/     derives other samples from one, such as with an empty axis
     judging/      holds a gradient against its reference
     running/      samples, and how Paddle evaluates and differentiates them
@@ -24,6 +25,6 @@ These need neither Paddle nor numpy, so `probe` uses them in the linter's own Py
 To add a trial, add a row to `trials.KINDS`. The checker, the command line and the scripts of `--repro` all go by it.
 """
 
-from no_grad_lint.gradcheck.assertion import assert_gradients
+from no_grad_lint.gradcheck.assertion import assert_gradients, assert_op_gradients
 
-__all__ = ["assert_gradients"]
+__all__ = ["assert_gradients", "assert_op_gradients"]

@@ -5,9 +5,11 @@ from __future__ import annotations
 import contextlib
 import functools
 import textwrap
+import unittest
 import warnings
 from collections import defaultdict
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Mapping, Sequence
+from dataclasses import replace
 from typing import TYPE_CHECKING, Any
 
 from no_grad_lint.gradcheck.examination import examine, examine_variant
@@ -43,21 +45,67 @@ def assert_gradients(
     """
     __tracebackhide__ = True  # for pytest
     # Paddle is imported only here, since the linter uses other parts of this package in a Python that lacks it.
-    from no_grad_lint.gradcheck.benches import bench_for
     from no_grad_lint.gradcheck.running.sample import Sample, by_key
 
     if not callable(function):
         raise TypeError(f"the first argument must be the function to check, not a {type(function).__name__}")
-    if order not in _DERIVATIVES:
-        raise ValueError(f"order must be 1 or 2, not {order!r}")
-    if not timeout > 0:
-        raise ValueError(f"timeout must be more than 0 seconds, not {timeout!r}")
     name = _name_of(function)
     sample = Sample.of(function, by_key(arrays, keywords))
     if not sample.inputs:
         raise ValueError(f"nothing to differentiate: {name} has no float array or tensor, and no trainable parameter")
+    _assert_right(name, sample, sample.prepared, order, timeout, vary=vary)
 
-    with contextlib.closing(bench_for(sample, sample.prepared, timeout)) as bench:
+
+def assert_op_gradients(
+    test: Any,
+    inputs_to_check: Sequence[str],
+    output_names: str | Sequence[str],
+    *,
+    order: int = 1,
+    vary: bool = False,
+    timeout: float = 60,
+) -> None:
+    """Check an op test's gradients as `assert_gradients` does, in place of a call to its `check_grad`.
+
+    `test` is the running `OpTest`, and the names are those that `check_grad` takes. Each of the inputs is frozen in
+    turn, with no `no_grad_set`. The op runs in dynamic mode, on Paddle's current device.
+    """
+    __tracebackhide__ = True
+    import paddle
+
+    from no_grad_lint.gradcheck.op_tests.recording import record
+
+    name = test.op_type
+    device = paddle.get_device()
+    if hasattr(test, "_check_grad_helper"):  # or the harness rejects the class, for having no gradient check
+        test._check_grad_helper()
+    if hasattr(test, "_get_places") and not test._get_places():  # as for float16 without a GPU
+        raise unittest.SkipTest(f"the harness has no device for this test of {name}")
+    try:
+        with paddle.base.dygraph.guard(paddle.CPUPlace()):
+            recording = record(test, [output_names] if isinstance(output_names, str) else output_names)
+    except unittest.SkipTest as reason:
+        raise AssertionError(f"{name} cannot be checked without a usable `python_api`: {reason}") from None
+    inputs = recording.sample.inputs
+    if not inputs_to_check or not set(inputs).issuperset(inputs_to_check):
+        raise ValueError(f"name some of the float inputs of {name}, which are {list(inputs)}, not {inputs_to_check}")
+    prepare = functools.partial(recording.prepare, inputs_to_check, device)
+    sample = replace(recording.sample, inputs=tuple(inputs_to_check)).to(device)
+    _assert_right(name, sample, prepare, order, timeout, vary=vary)
+
+
+def _assert_right(
+    name: str, sample: Sample, prepare: Callable[[], Sample], order: int, timeout: float, *, vary: bool
+) -> None:
+    """Run the trials on a sample, and raise or warn. `prepare` returns it prepared, and may run in another process."""
+    __tracebackhide__ = True
+    from no_grad_lint.gradcheck.benches import bench_for
+
+    if order not in _DERIVATIVES:
+        raise ValueError(f"order must be 1 or 2, not {order!r}")
+    if not timeout > 0:
+        raise ValueError(f"timeout must be more than 0 seconds, not {timeout!r}")
+    with contextlib.closing(bench_for(sample, prepare, timeout)) as bench:
         description = bench.describe()
         if isinstance(description, Outcome):
             raise AssertionError(f"{name} cannot be checked with these arguments: {description.detail}")
@@ -72,7 +120,7 @@ def assert_gradients(
 
     remarks = [f"  {omission}" for omission in description.omissions]
     if vary:
-        reports, forward_crashes = _vary(sample, outcomes, order, timeout, is_local=bench.is_local)
+        reports, forward_crashes = _vary(sample, prepare, outcomes, order, timeout, is_local=bench.is_local)
         if reports:
             heading = f"{name} passes as given, but not in {len(reports)} of its variants:"
             raise AssertionError("\n".join([heading, *reports]))
@@ -80,18 +128,24 @@ def assert_gradients(
     if with_detail := {trial: outcome for trial, outcome in outcomes.items() if outcome.detail}:
         remarks.append(_report(with_detail))
     if remarks:
-        warnings.warn("\n".join([f"the gradients of {name} were not fully checked:", *remarks]), stacklevel=2)
+        warnings.warn("\n".join([f"the gradients of {name} were not fully checked:", *remarks]), stacklevel=3)
 
 
 def _vary(
-    sample: Sample, as_written: Mapping[Trial, Outcome], order: int, timeout: float, *, is_local: bool
+    sample: Sample,
+    prepare_sample: Callable[[], Sample],
+    as_written: Mapping[Trial, Outcome],
+    order: int,
+    timeout: float,
+    *,
+    is_local: bool,
 ) -> tuple[list[str], list[str]]:
     """Return a report for each variant that fails, and a line for each whose forward crashes."""
     from no_grad_lint.gradcheck.benches import bench_for
     from no_grad_lint.gradcheck.variants.table import variants_of
 
     def prepare(variant: Variant) -> Sample:
-        return variant.prepared(sample.prepared())
+        return variant.prepared(prepare_sample())
 
     reports = []
     forward_crashes = []

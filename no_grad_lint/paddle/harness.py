@@ -70,7 +70,9 @@ GRADIENT_CHECKER_RTOL = 1e-3
 # This project's own checker, which tests may call.
 GRADCHECK_MODULE = "gradcheck"
 ASSERT_GRADIENTS = "assert_gradients"
-HIGHER_ORDER_CHECKS = (*GRADIENT_CHECKER_FUNCTIONS, ASSERT_GRADIENTS)
+ASSERT_OP_GRADIENTS = "assert_op_gradients"
+ASSERTIONS = (ASSERT_GRADIENTS, ASSERT_OP_GRADIENTS)
+HIGHER_ORDER_CHECKS = (*GRADIENT_CHECKER_FUNCTIONS, *ASSERTIONS)
 
 # The words that mark a gradient check of any kind, and those by which a test opts out of one.
 CHECK_WORDS = frozenset({*CHECKS, *HIGHER_ORDER_CHECKS})
@@ -169,7 +171,7 @@ def mentions_a_check(text: str) -> bool:
 
 def home_of(function: str) -> str:
     """Return the last name of the module that has one of the `HIGHER_ORDER_CHECKS`."""
-    if function == ASSERT_GRADIENTS:
+    if function in ASSERTIONS:
         return GRADCHECK_MODULE
     return GRADIENT_CHECKER_MODULE
 

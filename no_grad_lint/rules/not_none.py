@@ -25,7 +25,7 @@ RULE = RuleInfo(
     instead='self.check_grad(["X", "Y"], "Out")',
     remedy="Check every input. Do not just delete a test that excludes an input which another test checks: only "
     "such tests reach the kernel's branch for an unwanted gradient. Ask for the op to be whitelisted instead, "
-    "or test that branch with `no_grad_lint.gradcheck.assert_gradients`, which needs no approval.",
+    "or replace the call with the `assert_op_gradients` that the report gives, which needs no approval.",
     can_be_silenced=False,
 )
 

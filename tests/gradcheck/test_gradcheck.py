@@ -5,7 +5,7 @@ import re
 import sys
 
 import pytest
-from conftest import FIXTURES
+from conftest import FIXTURES, ROOT
 from paddle_python import in_paddle, needs_paddle, plug_in_folder  # noqa: F401
 
 pytestmark = needs_paddle
@@ -190,3 +190,36 @@ def test_what_the_process_did_earlier_fails_no_right_gradient():
 def test_on_a_device_its_own_gradient_is_judged_and_the_caller_keeps_its_state(plug_in_folder):  # noqa: F811
     done = in_paddle(FIXTURES / "gradients" / "on_device.py", CUSTOM_DEVICE_ROOT=str(plug_in_folder))
     assert done.returncode == 0 and "Ran 6 tests" in done.stderr, done.stderr
+
+
+HARNESS_THAT_WANTS_A_CHECK = """
+    def _check_grad_helper(self):
+        type(self).has_check = True
+
+    @classmethod
+    def tearDownClass(cls):
+        assert cls.has_check
+"""
+
+
+@needs_paddle
+@pytest.mark.parametrize(
+    ("api", "fault"), [("paddle.dot", None), ("lambda x, y: x * y.detach() + y", "wrong-gradient")]
+)
+def test_the_replacement_that_a_finding_offers_runs_as_pasted(project, api, fault):
+    call = 'self.check_grad(["X"], "Out", {"Y"})'
+    source = (
+        "import unittest\nimport numpy as np\nimport paddle\nfrom op_test import OpTest\n"
+        "class TestDot(OpTest):\n    def setUp(self):\n        self.op_type = 'dot'\n"
+        f"        self.python_api = {api}\n        self.inputs = {{'X': np.arange(3.0), 'Y': np.ones(3)}}\n"
+        f"    def test_without_y(self):\n        {call}\nunittest.main()\n"
+    )
+    harness = (ROOT / "examples/op_test.py").read_text() + HARNESS_THAT_WANTS_A_CHECK
+    report = project.write({"op_test.py": harness, "test_dot.py": source}).run("test_dot.py").out
+    snippet = re.search(r"test_dot.py:11:14, with:\n    (.*)\n    (.*)\n", report).groups()
+    project.write({"test_dot.py": source.replace(call, "\n        ".join(snippet))})
+    assert project.codes(".") == []
+    (op,) = project.run("audit", ".", "--format", "json").json["ops"]
+    assert {cell["input"]: cell["status"] for cell in op["cells"]} == {"X": "checked", "Y": "checked"}
+    ran = in_paddle("test_dot.py")
+    assert (ran.returncode == 0) if fault is None else (fault in ran.stderr), ran.stderr

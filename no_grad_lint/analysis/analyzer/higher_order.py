@@ -30,7 +30,7 @@ from no_grad_lint.analysis.models.api import Tensor
 from no_grad_lint.analysis.models.arrays import Array
 from no_grad_lint.model.facts import HigherOrderCheck, Remark, Setting, Span
 from no_grad_lint.paddle import harness
-from no_grad_lint.paddle.harness import ASSERT_GRADIENTS, GRADIENT_CHECKER_FUNCTIONS
+from no_grad_lint.paddle.harness import ASSERT_GRADIENTS, ASSERT_OP_GRADIENTS, GRADIENT_CHECKER_FUNCTIONS
 
 _ASSERTION_OPTIONS = ("order", "vary", "timeout")  # `assert_gradients` hands its other keywords to the function
 
@@ -57,6 +57,8 @@ class HigherOrderLog:
         span = call.site.name_span
         if function == ASSERT_GRADIENTS:
             check = self._describe_assertion(call, span)
+        elif function == ASSERT_OP_GRADIENTS:
+            check = self._describe_op_assertion(call, span)
         else:
             check = self._describe_checker_call(function, call, span)
         runner = self._runner
@@ -123,6 +125,15 @@ class HigherOrderLog:
         setting = replace(self._setting(None, span), max_relative_error=None, atol=None)
         api = _api_called_by(vm, call.get(0), function_call)
         return HigherOrderCheck(span, ASSERT_GRADIENTS, order, setting, api, None, sum(map(_may_be_float, arguments)))
+
+    def _describe_op_assertion(self, call: Invocation, span: Span) -> HigherOrderCheck:
+        """Describe a call to `assert_op_gradients`, which checks the op of the running test."""
+        vm = self._vm
+        order = 2 if vm.narrow(call.get(None, "order", 1)) == 2 else 1
+        names = [_plain_string(name) for name in _tensors_in(vm, call.get(1, "inputs_to_check"))]
+        inputs = tuple(dict.fromkeys(name for name in names if name))
+        setting = replace(self._setting(None, span), max_relative_error=None, atol=None)
+        return HigherOrderCheck(span, ASSERT_OP_GRADIENTS, order, setting, None, inputs, len(inputs))
 
     def _setting(self, place: Value, span: Span) -> Setting:
         """Describe the devices on which the present call runs, and what may keep it from counting."""

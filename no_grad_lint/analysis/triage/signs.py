@@ -37,7 +37,7 @@ _HARNESS_CLASS = re.compile(rb"""OpTest\b(?:(?<![\w"']OpTest)|(?<=XPUOpTest)(?<!
 _CHECKER_MODULES = (harness.GRADIENT_CHECKER_MODULE.encode(), harness.GRADCHECK_MODULE.encode())
 # The name of a checker's function, other than in quotes or where it is only defined or imported.
 _USE_OF_A_CHECKER = re.compile(
-    rb"""grad_check(?:_for_dygraph)?\b(?!["'])|assert_gradients(?<!def assert_gradients)(?:\s*[(,)]| +as\b)"""
+    rb"""grad_check(?:_for_dygraph)?\b(?!["'])|assert_(?<!def assert_)(?:op_)?gradients(?:\s*[(,)]| +as\b)"""
 )
 _QUOTED_OP_TEST_MODULE = re.compile(rb"""(?:test_\w+_op(?:_\w+)?|op_test\w*)(?:\.py)?["']""")
 _IGNORE_COMMENT = re.compile(rb"#\s*no-grad-lint\s*:")

@@ -13,13 +13,14 @@ from no_grad_lint.model.findings import Finding
 from no_grad_lint.model.wording import listing, quoted
 from no_grad_lint.paddle.harness import PERMANENT_LIST, TEMPORARY_LIST
 from no_grad_lint.project.whitelists import WHITELIST_FILE
-from no_grad_lint.report.phrases import command_line, path_argument
+from no_grad_lint.report.blocks import Code
+from no_grad_lint.report.phrases import command_line, path_argument, place
 from no_grad_lint.rules import not_none
 
 _MAX_TESTS_IN_COMMAND = 3
 
 
-def advice_lines(guidance: Guidance, since: Comparison | None) -> Iterator[str]:
+def advice_lines(guidance: Guidance, since: Comparison | None) -> Iterator[str | Code]:
     """Yield the steps for one op: the remedies that need no approval first, and the next command last."""
     whitelist = guidance.whitelist
     evidence = guidance.evidence
@@ -29,7 +30,11 @@ def advice_lines(guidance: Guidance, since: Comparison | None) -> Iterator[str]:
         unchecked = [name for name, status in evidence.excluded.items() if not status.is_harmless]
         inputs = f"{quoted(unchecked)} too" if unchecked else "every input"
         yield f"Either pass no_grad_set=None and check {inputs}; that needs no approval."
-        yield "Or test frozen inputs with `no_grad_lint.gradcheck.assert_gradients`; that needs none either."
+        if replacement := guidance.replacement:
+            call = verbatim(place(replacement.call))
+            yield f"Or freeze each input in turn, which needs none either. Replace such a call, as at {call}, with:"
+            yield Code(replacement.code)
+            yield "For that, run `pip install --no-deps .` in a clone of no-grad-lint, with the tests' Python."
         yield _whitelisting_step(guidance)
     yield f"Who approves: {guidance.approvers.describe()}."
     if evidence.is_harmless:
@@ -47,7 +52,8 @@ def message_with_advice(result: CheckResult, finding: Finding) -> Iterator[str]:
     yield f"help: {finding.help}"
     if finding.rule is not_none.RULE:
         for guidance in result.guidance_by_op.get(finding.op_type, ()):
-            yield from advice_lines(guidance, result.since)
+            for line in advice_lines(guidance, result.since):
+                yield line if isinstance(line, str) else line.text
 
 
 def _whitelisting_step(guidance: Guidance) -> str:

@@ -44,7 +44,8 @@ def render_guidance(result: CheckResult) -> Iterator[Block]:
     """Yield a section of advice for each op that needs the whitelist."""
     for guidance in result.guidance:
         yield Heading(f"{code_span(guidance.op_type)} needs a change or an approval")
-        yield from map(Prose, advice_lines(guidance, result.since))
+        for line in advice_lines(guidance, result.since):
+            yield Prose(line) if isinstance(line, str) else line
         yield []
 
 

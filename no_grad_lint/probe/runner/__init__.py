@@ -6,7 +6,7 @@ request is served by one of three processes, so that a crash costs no more than 
     the runner           (`__main__`, `supervisor`) has imported Paddle, if that is safe to fork, and runs no test.
     the file's process   (`file_server`) imports one test file. It runs each class once, up to its gradient checks, and
                          keeps what they were given (`testfile`, `capture`).
-    the trials' process  (`sample_server`) makes samples of that (`recording`, `legacy_op`) and runs their trials.
+    the trials' process  (`sample_server`) makes samples of that, with `gradcheck.op_tests`, and runs their trials.
 
 For a public function, the file's process goes `offline` and runs its docstring's `examples` instead.
 

@@ -10,9 +10,10 @@ from typing import Any
 
 import numpy as np
 
+from no_grad_lint.gradcheck.op_tests.slots import variables
 from no_grad_lint.gradcheck.running.nests import map_leaves
 from no_grad_lint.probe.runner.messages import Sighting, Tests, Variable
-from no_grad_lint.probe.runner.testfile import NO_DEVICE, Check, TestFile, variables
+from no_grad_lint.probe.runner.testfile import NO_DEVICE, Check, TestFile
 
 
 @dataclass(frozen=True)

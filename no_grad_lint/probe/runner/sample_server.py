@@ -8,6 +8,7 @@ from typing import Any
 import paddle
 
 from no_grad_lint.gradcheck.checker import Checker, checking
+from no_grad_lint.gradcheck.op_tests.recording import Recording, record
 from no_grad_lint.gradcheck.outcomes import Outcome
 from no_grad_lint.gradcheck.running.sample import Sample
 from no_grad_lint.gradcheck.variants.table import variants_of
@@ -17,7 +18,6 @@ from no_grad_lint.probe.runner.capture import Capture
 from no_grad_lint.probe.runner.design import find_sign_of_design
 from no_grad_lint.probe.runner.draft import write_drafts
 from no_grad_lint.probe.runner.messages import CPU, Failed, SampleChoice, SampleRequest, TestFileSpec, Tests
-from no_grad_lint.probe.runner.recording import Recording, record
 
 _MOST_VARIED = 20_000  # elements of a sample that gets variants
 
@@ -67,13 +67,21 @@ class SampleServer:
 
     def _prepare(self, choice: SampleChoice, source: Capture | Sample) -> Sample:
         if choice.tests not in self._recordings:
-            self._recordings[choice.tests] = record(source) if isinstance(source, Capture) else Recording(source, None)
+            self._recordings[choice.tests] = _record(source) if isinstance(source, Capture) else Recording(source, None)
         as_written = replace(choice, variant=None)
         if self._original is None or self._original[0] != as_written:
-            self._original = as_written, self._recordings[choice.tests].prepare(as_written), {}
+            original = self._recordings[choice.tests].prepare(choice.inputs, choice.device, choice.dtype)
+            self._original = as_written, original, {}
         _, original, variants = self._original
         if choice.variant is None:
             return original
         if not variants:
             variants.update(variants_of(original))
         return variants[choice.variant].prepared(original)
+
+
+def _record(capture: Capture) -> Recording:
+    """Record the call of a class's first check, with the outputs that any of its checks names."""
+    paddle.set_device(CPU)
+    output_names = dict.fromkeys(name for check in capture.checks for name in check.outputs)
+    return record(capture.checks[0].test, output_names)

@@ -158,16 +158,6 @@ class _Result(unittest.TestResult):
             self.addError(test, err)
 
 
-def variables(slots: Any) -> Iterator[tuple[str, str, Any]]:
-    """Yield each of a test's `inputs` or `outputs`: its slot, the name by which a check refers to it, and its array."""
-    for slot, given in (slots or {}).items():
-        is_list = isinstance(given, list) and all(
-            isinstance(pair, tuple) and isinstance(pair[0], str) for pair in given
-        )
-        for name, value, *_ in given if is_list else [(slot, given)]:
-            yield slot, name, value[0] if isinstance(value, tuple) else value  # a tuple adds sequence lengths
-
-
 def _parameter_names(method: Callable[..., Any], leading: tuple[str, ...]) -> list[str]:
     """Return the names of the positional parameters after `self`. The usual names stand for the first few."""
     parameters = list(inspect.signature(method).parameters.values())[1:]

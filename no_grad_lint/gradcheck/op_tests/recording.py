@@ -12,13 +12,12 @@ from typing import Any
 import numpy as np
 import paddle
 
+from no_grad_lint.gradcheck.op_tests.legacy_op import call_of_op
+from no_grad_lint.gradcheck.op_tests.slots import variables
 from no_grad_lint.gradcheck.running import nests
 from no_grad_lint.gradcheck.running.sample import Arguments, Sample, by_key, float_outputs
+from no_grad_lint.gradcheck.running.settings import CPU
 from no_grad_lint.gradcheck.running.values import Value
-from no_grad_lint.probe.runner.capture import Capture
-from no_grad_lint.probe.runner.legacy_op import call_of_op
-from no_grad_lint.probe.runner.messages import CPU, SampleChoice
-from no_grad_lint.probe.runner.testfile import Check, variables
 
 
 @dataclass(frozen=True)
@@ -28,16 +27,16 @@ class Recording:
     sample: Sample
     named_outputs: Collection[str] | None  # those that the test's checks name; None for all
 
-    def prepare(self, choice: SampleChoice) -> Sample:
-        """Return the chosen sample, prepared. Raises what the function does."""
-        inputs = tuple(name for name in self.sample.inputs if name in choice.inputs)
+    def prepare(self, wanted_inputs: Collection[str], device: str, dtype: str | None = None) -> Sample:
+        """Return a prepared sample that differentiates some of the inputs. Raises what the function does."""
+        inputs = tuple(name for name in self.sample.inputs if name in wanted_inputs)
         if not inputs:
             raise unittest.SkipTest("its `python_api` is given none of the inputs that have a gradient")
-        sample = replace(self.sample, inputs=inputs).to(choice.device)
-        if choice.dtype is None:
+        sample = replace(self.sample, inputs=inputs).to(device)
+        if dtype is None:
             sample = sample.prepared()
         else:
-            sample = _prepare_in(sample, choice.dtype)
+            sample = _prepare_in(sample, dtype)
         return sample.choosing_outputs(sample.outputs if self.named_outputs is None else self.named_outputs)
 
 
@@ -55,21 +54,17 @@ def _prepare_in(sample: Sample, dtype: str) -> Sample:
         raise
 
 
-def record(capture: Capture) -> Recording:
-    """Have the harness call the test's API. Raises `SkipTest` if there is no such call."""
-    check = capture.checks[0]
-    test = check.test
-    paddle.set_device(CPU)
+def record(test: Any, output_names: Collection[str]) -> Recording:
+    """Have the harness call a test's API, while the CPU is the current device. Raises `SkipTest` if it cannot."""
     if getattr(test, "python_api", None) is None:
         function, arguments = call_of_op(test)
         return Recording(Sample.of(function, arguments, _name_tensors(arguments, test.inputs)), ())
 
     recorder = _Recorder(test.python_api, test.inputs)
-    by_slot = recorder.have_called_by(check)
+    by_slot = recorder.have_called_by(test, output_names)
     if recorder.sample is None:
         raise unittest.SkipTest("the op has no kernel signature, from which the harness makes the arguments of its API")
-    checked = {name for later in capture.checks for name in later.outputs}
-    return Recording(recorder.sample, _find_outputs(test, checked, by_slot, recorder.returned))
+    return Recording(recorder.sample, _find_outputs(test, output_names, by_slot, recorder.returned))
 
 
 class _Recorder:
@@ -81,7 +76,7 @@ class _Recorder:
         self.sample: Sample | None = None
         self.returned: Any = None
 
-    def have_called_by(self, check: Check) -> Mapping[str, Any]:
+    def have_called_by(self, test: Any, output_names: Collection[str]) -> Mapping[str, Any]:
         """Return what the API returns, filed under the test's output slots."""
 
         def stand_in(*args: Any, **keywords: Any) -> Any:
@@ -94,12 +89,11 @@ class _Recorder:
 
         with contextlib.suppress(ValueError):  # a built-in has none
             stand_in.__signature__ = inspect.signature(self._api)  # type: ignore[attr-defined]  # the harness goes by it
-        test = check.test
         test.python_api = stand_in
         try:
             if hasattr(test, "_calc_python_api_output"):
                 return test._calc_python_api_output(paddle.CPUPlace()) or {}
-            return _call_plainly(check, stand_in)
+            return _call_plainly(test, output_names, stand_in)
         except Exception:
             # Once the arguments are known, only the names of the outputs are lost. The call may yet work on a device.
             if self.sample is None:
@@ -109,9 +103,8 @@ class _Recorder:
             test.python_api = self._api
 
 
-def _call_plainly(check: Check, api: Callable[..., Any]) -> dict[str, Any]:
+def _call_plainly(test: Any, output_names: Collection[str], api: Callable[..., Any]) -> dict[str, Any]:
     """Call an API for a harness that lacks Paddle's way to do so: with inputs in order, and attributes by name."""
-    test = check.test
     arguments = []
     for slot, given in test.inputs.items():
         tensors = [paddle.to_tensor(array) for _, _, array in variables({slot: given})]
@@ -122,10 +115,10 @@ def _call_plainly(check: Check, api: Callable[..., Any]) -> dict[str, Any]:
     slots = list(getattr(test, "outputs", None) or ())
     if isinstance(returned, (list, tuple)) and len(returned) == len(slots) > 1:
         return dict(zip(slots, returned))
-    return dict.fromkeys(check.outputs, returned)
+    return dict.fromkeys(output_names, returned)
 
 
-def _find_outputs(test: Any, checked: set[str], by_slot: Mapping[str, Any], returned: Any) -> set[str]:
+def _find_outputs(test: Any, checked: Collection[str], by_slot: Mapping[str, Any], returned: Any) -> set[str]:
     """Translate the names of outputs in the test's checks into those in the sample."""
     names = {id(tensor): name for name, tensor in float_outputs(returned).items()}
     slots = {name: slot for slot, name, _ in variables(getattr(test, "outputs", None))}

@@ -9,10 +9,10 @@ from typing import Any
 import numpy as np
 import paddle
 
+from no_grad_lint.gradcheck.op_tests.slots import variables
 from no_grad_lint.gradcheck.running.sample import Arguments, float_outputs
+from no_grad_lint.gradcheck.running.settings import CPU
 from no_grad_lint.gradcheck.running.values import Value
-from no_grad_lint.probe.runner.messages import CPU
-from no_grad_lint.probe.runner.testfile import variables
 
 _TOLERANCE = 0.05  # loose enough for half precision; it only has to tell one function from another
 
