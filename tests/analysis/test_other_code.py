@@ -155,21 +155,3 @@ def test_imports_are_charged_to_the_importer(project, monkeypatch):
     monkeypatch.setattr("no_grad_lint.analysis.interpreter.budget.STEPS_PER_FILE", 50_000)
     files = {"test_a.py": "import helper\n" + op_test(EXCLUDES_Y), "helper.py": "def f():\n" + "    x = 1\n" * 5000}
     assert project.write(files).codes("test_a.py") == ["NG009"]
-
-
-@pytest.mark.parametrize(
-    "method",
-    [
-        "self.check_output(); self.options.update(no_grad_set={'Y'})",
-        "self.check_output(); freeze(self)",
-        "self.check_output(); self.freeze()",
-        "self.check_output(); OPTIONS['no_grad_set'] = {'Y'}",
-    ],
-)
-def test_a_test_of_outputs_that_does_more_is_still_run(project, method):
-    source = (
-        "OPTIONS = {}\ndef freeze(test): test.options['no_grad_set'] = {'Y'}\n"
-        + op_test('self.check_grad(["X"], "Out", **self.options)')
-        + f"    options = OPTIONS\n    freeze = freeze\n    def test_output(self): {method}\n"
-    )
-    assert set(project.write({"test_a.py": source}).codes(".")) == {"NG008"}

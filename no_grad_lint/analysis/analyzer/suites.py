@@ -21,7 +21,6 @@ from no_grad_lint.analysis.interpreter.machine import Machine
 from no_grad_lint.analysis.interpreter.modules import import_module, run_limited
 from no_grad_lint.analysis.interpreter.state import Writes
 from no_grad_lint.analysis.interpreter.values import Class, Instance, Module
-from no_grad_lint.analysis.triage.outputs import only_checks_outputs
 from no_grad_lint.analysis.triage.suites import SuiteSelection
 from no_grad_lint.model.facts import GradCheck, OpClass, OpUnderTest, Span
 from no_grad_lint.source.files import ancestors
@@ -74,7 +73,6 @@ class ModuleTests:
         log = self._check_log
         suites = self._selection.suites_to_run()
         if suites is not None:
-            self._runner.can_skip = only_checks_outputs
             self._runner.start(module, self._conftests)
             module_checks = log.checks
             writes = [self._run_suite(suite, leaks={}) for suite in suites]

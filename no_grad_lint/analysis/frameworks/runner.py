@@ -66,9 +66,8 @@ class Runner:
         self._start_time = 0  # by the clock of `Cells.created_at`
         self.suite_name = ""  # of the running suite
         self.test_name = ""  # of the running test; empty during set-up and a class's tear-down
-        # Callbacks, for the caller to replace.
+        # Two callbacks, for the caller to replace.
         self.after_tests: Callable[[Instance], None] = lambda test: None  # gets the test as `setUp` left it
-        self.can_skip: Callable[[Instance, str], bool] = lambda test, name: False  # for a test that bears on nothing
         self.should_repeat: Callable[[], bool] = lambda: False  # tells whether to run the tests again with their leaks
 
     def start(self, module: Module, conftests: list[Module]) -> None:
@@ -157,15 +156,12 @@ class Runner:
         """Run each of the named tests from the present state, and return their leaks."""
         vm = self._vm
         guards = self._frameworks.guards
-        has_tear_down = self._has_hook(test, *_AFTER_TEST)
-        run_test = partial(self._run_test, test, has_tear_down=has_tear_down)
+        run_test = partial(self._run_test, test, has_tear_down=self._has_hook(test, *_AFTER_TEST))
         doubts_by_name = self._frameworks.collector.possible_tests(test.cls) if type(test) is Instance else {}
         leaks: Writes = {}
         vm.checkpoint()
         for name in names:
             BUDGET.charge(_STEPS_PER_TEST)
-            if type(test) is Instance and not has_tear_down and self.can_skip(test, name):
-                continue
             self.test_name = name
             if type(test) is Instance:
                 vm.write(test, "_testMethodName", name)
