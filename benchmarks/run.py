@@ -1,6 +1,6 @@
 """Times no-grad-lint beside its peers on a checkout of Paddle, and prints the ratios of the medians.
 
-    python benchmarks/run.py PATH/TO/Paddle [--runs 5] [--only cold,warm]
+    python benchmarks/run.py PATH/TO/Paddle [--slim PATH/TO/PaddleSlim] [--runs 5] [--only cold,warm]
 
 `no-grad-lint`, `ast-grep`, `ruff` and `git` must be on PATH. The commands take turns, so that a noisy
 machine slows them alike. The tree is not changed. Needs Linux or macOS.
@@ -36,6 +36,7 @@ COMPARISONS = {
     "subclasses": ("check 2,000 subclasses", "check 200 subclasses", 11.0),
     "review": ("review one file, empty cache", "check, no cache", 1.5),
     "audit": ("audit, no cache", "ast-grep", 3.0),
+    "slim": ("check PaddleSlim, no cache", "ast-grep on PaddleSlim", None),
 }
 SETTLING_SECONDS = 3  # neither git nor the cache trusts the times of a file that has only just been written
 
@@ -138,7 +139,7 @@ def one_file_review(tree: Path, file: str, scratch: Path) -> Command:
     return Command(args, staged_change(tree, file, scratch), lambda: shutil.rmtree(cache, ignore_errors=True))
 
 
-def make_commands(names: set[str], tree: Path, file: str, scratch: Path) -> dict[str, Command]:
+def make_commands(names: set[str], tree: Path, slim: Path, file: str, scratch: Path) -> dict[str, Command]:
     makers: dict[str, Callable[[], Command]] = {
         "ast-grep": lambda: Command(["ast-grep", "scan", "--rule", str(RULE.resolve()), "test"], tree),
         "ruff": lambda: Command(["ruff", "check", "--no-cache", "test"], tree),
@@ -153,6 +154,8 @@ def make_commands(names: set[str], tree: Path, file: str, scratch: Path) -> dict
         "check ten copies, no cache": lambda: ten_copies(tree, scratch),
         "review one file, empty cache": lambda: one_file_review(tree, file, scratch),
         "audit, no cache": lambda: Command(["no-grad-lint", "audit", "--no-cache", "test"], tree),
+        "ast-grep on PaddleSlim": lambda: Command(["ast-grep", "scan", "--rule", str(RULE.resolve()), "."], slim),
+        "check PaddleSlim, no cache": lambda: Command(["no-grad-lint", "check", "--no-cache", "."], slim),
     }
     return {name: make() for name, make in makers.items() if name in names}
 
@@ -160,6 +163,7 @@ def make_commands(names: set[str], tree: Path, file: str, scratch: Path) -> dict
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawDescriptionHelpFormatter)
     parser.add_argument("tree", type=Path, help="a checkout of Paddle")
+    parser.add_argument("--slim", type=Path, help="a checkout of PaddleSlim, which has no op tests, for the row `slim`")
     parser.add_argument("--file", default="test/legacy_test/test_mul_op.py", help="the file for the one-file runs")
     parser.add_argument("--runs", type=int, default=5)
     parser.add_argument("--only", default=",".join(COMPARISONS), help="some of: %(default)s")
@@ -168,10 +172,10 @@ def main() -> None:
         parser.error(f"no such comparison: {', '.join(sorted(unknown))}")
     if not (options.tree / options.file).is_file():
         parser.error(f"{options.tree} has no {options.file}")
-    chosen = [COMPARISONS[name] for name in options.only.split(",")]
+    chosen = [COMPARISONS[name] for name in options.only.split(",") if options.slim or name != "slim"]
     with tempfile.TemporaryDirectory() as scratch:
         names = {name for ours, peer, _ in chosen for name in (ours, peer)}
-        commands = make_commands(names, options.tree.resolve(), options.file, Path(scratch))
+        commands = make_commands(names, options.tree.resolve(), options.slim, options.file, Path(scratch))
         time.sleep(SETTLING_SECONDS)
         for command in commands.values():
             if command.is_cached:

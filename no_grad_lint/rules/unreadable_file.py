@@ -16,7 +16,7 @@ RULE = RuleInfo(
     why="A gate that skips a file in silence lets through whatever is in it.",
     example='self.check_grad(["X"], "Out", no_grad_set={"Y"}',
     instead='self.check_grad(["X", "Y"], "Out")',
-    remedy="Repair the file, or leave it out with `exclude`.",
+    remedy="Repair the file, split one that is past a limit, or leave it out with `exclude`.",
 )
 
 

@@ -8,7 +8,8 @@ evaluation to a log: `checks` records the calls that reach the harness, `doubts`
 `higher_order` those to `gradient_checker` and `assert_gradients`. Facts that hold whether or not the code runs, such
 as `opt_outs` and `whitelist_edits`, are read off the lowered code with `syntax.nodes_of`.
 
-Every call that might pass a `no_grad_set` must end up as a check, as a doubt, or as dead code (see `claims`).
+Every call that might pass a `no_grad_set` must end up as a check, as a doubt, or as dead code (see `claims`). Where
+a base is not evaluated, `recognition` tells whether its class is an op test, and `missing_bases` reports it if so.
 
 To collect a new fact, add a field to `FileFacts`, write a module that finds it, and call that from `file`. If it needs
 the values of the running program, have the `Observer` feed it.

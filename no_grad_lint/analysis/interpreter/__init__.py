@@ -20,6 +20,8 @@ Throughout, `vm` is the `Machine` and "the program" is the code under analysis. 
 which the other packages supply models and collect facts. A *turn* is one iteration of a loop, and a *truth value* is
 a bool, an Unknown or an Either of those.
 
+All work is charged to `budget`, so a model that loops over the program's values has to charge for that.
+
 To support a construct, lower it to a node of `lowered.form`, write a `Handler` for the node, and enter it in the
 table at the end of `expressions` or `statements`.
 
