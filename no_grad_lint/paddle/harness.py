@@ -7,6 +7,7 @@ from __future__ import annotations
 
 import os
 import re
+from collections.abc import Iterable
 from typing import NamedTuple
 
 CLASSES = ("OpTest", "XPUOpTest")
@@ -145,7 +146,7 @@ DATA_TYPE_ATTRIBUTES = ("mkldnn_data_type", "onednn_data_type")  # of a test, or
 ONEDNN_FLAGS = ("use_mkldnn", "use_onednn")  # likewise
 
 _DEFINES_HARNESS = re.compile(rb"^class (?:XPU)?OpTest\b", re.MULTILINE)
-_OP_TEST_NAME = re.compile(r"\btest_\w+_op(?:_|\b)|\bop_test(?:_|\b)|OpTest$")
+_OP_TEST_MODULE = re.compile(r"test_\w+_op(?:_\w+)?|op_test(?:_[a-z]pu)?")
 
 
 def _compile_check_word_pattern() -> re.Pattern[str]:
@@ -176,17 +177,22 @@ def home_of(function: str) -> str:
     return GRADIENT_CHECKER_MODULE
 
 
-def is_modelled(dotted_name: str) -> bool:
-    """Tell whether something of the harness is known by table, so that its source is not needed."""
-    *modules, name = dotted_name.split(".")
-    if not OPAQUE_MODULES.isdisjoint(modules):
+def is_modelled(module: str, names: Iterable[str]) -> bool:
+    """Tell whether the classes among some names from a module are known by table, so that its source is not needed."""
+    if not OPAQUE_MODULES.isdisjoint(module.split(".")):
         return True
-    return any("op_test" in module for module in modules) and (name in CLASSES or name.islower())
+    return "op_test" in module and all(name in CLASSES or not name[:1].isupper() for name in names)
 
 
-def is_named_like_an_op_test(dotted_name: str) -> bool:
-    """Tell whether a class or its module is named as Paddle names op tests, as in `test_conv2d_op.TestConv2D`."""
-    return _OP_TEST_NAME.search(dotted_name) is not None
+def is_named_like_an_op_test(name: str) -> bool:
+    """Tell whether a module is named as Paddle names its op tests and their harnesses, as `test_conv2d_op` is."""
+    return _OP_TEST_MODULE.fullmatch(name.rpartition(".")[2]) is not None
+
+
+def is_home_of_op_tests(module: str, importer: str) -> bool:
+    """Tell whether, by their names, a module has op tests, or has tests that a file of op tests builds on."""
+    is_test_module = module.rpartition(".")[2].startswith("test_")
+    return is_named_like_an_op_test(module) or (is_test_module and is_named_like_an_op_test(stem(importer)))
 
 
 def stem(path: str) -> str:

@@ -70,8 +70,8 @@ def _report_missing_modules(evidence: Evidence) -> Iterator[Finding]:
     groups: defaultdict[object, list[tuple[str, MissingBase]]] = defaultdict(list)
     for path, facts in evidence.facts.items():
         for base in facts.missing_bases:
-            is_commented = (base.span.path, base.span.line) in commented
-            groups[base.module, evidence.policy(path).project.root, is_commented and base.span].append((path, base))
+            own_place = base.span if (base.span.path, base.span.line) in commented else None
+            groups[base.module, evidence.policy(path).project.root, own_place].append((path, base))
     for group in groups.values():
         path, first = group[0]
         message = f"{_MISSING_MODULE} {code_span(first.module)}: that module is not found"

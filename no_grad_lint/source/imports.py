@@ -11,7 +11,6 @@ import sys
 from collections import defaultdict
 from collections.abc import Callable, Iterable, Sequence
 from functools import cached_property, lru_cache
-from itertools import takewhile
 
 from no_grad_lint.source.files import FileSystem, ancestors, is_within
 from no_grad_lint.source.path_edits import PathEdit, path_edits
@@ -35,10 +34,10 @@ def is_library(module: str) -> bool:
 
 def module_of_class(dotted_name: str) -> str:
     """Return the module in the dotted name of a class: `a.b` for `a.b.Test` and for `a.b.Outer.Test`."""
-    name = dotted_name.lstrip(".")
-    packages = takewhile(lambda part: not part[:1].isupper(), name.split(".")[1:-1])
-    modules = [name.partition(".")[0], *packages] if "." in name else []
-    return dotted_name.removesuffix(name) + ".".join(modules)
+    parts = dotted_name.split(".")[:-1]
+    while len(parts) > 1 and parts[-1][:1].isupper():
+        parts.pop()
+    return ".".join(parts)
 
 
 class Resolver:
@@ -74,7 +73,12 @@ class Resolver:
             if path and self.is_in_paddle(path):
                 path = None
             self._resolved[key] = path
-        return self._resolved[key]
+        path = self._resolved[key]
+        if path == importer and not (module.startswith(".") or path.endswith("__init__.py")):
+            # A vendor's test imports the one of Paddle's that it is named after, and not itself.
+            home = os.path.dirname(importer)
+            return nearest(set(self._candidates(module, home)) - {importer}, home)
+        return path
 
     def _find(self, module: str, importer: str) -> str | None:
         """Seek a module in its package if it is relative; else on the search path, and then by its name alone."""

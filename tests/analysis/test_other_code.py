@@ -16,7 +16,7 @@ HABITS = {
     "minimize": "def fit(optimizer, kind, frozen):\n    getattr(optimizer, kind).minimize(1, no_grad_set=frozen)\n",
     "import_module": "import importlib\ndef plugin(name):\n    return importlib.import_module(name)\n",
     "a computed method": "def validate(model, kind):\n    getattr(model, 'check_' + kind)()\n",
-    "scipy's check_grad": "from scipy import optimize\ndef slope(f, g, x):\n    optimize.check_grad(f, g, x)\n",
+    "scipy's check_grad": "import scipy\ndef slope(f, g, x):\n    scipy.check_grad(f, g, x, direction='all')\n",
     "a longer name": "def _check_grad_type(grad): pass\n",
     "an op type": "class Node:\n    def __init__(self, kind):\n        self.op_type = kind\n",
     "exec": "def configure(text):\n    exec(text)\n",
@@ -101,6 +101,19 @@ def test_a_library_is_evaluated_where_a_finding_depends_on_it(project, code, lin
     assert project.write(files | library(30, code)).codes("test_a.py") == codes
 
 
+def test_so_is_one_that_a_conftest_hands_the_harness_to(project):
+    freeze = "def freeze(cls):\n    real = cls.check_grad\n    cls.check_grad = lambda t, a, b: real(t, a, b, {'Y'})\n"
+    conftest = "import lib\nfrom op_test import OpTest\nlib.m0.freeze(OpTest)\n"
+    project.write({"conftest.py": conftest, "test_a.py": op_test()} | library(30, freeze))
+    assert "NG001" in project.codes("test_a.py")
+
+
+def test_a_base_from_a_module_whose_name_is_computed(project):
+    heir = "import importlib\nOP = 'a'\nclass TestB(importlib.import_module(f'test_{OP}_op').TestOp): frozen = {'Y'}\n"
+    base = op_test('self.check_grad(["X"], "Out", self.frozen)') + "    frozen = None\n"
+    assert project.write({"test_a_op.py": base, "test_b.py": heir}).codes("test_b.py") == ["NG001"]
+
+
 def test_a_fixture_is_heeded_though_its_module_imports_a_library(project):
     fixture = "import lib, pytest\n@pytest.fixture(autouse=True)\ndef freeze(request): request.cls.frozen = {'Y'}\n"
     test = op_test('self.check_grad(["X"], "Out", self.frozen)') + "    frozen = None\n"
@@ -130,7 +143,15 @@ def test_another_librarys_check_grad(project, beside, arguments):
     assert project.write({"test_a.py": beside + SOLVER.format(arguments)}).codes(".") == []
 
 
-@pytest.mark.parametrize("arguments", ['["X"], "Out", self.frozen', "self.a, self.b, no_grad_set=self.frozen"])
+@pytest.mark.parametrize(
+    "arguments",
+    [
+        '["X"], "Out", self.frozen',
+        "self.a, self.b, no_grad_set=self.frozen",
+        "list(self.inputs), self.out, set(self.frozen)",
+        "inputs_to_check=self.a, **self.options",
+    ],
+)
 def test_the_same_call_with_something_of_an_op_test(project, arguments):
     assert set(project.write({"test_a.py": SOLVER.format(arguments)}).codes(".")) == {"NG008"}
 

@@ -38,7 +38,7 @@ def test_text_report(project):
         "  Or freeze each input in turn, which needs none either. Replace such a call, as at test_a.py:11:14, with:",
         "    from no_grad_lint.gradcheck import assert_op_gradients",
         "    assert_op_gradients(self, ['X', 'Y'], 'Out')",
-        "  For that, run `pip install --no-deps .` in a clone of no-grad-lint, with the tests' Python.",
+        "  For that, install no-grad-lint where the tests run, with `pip install --no-deps`.",
         f"  Or add this line to NOT_CHECK_OP_LIST in {WHITELIST}: `'lerp',`",
         "  Who approves: @one or @two (from CODEOWNERS).",
         "  For the request: `Y` is checked elsewhere in ./, so this is a good candidate for approval.",

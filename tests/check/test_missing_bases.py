@@ -36,8 +36,17 @@ def test_however_the_base_is_imported(project, imports, base, module):
         {"test_a.py": "from b import B\n" + HEIR.format("B"), "b.py": "import absent\nclass B(absent.A): pass\n"},
         {"test_a.py": "from pkg import absent\n" + HEIR.format("absent.Base"), "pkg/__init__.py": ""},
         {"test_a.py": "import sdk\nfrom op_test import OpTest\n" + HEIR.format("sdk.make_base(), OpTest")},
+        {"test_a.py": "from b import A\n" + HEIR.format("A"), "b.py": "from absent import A\n"},
+        {"test_mul_op.py": "from test_mul_op import TestMul\nclass TestHalf(TestMul): pass\n"},
+        {"test_a.py": "from tests import test_a_op\nclass TestB(test_a_op.TestA): pass\n", "tests/__init__.py": ""},
+        {"test_relu_op_npu.py": "from test_activation import TestRelu\nclass TestHalf(TestRelu): pass\n"},
+        {"test_a.py": "from test_conv_op import TestConv, in_half\nin_half(TestConv)\n"},
+        {"test_a.py": "from absent import Base\nclass TestA(Base):\n    op_type: str = 'mul'\n"},
     ],
-    ids=["only the module's name tells", "a grandparent", "a package that lacks it", "computed"],
+    ids=[
+        *("only the module's name tells", "a grandparent", "a package that lacks it", "computed", "handed on"),
+        *("its own name", "a missing submodule", "the heir's file tells", "a factory", "annotated"),
+    ],
 )
 def test_other_bases_that_cannot_be_seen(project, files):
     assert project.write(files).codes(".") == ["NG008"]
@@ -50,8 +59,13 @@ def test_other_bases_that_cannot_be_seen(project, files):
         "import tensorflow as tf\n" + HEIR.format("tf.test.TestCase"),
         "import torch\n" + op_test() + "class Conv(torch.nn.Module):\n    op_type = 'conv'\n",
         "from test_conv_op import reference\n" + op_test(),
+        "from rest import APITestCase\n" + HEIR.format("APITestCase"),
+        "from absent import Base\nclass TestA(Base):\n    def test_a(self, node): node.op_type = op_type = 'Relu'\n",
+        "from absl import parameterized\n" + op_test().replace("(OpTest)", "(OpTest, parameterized.TestCase)"),
+        "from absent import Base\nclass TestA(Base):\n    def check_grad(self, a, b): pass\n"
+        "    def test_a(self): self.check_grad(self.model, 'weight')\n",
     ],
-    ids=["no op", "a plain TestCase", "no test", "no base"],
+    ids=["no op", "a plain TestCase", "no test", "no base", "Django's", "a node's op", "a mixin", "its own check"],
 )
 def test_what_is_no_op_test_may_inherit_from_anywhere(project, source):
     assert project.write({"test_a.py": source}).codes(".") == []

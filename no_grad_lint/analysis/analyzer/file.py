@@ -91,7 +91,7 @@ def _collect_facts(path: str, observer: Observer, *, is_thorough: bool) -> FileF
     module = run_module(vm, path, as_script=True)
     tests = ModuleTests(observer, module, conftests, is_thorough=is_thorough)
     tests.run()
-    missing_bases = find_missing_bases(vm, observer.library.harness, observer.doubt_log, tests.test_classes)
+    missing_bases = find_missing_bases(vm, observer.library.harness, observer.doubt_log, module, tests.test_classes)
     facts = FileFacts(
         classes=tuple(tests.op_classes.values()),
         whitelist_edits=observer.whitelist_edits.edits_in(module),

@@ -7,6 +7,7 @@ from collections.abc import Collection, Iterator
 
 from no_grad_lint.analysis.analyzer.syntax import nodes_of
 from no_grad_lint.analysis.interpreter.machine import Machine
+from no_grad_lint.analysis.interpreter.modules import submodule_name
 from no_grad_lint.analysis.interpreter.values import Module
 from no_grad_lint.analysis.lowered import form
 from no_grad_lint.model.facts import FileFacts, GradCheck
@@ -17,10 +18,10 @@ _IMPORT_STATEMENT = re.compile(r"^[ \t]*(?:import .*|from [\w.]+ import (?:\([^)
 def libraries_in_use(vm: Machine, libraries: Collection[str]) -> set[str]:
     """Return those of the libraries' modules that the evaluated code uses, rather than merely imports.
 
-    A `conftest.py` does not count, since its fixtures and hooks are not evaluated either.
+    Of a `conftest.py` only the top level counts, since its fixtures and hooks are not evaluated.
     """
-    modules = [module for module in vm.modules.values() if module.name != "conftest"]
-    code = "\n".join(_IMPORT_STATEMENT.sub("", module.body.text or "") for module in modules)
+    modules = vm.modules.values()
+    code = "\n".join(map(_code_that_may_run, modules))
     words = {"*", *re.findall(r"\w+", code)}
     used = set()
     for module in modules:
@@ -31,6 +32,16 @@ def libraries_in_use(vm: Machine, libraries: Collection[str]) -> set[str]:
         if f'"{name}"' in code or f"'{name}'" in code:  # as `import_module` is given it
             used.add(path)
     return {path for path in libraries if path in used}
+
+
+def _code_that_may_run(module: Module) -> str:
+    """Return a module's text without its imports."""
+    text = module.body.text or ""
+    if module.name == "conftest":  # the text of a definition is its header alone
+        text = "\n".join(
+            statement.source.text for statement in module.body.statements if type(statement) is form.Placed
+        )
+    return _IMPORT_STATEMENT.sub("", text)
 
 
 def are_determined(facts: FileFacts) -> bool:
@@ -51,8 +62,7 @@ def _imports_of(module: Module) -> Iterator[tuple[str, str]]:
     for (_, node), _ in nodes_of(module.body, lambda text: "import" in text):
         if type(node) is form.Import:
             package = node.module.partition(".")[0]
-            separator = "" if node.module.endswith(".") else "."
-            other = f"{node.module}{separator}{node.name}" if node.name else package
+            other = submodule_name(node.module, node.name) if node.name else package
             variable = node.alias or node.name or package
             yield variable, node.module
             yield variable, other

@@ -1,44 +1,63 @@
-"""Finds the op tests that have a base which is not evaluated, and so may inherit any check."""
+"""Finds the op tests that come, in whole or in part, from code which is not evaluated, and so may make any check."""
 
 from __future__ import annotations
 
-from collections.abc import Iterable, Mapping
+from collections.abc import Iterable, Iterator
 
 from no_grad_lint.analysis.analyzer.doubts import DoubtLog
-from no_grad_lint.analysis.analyzer.recognition import looks_like_an_op_test
+from no_grad_lint.analysis.analyzer.recognition import looks_like_an_op_test, unseen_bases
+from no_grad_lint.analysis.analyzer.syntax import nodes_of
 from no_grad_lint.analysis.interpreter.machine import Machine
-from no_grad_lint.analysis.interpreter.values import Class
-from no_grad_lint.analysis.models.library import is_unresolved_base
+from no_grad_lint.analysis.interpreter.values import Class, External, Module
+from no_grad_lint.analysis.lowered import form
 from no_grad_lint.analysis.models.op_test import Harness
 from no_grad_lint.model.facts import MissingBase, Remark
+from no_grad_lint.paddle.harness import is_home_of_op_tests
 from no_grad_lint.source.imports import module_of_class
 
 
 def find_missing_bases(
-    vm: Machine, harness: Harness, doubt_log: DoubtLog, test_classes: Iterable[Class]
+    vm: Machine, harness: Harness, doubt_log: DoubtLog, module: Module, test_classes: Iterable[Class]
 ) -> tuple[MissingBase, ...]:
     """Return the op tests' bases whose modules cannot be found, and note a doubt for any other that is unknown."""
     if vm.unreadable:  # that is reported, and may be why a base is not known
         return ()
     missing = []
-    paths = {name.lstrip("."): path for (_, name), path in vm.imports.items()}
     for cls in test_classes:
-        if not (cls.site and any(map(is_unresolved_base, cls.mro)) and looks_like_an_op_test(cls, harness)):
+        bases = unseen_bases(cls)
+        if not (bases and cls.site and looks_like_an_op_test(cls, harness)):
             continue
-        test = Remark(cls.site.name_span, cls.name)
-        for heir in cls.mro:
-            for base in filter(is_unresolved_base, heir.bases):
-                module = module_of_class(base.name)
-                site = heir.site or cls.site
-                if _is_missing(module, paths) and site.name_span not in doubt_log.doubts:
-                    missing.append(MissingBase(module, site.name_span, test))
-                else:
-                    doubt_log.add(site, f"a base of `{heir.name}` that is not evaluated")
+        for base in bases:
+            site = next(heir.site for heir in cls.mro if base in heir.bases) or cls.site
+            home = _missing_module_of(base.name, vm)
+            if home and site.name_span not in doubt_log.doubts:
+                missing.append(MissingBase(home, site.name_span, Remark(cls.site.name_span, cls.name)))
+            else:
+                doubt_log.add(site, "a base that is not evaluated")
+    homes = {base.module for base in missing}
+    missing += [test for test in _imported_tests(vm, module) if test.module not in homes]
     return tuple(missing)
 
 
-def _is_missing(module: str, paths: Mapping[str, str | None]) -> bool:
-    """Tell whether the import that stands for a module, its own or that of a package above it, led to no file."""
-    while module and module not in paths:
-        module = module.rpartition(".")[0]
-    return bool(module) and paths[module] is None
+def _imported_tests(vm: Machine, module: Module) -> Iterator[MissingBase]:
+    """Yield the op tests that a module imports from one that is missing. A runner collects them, as a factory may."""
+    homes = {}
+    for name, value in module.data.items():
+        if type(value) is External and value.path.rpartition(".")[2].startswith("Test"):
+            home = _missing_module_of(value.path, vm)
+            if home and is_home_of_op_tests(home, module.path):
+                homes[name] = home
+    if not homes:
+        return
+    for site, _ in nodes_of(module.body, lambda text: "import" in text):
+        if type(site.node) is form.Import and (name := site.node.alias) in homes:
+            yield MissingBase(homes[name], site.span, Remark(site.span, name))
+
+
+def _missing_module_of(class_name: str, vm: Machine) -> str | None:
+    """Return the module in a class's dotted name if its import, or that of the package above it, led to no file."""
+    paths = {name.lstrip("."): path for (_, name), path in vm.imports.items()}
+    module = imported = module_of_class(class_name)
+    while imported and imported not in paths:
+        imported = imported.rpartition(".")[0]
+    return module if imported and paths[imported] is None else None

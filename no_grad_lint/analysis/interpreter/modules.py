@@ -225,9 +225,15 @@ def imported_names(vm: Machine, node: form.Import, scope: Scope) -> dict[str, Va
         return _import_star(vm, source, module, scope.module)
     if type(module) is Module:
         value = module_attribute(vm, module, node.name)
-        return {node.alias: vm.expect(value, f"{source}.{node.name}", ImportError)}
-    separator = "" if source.endswith(".") else "."
-    return {node.alias: import_module(vm, f"{source}{separator}{node.name}", importer)}
+        may_be_a_missing_module = value is ABSENT and module.path.endswith("__init__.py")
+        if vm.may_catch or not may_be_a_missing_module:
+            return {node.alias: vm.expect(value, f"{source}.{node.name}", ImportError)}
+    return {node.alias: import_module(vm, submodule_name(source, node.name), importer)}
+
+
+def submodule_name(package: str, name: str) -> str:
+    """Return the module that `from package import name` would import. A relative package may be only dots."""
+    return package + name if package.endswith(".") else f"{package}.{name}"
 
 
 def _import_star(vm: Machine, source: str, module: Value, importer: Module) -> dict[str, Value]:

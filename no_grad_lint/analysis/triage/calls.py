@@ -26,13 +26,20 @@ _MAX_CALL_BYTES = 20_000
 
 # What is particular to an op test.
 _CHECK_ATTRIBUTE = re.compile(rb"\.\s*(?:%s)\b" % "|".join(CHECKS).encode())
-_CHECK_OF_NAMED_INPUTS = re.compile(rb"""_grad(?:(?<=\bcheck_grad)|_with_place)\s*\([^()=]*["']""")
-_SETS_OP_TYPE = re.compile(rb"op_type(?:(?<=\.op_type) *=|(?<![\w.]op_type) +=)(?!=)")
-_TEST_CLASS = re.compile(rb"class (?:\w*Test|\w+ *\([^:]*Test)")
+_CHECK_CALL = re.compile(rb"_grad(?:(?<=\bcheck_grad)|(_with_place))\s*\(")
+_NAMES_OR_A_SET = re.compile(rb"""["'{]|\bset\(""")
+_KEYWORD_OF_A_CHECK = re.compile("|".join(CHECKS["check_grad"]).encode())
+_MAX_ARGUMENT_BYTES = 400
+# Of a test, or at the indentation of a class's body.
+_SETS_OP_TYPE = re.compile(
+    rb"op_type(?:(?<=\bself\.op_type)|(?<=\bcls\.op_type)|(?<=__\.op_type)|(?<=[:;] op_type)"
+    rb"|(?<=\n    op_type)|(?<=\n  op_type)|(?<=\n\top_type)) *(?:: *\w+ *)?=(?!=)"
+)
+_TEST_CLASS = re.compile(rb"class (?:\w*Test|\w+ *\([^:]{0,200}Test)")
 
 # A check whose name is computed.
 _FRAGMENT_OF_CHECK_NAME = re.compile(rb"""check(?<=["']check)(?:_["'{%]|["']\s*\+)""")
-_SIGNS_OF_AN_OP_TEST = (b"OpTest", b"op_type", b"check_", b"getattr(self")
+_WORDS_AROUND_A_CHECK = (b"OpTest", b"op_type", b"check_", b"getattr(self")
 _COMPUTED_GETATTR = re.compile(rb"""getattr\((?![^,]*,\s*["']\w+["']\s*[,)])""")
 _OTHER_LOOKUPS = (b"methodcaller(", b"attrgetter(", b"__getattribute__(")
 _HINT_OF_A_CHECK = re.compile(rb"""(?:_grad|_with_place)["']|no_grad_set(?! ?= ?None)""")
@@ -63,10 +70,22 @@ def names_a_check(data: bytes) -> bool:
 
 
 def checks_as_an_op_test_does(data: bytes) -> bool:
-    """Tell whether code takes a check from an object, and has a set, an op or the names of inputs to go with it."""
-    if _CHECK_OF_NAMED_INPUTS.search(data):
-        return True
+    """Tell whether code uses a check together with what goes with the harness's: a place, names, a set or an op."""
+    for call in _CHECK_CALL.finditer(data):
+        arguments = _up_to_closing_bracket(data[call.end() : call.end() + _MAX_ARGUMENT_BYTES])
+        positional = _KEYWORD_ARGUMENT.split(arguments)[0]
+        if call[1] or _NAMES_OR_A_SET.search(positional) or _KEYWORD_OF_A_CHECK.search(arguments):
+            return True
     return bool(_CHECK_ATTRIBUTE.search(data) and (b"no_grad_set" in data or sets_an_op_type(data)))
+
+
+def _up_to_closing_bracket(arguments: bytes) -> bytes:
+    depth = 0
+    for bracket in re.finditer(rb"[()]", arguments):
+        depth += 1 if bracket[0] == b"(" else -1
+        if depth < 0:
+            return arguments[: bracket.start()]
+    return arguments
 
 
 def has_a_test_with_an_op(data: bytes) -> bool:
@@ -120,7 +139,7 @@ def _might_compute_a_check(data: bytes) -> bool:
     """Tell whether code might reach a check through a name that it computes, or through `exec`."""
     if _FRAGMENT_OF_CHECK_NAME.search(data):
         return True
-    if not any(sign in data for sign in _SIGNS_OF_AN_OP_TEST):
+    if not any(word in data for word in _WORDS_AROUND_A_CHECK):
         return False
     if calls_exec(data):
         return True

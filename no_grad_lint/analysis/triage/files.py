@@ -39,7 +39,7 @@ class Triage:
         self.resolver = resolver
         self._text = ImportGraph(resolver, scanner, code_only=False)
         self._code = ImportGraph(resolver, scanner, code_only=True)
-        self._is_library = cache(self._is_large_and_unrelated)
+        self._starts_a_library = cache(self._is_large_and_unrelated)
 
     def matters(self, path: str, interest: Interest) -> bool:
         return interest.is_met_by(self._text.signs_of(path)) and interest.is_met_by(self._code.signs_of(path))
@@ -72,7 +72,7 @@ class Triage:
         reached = set(queue)
         entrances = []
         for module in queue:  # which grows as it is read
-            if module != path and self._is_library(module):
+            if module != path and self._starts_a_library(module):
                 entrances.append(module)
             else:
                 queue += graph.dependencies_of(module) - reached

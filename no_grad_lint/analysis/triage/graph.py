@@ -7,10 +7,10 @@ from collections import defaultdict
 from collections.abc import Container, Iterable, Iterator
 
 from no_grad_lint.analysis.triage import signs
-from no_grad_lint.analysis.triage.scan import UNREADABLE, Scan, Scanner
-from no_grad_lint.paddle.harness import is_named_like_an_op_test
+from no_grad_lint.analysis.triage.scan import UNREADABLE_SCAN, Scan, Scanner
+from no_grad_lint.paddle.harness import is_home_of_op_tests, is_modelled, is_named_like_an_op_test, stem
 from no_grad_lint.source.files import is_within
-from no_grad_lint.source.imports import Resolver, module_of_class
+from no_grad_lint.source.imports import Resolver
 from no_grad_lint.source.text import Unreadable
 
 _IMPLICITLY_IMPORTED = ("conftest.py", "__init__.py")
@@ -36,14 +36,14 @@ class ImportGraph:
             try:
                 self._scans[path] = self._scanner.scan(path, code_only=self._code_only)
             except Unreadable:
-                self._scans[path] = UNREADABLE
+                self._scans[path] = UNREADABLE_SCAN
         return self._scans[path]
 
     def signs_of(self, path: str) -> int:
         """Return the signs of a file, and those of all that is evaluated along with it."""
         scan = self.scan_of(path)
         found = scan.signs
-        if scan.imports and self._concerns_importers(path):
+        if (scan.imports or found & signs.LOADS_CODE) and self._concerns_importers(path):
             for root in self.roots_of(path):
                 found |= self.inherited_from(root)
         return found
@@ -73,13 +73,38 @@ class ImportGraph:
         return inherited[path]
 
     def _passed_on_by(self, path: str) -> int:
-        """Return the signs that a file itself gives its importers, with those of the bases that it cannot find."""
+        """Return the signs that a file itself gives its importers, with those that depend on its name and imports."""
         scan = self.scan_of(path)
         found = scan.inherited
-        for base in scan.bases:
-            if not self._resolver.find(module_of_class(base), path):
-                found |= signs.LACKS_A_BASE | (signs.OP_TEST if is_named_like_an_op_test(base) else 0)
+        if found & signs.LOADS_CODE and is_named_like_an_op_test(stem(path)):
+            found |= signs.OP_TEST
+        if not scan.is_harness:
+            for module in self._missing_modules(path):
+                found |= signs.LACKS_A_MODULE
+                if is_home_of_op_tests(module, path):
+                    found |= signs.OP_TEST
         return found
+
+    def _missing_modules(self, path: str) -> Iterator[str]:
+        """Yield the modules that a file imports, and that are neither found nor known by table."""
+        resolved = self.direct_imports(path)
+        scan = self.scan_of(path)
+        for module, names in scan.imports:
+            if is_modelled(module, names):
+                continue
+            prefix = f"{module.removesuffix('.')}."
+            is_a_folder = any(name.startswith(prefix) for name in resolved)
+            if module not in resolved and not is_a_folder:
+                yield module
+            elif resolved.get(module, "").endswith("__init__.py"):
+                # The names that are no submodules are mostly functions, so only those that would matter are sought.
+                suspects = [name for name in names if scan.signs & signs.OP_TEST or is_named_like_an_op_test(name)]
+                for name in suspects:
+                    if prefix + name not in resolved and not self._mentions(resolved[module], name):
+                        yield name
+
+    def _mentions(self, path: str, name: str) -> bool:
+        return name.encode(errors="replace") in self._resolver.files.read_or_empty(path)
 
     def walk(self, roots: Iterable[str], known: Container[str] = ()) -> Iterator[str]:
         """Yield some files and all that they import, directly or not. The walk stops short of the `known` ones."""

@@ -8,7 +8,7 @@ from collections.abc import Collection, Sequence
 from typing import NamedTuple
 
 from no_grad_lint.analysis.triage import calls, signs
-from no_grad_lint.analysis.triage.imports import Imports, imported_bases, imported_modules
+from no_grad_lint.analysis.triage.imports import Imports, imported_modules
 from no_grad_lint.paddle import harness
 from no_grad_lint.source.files import FileSystem
 from no_grad_lint.source.imports import is_library
@@ -29,13 +29,12 @@ class Scan(NamedTuple):
     path_edits: Sequence[PathEdit] = ()
     size: int = 0
     is_harness: bool = False
-    bases: Sequence[str] = ()  # the dotted names of what its classes may import for a base, other than the harness
     # Only a scan of the code fills in the rest.
     op_types: Collection[str] = ()  # what is assigned to `op_type`, with "" for anything but a plain literal
     uses_a_runner: bool = False
 
 
-UNREADABLE = Scan(signs.UNREADABLE, signs.UNREADABLE)
+UNREADABLE_SCAN = Scan(signs.UNREADABLE, signs.UNREADABLE)
 
 
 class Scanner:
@@ -73,10 +72,8 @@ class Scanner:
             own, inherited = self._signs_of_harness(searched)
             return Scan(own, inherited, imports, edits, len(searched), is_harness=True)
 
-        imported = imported_bases(searched) if imports else []
-        bases = sorted({base for base in imported if not (is_library(base) or harness.is_modelled(base))})
-        own = signs.signs_in(searched, all_imports, bool(bases), self._whitelist_modules, self._harness_classes)
-        return Scan(own, own & ~signs.NOT_INHERITED, imports, edits, len(searched), bases=bases)
+        own = signs.signs_in(searched, all_imports, self._whitelist_modules, self._harness_classes)
+        return Scan(own, own & ~signs.NOT_INHERITED, imports, edits, len(searched))
 
     def _signs_of_harness(self, data: bytes) -> tuple[int, int]:
         """Return a harness module's own signs, and those that its importers inherit.

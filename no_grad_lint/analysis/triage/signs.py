@@ -20,7 +20,7 @@ OP_TEST = 1 << 1  # it uses the harness, or has something else that is particula
 NAMES_A_CHECK = 1 << 2
 MAY_PASS_A_SET = 1 << 3
 LOADS_CODE = 1 << 4  # by its path or by a computed name, so that no import shows where a base or a test comes from
-LACKS_A_BASE = 1 << 5  # a class may have its base from a module that is not found
+LACKS_A_MODULE = 1 << 5  # an import is not found, and may be where a test has its base from
 CALLS_A_CHECKER = 1 << 6  # `gradient_checker` or `assert_gradients`, which need no op test
 USES_WHITELIST = 1 << 7
 UNREADABLE = 1 << 8
@@ -39,7 +39,7 @@ _CHECKER_MODULES = (harness.GRADIENT_CHECKER_MODULE.encode(), harness.GRADCHECK_
 _USE_OF_A_CHECKER = re.compile(
     rb"""grad_check(?:_for_dygraph)?\b(?!["'])|assert_(?<!def assert_)(?:op_)?gradients(?:\s*[(,)]| +as\b)"""
 )
-_QUOTED_OP_TEST_MODULE = re.compile(rb"""(?:test_\w+_op(?:_\w+)?|op_test\w*)(?:\.py)?["']""")
+_QUOTED_OP_TEST_MODULE = re.compile(rb"""(?:test_[\w{}%]+_op(?:_\w+)?|op_test\w*)(?:\.py)?["']""")
 _IGNORE_COMMENT = re.compile(rb"#\s*no-grad-lint\s*:")
 
 
@@ -55,9 +55,9 @@ class Interest(enum.Enum):
         """Tell whether a file is worth analyzing, given its own signs and those that it inherits."""
         if self is Interest.ANY or signs & (USES_WHITELIST | UNREADABLE | HAS_IGNORE_COMMENT):
             return True
-        if signs & (OTHER_HARNESS | NAMES_A_CHECK | TESTS_AN_OP) == OTHER_HARNESS:
+        if signs & OTHER_HARNESS and not signs & (NAMES_A_CHECK | TESTS_AN_OP):
             signs &= ~(USES_HARNESS | OP_TEST)
-        if signs & OP_TEST and signs & (MAY_PASS_A_SET | LOADS_CODE | LACKS_A_BASE):
+        if signs & OP_TEST and signs & (MAY_PASS_A_SET | LOADS_CODE | LACKS_A_MODULE):
             return True
         if self is Interest.SETS:
             return False
@@ -67,11 +67,7 @@ class Interest(enum.Enum):
 
 
 def signs_in(
-    data: bytes,
-    imports: Imports,
-    has_imported_base: bool,
-    whitelist_modules: Collection[str],
-    harness_classes: Collection[str],
+    data: bytes, imports: Imports, whitelist_modules: Collection[str], harness_classes: Collection[str]
 ) -> int:
     """Return the signs that some code shows, except for those that depend on where its imports lead."""
     if b"\0" in data:  # as in UTF-16, in which none of the words would be found
@@ -89,11 +85,9 @@ def signs_in(
         if _QUOTED_OP_TEST_MODULE.search(data):
             signs |= OP_TEST
     if calls.has_a_test_with_an_op(data):
-        signs |= TESTS_AN_OP
+        signs |= TESTS_AN_OP | OP_TEST
         if calls.calls_exec(data):
             signs |= LOADS_CODE
-        if has_imported_base or signs & LOADS_CODE:  # other frameworks' plain tests have an `op_type` too
-            signs |= OP_TEST
     if (signs & OP_TEST or mentions_grad) and calls.might_pass_a_set(data):
         signs |= MAY_PASS_A_SET
     if mentions_grad and b"no-grad-lint" in data and _IGNORE_COMMENT.search(data):

@@ -34,7 +34,7 @@ def advice_lines(guidance: Guidance, since: Comparison | None) -> Iterator[str |
             call = verbatim(place(replacement.call))
             yield f"Or freeze each input in turn, which needs none either. Replace such a call, as at {call}, with:"
             yield Code(replacement.code)
-            yield "For that, run `pip install --no-deps .` in a clone of no-grad-lint, with the tests' Python."
+            yield "For that, install no-grad-lint where the tests run, with `pip install --no-deps`."
         yield _whitelisting_step(guidance)
     yield f"Who approves: {guidance.approvers.describe()}."
     if evidence.is_harmless:
