@@ -181,7 +181,9 @@ class PaddleLibrary:
             result = lend(vm, callee, *call.values)
             return result if result.holds else Array(None)
         self._observer.external_call(vm, callee, call)
-        if path.endswith(f"{harness.GRADCHECK_MODULE}.{harness.ASSERT_OP_GRADIENTS}"):  # it leaves the test as it is
+        module, _, function = path.rpartition(".")
+        if function in harness.ASSERTIONS and module.endswith(harness.GRADCHECK_MODULE):
+            vm.may_raise(callee)  # and it leaves what it is given as it was
             return None
         return self.frameworks.call(vm, callee, call)
 

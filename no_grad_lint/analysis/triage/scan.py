@@ -55,9 +55,14 @@ class Scanner:
         if not code_only:
             return self._search(path, data, data)
         code = code_of(data, without_prose=True)
-        if calls.runs_text(code):
+        scan = self._search(path, code, data)
+        if calls.runs_text(code):  # so its strings may be code
+            is_op_test = scan.signs & signs.OP_TEST
             code = code_of(data)
-        return self._search(path, code, data)._replace(
+            scan = self._search(path, code, data)
+            if not (is_op_test or scan.signs & signs.USES_HARNESS):  # a check in a string is not enough
+                scan = scan._replace(signs=scan.signs & ~signs.OP_TEST, inherited=scan.inherited & ~signs.OP_TEST)
+        return scan._replace(
             op_types=[op_type.decode() for op_type in _OP_TYPE_ASSIGNMENT.findall(code)],
             uses_a_runner=b"unittest" in code or b"pytest" in code,
         )
