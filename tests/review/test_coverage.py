@@ -211,17 +211,8 @@ HARMLESS = {
     "branch that ends before the check": [(CALL, f'if os.getenv("LOUD"):\n            print()\n        {CALL}')],
     "guard dropped": [(HALF, "")],
     "run by name": [("# here", "list(REMOVE_ITEM OPS test_mv_op)\npy_test_modules(a MODULES test_mv_op)", CMAKE)],
-    "harness's prose": [
-        ("too far", "too far off", HARNESS),
-        ("    total = LIMIT", '    """Sum."""\n    total = LIMIT  # one', HARNESS),
-    ],
-    "harness's locals": [("total", "result", HARNESS)] * 4,
-    "harness's floor": [("1 if total < 1 else total", "max(total, 1)", HARNESS)],
-    "harness's messages": [('"the sum is %d" % total', 'f"the sum is {total}"', HARNESS)],
-    "harness's names from Paddle": [("core.VarDesc.VarType.FP32", "paddle.float32", HARNESS)],
-    "harness's negation": [("not test is None", "test is not None", HARNESS)],
-    "harness's helper renamed": [("numeric(", "finite_difference(", HARNESS)] * 2,
-    "harness's label": [('f"{str(test)}_0"', 'f"{test}_0"', HARNESS)],
+    "harness's prose": [("def numeric(test):", 'def numeric(test):  # one\n    """Sum."""', HARNESS)],
+    "harness's formatting": [("not test is None", "not (test is None)", HARNESS)],
     "harness's forward check": [("assert self.outputs", "assert self.inputs", HARNESS)],
 }
 
@@ -245,14 +236,18 @@ def test_a_harness_that_is_patched_below_its_class(ops):
     assert "harness-changed" in dict(lost(edit(ops, '"too far"\n', '"too far"\nOpTest.check_grad = print\n', HARNESS)))
 
 
-@pytest.mark.parametrize(("old", "new"), [("FLAGS_new_ir", "FLAGS_pir"), ("set_flags", "update_flags")])
 @pytest.mark.parametrize(
-    ("source", "kinds"), [("{new}", []), ("{old} {new}", ["harness-changed"]), ("", ["harness-changed"])]
+    ("old", "new"),
+    [
+        ("too far", "too far off"),
+        ('f"{str(test)}_0"', 'f"{str(test)}_1"'),
+        ("FLAGS_new_ir", "FLAGS_pir"),
+        ("core.VarDesc.VarType.FP32", "paddle.float32"),
+        ("1 if total < 1 else total", "max(total, 1)"),
+    ],
 )
-def test_a_harness_may_follow_a_rename_that_the_change_makes_in_paddle(ops, old, new, source, kinds):
-    on_main(ops, {"paddle/flags.cc": f"{old};"})
-    edit(ops, old, new, HARNESS).write({"paddle/flags.cc": source.format(old=old, new=new)})
-    assert [kind for kind, _ in lost(ops)] == kinds
+def test_any_other_edit_to_the_checking_code_is_gated(ops, old, new):
+    assert [kind for kind, _ in lost(edit(ops, old, new, HARNESS))] == ["harness-changed"]
 
 
 def test_an_old_dodge_is_not_new_under_other_names(ops):

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import ast
+import copy
 import posixpath
 from collections import defaultdict
 from collections.abc import Iterator
@@ -12,8 +13,6 @@ from no_grad_lint.model.facts import Span
 from no_grad_lint.paddle import harness
 from no_grad_lint.project.python_syntax import parse_quietly
 from no_grad_lint.review.change import Change
-from no_grad_lint.review.coverage.normal_form import normal_form, number_locals, undo_renames
-from no_grad_lint.review.coverage.paddle_renames import undo_paddle_renames
 from no_grad_lint.source.files import digest
 from no_grad_lint.source.text import MAX_PARSED_BYTES
 
@@ -23,8 +22,6 @@ _ENTRY_POINTS = frozenset(
     | {"setUp", "setUpClass", "tearDown", "tearDownClass", "run", "skip_check_grad_ci"}
     | {"create_test_class", "get_xpu_op_support_types"}
 )
-# Tests depend on these names, so to rename one is to change what the tests do.
-_FIXED_NAMES = _ENTRY_POINTS | {*harness.CHECKS["check_grad"], *harness.MODE_FLAGS, "max_relative_error", "atol"}
 
 
 class HarnessChange(NamedTuple):
@@ -39,7 +36,7 @@ class _Definition(NamedTuple):
     """A statement that defines a name in a module or a class."""
 
     line: int
-    code: str  # a dump of its syntax tree, without what cannot affect a check
+    code: str  # a dump of its syntax tree, which has no comments, docstrings or formatting
     names_used: set[str]
 
 
@@ -88,12 +85,8 @@ def _compare_sources(change: Change, file_name: str, old_source: bytes, new_sour
     if max(len(old_source), len(new_source)) > MAX_PARSED_BYTES:
         return unparsable
     try:
-        old_module = normal_form(parse_quietly(old_source))
-        new_module = normal_form(parse_quietly(new_source))
-        undo_renames(old_module, new_module, fixed=_FIXED_NAMES)
-        undo_paddle_renames(old_module, new_module, change, file_name)
-        old = _reachable_definitions(old_module)
-        new = _reachable_definitions(new_module)
+        old = _reachable_definitions(parse_quietly(old_source))
+        new = _reachable_definitions(parse_quietly(new_source))
     except (SyntaxError, ValueError, RecursionError, MemoryError):
         return unparsable
     edited = sorted(name for name in old | new if _code_of(old, name) != _code_of(new, name))
@@ -125,12 +118,16 @@ def _reachable_definitions(module: ast.Module) -> _DefinitionsByName:
 def _definitions_in(module: ast.Module) -> _DefinitionsByName:
     """Return all the definitions in a module and its classes."""
     definitions: defaultdict[str, list[_Definition]] = defaultdict(list)
-    for name, statement in _defining_statements(module.body):
-        names_used = _names_in(statement)
-        if isinstance(statement, ast.FunctionDef):
-            number_locals(statement)
-        definitions[name].append(_Definition(statement.lineno, ast.dump(statement), names_used))
+    for name, statement in _defining_statements(_without_docstrings(module).body):
+        definitions[name].append(_Definition(statement.lineno, ast.dump(statement), _names_in(statement)))
     return definitions
+
+
+def _without_docstrings(module: ast.Module) -> ast.Module:
+    for node in ast.walk(module):
+        if isinstance(node, (ast.ClassDef, ast.FunctionDef)) and ast.get_docstring(node) is not None:
+            del node.body[0]
+    return module
 
 
 def _defining_statements(statements: list[ast.stmt]) -> Iterator[tuple[str, ast.stmt]]:
@@ -144,11 +141,10 @@ def _defining_statements(statements: list[ast.stmt]) -> Iterator[tuple[str, ast.
             case ast.FunctionDef(name=name):
                 yield name, statement
             case ast.Import(aliases) | ast.ImportFrom(_, aliases):
-                # Modules move, so all that counts of an import is the name which an alias stands for.
-                for alias in aliases:
-                    if alias.asname:
-                        original_name = ast.Constant(alias.name.rpartition(".")[2])
-                        yield alias.asname, ast.copy_location(ast.Expr(original_name), statement)
+                for alias in aliases:  # each on its own, so that importing one more name changes no other
+                    single = copy.copy(statement)
+                    single.names = [alias]
+                    yield alias.asname or alias.name.partition(".")[0], single
             case _:
                 for name in sorted(_names_written(statement)):
                     yield name, statement
