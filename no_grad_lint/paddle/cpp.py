@@ -41,6 +41,11 @@ def code_of(data: bytes) -> str:
     return _DEAD_BLOCK.sub(_newlines_of, _COMMENT_OR_LITERAL.sub(without_comment, text))
 
 
+def without_strings(code: str) -> str:
+    """Return code without its string literals, in which a name is only mentioned."""
+    return _COMMENT_OR_LITERAL.sub('""', code)
+
+
 def _newlines_of(match: re.Match[str]) -> str:
     return "\n" * match[0].count("\n")
 

@@ -135,7 +135,10 @@ def test_a_renamed_input_is_not_new(tree):
     assert lost(tree.write({OPS: forward("mv", "input"), BACKWARD: backward("mv", "input")})) == []
 
 
-@pytest.mark.parametrize(("code", "is_new"), [("REGISTER_OPERATOR(hypot_grad, Op);", False), ("// hypot_grad", True)])
+@pytest.mark.parametrize(
+    ("code", "is_new"),
+    [("REGISTER_OPERATOR(hypot_grad, Op);", False), ("// hypot_grad", True), ('name = "hypot_grad";', True)],
+)
 def test_an_op_that_moves_from_cpp_into_the_yaml_is_not_new(tree, code, is_new):
     on_main(tree, {"paddle/fluid/operators/hypot_op.cc": code})
     assert bool(lost(tree.write(HYPOT))) == is_new

@@ -15,11 +15,11 @@ from no_grad_lint.review.sides import Side
 
 
 def has_gradient_code(side: Side, op_type: str, definitions: OpDefinitions | None) -> bool:
-    """Tell whether any C++ of a side, outside its comments, names an op's gradient. `definitions` give its names."""
+    """Tell whether a side's C++ names an op's gradient outside comments and strings. `definitions` give its names."""
     words = sorted({name + GRADIENT_OP_SUFFIX for name in (op_type, current_name(op_type, definitions))})
     pattern = re.compile(rf"\b(?:{'|'.join(map(re.escape, words))})\b")
     names = side.files.repository.files_with_words(side.files.commit, words, SOURCE_SUFFIXES)
-    return any(pattern.search(cpp.code_of(side.read(name) or b"")) for name in names)
+    return any(pattern.search(cpp.without_strings(cpp.code_of(side.read(name) or b""))) for name in names)
 
 
 def moves_definition(change: Change, op_type: str) -> bool:
