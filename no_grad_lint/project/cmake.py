@@ -21,11 +21,14 @@ from no_grad_lint.project.builds import (
     builds_with_option,
 )
 from no_grad_lint.project.cmake_commands import Commands, Effect, name_and_sources
-from no_grad_lint.project.cmake_syntax import Command, parse_commands
+from no_grad_lint.project.cmake_syntax import Command, Quoted, parse_commands
 
 CMakeList = dict[str, Builds]  # each item, with the builds in which the list has it
 
 _VARIABLE = re.compile(r"\$\{([^${}]*)\}")
+_UNKNOWN = "${?}"  # the item that stands for whatever a command that is not modelled has put in a variable
+_REORDERS_A_LIST = ("REMOVE_DUPLICATES", "REVERSE", "SORT")
+_READS_A_LIST = ("FIND", "GET", "JOIN", "LENGTH", "SUBLIST")
 _MAX_STEPS = 200_000
 _MAX_ITEMS = 20_000
 _MAX_CHARACTERS = 100 * _MAX_ITEMS
@@ -53,7 +56,7 @@ class CMakeFile:
         self.test_lines: dict[str, int] = {}  # the last line that runs each module
         self.removals: defaultdict[str, list[Removal]] = defaultdict(list)  # by module
         self.unfollowed_calls: defaultdict[str, dict[str, int]] = defaultdict(dict)  # by module, lines by function
-        self.has_tests = False  # it is known to run some module, so that those which it does not name are left out
+        self.has_tests = False  # it is known to run the tests, so that those which it does not name are left out
         self.subdirectories: set[str] = set()
         self.is_project = False  # it calls `project`, so a build may start from it
         self.is_partial = False  # it may take in more, by means that are not followed
@@ -81,7 +84,7 @@ class CMakeFile:
             return
         if not self.has_tests:  # the lists are then for another file to run
             for items in self._variables.values():
-                self._add_tests(items, ALL_BUILDS, line=1)
+                self._add_tests({item: items[item] for item in items if item != _UNKNOWN}, ALL_BUILDS, line=1)
         for module, builds in self._disabled.items():
             self.tests[module] &= ~builds
 
@@ -104,7 +107,7 @@ class CMakeFile:
                 references = [_reference_to(name) for name in list_names]
                 self._run_foreach(variable, self._expand(references), command.body, builds)
             case "foreach", [variable, *arguments]:
-                self._run_foreach(variable, self._expand(arguments), command.body, builds)
+                self._run_foreach(variable, self._expand_each(arguments), command.body, builds)
             case "return" | "break" | "continue", _:
                 self._jumped[command.name] |= builds
             case "include", _:
@@ -124,6 +127,9 @@ class CMakeFile:
                 self._disable_tests(arguments[: arguments.index("PROPERTIES")], command, builds)
             case "set_property", ["TEST", *tests, "PROPERTY", "DISABLED", _]:
                 self._disable_tests(tests, command, builds)
+            case "unset", [variable]:
+                self._set(variable, {}, builds)
+                self._assigned[variable] |= builds
             case "set" | "list" | "file" | "string", _:
                 self._run_assignment(command, builds)
             case _:
@@ -169,6 +175,8 @@ class CMakeFile:
                 self._run_block([inner], taken)
 
     def _run_foreach(self, variable: str, items: CMakeList, body: list[Command], builds: Builds) -> None:
+        if not items and any(self._commands.effect_of(command.name) is Effect.RUNS for command in body):
+            self.has_tests = True  # This is the loop that runs them, and none is left for it.
         reference = _reference_to(variable)
         usual_arguments = [reference, "MODULES", reference]
         if all(command.name == "py_test_modules" and command.arguments[:3] == usual_arguments for command in body):
@@ -184,7 +192,10 @@ class CMakeFile:
         self._variables.pop(variable, None)
 
     def _run_assignment(self, command: Command, builds: Builds) -> None:
-        """Run those forms of `set`, `list`, `file` and `string` that make lists of tests, and ignore the others."""
+        """Run those forms of `set`, `list`, `file` and `string` that make lists of tests.
+
+        What another form does to a list is unknown.
+        """
         match command.name, command.arguments:
             case "set", [variable, *arguments]:
                 self._set(variable, self._expand(arguments), builds)
@@ -194,12 +205,22 @@ class CMakeFile:
             case "list", ["APPEND" | "PREPEND" | "INSERT", variable, *arguments]:
                 self._append(variable, self._expand(arguments), builds)
             case "list", ["REMOVE_ITEM", variable, *arguments]:
-                self._remove(variable, self._expand(arguments), builds, command.line)
+                self._remove(variable, self._expand_each(arguments), builds, command.line)
             case "list", ["FILTER", variable, mode, "REGEX", pattern]:
+                pattern = _VARIABLE.sub(self._substitute, pattern)
                 removes_matches = mode == "EXCLUDE"
                 items = self._variables.get(variable, {})
                 unwanted = {item: ALL_BUILDS for item in items if _matches(pattern, item) == removes_matches}
-                self._remove(variable, unwanted, builds, command.line)
+                self._remove(variable, {_UNKNOWN: ALL_BUILDS} if "${" in pattern else unwanted, builds, command.line)
+            case "list", [action, *_] if action in _REORDERS_A_LIST:
+                pass
+            case "list", [action, *_, result] if action in _READS_A_LIST:
+                self._make_unknown(result, builds)
+            case "list", [_, variable, *_]:  # such as `POP_FRONT` and `TRANSFORM`
+                self._remove(variable, {_UNKNOWN: ALL_BUILDS}, builds, command.line)
+                self._append(variable, {_UNKNOWN: ALL_BUILDS}, builds)
+            case "file", ["STRINGS" | "READ", _, variable, *_]:
+                self._make_unknown(variable, builds)
             case "file", ["GLOB" | "GLOB_RECURSE", variable, *arguments]:
                 self._set(variable, self._glob(arguments), builds)
             case "string", ["REPLACE", old, new, variable, *arguments]:
@@ -212,6 +233,10 @@ class CMakeFile:
                 self._set(variable, modules, builds)
             case _:
                 self._forget_values(command.arguments)
+
+    def _make_unknown(self, variable: str, builds: Builds) -> None:
+        self._set(variable, {_UNKNOWN: ALL_BUILDS}, builds)
+        self._forget_values([variable])
 
     def _glob(self, arguments: list[str]) -> CMakeList:
         """Return the names in the file's folder that match any of the patterns."""
@@ -245,6 +270,9 @@ class CMakeFile:
     def _remove(self, variable: str, items: CMakeList, builds: Builds, line: int) -> None:
         """Take items off a list in these builds, and record each as a `Removal` at this line."""
         value = self._variables.get(variable, {})
+        if _UNKNOWN in items:  # it may be any of them
+            maybe = items[_UNKNOWN] & arbitrary_builds(f"the removal at line {line}")
+            items = {item: items.get(item, NO_BUILDS) | maybe for item in value if item != _UNKNOWN}
         for item, item_builds in items.items():
             removed = value.get(item, NO_BUILDS) & item_builds & builds
             if removed:
@@ -263,6 +291,9 @@ class CMakeFile:
 
     def _add_tests(self, items: CMakeList, builds: Builds, line: int) -> None:
         """Record that these builds run each item that names a module in the file's folder."""
+        if _UNKNOWN in items:  # it may be any of them
+            maybe = items[_UNKNOWN] & arbitrary_builds(f"the test at line {line}")
+            self._add_tests(dict.fromkeys(self._modules, maybe), builds, line)
         for item, item_builds in items.items():
             module = _module_name(item)
             if module in self._modules:
@@ -286,6 +317,20 @@ class CMakeFile:
                     expanded[item] = item_builds
         if len(expanded) > _MAX_ITEMS:
             raise _TooComplex
+        return expanded
+
+    def _expand_each(self, arguments: list[str]) -> CMakeList:
+        """Return the items that a command takes one by one. A quoted list of several is one item, and names nothing."""
+        expanded = self._expand([argument for argument in arguments if not isinstance(argument, Quoted)])
+        for argument in arguments:
+            if isinstance(argument, Quoted):
+                items = self._expand([argument])
+                seen = several = NO_BUILDS
+                for item_builds in items.values():
+                    several |= seen & item_builds
+                    seen |= item_builds
+                for item, item_builds in items.items():
+                    expanded[item] = expanded.get(item, NO_BUILDS) | (item_builds & ~several)
         return expanded
 
     def _substitute(self, reference: re.Match[str]) -> str:
@@ -315,7 +360,10 @@ class CMakeFile:
                 return self._builds_where_true(_VARIABLE.sub(r"\1", option))
             case [variable, "STREQUAL" | "MATCHES" | "IN_LIST" as operator, other]:
                 items = self._variables.get(variable.strip("${}"))
-                if items is not None:
+                if operator == "STREQUAL" and other in self._variables and not isinstance(other, Quoted):
+                    other = _reference_to(other)
+                other = _VARIABLE.sub(self._substitute, other)
+                if items is not None and "${" not in "".join((*items, other)):
                     return self._compare(";".join(items), operator, other)
         return arbitrary_builds(" ".join(condition))
 
@@ -333,7 +381,9 @@ class CMakeFile:
     def _compare(self, value: str, operator: str, other: str) -> Builds:
         """Return the builds in which `value STREQUAL other`, or the same with `MATCHES` or `IN_LIST`, holds."""
         if operator == "IN_LIST":
-            return self._variables.get(other, {}).get(value, NO_BUILDS)
+            items = self._variables.get(other, {})
+            maybe = items.get(_UNKNOWN, NO_BUILDS) & arbitrary_builds(f"{value} IN_LIST {other}")
+            return items.get(value, NO_BUILDS) | maybe
         if operator == "STREQUAL" and value == other:
             return ALL_BUILDS
         if operator == "MATCHES" and _matches(other, value):

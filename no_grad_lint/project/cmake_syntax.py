@@ -20,6 +20,10 @@ _BLOCK_STARTS = ("if", "foreach", "while", "function", "macro")
 _BLOCK_ENDS = frozenset(f"end{name}" for name in _BLOCK_STARTS)
 
 
+class Quoted(str):
+    """An argument that stood in quotes, and so is one item even if it holds a list."""
+
+
 class Command(NamedTuple):
     """One invocation of a command, such as `list(APPEND OPS test_a)`."""
 
@@ -55,7 +59,7 @@ def scan_commands(text: str) -> Iterator[Command]:
         if token[0] in '\n#"':  # only these tokens can hold a newline
             line += token.count("\n")
             if token[0] == '"' and depth > 0:
-                arguments.append(token[1:-1])
+                arguments.append(Quoted(token[1:-1]))
         elif depth == 0:
             if token == "(":
                 depth = 1

@@ -1,6 +1,7 @@
 """Which tests CMake runs. Where CMake is installed, it is asked too."""
 
 import itertools
+import random
 import shutil
 import subprocess
 
@@ -27,6 +28,7 @@ def under(condition, *lines):
 CASES = [
     ("", EVERY, False),
     (DROP, (), False),
+    ("unset(OPS)", (), False),
     ('LIST(REMOVE_ITEM OPS\n  test_b  # why\n  "test_a")', (), False),
     (f"# {DROP}\n#[[\n{DROP}\n]]", EVERY, False),
     ("list(REMOVE_ITEM OPS test_a.py)\nlist(REMOVE_ITEM OTHER test_a)", EVERY, False),
@@ -174,3 +176,60 @@ def test_a_folder_that_is_left_out(project, above, runs):
 )
 def test_what_cannot_be_followed_drops_nothing(project, text):
     assert slot(project, {"CMakeLists.txt": text}).builds == EVERY
+
+
+NAMES = [f"test_{letter}" for letter in "abcd"]
+
+
+def random_cmake(seed):
+    """Return a script, and whether all of its commands are modelled."""
+    choices = random.Random(seed)
+
+    def names():
+        return " ".join(choices.sample(NAMES, choices.randint(1, 2)))
+
+    def modelled():
+        letter = choices.choice("abcd")
+        return choices.choice(
+            [
+                f"list(REMOVE_ITEM OPS {names()})",
+                f"list(APPEND OPS {names()})",
+                f"set(SLOW {names()})\nlist(REMOVE_ITEM OPS ${{SLOW}})",
+                f'set(SLOW {names()})\nlist(REMOVE_ITEM OPS "${{SLOW}}")',
+                f'list(FILTER OPS INCLUDE REGEX "_[^{letter}]")',
+                f'set(PATTERN "_{letter}")\nlist(FILTER OPS EXCLUDE REGEX ${{PATTERN}})',
+                f"unset(OPS)\nlist(APPEND OPS {names()})",
+                "list(REVERSE OPS)",
+            ]
+        )
+
+    unmodelled = [
+        "list(POP_FRONT OPS)",
+        "file(STRINGS skip.txt SLOW)\nlist(REMOVE_ITEM OPS ${SLOW})",
+        "list(TRANSFORM OPS REPLACE _a _b)",
+    ]
+    commands = [modelled() for _ in range(choices.randint(1, 3))]
+    is_modelled = choices.random() < 0.7
+    if not is_modelled:
+        commands.insert(choices.randint(0, len(commands)), choices.choice(unmodelled))
+    commands = [choices.choice([command, command, under("WITH_GPU", command)]) for command in commands]
+    other = choices.choice(["${LAST}", '"${LAST}"', "LAST"])
+    skip = f"set(LAST {choices.choice(NAMES)})\n" + under(f"${{OP}} STREQUAL {other}", "continue()")
+    loop = LOOP.replace("\n  ", f"\n{skip}\n") if choices.random() < 0.3 else LOOP
+    return GLOB + "\n".join(commands) + loop + "py_test_modules(last MODULES test_last)\n", is_modelled
+
+
+@pytest.mark.skipif(not shutil.which("cmake"), reason="CMake is not installed")
+@pytest.mark.parametrize("seed", range(150))
+def test_we_agree_with_cmake_or_say_that_we_cannot_tell(project, seed):
+    text, is_modelled = random_cmake(seed)
+    prelude = 'cmake_policy(VERSION 3.15)\nfunction(py_test_modules)\nmessage("${ARGV2};")\nendfunction()\n'
+    files = {f"{name}.py": "" for name in (*NAMES, "test_last")}
+    project.write(files | {"skip.txt": "test_b\n", "script.cmake": prelude + text, "CMakeLists.txt": text})
+    for device in ("cpu", "gpu"):
+        command = ["cmake", f"-DWITH_{device.upper()}=ON", "-P", "script.cmake"]
+        ran = subprocess.run(command, capture_output=True, text=True, check=True).stderr
+        for name in NAMES:
+            ours = slot(project, {}, f"{name}.py")
+            assert not (is_modelled and ours.conditions), text
+            assert ours.conditions or (device in ours.builds) == (f"{name};" in ran), (name, device, text)
