@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 from collections import defaultdict
-from collections.abc import Iterator
 from dataclasses import dataclass
 from typing import Literal
 
@@ -46,6 +45,7 @@ class KernelChecks:
         self._definitions = definitions
         self._families = {path: evidence.policy(path).family_of(path) for path in evidence.facts}
         self._uses: defaultdict[tuple[Family, str], list[Use]] = defaultdict(list)
+        self._uses_of_order: dict[tuple[Family, int], list[HigherOrderUse]] = {}
         self._tested: set[tuple[Family, str]] = set()
         self._unfollowed: set[tuple[Family, str]] = set()  # these may have checks that the analysis did not follow
         for use in evidence.distinct_uses:
@@ -101,11 +101,16 @@ class KernelChecks:
             return result("no-check", f"the op's tests check no {DERIVATIVES[kernel.order]}")
         return result("no-test", "this backend has no op test of the op")
 
-    def _higher_order_uses(self, kernel: Kernel, op_types: Names) -> Iterator[HigherOrderUse]:
-        for use in self._evidence.higher_order_uses:
-            is_of_family = self._families[use.file] == kernel.family
-            if is_of_family and use.checks_order(kernel.order) and any(map(use.is_of_op, op_types)):
-                yield use
+    def _higher_order_uses(self, kernel: Kernel, op_types: Names) -> list[HigherOrderUse]:
+        """Return the calls to `gradient_checker` or `assert_gradients` that check a kernel's op to its order."""
+        family, order = kernel.family, kernel.order
+        if (family, order) not in self._uses_of_order:
+            self._uses_of_order[family, order] = [
+                use
+                for use in self._evidence.higher_order_uses
+                if self._families[use.file] == family and use.checks_order(order)
+            ]
+        return [use for use in self._uses_of_order[family, order] if any(map(use.is_of_op, op_types))]
 
 
 def _describe_check(use: Use | HigherOrderUse, strength: Strength) -> str:
