@@ -174,3 +174,10 @@ def test_audit_counts_assert_gradients(project):
         ("assert_gradients", 2, "paddle.exp"),
     ]
     assert [cell["status"] for cell in report["ops"][0]["cells"]] == ["checked"]
+
+
+def test_audit_counts_assert_op_gradients_for_the_inputs_that_it_names(project):
+    source = suite_of("dot", "XY", check("X")).replace(check("X"), "assert_op_gradients(self, ['X'], 'Out')")
+    project.write({"ops/test_dot_op.py": f"from no_grad_lint.gradcheck import assert_op_gradients\n{source}"})
+    (op,) = project.run("audit", "ops", "--format", "json").json["ops"]
+    assert [cell["status"] == "checked" for cell in op["cells"]] == [True, False]
