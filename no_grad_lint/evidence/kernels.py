@@ -4,6 +4,7 @@ from __future__ import annotations
 
 from collections import defaultdict
 from dataclasses import dataclass
+from functools import cache
 from typing import Literal
 
 from no_grad_lint.evidence.strength import Strength, describe_devices, describe_strength, strongest
@@ -45,7 +46,7 @@ class KernelChecks:
         self._definitions = definitions
         self._families = {path: evidence.policy(path).family_of(path) for path in evidence.facts}
         self._uses: defaultdict[tuple[Family, str], list[Use]] = defaultdict(list)
-        self._uses_of_order: dict[tuple[Family, int], list[HigherOrderUse]] = {}
+        self._uses_of_order = cache(self._select_uses_of_order)
         self._tested: set[tuple[Family, str]] = set()
         self._unfollowed: set[tuple[Family, str]] = set()  # these may have checks that the analysis did not follow
         for use in evidence.distinct_uses:
@@ -103,14 +104,11 @@ class KernelChecks:
 
     def _higher_order_uses(self, kernel: Kernel, op_types: Names) -> list[HigherOrderUse]:
         """Return the calls to `gradient_checker` or `assert_gradients` that check a kernel's op to its order."""
-        family, order = kernel.family, kernel.order
-        if (family, order) not in self._uses_of_order:
-            self._uses_of_order[family, order] = [
-                use
-                for use in self._evidence.higher_order_uses
-                if self._families[use.file] == family and use.checks_order(order)
-            ]
-        return [use for use in self._uses_of_order[family, order] if any(map(use.is_of_op, op_types))]
+        return [use for use in self._uses_of_order(kernel.family, kernel.order) if any(map(use.is_of_op, op_types))]
+
+    def _select_uses_of_order(self, family: Family, order: int) -> list[HigherOrderUse]:
+        uses = self._evidence.higher_order_uses
+        return [use for use in uses if self._families[use.file] == family and use.checks_order(order)]
 
 
 def _describe_check(use: Use | HigherOrderUse, strength: Strength) -> str:

@@ -177,6 +177,11 @@ def home_of(function: str) -> str:
     return GRADIENT_CHECKER_MODULE
 
 
+def is_home_of(function: str, module: str) -> bool:
+    """Tell whether a function of a module is one of the `HIGHER_ORDER_CHECKS`, and not a namesake."""
+    return function in HIGHER_ORDER_CHECKS and module.endswith(home_of(function))
+
+
 def is_modelled(module: str, names: Iterable[str]) -> bool:
     """Tell whether the classes among some names from a module are known by table, so that its source is not needed."""
     if not OPAQUE_MODULES.isdisjoint(module.split(".")):

@@ -52,7 +52,7 @@ class HigherOrderLog:
     def observe(self, callee: External, call: Invocation) -> None:
         """Record a call if it is to one of these checks."""
         module, _, function = callee.path.rpartition(".")
-        if call.site is None or not _is_home_of(function, module):
+        if call.site is None or not harness.is_home_of(function, module):
             return
         span = call.site.name_span
         if function == ASSERT_GRADIENTS:
@@ -102,7 +102,7 @@ class HigherOrderLog:
         def argument(name: str, default: Value = None) -> Value:
             return call.get(parameters.index(name), name, default)
 
-        names = [_variable_name(tensor) for tensor in _tensors_in(vm, argument("x"))]
+        names = [_variable_name(tensor) for tensor in _items_in(vm, argument("x"))]
         inputs = None
         if None not in names:
             inputs = tuple(dict.fromkeys(name for name in names if name is not None))
@@ -116,24 +116,26 @@ class HigherOrderLog:
         return HigherOrderCheck(span, function, order, setting, _sole_api(vm, argument("y")), inputs, len(names))
 
     def _describe_assertion(self, call: Invocation, span: Span) -> HigherOrderCheck:
-        """Describe a call to `assert_gradients`. It has no tolerance to pass, and an undetermined order counts as 1."""
+        """Describe a call to `assert_gradients`."""
         vm = self._vm
-        order = 2 if vm.narrow(call.get(None, "order", 1)) == 2 else 1
+        order, setting = self._order_and_setting(call, span)
         keywords = {name: value for name, value in call.keywords.items() if name not in _ASSERTION_OPTIONS}
         function_call = call.with_args(call.args[1:], keywords)
-        arguments = [item for value in function_call.values for item in _tensors_in(vm, value)]
-        setting = replace(self._setting(None, span), max_relative_error=None, atol=None)
+        arguments = [item for value in function_call.values for item in _items_in(vm, value)]
         api = _api_called_by(vm, call.get(0), function_call)
         return HigherOrderCheck(span, ASSERT_GRADIENTS, order, setting, api, None, sum(map(_may_be_float, arguments)))
 
     def _describe_op_assertion(self, call: Invocation, span: Span) -> HigherOrderCheck:
         """Describe a call to `assert_op_gradients`, which checks the op of the running test."""
-        vm = self._vm
-        order = 2 if vm.narrow(call.get(None, "order", 1)) == 2 else 1
-        names = [_plain_string(name) for name in _tensors_in(vm, call.get(1, "inputs_to_check"))]
+        order, setting = self._order_and_setting(call, span)
+        names = [_plain_string(name) for name in _items_in(self._vm, call.get(1, "inputs_to_check"))]
         inputs = tuple(dict.fromkeys(name for name in names if name))
-        setting = replace(self._setting(None, span), max_relative_error=None, atol=None)
         return HigherOrderCheck(span, ASSERT_OP_GRADIENTS, order, setting, None, inputs, len(inputs))
+
+    def _order_and_setting(self, call: Invocation, span: Span) -> tuple[int, Setting]:
+        """Return what both assertions have. They take no tolerance, and an undetermined order counts as 1."""
+        order = 2 if self._vm.narrow(call.get(None, "order", 1)) == 2 else 1
+        return order, replace(self._setting(None, span), max_relative_error=None, atol=None)
 
     def _setting(self, place: Value, span: Span) -> Setting:
         """Describe the devices on which the present call runs, and what may keep it from counting."""
@@ -150,10 +152,6 @@ class HigherOrderLog:
         if requested == {"cpu"} and "cpu" not in devices:
             devices = ()  # It runs on the CPU beside an accelerator, which says nothing of that accelerator.
         return Setting(devices, conditions=conditions, obstacle=obstacle)
-
-
-def _is_home_of(function: str, module: str) -> bool:
-    return function in harness.HIGHER_ORDER_CHECKS and module.endswith(harness.home_of(function))
 
 
 def _written_order(call: form.Call) -> int:
@@ -194,8 +192,8 @@ def _op_under_test(vm: Machine) -> str | None:
     return vm.common_answer(optional_attribute(vm, test, "op_type"), _plain_string)
 
 
-def _tensors_in(vm: Machine, argument: Value) -> Iterator[Value]:
-    """Yield every value that an argument may be or hold, given that it is a tensor or a sequence of them."""
+def _items_in(vm: Machine, argument: Value) -> Iterator[Value]:
+    """Yield every value that an argument may be or hold, given that it is one tensor or name, or a sequence of them."""
     for value in alternatives(vm.narrow(argument)):
         if isinstance(value, Collection):
             value = vm.narrow(value.data[ITEMS])
@@ -208,7 +206,7 @@ def _tensors_in(vm: Machine, argument: Value) -> Iterator[Value]:
 
 def _sole_api(vm: Machine, outputs: Value) -> str | None:
     """Return the API that computed some tensors, if it is known and the same for all."""
-    apis = {_api_of(tensor) for tensor in _tensors_in(vm, outputs)}
+    apis = {_api_of(tensor) for tensor in _items_in(vm, outputs)}
     return apis.pop() if len(apis) == 1 else None
 
 

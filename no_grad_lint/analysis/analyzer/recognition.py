@@ -47,7 +47,7 @@ def looks_like_an_op_test(cls: Class, harness: Harness) -> bool:
     defined = {name for base in cls.mro if base.site for name in base.data}
     has_op = "op_type" in defined
     for node in _nodes_in(cls):
-        if type(node) is form.Call and is_check_call(node) and node.name not in defined and _names_inputs(node):
+        if type(node) is form.Call and node.name not in defined and _is_spelled_as_a_check(node):
             return True
         has_op = has_op or (type(node) is form.Assign and any(map(_is_own_op_type, node.targets)))
     return has_op and any("Test" in base.name for base in cls.mro)
@@ -80,7 +80,7 @@ def _may_be_an_op_test(cls: Class, harness: Harness) -> bool:
     """Tell whether a class looks like an op test, or at least names inputs in a call to a check."""
     if looks_like_an_op_test(cls, harness):
         return True
-    return any(type(node) is form.Call and is_check_call(node) and _names_inputs(node) for node in _nodes_in(cls))
+    return any(type(node) is form.Call and _is_spelled_as_a_check(node) for node in _nodes_in(cls))
 
 
 def _is_from_op_tests(base: Class, heir: Class) -> bool:
@@ -103,8 +103,10 @@ def _is_own_op_type(target: form.Expression) -> bool:
     return any(form.dotted_name(target) == f"{owner}.op_type" for owner in _OWNERS_OF_AN_OP_TYPE)
 
 
-def _names_inputs(call: form.Call) -> bool:
+def _is_spelled_as_a_check(call: form.Call) -> bool:
     """Tell whether a call is spelled as the harness's checks are: with a place, their keywords, or a list of names."""
+    if not is_check_call(call):
+        return False
     if call.name != "check_grad" or any(keyword.name in CHECKS[call.name] for keyword in call.keywords):
         return True
     for argument in arguments_for("inputs_to_check", call):

@@ -75,9 +75,10 @@ def make_class(
     for base in bases:
         if base is not vm.builtins["object"]:
             base_classes.append(base if type(base) is Class else _stand_in_for(base))
-    if sum(len(base.mro) for base in base_classes) > _MAX_ANCESTORS:
+    ancestors = sum(len(base.mro) for base in base_classes)
+    if ancestors > _MAX_ANCESTORS:
         raise LimitReached(f"a class with more than {_MAX_ANCESTORS} ancestors")
-    BUDGET.charge(20 + sum(len(base.mro) for base in base_classes))
+    BUDGET.charge(20 + ancestors)
     site = call.site or next((base.site for base in base_classes if base.site), None)
     cls = Class(name, base_classes, namespace, site)
     cls.made_by = vm.running_module

@@ -182,7 +182,7 @@ class PaddleLibrary:
             return result if result.holds else Array(None)
         self._observer.external_call(vm, callee, call)
         module, _, function = path.rpartition(".")
-        if function in harness.ASSERTIONS and module.endswith(harness.GRADCHECK_MODULE):
+        if function in harness.ASSERTIONS and harness.is_home_of(function, module):
             vm.may_raise(callee)  # and it leaves what it is given as it was
             return None
         return self.frameworks.call(vm, callee, call)
