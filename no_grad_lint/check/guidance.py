@@ -80,9 +80,9 @@ def _guidance_for_op(op_type: str, uses: list[Use], surroundings: Evidence) -> G
 
 
 def _replacement_for(uses: list[Use], evidence: Evidence) -> Replacement | None:
-    """Return what to write for one of the calls, so that it runs in all the classes that make it."""
-    plainest = min(uses, key=lambda use: not use.strength.always_runs)
-    uses = [use for use in uses if use.check.span == plainest.check.span]
+    """Return what to write for one call, if possible one that always runs. It suits every class that makes it."""
+    call = next((use for use in uses if use.strength.always_runs), uses[0]).check.span
+    uses = [use for use in uses if use.check.span == call]
     inputs = set.intersection(*(_inputs_with_gradients(use, evidence) for use in uses))
     outputs = {use.check.differentiated for use in uses}
     if not inputs or len(outputs) > 1 or not (output_names := outputs.pop()):
@@ -92,7 +92,7 @@ def _replacement_for(uses: list[Use], evidence: Evidence) -> Replacement | None:
         f"from no_grad_lint.gradcheck import {ASSERT_OP_GRADIENTS}",
         f"{ASSERT_OP_GRADIENTS}(self, {sorted(inputs)}, {spelled_outputs})",
     ]
-    return Replacement(uses[0].check.span, "\n".join(lines))
+    return Replacement(call, "\n".join(lines))
 
 
 def _inputs_with_gradients(use: Use, evidence: Evidence) -> set[str]:

@@ -325,12 +325,12 @@ class CMakeFile:
         for argument in arguments:
             if isinstance(argument, Quoted):
                 items = self._expand([argument])
-                seen = several = NO_BUILDS
+                with_any = with_several = NO_BUILDS  # the builds in which the list has that many items
                 for item_builds in items.values():
-                    several |= seen & item_builds
-                    seen |= item_builds
+                    with_several |= with_any & item_builds
+                    with_any |= item_builds
                 for item, item_builds in items.items():
-                    expanded[item] = expanded.get(item, NO_BUILDS) | (item_builds & ~several)
+                    expanded[item] = expanded.get(item, NO_BUILDS) | (item_builds & ~with_several)
         return expanded
 
     def _substitute(self, reference: re.Match[str]) -> str:

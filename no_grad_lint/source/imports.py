@@ -18,7 +18,7 @@ from no_grad_lint.source.walk import Walker
 
 TEST_FOLDERS = frozenset({"test", "tests"})
 _LIBRARIES = frozenset({"numpy", "paddle", "parameterized", "pytest", "scipy", *sys.stdlib_module_names})
-_GRADIENT_CHECKER = ["no_grad_lint", "gradcheck"]  # a call to it is a check, even where the project has a copy of it
+_OUR_CHECKER = ["no_grad_lint", "gradcheck"]  # a call to it is a check, even where the project has a copy of it
 
 SearchPath = tuple[str, ...]
 
@@ -29,7 +29,7 @@ def is_library(module: str) -> bool:
     parts = module.split(".")
     if parts[0] == "paddle" and "tests" in parts:  # older trees keep their tests inside the package
         return False
-    return parts[0] in _LIBRARIES or parts[:2] == _GRADIENT_CHECKER
+    return parts[0] in _LIBRARIES or parts[:2] == _OUR_CHECKER
 
 
 def module_of_class(dotted_name: str) -> str:

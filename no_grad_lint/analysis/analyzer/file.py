@@ -42,6 +42,7 @@ def analyze(
     Unless `is_thorough`, only the facts that the rules need are collected. The `libraries` are taken for
     code outside the project, and are evaluated only if the facts turn out to depend on them.
     """
+    # All evaluations add to these, even one that fails, since the cache has to know all that the facts depend on.
     imports: dict[tuple[str, str], str | None] = {}
 
     def evaluate(left_out: Collection[str]) -> tuple[FileFacts, Machine]:

@@ -16,7 +16,8 @@ from no_grad_lint.source.lexing import COMMENT_OR_STRING, code_of
 
 # A check that is spelled out.
 _END_OF_CHECK_NAME = re.compile(rb"_grad(?:_with_place)?\b(?:(?<=check_grad)|(?<=_with_place))")
-_CHECK_NAME = re.compile(rb"_grad(?:_with_place)?\b(?:(?<=\bcheck_grad)|(?<=_with_place))")
+# Unlike the one above, this passes over a longer name such as `my_check_grad`.
+_END_OF_WHOLE_CHECK_NAME = re.compile(rb"_grad(?:_with_place)?\b(?:(?<=\bcheck_grad)|(?<=_with_place))")
 _START_OF_NAME = re.compile(rb"(\bdef(?= )|\.(?:[ \t]*#.*$)?|['\"])?[\s\\]*(\w*)\Z", re.MULTILINE)
 _LOOK_BACK_BYTES = 120  # leaves room for a comment between the dot and the name
 _OPENING_BRACKET = re.compile(rb"\s*\(")
@@ -26,11 +27,11 @@ _MAX_CALL_BYTES = 20_000
 
 # What is particular to an op test.
 _CHECK_ATTRIBUTE = re.compile(rb"\.\s*(?:%s)\b" % "|".join(CHECKS).encode())
-_CHECK_CALL = re.compile(rb"_grad(?:(?<=\bcheck_grad)|(_with_place))\s*\(")
+_START_OF_CHECK_ARGUMENTS = re.compile(rb"_grad(?:(?<=\bcheck_grad)|(_with_place))\s*\(")
 _NAMES_OR_A_SET = re.compile(rb"""["'{]|\bset\(""")
 _KEYWORD_OF_A_CHECK = re.compile("|".join(CHECKS["check_grad"]).encode())
 _MAX_ARGUMENT_BYTES = 400
-# Of a test, or at the indentation of a class's body.
+# An assignment to `op_type` on `self`, on its class, or in the body of a class.
 _SETS_OP_TYPE = re.compile(
     rb"op_type(?:(?<=\bself\.op_type)|(?<=\bcls\.op_type)|(?<=__\.op_type)|(?<=[:;] op_type)"
     rb"|(?<=\n    op_type)|(?<=\n  op_type)|(?<=\n\top_type)) *(?:: *\w+ *)?=(?!=)"
@@ -66,12 +67,12 @@ _USE_AS_A_MODULE = (
 
 def names_a_check(data: bytes) -> bool:
     """Tell whether code spells out the name of one of the harness's check methods."""
-    return _CHECK_NAME.search(data) is not None
+    return _END_OF_WHOLE_CHECK_NAME.search(data) is not None
 
 
 def checks_as_an_op_test_does(data: bytes) -> bool:
     """Tell whether code uses a check together with what goes with the harness's: a place, names, a set or an op."""
-    for call in _CHECK_CALL.finditer(data):
+    for call in _START_OF_CHECK_ARGUMENTS.finditer(data):
         arguments = _up_to_closing_bracket(data[call.end() : call.end() + _MAX_ARGUMENT_BYTES])
         positional = _KEYWORD_ARGUMENT.split(arguments)[0]
         if call[1] or _NAMES_OR_A_SET.search(positional) or _KEYWORD_OF_A_CHECK.search(arguments):

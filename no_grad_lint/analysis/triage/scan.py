@@ -16,7 +16,7 @@ from no_grad_lint.source.lexing import code_of
 from no_grad_lint.source.path_edits import PathEdit, path_edits
 
 _CHECK_CALL = re.compile(rb"\.(?:%s)\s*\(" % "|".join(harness.CHECKS).encode())
-_HARNESS_WITHOUT_BASES = re.compile(rb"class OpTest\((?:unittest\.)?TestCase\)")
+_OP_TEST_ON_A_PLAIN_TEST_CASE = re.compile(rb"class OpTest\((?:unittest\.)?TestCase\)")
 _OP_TYPE_ASSIGNMENT = re.compile(rb"""op_type(?<!\wop_type) *= *(?:["'](\w+)["'] *\r?$)?""", re.MULTILINE)
 
 
@@ -93,7 +93,7 @@ class Scanner:
             inherited = signs.NAMES_A_CHECK
         if inherited and (signs.names_harness_class(data) or calls.checks_as_an_op_test_does(helpers)):
             inherited |= signs.OP_TEST
-        if _HARNESS_WITHOUT_BASES.search(data) and not calls.names_a_check(data):
+        if _OP_TEST_ON_A_PLAIN_TEST_CASE.search(data) and not calls.names_a_check(data):
             inherited |= signs.OTHER_HARNESS
         if calls.names_whitelist(data, self._whitelist_modules):
             return inherited | signs.USES_WHITELIST, inherited
