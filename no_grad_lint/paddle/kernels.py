@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import codecs
 import os
 import re
 from collections import defaultdict
@@ -9,12 +10,13 @@ from collections.abc import Iterator
 from functools import cached_property
 from typing import NamedTuple
 
+from no_grad_lint.model.errors import LintError
 from no_grad_lint.model.facts import Names, Span
 from no_grad_lint.paddle import cpp
 from no_grad_lint.paddle.families import GENERAL, ONEDNN, VENDORS_FOLDER, XPU, Family, family_of
 from no_grad_lint.paddle.op_definitions import OpDefinitions
 from no_grad_lint.paddle.op_names import op_type_of
-from no_grad_lint.source.files import FileSystem, ancestors, is_within
+from no_grad_lint.source.files import FileSystem, ancestors, is_within, relative
 
 COMPILED_SUFFIXES = (".cc", ".cpp", ".cu", ".kps", ".mm", ".mu", ".mlu")
 SOURCE_SUFFIXES = (*COMPILED_SUFFIXES, ".h", ".hpp", ".cuh", ".inl")
@@ -99,7 +101,7 @@ class KernelSources:
     def registered_in(self, path: str) -> list[Kernel]:
         """Return the kernels that a file registers, once for each name and backend."""
         if path not in self._kernels:
-            data = self._files.read_or_empty(path)
+            data = self._read(path)
             found = self._registrations(path, data) if b"KERNEL" in data else ()
             self._kernels[path] = list({(kernel.name, kernel.backend): kernel for kernel in found}.values())
         return self._kernels[path]
@@ -107,9 +109,7 @@ class KernelSources:
     def gradient_kernels(self, family: Family) -> list[Kernel]:
         """Return the gradient kernels that a family's tests are written for."""
         if family not in self._gradient_kernels:
-            paths = [
-                path for path in self._compiled_files(family.folder) if b"_grad" in self._files.read_or_empty(path)
-            ]
+            paths = [path for path in self._compiled_files(family.folder) if b"_grad" in self._read(path)]
             kernels = (kernel for path in paths for kernel in self.registered_in(path))
             self._gradient_kernels[family] = [kernel for kernel in kernels if kernel.order and kernel.family == family]
         return self._gradient_kernels[family]
@@ -124,7 +124,7 @@ class KernelSources:
 
     def outputs_of(self, kernel: Kernel) -> list[str] | None:
         """Return the names of a kernel's outputs, or None if the file that registers it does not define it."""
-        return cpp.pointer_parameters(cpp.code_of(self._files.read_or_empty(kernel.span.path)), kernel.function)
+        return cpp.pointer_parameters(cpp.code_of(self._read(kernel.span.path)), kernel.function)
 
     def depending_on(self, path: str) -> list[Kernel]:
         """Return the kernels that are registered in a file, or in one that includes it, directly or not."""
@@ -135,6 +135,13 @@ class KernelSources:
             reached |= includers
             queue += includers
         return [kernel for source in sorted(reached) for kernel in self.registered_in(source)]
+
+    def _read(self, path: str) -> bytes:
+        """Return a file without its BOM. Any encoding will do in which ASCII stays as it is."""
+        data = self._files.read_or_empty(path)
+        if b"\0" in data:
+            raise LintError(f"{relative(path)} holds NUL bytes, as UTF-16 does; save it as UTF-8")
+        return data.removeprefix(codecs.BOM_UTF8)
 
     def _registrations(self, path: str, data: bytes) -> Iterator[Kernel]:
         for call in cpp.macro_calls(cpp.code_of(data)):
@@ -176,7 +183,7 @@ class KernelSources:
     def _included_by(self, path: str) -> Iterator[str]:
         """Yield the project's files that a file includes. A name is sought from the file's folder upwards."""
         folders = ancestors(os.path.dirname(path), self._root)
-        for name in cpp.included_names(self._files.read_or_empty(path)):
+        for name in cpp.included_names(self._read(path)):
             first_part = name.partition("/")[0]
             for folder in folders:
                 listing = self._files.listing(folder)

@@ -9,10 +9,9 @@ from collections.abc import Iterator
 from functools import cached_property
 from typing import Any, NamedTuple, Protocol
 
-from no_grad_lint.model.errors import LintError
 from no_grad_lint.model.facts import Span
-from no_grad_lint.source.files import FileSystem, relative
-from no_grad_lint.source.text import Unreadable
+from no_grad_lint.paddle.yaml_entries import Entry, read_entries
+from no_grad_lint.source.files import FileSystem
 
 PADDLE_SUBMODULE = "Paddle"  # of a vendor's tree
 FOLDERS = ("paddle/phi/ops/yaml", f"{PADDLE_SUBMODULE}/paddle/phi/ops/yaml", "paddle/phi/api/yaml")
@@ -20,13 +19,7 @@ FOLDERS = ("paddle/phi/ops/yaml", f"{PADDLE_SUBMODULE}/paddle/phi/ops/yaml", "pa
 _FILE_SUFFIXES = ("ops.yaml", "backward.yaml", "op_compat.yaml", "static.yaml")
 _SKIPPED_PREFIXES = ("sparse_", "strings_")  # these ops reuse the names of dense ones, and are no test's `op_type`
 
-# The first line of an entry, as in `- op : add (elementwise_add)`. The name in parentheses is the op's legacy name.
-_HEADER = re.compile(r"\n- +(op|backward_op) *: *(\w+) *(?:\( *(\w+) *\))?")
 _TENSOR_ARGUMENT = re.compile(r"\bTensor(?:\[\])? +(\w+)")
-_ATTRIBUTE_TENSOR = re.compile(r"tensors?_name *: *(\w+)")  # an attribute that may come as an input
-_BACKWARD = re.compile(r"^ +backward *:", re.MULTILINE)
-_FORWARD = re.compile(r"^ +forward *: *(\w+)", re.MULTILINE)
-_KERNELS = re.compile(r"^ +kernel *:\s+func *:((?:.|\n {5,})*)", re.MULTILINE)  # with any continuation lines
 _KERNEL_SIGNATURE = re.compile(r"\{[^}]*\}")
 _OUTPUT = re.compile(r"\bTensor(?:\[\])? *(?:\((\w+))?")
 
@@ -39,27 +32,16 @@ class Store(Protocol):
     def put(self, key: object, value: Any) -> None: ...
 
 
-class _RawEntry(NamedTuple):
-    """One top-level item of a YAML file, not yet parsed."""
-
-    path: str
-    line: int
-    text: str
-
-
 class _Index(NamedTuple):
     """The entries of all the YAML files."""
 
-    entries: dict[tuple[str, str], list[_RawEntry]]  # by kind ("op", "backward_op" or "compat") and name
+    entries: dict[tuple[str, str], list[Entry]]  # by kind ("op", "backward_op" or "compat") and name
     current_names: dict[str, str]  # by legacy name, which is what tests give as `op_type`
     legacy_names: dict[str, str]  # by current name
 
 
 class OpDefinitions:
-    """The op definitions in one folder.
-
-    Parsing all of the YAML takes seconds, so the files are cut into entries, and an entry is parsed only on demand.
-    """
+    """The op definitions in one folder, which are read when they are first needed."""
 
     def __init__(self, folder: str, files: FileSystem, store: Store | None = None) -> None:
         self.folder = folder
@@ -80,13 +62,13 @@ class OpDefinitions:
 
     def tensor_arguments(self, op_type: str) -> tuple[str, ...]:
         """Return the names that the YAML gives to an op's tensors."""
-        forwards = self._parse_entries("op", self.current_name(op_type))
-        return tuple(name for forward in forwards for name in _TENSOR_ARGUMENT.findall(str(forward.get("args"))))
+        forwards = self._entries("op", self.current_name(op_type))
+        return tuple(name for forward in forwards for name in _TENSOR_ARGUMENT.findall(forward.text("args")))
 
     def location(self, op_type: str) -> Span | None:
         """Return where an op is defined, or None if it is not."""
-        for entry in self._raw_entries("op", self.current_name(op_type)):
-            return Span(entry.path, entry.line, 1, entry.line, 1)
+        for entry in self._entries("op", self.current_name(op_type)):
+            return entry.span
         return None
 
     def op_type(self, name: str) -> str:
@@ -102,17 +84,17 @@ class OpDefinitions:
         """Return the op types whose entries differ from those in other definitions. Moves and spacing do not count."""
         names = set()
         for (kind, name), entries in self._index.entries.items():
-            if _words_of(entries) != _words_of(other._raw_entries(kind, name)):
+            if {entry.words for entry in entries} != {entry.words for entry in other._entries(kind, name)}:
                 names.add(self._forward_of(name) if kind == "backward_op" else name)
         return set(map(self.op_type, names))
 
     def _forward_of(self, name: str) -> str:
         """Follow a backward, of any order, to the op that it differentiates."""
         seen = set()
-        while name not in seen and (entries := self._raw_entries("backward_op", name)):
+        while name not in seen and (entries := self._entries("backward_op", name)):
             seen.add(name)
-            if forward := _FORWARD.search(entries[0].text):
-                name = forward[1]
+            if forward := re.match(r"\w+", entries[0].text("forward")):
+                name = forward[0]
         return name
 
     @cached_property
@@ -120,9 +102,8 @@ class OpDefinitions:
         users: defaultdict[str, list[str]] = defaultdict(list)
         for (_, name), entries in self._index.entries.items():
             for entry in entries:
-                for functions in _KERNELS.findall(entry.text):
-                    for kernel in re.findall(r"\w+", _KERNEL_SIGNATURE.sub("", functions)):
-                        users[kernel].append(self._forward_of(name))
+                for kernel in re.findall(r"\w+", _KERNEL_SIGNATURE.sub("", entry.text("kernel", "func"))):
+                    users[kernel].append(self._forward_of(name))
         return users
 
     def current_name(self, op_type: str) -> str:
@@ -132,22 +113,19 @@ class OpDefinitions:
         """
         name = self._index.current_names.get(op_type, op_type)
         in_place_name = f"{name}_"
-        if not self._raw_entries("op", name) and self._raw_entries("op", in_place_name):
+        if not self._entries("op", name) and self._entries("op", in_place_name):
             return in_place_name
         return name
 
     def lacks_backward(self, op_type: str) -> bool:
         """Tell whether an op is defined here, and none of its definitions names a backward."""
-        forwards = self._raw_entries("op", self.current_name(op_type))
+        forwards = self._entries("op", self.current_name(op_type))
         if not forwards:
             return False
-        return not any(_BACKWARD.search(forward.text) for forward in forwards)
+        return not any(forward.text("backward") for forward in forwards)
 
     def _stored_gradients(self, op_type: str) -> dict[str, bool]:
-        """Return what `_read_gradients` does, from the store if it is there.
-
-        Merely importing the YAML parser would add a tenth to the time of a cached run.
-        """
+        """Return what `_read_gradients` does, from the store if it is there, so that a cached run reads no YAML."""
         if self._store is None:
             return self._read_gradients(op_type)
         key = ("gradients", op_type, self._digests)
@@ -166,12 +144,16 @@ class OpDefinitions:
     def _read_gradients(self, op_type: str) -> dict[str, bool]:
         """Map each of an op's inputs to whether it has a gradient. Omit what is unclear."""
         name = self.current_name(op_type)
-        legacy_names = self._legacy_input_names(name)
-        gradients = dict.fromkeys(self._attribute_tensors(name), False)
+        legacy_names: dict[str, str] = {}  # of the arguments, as a test's `inputs` has them
+        gradients: dict[str, bool] = {}
+        for compat in self._entries("compat", name):
+            legacy_names = compat.mapping("inputs") | legacy_names
+            # These are attributes that may come as inputs.
+            gradients |= dict.fromkeys(compat.values_at_any_depth("tensor_name", "tensors_name"), False)
         spellings = {normalize_name(attribute): attribute for attribute in gradients}  # two definitions may differ
-        for forward in self._parse_entries("op", name):
-            arguments = _TENSOR_ARGUMENT.findall(str(forward.get("args")))
-            backwards = self._parse_entries("backward_op", str(forward.get("backward")))
+        for forward in self._entries("op", name):
+            arguments = _TENSOR_ARGUMENT.findall(forward.text("args"))
+            backwards = self._entries("backward_op", forward.text("backward"))
             # An op may be defined twice, with different inputs, and then has a backward entry for each.
             all_flags = map(_gradient_flags, backwards)
             matching_flags = [flags for flags in all_flags if flags and len(flags) == len(arguments)]
@@ -179,65 +161,25 @@ class OpDefinitions:
                 return {}
             for flags in matching_flags:
                 for argument, has_gradient in zip(arguments, flags, strict=True):
-                    spelling = str(legacy_names.get(argument, argument))
+                    spelling = legacy_names.get(argument, argument)
                     key = spellings.setdefault(normalize_name(spelling), spelling)
                     gradients[key] = gradients.get(key, False) or has_gradient
         return gradients
 
-    def _legacy_input_names(self, name: str) -> dict[str, Any]:
-        """Map an op's arguments to the names that they have in a test's `inputs`, where `op_compat.yaml` gives any."""
-        entries = self._parse_entries("compat", name)
-        if not entries:
-            return {}
-        legacy_names = entries[0].get("inputs")
-        return legacy_names if isinstance(legacy_names, dict) else {}
-
-    def _attribute_tensors(self, name: str) -> list[str]:
-        """Return the names of the inputs through which an op's attributes may be passed as tensors."""
-        text = "".join(entry.text for entry in self._raw_entries("compat", name))
-        return _ATTRIBUTE_TENSOR.findall(text)
-
-    def _parse_entries(self, kind: str, name: str) -> list[dict[str, Any]]:
-        import yaml
-
-        loader = getattr(yaml, "CBaseLoader", yaml.BaseLoader)  # every scalar stays a string, even a would-be date
-        entries = []
-        for path, _, text in self._raw_entries(kind, name):
-            try:
-                entries += yaml.load(text, loader)
-            except (yaml.YAMLError, RecursionError) as error:
-                cause = getattr(error, "problem", error)
-                raise LintError(f"{relative(path)}: the definition of `{name}` is not valid YAML: {cause}") from None
-        return [entry for entry in entries if isinstance(entry, dict)]
-
-    def _raw_entries(self, kind: str, name: str) -> list[_RawEntry]:
+    def _entries(self, kind: str, name: str) -> list[Entry]:
         return self._index.entries.get((kind, name), [])
 
     @cached_property
     def _index(self) -> _Index:
-        """Cut every YAML file into entries, each from its header up to the next."""
         index = _Index(entries=defaultdict(list), current_names={}, legacy_names={})
         for path in sorted(self._yaml_files(self.folder)):
-            text = "\n" + self._read(path)  # `_HEADER` starts with a newline
-            headers = list(_HEADER.finditer(text))
-            ends = [header.start() for header in headers[1:]] + [len(text)]
-            line = text.count("\n", 0, headers[0].start()) + 1 if headers else 1
-            for header, end in zip(headers, ends, strict=False):
-                kind, name, legacy_name = header.groups()
-                if path.endswith("op_compat.yaml"):
-                    kind = "compat"
-                index.entries[kind, name].append(_RawEntry(path, line, text[header.start() : end]))
-                line += text.count("\n", header.start(), end)
-                if legacy_name:
-                    index.current_names[legacy_name] = name
-                    index.legacy_names[name] = legacy_name
+            for entry in read_entries(path, self._files):
+                kind = "compat" if path.endswith("op_compat.yaml") else entry.kind
+                index.entries[kind, entry.name].append(entry)
+                if entry.legacy_name:
+                    index.current_names[entry.legacy_name] = entry.name
+                    index.legacy_names[entry.name] = entry.legacy_name
         return index
-
-    def _read(self, path: str) -> str:
-        try:
-            return self._files.read(path).decode("utf-8-sig", "replace")
-        except Unreadable as error:
-            raise LintError(f"cannot read the op definitions in {relative(path)}: {error}") from None
 
     def _yaml_files(self, folder: str) -> Iterator[str]:
         """Yield the files in and below a folder that define dense ops. Links to folders are not followed."""
@@ -245,24 +187,24 @@ class OpDefinitions:
         for name in listing.folders - listing.special:
             yield from self._yaml_files(os.path.join(folder, name))
         for name in listing.files:
-            if name.endswith(_FILE_SUFFIXES) and not name.startswith(_SKIPPED_PREFIXES):
+            if may_define_ops(name):
                 yield os.path.join(folder, name)
 
 
-def _words_of(entries: list[_RawEntry]) -> set[tuple[str, ...]]:
-    """Return the words of some entries, without their comments."""
-    return {tuple(re.findall(r"[\w.-]+", re.sub(r"#.*", "", entry.text))) for entry in entries}
+def may_define_ops(path: str) -> bool:
+    """Tell whether a file is named like one that defines dense ops."""
+    return path.endswith(_FILE_SUFFIXES) and not os.path.basename(path).startswith(_SKIPPED_PREFIXES)
 
 
-def _gradient_flags(backward: dict[str, Any]) -> list[bool] | None:
+def _gradient_flags(backward: Entry) -> list[bool] | None:
     """Tell, for each tensor that the forward takes, whether a backward entry gives its gradient.
 
     Return None if the entry has an output that is not named after any of those tensors.
     """
     # The entry repeats the forward's signature, at times with other names.
-    parameters = str(backward.get("forward")).partition("->")[0]
+    parameters = backward.text("forward").partition("->")[0]
     gradient_names = [f"{name}_grad" for name in _TENSOR_ARGUMENT.findall(parameters)]
-    outputs = set(_OUTPUT.findall(str(backward.get("output"))))
+    outputs = set(_OUTPUT.findall(backward.text("output")))
     if not outputs.issubset(gradient_names):
         return None
     return [name in outputs for name in gradient_names]

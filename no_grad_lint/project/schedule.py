@@ -16,7 +16,7 @@ from no_grad_lint.project.builds import DEVICE_BUILDS, NO_BUILDS, Builds
 from no_grad_lint.project.class_imports import ClassImports
 from no_grad_lint.project.cmake import CMakeFile
 from no_grad_lint.project.decoding import read_utf8
-from no_grad_lint.project.disable_lists import DisableLists
+from no_grad_lint.project.disable_lists import DisableLists, has_a_usual_name
 from no_grad_lint.source.files import ancestors
 from no_grad_lint.source.imports import Resolver
 
@@ -178,6 +178,11 @@ class Schedule:
             else:
                 self._cmake_files[folder] = None
         return self._cmake_files[folder]
+
+
+def may_schedule_tests(path: str) -> bool:
+    """Tell whether a file is named like one that says which tests run."""
+    return os.path.basename(path) == CMAKE_FILE or has_a_usual_name(path)
 
 
 def _never_run(reason: Remark) -> Scheduling:

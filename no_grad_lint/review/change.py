@@ -11,17 +11,18 @@ from functools import cached_property
 from no_grad_lint.model.errors import LintError
 from no_grad_lint.model.progress import Progress
 from no_grad_lint.paddle.kernels import SOURCE_SUFFIXES
+from no_grad_lint.paddle.op_definitions import may_define_ops
 from no_grad_lint.project.config import read_config
-from no_grad_lint.project.disable_lists import disabled_folder, has_a_usual_name
+from no_grad_lint.project.disable_lists import disabled_folder
 from no_grad_lint.project.git import LINK, Repository
 from no_grad_lint.project.owners import CODEOWNERS_PATHS
 from no_grad_lint.project.policy import Options
 from no_grad_lint.project.pytest_config import PYTEST_FILES
-from no_grad_lint.project.schedule import CMAKE_FILE
+from no_grad_lint.project.schedule import may_schedule_tests
 from no_grad_lint.project.trees import GitTree
 from no_grad_lint.project.whitelists import WHITELIST_FILE
 from no_grad_lint.review.governance import Governance
-from no_grad_lint.review.repairs import repair_configs, repair_encodings, repair_whitelists
+from no_grad_lint.review.repairs import repair_configs, repair_definitions, repair_encodings, repair_whitelists
 from no_grad_lint.review.sides import Side
 from no_grad_lint.source.files import is_within, relative
 
@@ -124,16 +125,11 @@ class Change:
         yield from repair_whitelists(files, whitelists)
 
         # These are read only if the review needs them, so they get a stand-in only if the change touches them.
-        texts = [*map(files.path, CODEOWNERS_PATHS), *_paths_named(files, CMAKE_FILE)]
-        texts += [files.path(name) for name in files.entries if has_a_usual_name(name)]
-        yield from repair_encodings(files, [path for path in texts if self._differs_at_head(files, path)])
-
-    def _differs_at_head(self, files: GitTree, path: str) -> bool:
-        """Tell whether a file of this tree is edited or deleted at the head."""
-        name = files.name(path)
-        old = files.entries.get(name)
-        new = self._head_files.entries.get(name)
-        return old is not None and (new is None or new.id != old.id)
+        touched = [files.path(name) for name in _edited_or_deleted(files, self._head_files)]
+        texts = {*map(files.path, CODEOWNERS_PATHS), *filter(may_schedule_tests, touched)}
+        texts.update(path for path in touched if path.endswith(SOURCE_SUFFIXES) and b"\0" in files.read_or_empty(path))
+        yield from repair_encodings(files, sorted(texts.intersection(touched)))
+        yield from repair_definitions(files, list(filter(may_define_ops, touched)))
 
     @cached_property
     def changed(self) -> set[str]:
@@ -212,6 +208,11 @@ class Change:
         if not prefixes:
             return set()
         return {name for name in self.head.tests if name.startswith(prefixes)}
+
+
+def _edited_or_deleted(old: GitTree, new: GitTree) -> list[str]:
+    new_entries = new.entries
+    return [name for name, entry in old.entries.items() if name not in new_entries or new_entries[name].id != entry.id]
 
 
 def _paths_named(files: GitTree, basename: str) -> list[str]:

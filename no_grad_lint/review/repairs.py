@@ -6,10 +6,12 @@ Otherwise the review would stop at the broken file, and the change that repairs 
 from __future__ import annotations
 
 import re
-from collections.abc import Collection, Iterator
+from collections.abc import Callable, Collection, Iterator
+from functools import partial
 
 from no_grad_lint.model.errors import LintError
 from no_grad_lint.paddle.harness import LIST_SPELLINGS
+from no_grad_lint.paddle.yaml_entries import read_entries
 from no_grad_lint.project.config import TABLE, read_config
 from no_grad_lint.project.decoding import decode_utf8
 from no_grad_lint.project.trees import GitTree
@@ -17,6 +19,8 @@ from no_grad_lint.project.whitelists import read_whitelist
 from no_grad_lint.source.files import FileSystem
 from no_grad_lint.source.lexing import COMMENT_OR_STRING
 from no_grad_lint.source.text import Unreadable
+
+_Reader = Callable[[str, FileSystem], object]  # raises `LintError` for a broken file
 
 _MAX_VERSIONS = 20
 # The first group is a name that is assigned to, and the second a comment or a string.
@@ -28,26 +32,35 @@ def repair_configs(files: GitTree, paths: Collection[str]) -> Iterator[str]:
 
     The change's own version never stands in, since it could appoint its approver.
     """
+    return _go_back(files, paths, partial(read_config, required=False), f"[tool.{TABLE}]".encode())
+
+
+def repair_definitions(files: GitTree, paths: Collection[str]) -> Iterator[str]:
+    """Do likewise for files of op definitions."""
+    return _go_back(files, paths, read_entries, b"")
+
+
+def _go_back(files: GitTree, paths: Collection[str], read: _Reader, default: bytes) -> Iterator[str]:
     if not files.commit:
         return
     for path in paths:
-        if not files.is_file(path) or _is_readable_config(path, files):
+        if not files.is_file(path) or _is_readable(path, files, read):
             continue
         for commit in files.repository.versions(files.commit, files.name(path), _MAX_VERSIONS):
             earlier = GitTree(files.repository, commit)
-            if earlier.is_file(path) and _is_readable_config(path, earlier):
+            if earlier.is_file(path) and _is_readable(path, earlier, read):
                 files.overlay[path] = earlier.read(path)
                 stand_in = f"its version at {commit[:10]} decides"
                 break
         else:
-            files.overlay[path] = f"[tool.{TABLE}]".encode()
+            files.overlay[path] = default
             stand_in = "the defaults decide"
         yield f"{files.name(path)} cannot be read on the base, so {stand_in} this review."
 
 
-def _is_readable_config(path: str, files: FileSystem) -> bool:
+def _is_readable(path: str, files: FileSystem, read: _Reader) -> bool:
     try:
-        read_config(path, files, required=False)
+        read(path, files)
     except LintError:
         return False
     return True

@@ -104,3 +104,17 @@ def test_a_kernel_that_goes_is_named_and_one_that_moves_is_not_called_removed(tr
 def test_a_dense_test_does_not_check_a_kernel_for_selected_rows(tree):
     path = f"{KERNELS}/selected_rows/cpu/add.cc"
     assert changes(tree.write({path: registration("add_grad_sr")})) == [(path, "elementwise_add", "CPU", "no-test")]
+
+
+@pytest.mark.parametrize("encoding", ["utf-8-sig", "gbk"])
+def test_a_source_file_may_have_a_bom_or_comments_in_another_encoding(tree, encoding):
+    on_main(tree, {GPU: (FILES[GPU] + "// 梯度\n").encode(encoding)})
+    assert [backend for _, _, backend, _ in changes(swap(tree, HEADER, "scale = 1", "scale = 2"))] == ["GPU", "CPU"]
+
+
+def test_a_source_file_in_utf16_is_refused_by_name_and_can_be_repaired(tree):
+    broken = {GPU: FILES[GPU].encode("utf-16")}
+    for command in (["review", "--base", "main"], ["audit", "."]):
+        assert f"{GPU} holds NUL bytes, as UTF-16 does" in tree.write(broken).run(*command).err
+    on_main(tree, broken)
+    assert changes(tree.write({GPU: FILES[GPU]})) == []

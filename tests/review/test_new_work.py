@@ -1,6 +1,7 @@
 """What `review` says of the ops and inputs that a change brings."""
 
 import pytest
+import yaml
 from paddle_tree import BACKWARD, COMPAT, KERNELS, ON_NPU, OPS, backward, check, forward, registration, suite_of
 from reviewing import lost, on_main, rest, review, swap
 
@@ -339,3 +340,31 @@ def test_missing_definitions_are_explained_before_a_loss_that_they_might_rule_ou
     assert "`git submodule update --init Paddle`" in report().partition("Coverage lost")[0]
     repository.write(HYPOT)
     assert "Coverage lost" in report() and "No op definitions" not in report()
+
+
+SPELLINGS = {
+    "indented": lambda text: "".join(f"  {line}" for line in text.splitlines(keepends=True)).encode(),
+    "quoted": lambda text: text.replace("op : hypot\n", "op: 'hypot'\n").encode(),
+    "keys in another order": lambda text: yaml.dump(yaml.safe_load(text)).encode(),
+    "flow style": lambda text: yaml.dump(yaml.safe_load(text), default_flow_style=True, width=999).encode(),
+    "a BOM and CRLF": lambda text: text.replace("\n", "\r\n").encode("utf-8-sig"),
+    "UTF-16": lambda text: text.encode("utf-16"),
+}
+
+
+@pytest.mark.parametrize("name", SPELLINGS)
+def test_no_spelling_of_the_yaml_hides_a_new_op(tree, name):
+    ((_, message),) = lost(tree.write({path: SPELLINGS[name](text) for path, text in HYPOT.items()}))
+    assert message.startswith(BRINGS_BOTH)
+
+
+@pytest.mark.parametrize(
+    ("data", "cause"),
+    [(b"- op : [\n", f"{OPS}:2: the op definitions are not valid YAML"), (b"# caf\xe9 !\n", "UTF-8")],
+)
+def test_broken_definitions_stop_a_review_but_not_that_of_their_repair(tree, data, cause):
+    ran = tree.write({OPS: data}).run("review", "--base", "main")
+    assert ran.status == 2 and cause in ran.err
+    on_main(tree, {OPS: data})
+    ((_, message),) = lost(tree.write(HYPOT))
+    assert message.startswith(BRINGS_BOTH)

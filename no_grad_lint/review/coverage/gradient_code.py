@@ -8,8 +8,9 @@ from no_grad_lint.paddle import cpp
 from no_grad_lint.paddle.families import GENERAL, Family
 from no_grad_lint.paddle.harness import GRADIENT_OP_SUFFIX
 from no_grad_lint.paddle.kernels import SOURCE_SUFFIXES
-from no_grad_lint.paddle.op_definitions import OpDefinitions
+from no_grad_lint.paddle.op_definitions import OpDefinitions, may_define_ops
 from no_grad_lint.paddle.op_names import current_name
+from no_grad_lint.paddle.yaml_entries import read_entries
 from no_grad_lint.review.change import Change
 from no_grad_lint.review.sides import Side
 
@@ -24,12 +25,14 @@ def has_gradient_code(side: Side, op_type: str, definitions: OpDefinitions | Non
 
 def moves_definition(change: Change, op_type: str) -> bool:
     """Tell whether a change takes an op with a backward out of some YAML file, such as those that PIR has to itself."""
-    entry = re.compile(rb"^- op *: *%s\s*\n(?:[ #].*\n)*? +backward *:" % re.escape(op_type.encode()), re.MULTILINE)
-    return any(
-        entry.search(change.base.read(name) or b"") and not entry.search(change.head.read(name) or b"")
-        for name in change.changed
-        if name.endswith(".yaml")
-    )
+
+    def has_backward(side: Side, name: str) -> bool:
+        path = side.path(name)
+        entries = read_entries(path, side.files) if side.files.is_file(path) else []
+        return any(entry.name == op_type and entry.text("backward") for entry in entries)
+
+    names = filter(may_define_ops, change.changed)
+    return any(has_backward(change.base, name) and not has_backward(change.head, name) for name in names)
 
 
 def leaves_no_gradient(change: Change, op_type: str, family: Family) -> bool:
