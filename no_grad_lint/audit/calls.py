@@ -7,7 +7,7 @@ from dataclasses import replace
 from typing import NamedTuple
 
 from no_grad_lint.evidence.uses import Evidence
-from no_grad_lint.model.facts import GradCheck, HigherOrderCheck, Names, Span
+from no_grad_lint.model.facts import FunctionCheck, GradCheck, Names, Span
 
 
 class CallRow(NamedTuple):
@@ -51,15 +51,15 @@ def _call_row(check: GradCheck) -> CallRow:
     )
 
 
-def higher_order_calls(evidence: Evidence) -> list[HigherOrderCheck]:
+def higher_order_calls(evidence: Evidence) -> list[FunctionCheck]:
     """Return one higher-order check for each call and API, with the inputs of all the classes that make it.
 
     A call whose API is known in some class gets no further entry for the classes in which it is not.
     """
-    checks = [check for facts in evidence.facts.values() for check in facts.higher_order]
+    checks = [check for facts in evidence.facts.values() for check in facts.function_checks if not check.is_by_hand]
     checks.sort(key=lambda check: (check.span, check.api or ""))
     calls_with_known_api = {check.span for check in checks if check.api}
-    merged: dict[tuple[Span, str | None], HigherOrderCheck] = {}
+    merged: dict[tuple[Span, str | None], FunctionCheck] = {}
     for check in checks:
         if not check.api and check.span in calls_with_known_api:
             continue

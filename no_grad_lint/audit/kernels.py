@@ -6,18 +6,15 @@ import os
 from collections.abc import Iterator
 from typing import NamedTuple
 
-from no_grad_lint.evidence.kernels import KernelChecks, KernelCoverage
+from no_grad_lint.evidence.kernels import KernelCoverage, kernel_coverage
 from no_grad_lint.evidence.uses import Evidence
 from no_grad_lint.model.errors import LintError
 from no_grad_lint.paddle.families import Family
 from no_grad_lint.project.policy import Policy
-from no_grad_lint.project.schedule import CMAKE_FILE
 from no_grad_lint.source.imports import TEST_FOLDERS
 from no_grad_lint.source.walk import Walker
 from no_grad_lint.survey.discovery import Discovered
 from no_grad_lint.survey.gather import Surveyor
-
-_PADDLE_TESTS = b"legacy_test"
 
 
 class BackendKernels(NamedTuple):
@@ -26,7 +23,7 @@ class BackendKernels(NamedTuple):
     backend: str
     total: int
     unchecked: list[KernelCoverage]
-    borrows_tests: bool  # its CMake also runs tests from Paddle's submodule, which are not audited
+    borrows_tests: bool  # its CI also runs tests from Paddle's submodule, which are not audited
 
 
 def audit_kernels(surveyor: Surveyor, discovered: Discovered, evidence: Evidence) -> list[BackendKernels]:
@@ -40,15 +37,15 @@ def audit_kernels(surveyor: Surveyor, discovered: Discovered, evidence: Evidence
     for (_, family), policy in policies.items():
         if _has_unseen_test(surveyor, discovered, policy, family):
             continue
-        checks = KernelChecks(evidence, policy.definitions)
+        borrows = bool(family.folder and policy.schedule.borrowed_tests(family.folder))
+        kernels = [kernel for kernel in policy.kernel_sources.gradient_kernels(family) if not kernel.is_sparse]
         by_backend: dict[str, dict[str, KernelCoverage]] = {}
-        for kernel in policy.kernel_sources.gradient_kernels(family):
-            if not kernel.is_sparse:
-                backend = family.name if family.folder else kernel.backend
-                by_backend.setdefault(backend, {}).setdefault(kernel.name, checks.coverage(kernel))
+        for coverage in kernel_coverage(evidence, kernels, policy):
+            backend = family.name if family.folder else coverage.kernel.backend
+            by_backend.setdefault(backend, {}).setdefault(coverage.kernel.name, coverage)
         for backend, by_name in by_backend.items():
             unchecked = [by_name[name] for name in sorted(by_name) if by_name[name].is_unchecked]
-            backends.append(BackendKernels(backend, len(by_name), unchecked, _borrows_tests(policy, family)))
+            backends.append(BackendKernels(backend, len(by_name), unchecked, borrows))
     return sorted(backends, key=lambda kernels: kernels.backend.lower())
 
 
@@ -71,10 +68,3 @@ def _has_unseen_test(surveyor: Surveyor, discovered: Discovered, policy: Policy,
             except LintError:  # it has a broken config of its own, so it cannot be judged
                 return True
     return False
-
-
-def _borrows_tests(policy: Policy, family: Family) -> bool:
-    if not family.folder:
-        return False
-    cmake_files = (os.path.join(folder, CMAKE_FILE) for folder in _test_folders(policy, family))
-    return any(_PADDLE_TESTS in policy.files.read_or_empty(path) for path in cmake_files)

@@ -18,11 +18,12 @@ from no_grad_lint.audit.weak_checks import (
     find_never_run,
     find_ops_not_run,
 )
+from no_grad_lint.evidence.gaps import Gaps
 from no_grad_lint.evidence.matrix import OpMatrix, build_matrices
 from no_grad_lint.evidence.uses import Evidence
 from no_grad_lint.model.code_spans import code_span
 from no_grad_lint.model.errors import LintError
-from no_grad_lint.model.facts import HigherOrderCheck, OptOut, Remark, Span
+from no_grad_lint.model.facts import FunctionCheck, OptOut, Remark, Span
 from no_grad_lint.model.progress import Progress, no_progress
 from no_grad_lint.model.wording import suggestion
 from no_grad_lint.project.policy import Options, Policy
@@ -44,7 +45,7 @@ class AuditResult:
     kernels: list[BackendKernels]
     loose_tolerances: list[LooseTolerance]
     opt_outs: list[OptOut]
-    higher_order: list[HigherOrderCheck]
+    higher_order: list[FunctionCheck]
     problems: list[Remark]  # what could not be read or followed
     whitelists: list[Whitelist]
     is_partial: bool  # a whitelist governs tests outside the paths
@@ -77,8 +78,21 @@ def audit(
         policy = discovered.files[path]
         return bool(everything or ops) or not surveyor.triage(policy).has_no_gradients(path, policy.definitions)
 
-    survey = surveyor.gather(discovered, discovered.files, Interest.TESTS, progress, only_if=is_to_be_audited)
+    survey = surveyor.gather(discovered, discovered.files, Interest.OP_TESTS, progress, only_if=is_to_be_audited)
     evidence = Evidence(survey.facts, survey.policy)
+    matrices = build_matrices(evidence)
+    kernels = audit_kernels(surveyor, discovered, evidence)
+
+    gaps = Gaps.of(matrices, (coverage for backend in kernels for coverage in backend.unchecked))
+    others = [
+        path
+        for path, policy in discovered.files.items()
+        if path not in survey.facts and gaps.may_be_filled_by(path, policy)
+    ]
+    if more := surveyor.gather(discovered, others, Interest.CHECKS, progress).facts:
+        evidence = evidence.including(Evidence(more, survey.policy))
+        matrices = build_matrices(evidence)
+        kernels = audit_kernels(surveyor, discovered, evidence)
 
     all_policies = (*discovered.policies, *discovered.files.values())
     policy_by_whitelist = {policy.whitelist.path: policy for policy in all_policies}
@@ -86,7 +100,6 @@ def audit(
         whitelist.path: find_gap(surveyor, discovered, policy_by_whitelist[whitelist.path])
         for whitelist in survey.whitelists
     }
-    matrices = build_matrices(evidence)
     calls = call_rows(evidence)
     entries: list[EntryAudit] = []
     for whitelist_path, gap in gap_by_whitelist.items():
@@ -98,9 +111,9 @@ def audit(
         matrices=matrices,
         calls=calls,
         entries=entries,
-        ops_not_run=find_ops_not_run(evidence, matrices),
+        ops_not_run=find_ops_not_run(evidence),
         never_run=find_never_run(evidence),
-        kernels=audit_kernels(surveyor, discovered, evidence),
+        kernels=kernels,
         loose_tolerances=find_loose_tolerances(evidence),
         opt_outs=[opt_out for facts in evidence.facts.values() for opt_out in facts.opt_outs],
         higher_order=higher_order_calls(evidence),
@@ -188,7 +201,7 @@ def _only_kernels_of(kernels: BackendKernels, ops: set[str]) -> BackendKernels:
     return kernels._replace(unchecked=[coverage for coverage in kernels.unchecked if coverage.op_type in ops])
 
 
-def _api_name(check: HigherOrderCheck) -> str:
+def _api_name(check: FunctionCheck) -> str:
     """Return the name of the check's API without its module, which stands in for the op's. It is empty if unknown."""
     if check.api is None:
         return ""

@@ -6,9 +6,9 @@ from collections import defaultdict
 from collections.abc import Iterator
 from typing import NamedTuple
 
-from no_grad_lint.evidence.matrix import OpMatrix
 from no_grad_lint.evidence.uses import Evidence, Use
 from no_grad_lint.model.facts import Names, Remark, Span
+from no_grad_lint.paddle.harness import FUNCTION_CHECKS
 
 
 class NeverRun(NamedTuple):
@@ -37,27 +37,18 @@ class LooseTolerance(NamedTuple):
     dtype: str | None
     tolerance: float
     classes: Names
+    condition: Remark | None  # without which no class makes it so
 
 
-def find_ops_not_run(evidence: Evidence, matrices: list[OpMatrix]) -> list[OpNotRun]:
-    """Return the ops none of whose checks counts in some folder, those with the most calls first.
-
-    An op that `gradient_checker` covers in that folder is not among them.
-    """
-    checked: set[tuple[str, str]] = set()  # ops and backends
-    for matrix in matrices:
-        for row in matrix.cells.values():
-            checked.update((matrix.op_type, backend) for backend, cell in row.items() if cell.checked_at)
-
+def find_ops_not_run(evidence: Evidence) -> list[OpNotRun]:
+    """Return the ops none of whose checks counts in some folder, those with the most calls first."""
     calls: defaultdict[tuple[str, str], set[Span]] = defaultdict(set)
-    for use in evidence.distinct_uses:
-        op_type = use.check.op_type
-        if op_type and (op_type, use.backend) not in checked:
-            calls[op_type, use.backend].add(use.check.span)
-
+    for check in evidence.everywhere.checks:
+        if check.grad_check and check.op_type:
+            calls[check.op_type, check.backend].add(check.span)
     ops = []
     for (op_type, backend), spans in calls.items():
-        if cause := evidence.checks_by_folder[backend].op_obstacle(op_type):
+        if cause := evidence.in_folder(backend).op_obstacle(op_type, evidence.inputs.policies[op_type]):
             ops.append(OpNotRun(op_type, backend, cause, tuple(sorted(spans))))
     return sorted(ops, key=lambda op: (-len(op.calls), op.op_type, op.backend))
 
@@ -78,11 +69,12 @@ def find_never_run(evidence: Evidence) -> list[NeverRun]:
 
 def _higher_order_not_run(evidence: Evidence) -> Iterator[NeverRun]:
     """Yield the calls to `gradient_checker` and `assert_gradients` that count in no test, grouped by cause."""
-    counting = {use.check.span for use in evidence.higher_order_uses if use.strength.counts}
+    all_checks = [check for check in evidence.everywhere.checks if check.function in FUNCTION_CHECKS]
+    counting = {check.span for check in all_checks if check.strength.counts}
     checks_by_obstacle = defaultdict(list)
-    for use in evidence.higher_order_uses:
-        if use.strength.obstacle and use.check.span not in counting:
-            checks_by_obstacle[use.strength.obstacle].append(use.check)
+    for check in all_checks:
+        if check.strength.obstacle and check.span not in counting:
+            checks_by_obstacle[check.strength.obstacle].append(check)
     for obstacle, checks in checks_by_obstacle.items():
         classes = dict.fromkeys(check.cls for check in checks if check.cls)
         yield NeverRun(obstacle, (), tuple(classes), tuple(sorted({check.span for check in checks})))
@@ -127,17 +119,22 @@ def _dead_check_causes(evidence: Evidence) -> set[Remark]:
 
 
 def find_loose_tolerances(evidence: Evidence) -> list[LooseTolerance]:
-    """Return the calls with a loose tolerance, once for each op, dtype and tolerance, with the loosest first."""
+    """Return the calls with a loose tolerance, once for each op, dtype and tolerance, with the loosest first.
+
+    Those that hang on a condition come last.
+    """
     groups: defaultdict[tuple[Span, str | None, str | None, float], list[Use]] = defaultdict(list)
     for use in evidence.uses:
         strength = use.strength
         if strength.is_loose:
             groups[use.check.span, use.check.op_type, strength.dtype, strength.tolerance or 0].append(use)
-    tolerances = [
-        LooseTolerance(span, op_type, dtype, tolerance, _class_names(uses))
-        for (span, op_type, dtype, tolerance), uses in groups.items()
-    ]
-    return sorted(tolerances, key=lambda loose: (-loose.tolerance, loose.span, loose.op_type or "", loose.dtype or ""))
+    tolerances = []
+    for (span, op_type, dtype, tolerance), uses in groups.items():
+        conditions = min((use.strength.conditions for use in uses), key=len)
+        condition = conditions[0] if conditions else None
+        tolerances.append(LooseTolerance(span, op_type, dtype, tolerance, _class_names(uses), condition))
+    tolerances.sort(key=lambda loose: (-loose.tolerance, loose.span, loose.op_type or "", loose.dtype or ""))
+    return sorted(tolerances, key=lambda loose: loose.condition is not None)
 
 
 def _class_names(uses: list[Use]) -> Names:

@@ -20,7 +20,7 @@ from no_grad_lint.model.progress import Progress, no_progress
 from no_grad_lint.project.policy import Options
 from no_grad_lint.rules import enabled_rules, judge, not_none
 from no_grad_lint.survey.gather import Survey, Surveyor
-from no_grad_lint.survey.neighbours import survey_neighbours
+from no_grad_lint.survey.neighbours import with_neighbours
 from no_grad_lint.survey.worker import Worker
 
 
@@ -55,10 +55,7 @@ def evidence_with_neighbours(surveyor: Surveyor, surveyed: Survey, progress: Pro
     if not violating_tests:
         return evidence
 
-    neighbours = survey_neighbours(surveyor, violating_tests, progress)
-    policies = {path: neighbours.policy(path) for path in neighbours.facts}
-    policies |= {path: surveyed.policy(path) for path in surveyed.facts}
-    surroundings = Evidence(surveyed.facts | neighbours.facts, policies.__getitem__)
+    surroundings = with_neighbours(evidence, surveyor, violating_tests, progress)
     return Evidence(surveyed.facts, surveyed.policy, surroundings)
 
 

@@ -7,7 +7,7 @@ from collections.abc import Iterable
 from dataclasses import dataclass
 from typing import NamedTuple
 
-from no_grad_lint.evidence.elsewhere import GradientStatus
+from no_grad_lint.evidence.coverage import GradientStatus
 from no_grad_lint.evidence.entries import EntryEvidence, entry_evidence
 from no_grad_lint.evidence.uses import Evidence, Use
 from no_grad_lint.model.facts import Names, Span
@@ -98,5 +98,7 @@ def _replacement_for(uses: list[Use], evidence: Evidence) -> Replacement | None:
 def _inputs_with_gradients(use: Use, evidence: Evidence) -> set[str]:
     """Return the variables that a call checks, and those that it excludes unless they have no gradient."""
     excluded = use.check.excluded
-    without_gradient = {name for name in excluded if evidence.gradient_status(use, name) is GradientStatus.NO_GRADIENT}
+    without_gradient = {
+        name for name in excluded if evidence.coverage_of(use, name).status is GradientStatus.NO_GRADIENT
+    }
     return set(use.check.compared | excluded) - without_gradient

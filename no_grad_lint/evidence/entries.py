@@ -6,7 +6,7 @@ from collections import defaultdict
 from dataclasses import dataclass
 from typing import Literal
 
-from no_grad_lint.evidence.elsewhere import GradientStatus, how_to_check, worst_status
+from no_grad_lint.evidence.coverage import GradientStatus, InputCoverage, how_to_check, worst_status
 from no_grad_lint.evidence.uses import Evidence, Use
 from no_grad_lint.model.facts import Names, Remark, Span
 from no_grad_lint.model.wording import count, listing, quoted
@@ -37,6 +37,7 @@ class EntryEvidence:
     backends: Names  # the folders of those files
     excluded: dict[str, GradientStatus]  # each excluded input, with its worst status in any folder
     worst_folders: dict[str, Names]  # each excluded input, with the folders in which it has that status
+    by_hand: Names  # the inputs that in one of those folders are only compared by hand
     input_obstacle: Remark | None  # what keeps a check of an unchecked input from counting
     folder_obstacles: dict[str, Remark]  # for folders with an unchecked input, why none of the op's checks counts
     hides_gradient: bool  # an input is unchecked in a folder in which some check of the op counts
@@ -111,7 +112,7 @@ class EntryEvidence:
         inputs_by_phrase: defaultdict[str, list[str]] = defaultdict(list)
         for status in GradientStatus:
             for name in self._inputs_with(status):
-                phrase = status.value
+                phrase = "only compared by hand" if name in self.by_hand else status.value
                 if status is not GradientStatus.NO_GRADIENT:
                     folders = (f"{relative(folder)}/" for folder in self.worst_folders[name])
                     phrase += f" in {listing(folders, most=4)}"
@@ -137,12 +138,18 @@ def entry_evidence(evidence: Evidence, op_type: str, whitelist: str | None = Non
     else:
         undetermined_calls = {*evidence.unattributed, *evidence.possible_uses(op_type, whitelist)}
 
-    excluded, worst_folders = _worst_statuses(evidence, uses)
-    unchecked_in = {name: worst_folders[name] for name in excluded if excluded[name] is GradientStatus.UNCHECKED}
-    unchecked_folders = {folder for folders in unchecked_in.values() for folder in folders}
+    cells: defaultdict[str, dict[str, InputCoverage]] = defaultdict(dict)  # by variable, then by folder
+    for use in sorted(uses, key=lambda use: use.backend):
+        for name in use.check.excluded:
+            if use.backend not in cells[name] or cells[name][use.backend].status is GradientStatus.UNKNOWN:
+                cells[name][use.backend] = evidence.coverage_of(use, name)
+    excluded = {name: worst_status(cell.status for cell in cells[name].values()) for name in sorted(cells)}
+    worst = {name: {at: cell for at, cell in cells[name].items() if cell.status is excluded[name]} for name in excluded}
+    unchecked = [worst[name] for name in excluded if excluded[name] is GradientStatus.UNCHECKED]
+    unchecked_folders = {folder for row in unchecked for folder in row}
     folder_obstacles = {}
     for folder in sorted(unchecked_folders):
-        if obstacle := evidence.surroundings.checks_by_folder[folder].op_obstacle(op_type):
+        if obstacle := evidence.surroundings.in_folder(folder).op_obstacle(op_type, uses[0].policy):
             folder_obstacles[folder] = obstacle
 
     return EntryEvidence(
@@ -152,8 +159,9 @@ def entry_evidence(evidence: Evidence, op_type: str, whitelist: str | None = Non
         tests=tuple(sorted({use.file for use in uses})),
         backends=tuple(sorted({use.backend for use in uses})),
         excluded=excluded,
-        worst_folders=worst_folders,
-        input_obstacle=_first_input_obstacle(evidence, op_type, unchecked_in),
+        worst_folders={name: tuple(row) for name, row in worst.items()},
+        by_hand=tuple(name for name, row in worst.items() if any(cell.is_only_by_hand for cell in row.values())),
+        input_obstacle=next((cell.obstacle for row in unchecked for cell in row.values() if cell.obstacle), None),
         folder_obstacles=folder_obstacles,
         hides_gradient=len(folder_obstacles) < len(unchecked_folders),
     )
@@ -162,24 +170,3 @@ def entry_evidence(evidence: Evidence, op_type: str, whitelist: str | None = Non
 def _is_governed_by(use: Use, whitelist: str | None) -> bool:
     """Tell whether a use is known to be judged by the whitelist at a path. None stands for any whitelist."""
     return use.policy.choice.is_tied and whitelist in (None, use.policy.whitelist.path)
-
-
-def _worst_statuses(evidence: Evidence, uses: list[Use]) -> tuple[dict[str, GradientStatus], dict[str, Names]]:
-    """Return the worst status of each input that the uses exclude, and the folders in which it has that status."""
-    folders: defaultdict[str, defaultdict[GradientStatus, set[str]]] = defaultdict(lambda: defaultdict(set))
-    for use in uses:
-        for name in use.check.excluded:
-            status = evidence.gradient_status(use, name)
-            folders[name][status].add(use.backend)
-    statuses = {name: worst_status(folders[name]) for name in sorted(folders)}
-    worst_folders = {name: tuple(sorted(folders[name][status])) for name, status in statuses.items()}
-    return statuses, worst_folders
-
-
-def _first_input_obstacle(evidence: Evidence, op_type: str, unchecked_in: dict[str, Names]) -> Remark | None:
-    """Return the first obstacle to a check of an unchecked input, given the folders in which each is unchecked."""
-    for name, folders in unchecked_in.items():
-        for folder in folders:
-            if obstacle := evidence.surroundings.checks_by_folder[folder].variable_obstacle(op_type, name):
-                return obstacle
-    return None

@@ -9,8 +9,8 @@ from collections.abc import Sequence
 from dataclasses import replace
 from typing import NamedTuple
 
-from no_grad_lint.evidence.elsewhere import CheckGroup, GradientStatus
-from no_grad_lint.evidence.uses import Use
+from no_grad_lint.evidence.coverage import GradientStatus
+from no_grad_lint.evidence.uses import Use, class_coverage
 from no_grad_lint.model.code_spans import code_span
 from no_grad_lint.model.facts import GradCheck, NoGradSet
 
@@ -66,8 +66,9 @@ def _drawback(use: Use, word: str) -> str | None:
         return "take it out of this very check"
     if use.check.malformed and not use.exemption:
         return "need a place on the whitelist"
-    corrected_checks = CheckGroup.of_class(map(_with_corrected_set, use.cls.checks))
-    is_unchecked = use.gradient_status(word, corrected_checks) is GradientStatus.UNCHECKED
+    corrected = replace(use.cls, checks=tuple(map(_with_corrected_set, use.cls.checks)))
+    coverage = class_coverage(corrected, [], use.file, use.policy)
+    is_unchecked = use.coverage_of(word, coverage).status is GradientStatus.UNCHECKED
     if is_unchecked and not use.check.setting.obstacle:
         return "hide a gradient that no test of the class checks"
     return None

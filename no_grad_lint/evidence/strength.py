@@ -1,12 +1,13 @@
-"""Works out how much a gradient check is worth: whether it runs, on which devices, in which dtype, how tightly."""
+"""Works out how much a check is worth, and compares two checks. Nothing else does either."""
 
 from __future__ import annotations
 
+import enum
 import math
-from collections.abc import Iterable
-from dataclasses import dataclass
+from collections.abc import Iterable, Sequence
+from dataclasses import dataclass, replace
 
-from no_grad_lint.model.facts import GradCheck, HigherOrderCheck, Names, Remark, Setting
+from no_grad_lint.model.facts import FunctionCheck, GradCheck, Names, Remark, Setting
 from no_grad_lint.model.wording import listing
 from no_grad_lint.project.policy import Policy
 from no_grad_lint.project.schedule import Scheduling
@@ -33,54 +34,65 @@ class Strength:
     devices: Names
     dtype: str | None
     tolerance: float | None  # the relative tolerance in effect; if the dtype is undetermined, the one passed
-    atol: float | None = 0  # the absolute tolerance, which matters only in bfloat16
-    conditions: tuple[Remark, ...] = ()  # what it takes, besides a device, for the check to run
+    atol: float | None = 0
+    conditions: tuple[Remark, ...] = ()  # what it takes for the check to run, besides a device and its folder
+    folder_conditions: tuple[Remark, ...] = ()  # what it takes for any test of its folder to run
     obstacle: Remark | None = None  # why the check never counts
     modes_on: Names = ()  # the flags, such as `check_pir`, that add a comparison
     modes_off: Names = ()
+    passed_tolerance: float | None = None  # the relative one, before the harness overrules it
+    order: int = 1  # of the derivative
+    is_by_hand: bool = False
+    own_device: str | None = None  # the one that its folder is there for, if there is one
 
     @property
     def counts(self) -> bool:
-        """Tell whether the check tests the kernel in some run."""
+        """Tell whether the check tests a kernel in some run."""
         return self.obstacle is None
 
     @property
+    def misses_own_device(self) -> bool:
+        return self.own_device is not None and self.own_device not in self.devices
+
+    @property
     def always_runs(self) -> bool:
-        """Tell whether the check counts without an accelerator and without any other condition."""
-        return self.counts and "cpu" in self.devices and not self.conditions
+        """Tell whether the check counts wherever the tests of its folder run."""
+        return self.counts and (self.own_device or "cpu") in self.devices and not self.conditions
 
     @property
     def is_loose(self) -> bool:
         """Tell whether the check counts, but with a tolerance of `LOOSE_TOLERANCE` or more."""
         return self.counts and self.tolerance is not None and self.tolerance >= LOOSE_TOLERANCE
 
+    @property
+    def all_conditions(self) -> tuple[Remark, ...]:
+        return self.conditions + self.folder_conditions
 
-def strength(check: GradCheck, scheduling: Scheduling, policy: Policy) -> Strength:
-    """Return the strength of a check. `scheduling` tells in which builds CMake runs the test class."""
+
+def strength(check: GradCheck | FunctionCheck, scheduling: Scheduling, policy: Policy, file: str) -> Strength:
+    """Return the strength of a check in a test file. `scheduling` tells in which builds CMake runs its class."""
     setting = check.setting
-    return _strength(setting, scheduling, _relative_tolerance(check, policy), _absolute_tolerance(setting))
-
-
-def higher_order_strength(check: HigherOrderCheck, scheduling: Scheduling) -> Strength:
-    """Return the strength of a call to `gradient_checker` or `assert_gradients`, whose tolerances apply as passed."""
-    return _strength(check.setting, scheduling, check.setting.max_relative_error, check.setting.atol)
-
-
-def _strength(setting: Setting, scheduling: Scheduling, tolerance: float | None, atol: float | None) -> Strength:
-    devices, conditions = _devices_and_conditions(setting, scheduling)
-    obstacle = setting.obstacle
-    if obstacle is None and scheduling.limits and not devices:
-        obstacle = scheduling.limits[0]
-    return Strength(devices, setting.dtype, tolerance, atol, conditions, obstacle, setting.modes_on, setting.modes_off)
-
-
-def _devices_and_conditions(setting: Setting, scheduling: Scheduling) -> tuple[Names, tuple[Remark, ...]]:
-    """Return the devices on which CMake lets a check run, and what else it takes for the check to run."""
     builds = scheduling.builds
     devices = tuple(device for device in setting.devices if device in builds or (device == "custom" and builds))
+    conditions = setting.conditions + scheduling.conditions
     if not devices and builds and "cpu" in setting.devices:  # A build for an accelerator has a CPU too.
-        return ("cpu",), setting.conditions + scheduling.limits
-    return devices, setting.conditions + scheduling.conditions
+        devices, conditions = ("cpu",), setting.conditions + scheduling.limits
+    as_passed = Strength(
+        devices=devices,
+        dtype=setting.dtype,
+        tolerance=setting.max_relative_error,
+        atol=setting.atol,
+        conditions=conditions,
+        folder_conditions=scheduling.folder_conditions,
+        obstacle=setting.obstacle or (scheduling.limits[0] if scheduling.limits and not devices else None),
+        modes_on=setting.modes_on,
+        modes_off=setting.modes_off,
+        passed_tolerance=setting.max_relative_error,
+        own_device=policy.family_of(file).device,
+    )
+    if isinstance(check, FunctionCheck):
+        return replace(as_passed, order=check.order, is_by_hand=check.is_by_hand)
+    return replace(as_passed, tolerance=_relative_tolerance(check, policy), atol=_absolute_tolerance(setting))
 
 
 def _relative_tolerance(check: GradCheck, policy: Policy) -> float | None:
@@ -108,34 +120,102 @@ def _absolute_tolerance(setting: Setting) -> float | None:
     return max(setting.atol, _MIN_BFLOAT16_ATOL)
 
 
-def strongest(strengths: Iterable[Strength]) -> Strength | None:
-    """Return the strongest of the checks that count, or None if none does.
+class Weakness(enum.IntEnum):
+    """A way in which one check falls short of another, from the worst to the mildest."""
 
-    The most precise dtype wins, then the tightest tolerance, then a check that always runs.
+    NOT_RUN = enum.auto()
+    BY_HAND = enum.auto()
+    ORDER = enum.auto()
+    DTYPE = enum.auto()
+    DEVICE = enum.auto()
+    TOLERANCE = enum.auto()
+    MODE = enum.auto()
+    CONDITION = enum.auto()
+    NONE = enum.auto()
+
+
+def weakness(old: Strength, new: Strength) -> Weakness:
+    """Return the worst way in which a new check is weaker than an old one. What is undetermined is not weaker."""
+    if not new.counts:
+        return Weakness.NOT_RUN
+    if new.is_by_hand and not old.is_by_hand:
+        return Weakness.BY_HAND
+    if new.order < old.order:
+        return Weakness.ORDER
+    if old.misses_own_device and new.own_device in new.devices:  # The old one tested nothing of that device.
+        return Weakness.NONE
+    # From float32 to float64 a test gets tighter. Any other dtype has a kernel of its own to check.
+    if not may_share_dtype(old, new) and (old.dtype, new.dtype) != ("float32", "float64"):
+        return Weakness.DTYPE
+    if lost_devices(old, new):
+        return Weakness.DEVICE
+    if old.dtype != new.dtype and None in (old.dtype, new.dtype):  # Only the tolerances passed can be compared.
+        if exceeds(new.passed_tolerance, old.passed_tolerance):
+            return Weakness.TOLERANCE
+    elif exceeds(new.tolerance, old.tolerance) or exceeds(new.atol, old.atol):
+        return Weakness.TOLERANCE
+    if lost_modes(old, new):
+        return Weakness.MODE
+    if len(new.all_conditions) > len(old.all_conditions):
+        return Weakness.CONDITION
+    return Weakness.NONE
+
+
+def shortfall(old: Strength, others: Sequence[Strength]) -> tuple[Weakness, Strength | None]:
+    """Return how far other checks together fall short of one, and the nearest on the device where that is furthest.
+
+    Here float64 does not make up for float32, since the kernel for float32 is left unchecked.
     """
-    counting = (candidate for candidate in strengths if candidate.counts)
-    return min(counting, key=_weakness, default=None)
+
+    def nearest_on(device: str) -> tuple[Weakness, Strength | None]:
+        on_device = old if old.misses_own_device else replace(old, devices=(device,))
+        ranked: list[tuple[Weakness, Strength | None]] = []
+        for other in sorted(others, key=rank):
+            found = weakness(on_device, other)
+            ranked.append((found if may_share_dtype(old, other) else min(found, Weakness.DTYPE), other))
+        return max(ranked, key=lambda pair: pair[0], default=(Weakness.NOT_RUN, None))
+
+    devices = [old.own_device] if old.own_device in old.devices else old.devices
+    return min(map(nearest_on, devices or ("cpu",)), key=lambda pair: pair[0])
 
 
-def _weakness(candidate: Strength) -> tuple[int, float, bool, str]:
-    """Return a sort key that puts the strongest first. The `repr` breaks ties in the same way in every run."""
-    if candidate.dtype in _DTYPES_BY_PRECISION:
-        dtype_rank = _DTYPES_BY_PRECISION.index(candidate.dtype)
-    else:
-        dtype_rank = len(_DTYPES_BY_PRECISION)
-    tolerance = math.inf if candidate.tolerance is None else candidate.tolerance
-    return dtype_rank, tolerance, not candidate.always_runs, repr(candidate)
+def exceeds(value: float | None, limit: float | None) -> bool:
+    """Tell whether both numbers are known, and the first is the greater."""
+    return value is not None and limit is not None and value > limit
+
+
+def may_share_dtype(old: Strength, new: Strength) -> bool:
+    return old.dtype == new.dtype or None in (old.dtype, new.dtype)
+
+
+def lost_devices(old: Strength, new: Strength) -> set[str]:
+    """Return the devices that a check no longer runs on. In a folder for one device, no other is of any concern."""
+    if new.own_device in new.devices:
+        return set()
+    return set(old.devices) - set(new.devices)
+
+
+def lost_modes(old: Strength, new: Strength) -> set[str]:
+    return set(old.modes_on).intersection(new.modes_off)
+
+
+def rank(check: Strength) -> tuple[object, ...]:
+    """Return a sort key that puts first the check by which an input is graded. One that always runs goes before all."""
+    is_listed = check.dtype in _DTYPES_BY_PRECISION
+    precision = _DTYPES_BY_PRECISION.index(check.dtype) if is_listed else len(_DTYPES_BY_PRECISION)
+    tolerance = math.inf if check.tolerance is None else check.tolerance
+    reach = check.misses_own_device, check.is_by_hand, bool(check.conditions), not check.always_runs
+    return not check.counts, reach, check.is_loose, precision, tolerance, -len(check.devices), check.devices
 
 
 def describe_strength(strength: Strength) -> str:
-    """Return a check's dtype and tolerance, and its devices unless the CPU is one."""
-    details = [strength.dtype or "unknown dtype"]
-    if strength.tolerance is None:
-        details.append("unknown tolerance")
-    else:
-        details.append(f"{strength.tolerance:g}")
+    """Return a check's dtype and tolerance, and what it needs to run other than the CPU."""
+    tolerance = "unknown tolerance" if strength.tolerance is None else f"{strength.tolerance:g}"
+    details = ["by hand"] if strength.is_by_hand else [strength.dtype or "unknown dtype", tolerance]
     if "cpu" not in strength.devices:
         details.append(f"on {describe_devices(strength.devices)}")
+    if strength.conditions:
+        details.append("under a condition")
     return ", ".join(details)
 
 

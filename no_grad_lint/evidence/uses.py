@@ -1,30 +1,30 @@
-"""Indexes the gradient checks of a run by call, op and folder, each with the policy that applies to it."""
+"""Indexes the gradient checks of a run by call and op, and gives the coverage of any part of its tests."""
 
 from __future__ import annotations
 
 import os
 from collections import defaultdict
 from collections.abc import Callable, Iterator, Mapping
-from functools import cached_property
+from functools import cache, cached_property
 from typing import NamedTuple
 
-from no_grad_lint.evidence.elsewhere import CheckGroup, GradientStatus
-from no_grad_lint.evidence.strength import Strength, higher_order_strength, strength
-from no_grad_lint.model.facts import FileFacts, GradCheck, HigherOrderCheck, OpClass, PossibleSetCall, Span
-from no_grad_lint.paddle.harness import ASSERTIONS
-from no_grad_lint.paddle.op_names import is_api_of
+from no_grad_lint.evidence.checks import Check, borrowed_check, function_checks, op_check
+from no_grad_lint.evidence.coverage import Coverage, InputCoverage, OpInputs
+from no_grad_lint.evidence.strength import Strength, strength
+from no_grad_lint.model.facts import FileFacts, FunctionCheck, GradCheck, OpClass, PossibleSetCall, Span
+from no_grad_lint.paddle.families import Family
 from no_grad_lint.project.policy import Policy
 from no_grad_lint.project.schedule import Scheduling
 
 
 class Use(NamedTuple):
-    """One test class making one gradient check."""
+    """One test class making one call to the harness, as the rules on sets judge it."""
 
     file: str  # the test file that has the class; the call may lie in a base class's file
     policy: Policy
     cls: OpClass
     check: GradCheck
-    class_checks: CheckGroup  # shared by the file's classes that make the very same checks
+    class_checks: Coverage  # shared by the file's classes that make the very same checks
 
     @property
     def backend(self) -> str:
@@ -43,42 +43,25 @@ class Use(NamedTuple):
 
     @property
     def strength(self) -> Strength:
-        return strength(self.check, self.scheduling, self.policy)
+        return strength(self.check, self.scheduling, self.policy, self.file)
 
-    def gradient_status(self, variable: str, checks: CheckGroup) -> GradientStatus:
-        """Return whether a group of checks covers the gradient of one of this check's variables."""
+    def coverage_of(self, variable: str, coverage: Coverage) -> InputCoverage:
+        """Return how some tests check one of this check's variables."""
         op_input = self.check.input_of(variable)
-        arrays = [op_input] if op_input else []
-        return checks.gradient_status(self.policy, self.check.op_type, variable, arrays)
+        return coverage.of_variable(
+            self.check.op_type or "", op_input.name if op_input else None, variable, self.policy
+        )
 
 
-class HigherOrderUse(NamedTuple):
-    """One test making one call to `gradient_checker` or `assert_gradients`."""
+def class_coverage(cls: OpClass, functions: list[FunctionCheck], file: str, policy: Policy) -> Coverage:
+    """Return the coverage of one class. CMake is not consulted, since it runs or drops a class's tests together."""
 
-    file: str
-    policy: Policy
-    check: HigherOrderCheck
+    def checks() -> Iterator[Check]:
+        yield from (op_check(check, cls.name, file, policy, Scheduling()) for check in cls.checks)
+        yield from function_checks(((check, Scheduling()) for check in functions), file, policy)
 
-    @property
-    def backend(self) -> str:
-        """Return the folder of the test file."""
-        return os.path.dirname(self.file)
-
-    @property
-    def strength(self) -> Strength:
-        return higher_order_strength(self.check, self.policy.schedule.of_class(self.file, self.check.cls))
-
-    def checks_order(self, order: int) -> bool:
-        """Tell whether the call checks a derivative. `gradient_checker` takes those below its own on trust."""
-        if self.check.function in ASSERTIONS:
-            return order <= self.check.order
-        return order == self.check.order
-
-    def is_of_op(self, op_type: str) -> bool:
-        """Tell whether the call tests an op, going by its API, or else by the op test that makes it."""
-        if self.check.api is None:
-            return self.check.op_type == op_type
-        return is_api_of(self.check.api, op_type, self.policy.definitions)
+    facts = {file: FileFacts(classes=(cls,))}
+    return Coverage(checks(), facts, lambda: OpInputs(facts, lambda _: policy))
 
 
 class Evidence:
@@ -94,6 +77,18 @@ class Evidence:
         self.facts = facts
         self.policy = policy
         self.surroundings: Evidence = surroundings or self
+        self.in_folder = cache(lambda folder: self._coverage(lambda path: os.path.dirname(path) == folder))
+        self.in_family = cache(lambda family: self._coverage(lambda path: self.family_of(path) == family))
+        self._checks_in = cache(self._make_checks)
+        self._borrowed_by = cache(self._make_borrowed_checks)
+
+    def including(self, other: Evidence) -> Evidence:
+        """Return the evidence of both. For a file that both have, the other's facts win."""
+        facts = dict(sorted({**self.facts, **other.facts}.items()))
+        return Evidence(facts, lambda path: other.policy(path) if path in other.facts else self.policy(path))
+
+    def family_of(self, path: str) -> Family:
+        return self.policy(path).family_of(path)
 
     @cached_property
     def uses(self) -> list[Use]:
@@ -101,37 +96,57 @@ class Evidence:
         uses = []
         for path, facts in self.facts.items():
             policy = self.policy(path)
-            groups: dict[tuple[int, ...], CheckGroup] = {}  # Most classes make the very checks that another does.
+            functions = defaultdict(list)
+            for function in facts.function_checks:
+                functions[function.cls].append(function)
+            groups: dict[tuple[int, ...], Coverage] = {}  # Most classes make the very checks that another does.
             for cls in facts.classes:
-                check_ids = tuple(map(id, cls.checks))
-                class_checks = groups.get(check_ids)
-                if class_checks is None:
-                    class_checks = groups[check_ids] = CheckGroup.of_class(cls.checks)
-                uses += [Use(path, policy, cls, check, class_checks) for check in cls.checks]
+                check_ids = tuple(map(id, (*cls.checks, *functions[cls.name])))
+                if check_ids not in groups:
+                    groups[check_ids] = class_coverage(cls, functions[cls.name], path, policy)
+                uses += [Use(path, policy, cls, check, groups[check_ids]) for check in cls.checks]
         return _without_abstract_bases(uses)
 
     @cached_property
-    def higher_order_uses(self) -> list[HigherOrderUse]:
-        return [
-            HigherOrderUse(path, self.policy(path), check)
-            for path, facts in self.facts.items()
-            for check in facts.higher_order
-        ]
+    def inputs(self) -> OpInputs:
+        return OpInputs(self.facts, self.policy)
 
     @cached_property
-    def first_order_uses(self) -> list[HigherOrderUse]:
-        """Return those of the `higher_order_uses` that count and check a first gradient, as `check_grad` does."""
-        return [use for use in self.higher_order_uses if use.checks_order(1) and use.strength.counts]
+    def everywhere(self) -> Coverage:
+        return self._coverage(lambda path: True)
 
-    @cached_property
-    def distinct_uses(self) -> list[Use]:
-        """Return one use for each check of a file, or several where CMake runs its classes in different builds."""
+    def _coverage(self, includes: Callable[[str], bool]) -> Coverage:
+        """Return the coverage of some test files, together with the tests that their vendors borrow."""
+        files = {path: facts for path, facts in self.facts.items() if includes(path)}
+
+        def checks() -> Iterator[Check]:
+            for path in files:
+                yield from self._checks_in(path)
+            for folder, policy in {self.family_of(path).folder: self.policy(path) for path in files}.items():
+                yield from self._borrowed_by(folder, policy) if folder else ()
+
+        return Coverage(checks(), files, lambda: self.inputs)
+
+    def _make_checks(self, path: str) -> list[Check]:
+        """Return a file's checks. Of the classes that make one in the same builds, one stands for all."""
+        policy = self.policy(path)
+        schedule = policy.schedule
+        is_singled_out = schedule.is_singled_out(path)
         distinct = {}
-        for use in self.uses:
-            file_scheduling = use.policy.schedule.of_file(use.file)
-            class_scheduling = use.scheduling if file_scheduling.limits else None
-            distinct[use.file, id(use.check), class_scheduling] = use
-        return list(distinct.values())
+        for cls in self.facts[path].classes:
+            scheduling = schedule.of_class(path, cls.name) if cls.checks else Scheduling()
+            for check in cls.checks:
+                distinct[id(check), scheduling if is_singled_out else None] = check, cls.name, scheduling
+        checks = [op_check(check, cls, path, policy, scheduling) for check, cls, scheduling in distinct.values()]
+        return checks + self.function_checks_in(path)
+
+    def function_checks_in(self, path: str) -> list[Check]:
+        policy = self.policy(path)
+        facts = ((check, policy.schedule.of_class(path, check.cls)) for check in self.facts[path].function_checks)
+        return list(function_checks(facts, path, policy))
+
+    def _make_borrowed_checks(self, vendor_folder: str, policy: Policy) -> list[Check]:
+        return [borrowed_check(test, policy) for test in policy.schedule.borrowed_tests(vendor_folder)]
 
     @cached_property
     def calls(self) -> list[list[Use]]:
@@ -193,27 +208,9 @@ class Evidence:
                 uses_by_op[use.check.op_type].append(use)
         return dict(uses_by_op)
 
-    @cached_property
-    def checks_by_folder(self) -> dict[str, CheckGroup]:
-        """Return each folder's checks as a group, which tells whether that folder covers an input."""
-        uses_by_folder: dict[str, list[Use]] = {os.path.dirname(path): [] for path in self.facts}
-        for use in self.distinct_uses:
-            uses_by_folder[use.backend].append(use)
-
-        incomplete_ops: defaultdict[str, set[str]] = defaultdict(set)  # by folder
-        for path, facts in self.facts.items():
-            if facts.may_hide_checks:
-                incomplete_ops[os.path.dirname(path)].update(*(cls.op_types for cls in facts.classes))
-
-        groups = {}
-        for folder, uses in uses_by_folder.items():
-            lazy_checks = ((use.check, use.strength.obstacle) for use in uses)
-            groups[folder] = CheckGroup(lazy_checks, incomplete_ops[folder])
-        return groups
-
-    def gradient_status(self, use: Use, variable: str) -> GradientStatus:
-        """Return whether the tests in a use's folder cover the gradient of one of its variables."""
-        return use.gradient_status(variable, self.surroundings.checks_by_folder[use.backend])
+    def coverage_of(self, use: Use, variable: str) -> InputCoverage:
+        """Return how the tests in a use's folder check one of its variables."""
+        return use.coverage_of(variable, self.surroundings.in_folder(use.backend))
 
     @cached_property
     def unattributed(self) -> tuple[Span, ...]:

@@ -142,6 +142,11 @@ class GradCheck:
                 return op_input
         return None
 
+    def place_of(self, variable: str) -> tuple[str, int]:
+        """Return the input that a variable belongs to and its position there. If unknown, it is an input itself."""
+        declared = self.input_of(variable)
+        return (declared.name, declared.variables.index(variable)) if declared else (variable, 0)
+
     def _variables_named(self, names: Names, *, keep_unmatched: bool) -> frozenset[str]:
         """Return the input variables that these names refer to. A list input's name refers to all of its variables.
 
@@ -240,19 +245,23 @@ class OptOut:
 
 
 @dataclass(frozen=True)
-class HigherOrderCheck:
-    """A call that checks a Python function: to Paddle's `gradient_checker`, or to `assert_gradients`."""
+class FunctionCheck:
+    """A call that checks a Python function: to Paddle's `gradient_checker`, or to `assert_gradients`.
+
+    A comparison by hand is one too. Its call is that which takes the gradient, such as `backward`.
+    """
 
     span: Span
     function: str
     order: int  # of the derivative
-    setting: Setting  # with `rtol` for `max_relative_error`, and no dtype
+    setting: Setting  # with `rtol` for `max_relative_error`
     api: str | None = None  # the Paddle function that computed the output; None when undetermined
     inputs: Names | None = None  # the names of the tensors that it varies; None when undetermined
     input_count: int = 0  # the tensors that it varies, named or not
     op_type: str | None = None  # of the op test that makes it, if one does
     cls: str = ""  # the class and the test that make it; empty if none gets to it
     test: str = ""
+    is_by_hand: bool = False
 
 
 @dataclass(frozen=True)
@@ -280,7 +289,7 @@ class FileFacts:
     claimed: tuple[Span, ...] = ()  # the possible set calls, in any file, that this file's tests account for
     dead_checks: tuple[DeadCheck, ...] = ()
     opt_outs: tuple[OptOut, ...] = ()
-    higher_order: tuple[HigherOrderCheck, ...] = ()
+    function_checks: tuple[FunctionCheck, ...] = ()
     plain_classes: Names = ()  # the module's own classes that are known not to be op tests
     imports: tuple[ResolvedImport, ...] = ()
 

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import os
+from functools import lru_cache
 from typing import NamedTuple
 
 from no_grad_lint.source.files import relative
@@ -32,6 +33,7 @@ _FAMILIES_BY_FOLDER = {
 }
 
 
+@lru_cache(maxsize=8192)
 def family_of(path: str, root: str) -> Family:
     """Return the family of a file, given the root of its project."""
     *folders, _ = relative(path, root).split("/")

@@ -73,10 +73,17 @@ GRADCHECK_MODULE = "gradcheck"
 ASSERT_GRADIENTS = "assert_gradients"
 ASSERT_OP_GRADIENTS = "assert_op_gradients"
 ASSERTIONS = (ASSERT_GRADIENTS, ASSERT_OP_GRADIENTS)
-HIGHER_ORDER_CHECKS = (*GRADIENT_CHECKER_FUNCTIONS, *ASSERTIONS)
+FUNCTION_CHECKS = (*GRADIENT_CHECKER_FUNCTIONS, *ASSERTIONS)
+
+# The functions with which a test takes a gradient to compare by hand: the harness's, and Paddle's.
+HARNESS_GRADIENTS = ("_get_gradient", "_get_dygraph_grad")
+RETURN_A_GRADIENT = frozenset({*HARNESS_GRADIENTS, "grad", "gradients", "append_backward"})
+TAKE_A_GRADIENT = RETURN_A_GRADIENT | {"backward"}
+DIFFERENTIATED = ("outputs", "targets", "loss", "tensors")  # the names that their first parameter may have
+GRADIENT_ATTRIBUTES = frozenset({"grad", "gradient", "grad_name", "_grad_ivar"})  # of a tensor
 
 # The words that mark a gradient check of any kind, and those by which a test opts out of one.
-CHECK_WORDS = frozenset({*CHECKS, *HIGHER_ORDER_CHECKS})
+CHECK_WORDS = frozenset({*CHECKS, *FUNCTION_CHECKS})
 OPT_OUT_WORDS = ("skip_check_grad_ci", "only_check_prim", "no_need_check_grad")
 
 # What `setUpClass` puts on the class, where the harness's source is not at hand.
@@ -96,8 +103,6 @@ XPU_CLASS_DEFAULTS = {"use_xpu": True, "use_mkldnn": False, "epsilon_xpu2xpu": 1
 OP_TEST_METHODS = [
     "_assert_is_close",
     "_calc_output",
-    "_get_dygraph_grad",
-    "_get_gradient",
     "base_dtype_to_np_dtype",
     "calc_output",
     "check_compile_vs_runtime",
@@ -145,6 +150,7 @@ NON_DIFFERENTIABLE_DTYPES = frozenset({"bool", "int8", "int16", "int32", "int64"
 DATA_TYPE_ATTRIBUTES = ("mkldnn_data_type", "onednn_data_type")  # of a test, or keys of its `attrs`
 ONEDNN_FLAGS = ("use_mkldnn", "use_onednn")  # likewise
 
+_CALL_FOR_A_GRADIENT = re.compile(rb"grad(?:(?<!\wgrad)(?:ients)?|(?<=_get_grad)ient|(?<=_get_dygraph_grad))\(")
 _DEFINES_HARNESS = re.compile(rb"^class (?:XPU)?OpTest\b", re.MULTILINE)
 _OP_TEST_MODULE = re.compile(r"test_\w+_op(?:_\w+)?|op_test(?:_[a-z]pu)?")
 
@@ -170,16 +176,21 @@ def mentions_a_check(text: str) -> bool:
     return _CHECK_WORD.search(text) is not None
 
 
+def takes_a_gradient(code: bytes) -> bool:
+    """Tell whether some code calls one of the functions that `TAKE_A_GRADIENT`."""
+    return b"backward(" in code or _CALL_FOR_A_GRADIENT.search(code) is not None
+
+
 def home_of(function: str) -> str:
-    """Return the last name of the module that has one of the `HIGHER_ORDER_CHECKS`."""
+    """Return the last name of the module that has one of the `FUNCTION_CHECKS`."""
     if function in ASSERTIONS:
         return GRADCHECK_MODULE
     return GRADIENT_CHECKER_MODULE
 
 
 def is_home_of(function: str, module: str) -> bool:
-    """Tell whether a function of a module is one of the `HIGHER_ORDER_CHECKS`, and not a namesake."""
-    return function in HIGHER_ORDER_CHECKS and module.endswith(home_of(function))
+    """Tell whether a function of a module is one of the `FUNCTION_CHECKS`, and not a namesake."""
+    return function in FUNCTION_CHECKS and module.endswith(home_of(function))
 
 
 def is_modelled(module: str, names: Iterable[str]) -> bool:

@@ -60,6 +60,11 @@ class OpDefinitions:
         """Return the inputs of an op that are known to have a gradient, by the names that tests give them."""
         return [name for name, has_gradient in self._stored_gradients(op_type).items() if has_gradient]
 
+    def differentiable_ops(self) -> list[str]:
+        """Return the op types that have a backward."""
+        op_types = {self.op_type(name) for kind, name in self._index.entries if kind == "op"}
+        return sorted(op_type for op_type in op_types if not self.lacks_backward(op_type))
+
     def tensor_arguments(self, op_type: str) -> tuple[str, ...]:
         """Return the names that the YAML gives to an op's tensors."""
         forwards = self._entries("op", self.current_name(op_type))

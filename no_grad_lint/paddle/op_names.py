@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from no_grad_lint.paddle.op_definitions import OpDefinitions, normalize_name
+from no_grad_lint.paddle.op_definitions import OpDefinitions
 
 # The current name of each op with a gradient that tests know by a legacy one. It serves where the op definitions are
 # missing, as in a vendor's tree without its submodule. New ops get no legacy name, so it does not grow.
@@ -55,11 +55,3 @@ def op_type_of(name: str, definitions: OpDefinitions | None) -> str:
     if definitions is None:
         return _OP_TYPES.get(name, name)
     return definitions.op_type(name)
-
-
-def is_api_of(api: str, op_type: str, definitions: OpDefinitions | None) -> bool:
-    """Tell whether a function or a layer, such as `paddle.nn.Conv2D`, is named after an op."""
-    module, _, name = api.rpartition(".")
-    if "sparse" in module.split("."):  # Sparse ops reuse the names of dense ones.
-        return False
-    return normalize_name(name) == normalize_name(current_name(op_type, definitions))

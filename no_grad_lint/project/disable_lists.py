@@ -14,9 +14,10 @@ from no_grad_lint.project.decoding import read_utf8
 from no_grad_lint.source.files import FileSystem, ancestors, is_within
 from no_grad_lint.source.imports import TEST_FOLDERS
 
+_PADDLE_TESTS = b"legacy_test"
 _TOOLS_FOLDER = "tools"
 _CHIP_LIST_PREFIX = "disable_ut"
-_IGNORE_FILE = "ignore.txt"
+_LIST_AMONG_TESTS = re.compile(r".*(?:ignore|disable|skip|exclude|black_?list).*\.txt")
 
 
 class Disabling(NamedTuple):
@@ -33,21 +34,21 @@ def disabled_folder(path: str, root: str, configured: Sequence[str]) -> str | No
         return family_of(path, root).folder or root
     if os.path.basename(folder) == _TOOLS_FOLDER and name.startswith(_CHIP_LIST_PREFIX):
         return os.path.dirname(folder)
-    if os.path.basename(folder) in TEST_FOLDERS and name == _IGNORE_FILE:
+    if os.path.basename(folder) in TEST_FOLDERS and _LIST_AMONG_TESTS.fullmatch(name):
         return folder
     return None
 
 
-def has_a_usual_name(name: str) -> bool:
-    """Tell quickly whether a file may be one of the lists that are found without a config."""
-    return _CHIP_LIST_PREFIX in name or name.endswith(_IGNORE_FILE)
+def is_chip_list(path: str) -> bool:
+    """Tell quickly whether a file may be the list for one of a vendor's chips."""
+    return _CHIP_LIST_PREFIX in path
 
 
 def read_entries(path: str, files: FileSystem) -> dict[str, int]:
     """Return the entries of a disable list, each with its line. A list that is missing has none."""
     entries: dict[str, int] = {}
     for number, line in enumerate(read_utf8(path, files).splitlines(), 1):
-        entry = line.strip()
+        entry = line.strip().removesuffix(".py")
         if entry and not entry.startswith("#"):
             entries.setdefault(entry, number)
     return entries
@@ -61,6 +62,21 @@ def names_test(entry: str, module: str) -> bool:
         return re.fullmatch(entry, module) is not None
     except re.error:
         return False
+
+
+def is_for_paddles_tests(path: str, files: FileSystem) -> bool:
+    """Tell whether a script beside a list runs all of Paddle's op tests but those on it."""
+    folder, name = os.path.split(path)
+    scripts = (os.path.join(folder, script) for script in files.listing(folder).files if script.endswith(".sh"))
+    commands = (line for script in scripts for line in files.read_or_empty(script).replace(b"\\\n", b"").splitlines())
+    return any(_PADDLE_TESTS in command and os.fsencode(name) in command for command in commands)
+
+
+def lists_in(folder: str, files: FileSystem) -> list[str]:
+    """Return the disable lists that lie in a top folder of tests."""
+    return [
+        os.path.join(folder, name) for name in sorted(filter(_LIST_AMONG_TESTS.fullmatch, files.listing(folder).files))
+    ]
 
 
 class DisableLists:
@@ -96,9 +112,10 @@ class DisableLists:
             if is_within(folder, family_of(path, self._root).folder or self._root):
                 yield [path]
         for ancestor in ancestors(folder, self._root):
-            ignore_file = os.path.join(ancestor, _IGNORE_FILE)
-            if os.path.basename(ancestor) in TEST_FOLDERS and self._files.is_file(ignore_file):
-                yield [ignore_file]
+            if os.path.basename(ancestor) in TEST_FOLDERS:
+                yield from (
+                    [path] for path in lists_in(ancestor, self._files) if not is_for_paddles_tests(path, self._files)
+                )
             if self._files.folders_among(ancestor, [_TOOLS_FOLDER]):
                 tools = os.path.join(ancestor, _TOOLS_FOLDER)
                 names = [name for name in self._files.listing(tools).files if name.startswith(_CHIP_LIST_PREFIX)]

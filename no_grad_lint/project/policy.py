@@ -14,6 +14,7 @@ from no_grad_lint.paddle import harness, op_definitions
 from no_grad_lint.paddle.families import Family, family_of
 from no_grad_lint.paddle.kernels import Kernel, KernelSources
 from no_grad_lint.paddle.op_definitions import OpDefinitions, Store
+from no_grad_lint.paddle.op_functions import OpFunctions
 from no_grad_lint.project.config import Config, read_config, require_paths
 from no_grad_lint.project.other_whitelists import loose_in_float64
 from no_grad_lint.project.owners import Approvers, find_approvers
@@ -125,6 +126,10 @@ class Policy:
     @cached_property
     def kernel_sources(self) -> KernelSources:
         return KernelSources(self.files, self.project.root)
+
+    @cached_property
+    def op_functions(self) -> OpFunctions:
+        return OpFunctions(self.files, self.project.root, self.definitions)
 
     @cached_property
     def absent_submodules(self) -> list[str]:

@@ -28,7 +28,7 @@ from no_grad_lint.source.files import is_within, relative
 
 PYPROJECT = "pyproject.toml"
 
-_RELEVANT_ENDINGS = (".py", ".yaml", PYPROJECT, "CODEOWNERS", "CMakeLists.txt", *PYTEST_FILES)
+_RELEVANT_ENDINGS = (".py", ".yaml", PYPROJECT, "CODEOWNERS", *PYTEST_FILES)
 
 
 class Change:
@@ -135,12 +135,17 @@ class Change:
     def changed(self) -> set[str]:
         """Return the Python and settings files whose content differs."""
         relevant = (name for name in self._touched if name.endswith(_RELEVANT_ENDINGS))
-        return set(filter(self._differs, relevant)) | self.changed_disable_lists.keys()
+        return set(filter(self._differs, relevant)) | self.changed_disable_lists.keys() | self.changed_schedules
 
     @cached_property
     def changed_sources(self) -> set[str]:
         """Return the C++ files whose content differs."""
         return {name for name in self._touched if name.endswith(SOURCE_SUFFIXES) and self._differs(name)}
+
+    @cached_property
+    def changed_schedules(self) -> set[str]:
+        """Return the CMake files, and the lists that those may read, whose content differs."""
+        return {name for name in self._touched if may_schedule_tests(name) and self._differs(name)}
 
     @cached_property
     def changed_disable_lists(self) -> dict[str, str]:

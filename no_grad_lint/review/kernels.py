@@ -6,7 +6,8 @@ import re
 from dataclasses import dataclass
 
 from no_grad_lint.analysis.triage.signs import Interest
-from no_grad_lint.evidence.kernels import KernelChecks, KernelCoverage
+from no_grad_lint.evidence.gaps import Gaps
+from no_grad_lint.evidence.kernels import KernelCoverage, kernel_coverage
 from no_grad_lint.paddle import cpp
 from no_grad_lint.paddle.kernels import Kernel
 from no_grad_lint.paddle.op_definitions import normalize_name
@@ -86,9 +87,11 @@ def kernel_changes(change: Change) -> tuple[list[KernelChange], list[SharedCodeC
     families = {kernel.family for kernel in paths}
     tests = head.tests_of_ops({op_type for kernel in paths for op_type in kernel.op_types(definitions)})
     tests_of_families = {test for test in tests if head.policy("").family_of(head.path(test)) in families}
-    checks = KernelChecks(head.evidence(tests_of_families, Interest.TESTS), definitions)
+    evidence = head.evidence(tests_of_families, Interest.TESTS)
+    evidence = head.filling(Gaps.of(kernels=kernel_coverage(evidence, paths, head.policy(""))), evidence)
     removed = _removed_kernels(change)
-    changes = [KernelChange(path, checks.coverage(kernel), kernel in removed) for kernel, path in paths.items()]
+    coverages = kernel_coverage(evidence, paths, head.policy(""))
+    changes = [KernelChange(paths[coverage.kernel], coverage, coverage.kernel in removed) for coverage in coverages]
     return sorted(changes, key=lambda edit: (not edit.coverage.is_unchecked, edit.coverage.kernel.name)), shared
 
 

@@ -9,6 +9,8 @@ from dataclasses import dataclass, replace
 from no_grad_lint.analysis.triage.signs import Interest
 from no_grad_lint.check.result import CheckResult
 from no_grad_lint.evidence.entries import entry_evidence
+from no_grad_lint.evidence.gaps import Gaps
+from no_grad_lint.evidence.matrix import build_matrices
 from no_grad_lint.evidence.uses import Evidence
 from no_grad_lint.model.findings import Finding
 from no_grad_lint.model.progress import Progress, no_progress
@@ -152,10 +154,9 @@ def _with_evidence(change: Change, entry_changes: list[WhitelistChange]) -> Iter
 
 def _repository_evidence(side: Side, op_types: set[str]) -> Evidence:
     """Return every set in the repository, and every check of these ops, to tell what is checked elsewhere."""
-    checks = side.survey(side.tests_mentioning(op_types), Interest.CHECKS)
-    sets = side.survey(side.tests, Interest.SETS)
-    policies = sets.discovered.files | checks.discovered.files
-    return Evidence(sets.facts | checks.facts, policies.__getitem__)
+    checks = side.evidence(side.tests_mentioning(op_types), Interest.CHECKS)
+    checks = side.filling(Gaps.of(build_matrices(checks, op_types)), checks)
+    return side.evidence(side.tests, Interest.SETS).including(checks)
 
 
 def _whitelist_notes(change: Change, pairs: list[WhitelistPair]) -> Iterator[str]:
@@ -182,13 +183,10 @@ def _describe_whitelist(whitelist: Whitelist, side: Side) -> str:
 
 
 def _governance_notes(change: Change) -> Iterator[str]:
-    """Yield a note for each edit to CODEOWNERS or to the config, which has no effect here, and for each lost list."""
+    """Yield a note for each edit to CODEOWNERS or to the config, which has no effect here."""
     for name in sorted(change.changed):
         if name in CODEOWNERS_PATHS or _edits_config(change, name):
             yield f"This change edits {name}. The base's approvers and rules decide this review."
-    for path in change.governance.config("").disable_lists:
-        if not change.head.files.is_file(path):
-            yield f"`disable-lists` names {change.head.name(path)}, which is not a file, so it disables nothing."
 
 
 def _edits_config(change: Change, name: str) -> bool:

@@ -11,11 +11,10 @@ from dataclasses import replace
 from functools import cached_property
 
 from no_grad_lint.analysis.triage.signs import Interest
+from no_grad_lint.evidence.gaps import Gaps
 from no_grad_lint.evidence.uses import Evidence
 from no_grad_lint.model.errors import LintError
 from no_grad_lint.model.progress import Progress
-from no_grad_lint.paddle.op_definitions import normalize_name
-from no_grad_lint.paddle.op_names import current_name
 from no_grad_lint.project.config import Config
 from no_grad_lint.project.git import LINK, SUBMODULE
 from no_grad_lint.project.policy import Options, Policy
@@ -28,7 +27,6 @@ from no_grad_lint.survey.gather import Survey, Surveyor
 from no_grad_lint.survey.harness_imports import ImportedWhitelist
 
 _OP_TEST_WORDS = re.compile(rb"check_grad|grad_with_place|OpTest|no_grad_set_white_list|no-grad-lint")
-_ATTRIBUTE = re.compile(rb"\.(\w+)")
 _PYTHON_API = re.compile(rb"python_api *= *[\w.]+\.(\w+)")
 _MAX_SEARCHES = 12  # past this many modules, following every file's imports is quicker than searching for each
 
@@ -162,12 +160,12 @@ class Side:
 
     @cached_property
     def tests(self) -> set[str]:
-        """Return the files that may hold op tests."""
-        return set(filter(self._is_test, self.python_files))
+        """Return the files that may hold op tests, or call a checker."""
+        return set(filter(self.is_test, self.python_files))
 
-    def _is_test(self, name: str) -> bool:
+    def is_test(self, name: str) -> bool:
         triage = self.surveyor.triage(self._policy_around(name))
-        return not self._is_paddle_library(name) and triage.matters(self.path(name), Interest.TESTS)
+        return not self._is_paddle_library(name) and triage.matters(self.path(name), Interest.OP_TESTS)
 
     def _is_paddle_library(self, name: str) -> bool:
         """Tell whether a file belongs to Paddle's own package, and its text has nothing to do with op tests."""
@@ -187,7 +185,7 @@ class Side:
             candidates = self._possible_importers(frontier) - reached
             frontier = {name for name in candidates if self._imports_any(name, paths)}
             reached |= frontier
-        return set(filter(self._is_test, reached))
+        return set(filter(self.is_test, reached))
 
     def _imports_any(self, name: str, paths: set[str]) -> bool:
         """Tell whether a file outside Paddle's library imports one of these paths, directly or not."""
@@ -218,18 +216,23 @@ class Side:
         return self.tests_depending_on({name for name, source in self._sources.items() if quoted_op.search(source)})
 
     def tests_of_ops(self, op_types: Collection[str]) -> set[str]:
-        """Return the tests that spell out one of these ops, or may check a function that is named after one."""
-        definitions = self.policy("").definitions
-        names = {normalize_name(current_name(op_type, definitions)).encode(errors="replace") for op_type in op_types}
-        checkers = set()
-        for name, source in self._sources.items():
-            if b"gradient_checker" in source or b"assert_gradients" in source:
-                words = _ATTRIBUTE.findall(source)
-            else:
-                words = _PYTHON_API.findall(source)
-            if any(word.replace(b"_", b"").lower() in names for word in set(words)):
-                checkers.add(name)
-        return self.tests_mentioning(op_types) | self.tests_depending_on(checkers)
+        """Return the tests that spell out one of these ops, or whose `python_api` is named after one."""
+        names = {self.policy("").op_functions.namesake(op_type).encode(errors="replace") for op_type in op_types}
+        sources = self._sources.items()
+        apis = {
+            name
+            for name, source in sources
+            for api in _PYTHON_API.findall(source)
+            if api.replace(b"_", b"").lower() in names
+        }
+        return self.tests_mentioning(op_types) | self.tests_depending_on(apis)
+
+    def filling(self, gaps: Gaps, evidence: Evidence) -> Evidence:
+        """Return some evidence together with that of the files which may fill its gaps."""
+        policy = self.policy("")
+        names = [name for name in self.python_files if gaps and gaps.may_be_filled_by(self.path(name), policy)]
+        new_names = [name for name in names if self.path(name) not in evidence.facts]
+        return evidence.including(self.evidence(new_names, Interest.CHECKS)) if new_names else evidence
 
     @cached_property
     def _sources(self) -> dict[str, bytes]:

@@ -2,7 +2,7 @@
 
 from collections.abc import Iterator
 
-from no_grad_lint.evidence.elsewhere import GradientStatus, how_to_check
+from no_grad_lint.evidence.coverage import GradientStatus, how_to_check
 from no_grad_lint.evidence.findings import finding_at_call
 from no_grad_lint.evidence.spelling import spelling_advice_or
 from no_grad_lint.evidence.uses import Evidence, Use
@@ -33,7 +33,7 @@ def check(evidence: Evidence) -> Iterator[Finding]:
 
         first_use = uses[0]
         first_name = min(_unchecked_inputs(first_use))
-        obstacle = first_use.class_checks.variable_obstacle(first_use.check.op_type, first_name)
+        obstacle = first_use.coverage_of(first_name, first_use.class_checks).obstacle
         help = how_to_check(quoted(names), obstacle)
         if obstacle is None:
             help += ", and keep this one"
@@ -45,4 +45,4 @@ def _unchecked_inputs(use: Use) -> list[str]:
     if use.check.setting.obstacle is not None:  # A test that never runs hides nothing.
         return []
     excluded = use.check.excluded - checked_and_excluded(use.check)
-    return [name for name in excluded if use.gradient_status(name, use.class_checks) is GradientStatus.UNCHECKED]
+    return [name for name in excluded if use.coverage_of(name, use.class_checks).status is GradientStatus.UNCHECKED]

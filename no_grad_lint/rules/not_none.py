@@ -2,7 +2,7 @@
 
 from collections.abc import Iterator
 
-from no_grad_lint.evidence.elsewhere import GradientStatus
+from no_grad_lint.evidence.coverage import GradientStatus
 from no_grad_lint.evidence.findings import finding_at_call
 from no_grad_lint.evidence.spelling import correction
 from no_grad_lint.evidence.uses import Evidence, Use
@@ -81,5 +81,5 @@ def _excluded_inputs_by_status(evidence: Evidence, uses: list[Use]) -> dict[Grad
     excluded: dict[GradientStatus, set[str]] = {status: set() for status in GradientStatus}
     for use in uses:
         for name in use.check.excluded:
-            excluded[evidence.gradient_status(use, name)].add(name)
+            excluded[evidence.coverage_of(use, name).status].add(name)
     return excluded

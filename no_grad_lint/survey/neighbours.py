@@ -5,20 +5,31 @@ from __future__ import annotations
 import os
 import re
 from collections import defaultdict
-from collections.abc import Iterable, Iterator
+from collections.abc import Collection, Iterable, Iterator
 from functools import cache
 
 from no_grad_lint.analysis.triage.files import Triage
 from no_grad_lint.analysis.triage.signs import Interest
+from no_grad_lint.evidence.gaps import Gaps
+from no_grad_lint.evidence.matrix import build_matrices
+from no_grad_lint.evidence.uses import Evidence
 from no_grad_lint.model.progress import Progress
 from no_grad_lint.project.policy import Policy
-from no_grad_lint.survey.gather import Survey, Surveyor
+from no_grad_lint.survey.gather import Surveyor
 
 _QUOTED_WORD = re.compile(rb"""["'](\w+)["']""")
 
 
-def survey_neighbours(surveyor: Surveyor, tests: Iterable[tuple[str, Policy, str]], progress: Progress) -> Survey:
-    """Get all the checks of some tests and of their neighbours. Each test is a path, its policy and an op."""
+def with_neighbours(
+    evidence: Evidence, surveyor: Surveyor, tests: Collection[tuple[str, Policy, str]], progress: Progress
+) -> Evidence:
+    """Add all the checks of some tests and of their neighbours. Each test is a path, its policy and an op."""
+
+    def including(paths: Iterable[str]) -> Evidence:
+        discovered = surveyor.discover(sorted(paths), literally=True)
+        survey = surveyor.gather(discovered, discovered.files, Interest.CHECKS, progress)
+        return evidence.including(Evidence(survey.facts, survey.policy))
+
     paths = set()
     ops_by_folder: defaultdict[tuple[str, Policy], set[bytes]] = defaultdict(set)
     for path, policy, op_type in tests:
@@ -26,8 +37,14 @@ def survey_neighbours(surveyor: Surveyor, tests: Iterable[tuple[str, Policy, str
         ops_by_folder[os.path.dirname(path), policy].add(op_type.encode(errors="replace"))
     for (folder, policy), ops in ops_by_folder.items():
         paths.update(_tests_naming(ops, folder, surveyor.triage(policy)))
-    discovered = surveyor.discover(sorted(paths), literally=True)
-    return surveyor.gather(discovered, discovered.files, Interest.CHECKS, progress)
+    evidence = including(paths)
+
+    gaps = Gaps.of(build_matrices(evidence, {op_type for _, _, op_type in tests}))
+    paths = set()
+    for folder, policy in ops_by_folder if gaps else ():
+        files = surveyor.triage(policy).resolver.walker.contents_of(folder).files
+        paths.update(path for path in files if gaps.may_be_filled_by(path, policy))
+    return including(paths) if paths else evidence
 
 
 def _tests_naming(ops: set[bytes], folder: str, triage: Triage) -> Iterator[str]:

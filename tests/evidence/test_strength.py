@@ -2,7 +2,7 @@
 
 import pytest
 
-from no_grad_lint.evidence.strength import Strength, strength, strongest
+from no_grad_lint.evidence.strength import Strength, rank, strength
 from no_grad_lint.model.facts import GradCheck, Remark, Setting, Span
 from no_grad_lint.project.policy import Options, Policies
 from no_grad_lint.source.files import FileSystem
@@ -15,7 +15,7 @@ def strength_of(project, op="mv", **setting):
     file = str(project.write({"test_a.py": ""}).path / "test_a.py")
     check = GradCheck(Span(file), Span(file), op, (), (), ("X",), None, False, setting=Setting(**setting))
     policy = Policies(Options(), FileSystem()).at(str(project.path))
-    return strength(check, policy.schedule.of_file(file), policy)
+    return strength(check, policy.schedule.of_file(file), policy, file)
 
 
 @pytest.mark.parametrize(
@@ -70,4 +70,4 @@ def test_the_best_is_the_most_precise_of_those_that_count():
     half, loose, tight = (
         Strength(("cpu",), *each) for each in (("float16", 1e-3), ("float32", 0.5), ("float32", 0.01))
     )
-    assert (strongest([skipped, half, loose, tight]), strongest([skipped])) == (tight, None)
+    assert sorted([skipped, half, loose, tight], key=rank) == [tight, half, loose, skipped]

@@ -33,9 +33,9 @@ METHOD = "    def test_tanh"
 WEAKENINGS = {
     "deleted": (DOUBLE, "pass", "check-removed", f"{TANH} lost: the change removes it from `TestTanh`"),
     "skipped": (METHOD, f'    @unittest.skip("slow")\n{METHOD}', "not-run", f"{TANH} lost: `test_tanh` is skipped"),
-    "no test": (METHOD, "    def tanh", "not-run", f"{TANH} lost: no test gets to the call any more in `TestTanh`"),
+    "no test": (METHOD, "    def tanh", "not-run", f"{TANH} lost: no test gets to `double_grad_check`"),
     "cannot fail": ("=place)", "=place, raise_exception=False)", "not-run", f"{TANH} lost: `raise_exception=False`"),
-    "rtol": ("=place)", "=place, rtol=1.0)", "looser-tolerance", f"{TANH} weaker: `rtol` goes from 0.001 to 1 in"),
+    "rtol": ("=place)", "=place, rtol=1.0)", "looser-tolerance", f"{TANH} weaker: `rtol` goes from 0.001 to 1"),
     "atol by position": (
         "place=place)",
         "None, None, place, None, 1e-6, 0.5)",
@@ -43,19 +43,19 @@ WEAKENINGS = {
         f"{TANH} weaker: `atol`",
     ),
     "first order": ("double_grad_check", "grad_check", "lower-order", f"{TANH} weaker: the order goes from 2 to 1"),
-    "device": ("[paddle.CPUPlace()]", "[]", "device-lost", f"{TANH} weaker: it no longer runs on the CPU"),
+    "device": ("[paddle.CPUPlace()]", "[]", "device-lost", f"{TANH} weaker: the CPU is now left out"),
     "condition": (METHOD, f'    @unittest.skipIf(os.name == "nt", "")\n{METHOD}', "conditional", f"{TANH} weaker"),
     "another function": (
         "paddle.tanh",
         "paddle.sin",
         "check-removed",
-        f"{TANH} lost: it gives way to one of `paddle.sin`",
+        f"{TANH} lost: the change removes it from `TestTanh`",
     ),
     "pinned to the CPU": (
         "=place)",
         "=paddle.CPUPlace())",
         "device-lost",
-        f"{TANH} weaker: it no longer runs on a GPU",
+        f"{TANH} weaker: a GPU is now left out",
     ),
     "needs a GPU": (
         METHOD,
@@ -152,18 +152,24 @@ def test_cmake_drops_them_too(checks):
     assert [kind for kind, _ in lost(checks)] == ["not-run"]
 
 
-def test_an_input_that_goes_over_to_assert_gradients_is_not_called_unchecked(checks):
-    on_main(checks, {"ops/test_sin_op.py": suite_of("sin", "X", check("X"))})
-    swap(checks, "ops/test_sin_op.py", check("X"), "assert_gradients(paddle.sin, np.ones(3))")
-    swap(
-        checks,
-        "ops/test_sin_op.py",
-        "import paddle",
-        "import paddle\nfrom no_grad_lint.gradcheck import assert_gradients",
-    )
-    assert [message.partition(" in ")[0] for _, message in lost(checks)] == [
-        "`X` of `sin` is checked less: `test_it` makes no gradient check any more"
-    ]
+@pytest.mark.parametrize(
+    ("call", "replacement", "is_lost"),
+    [
+        (check("X"), "assert_gradients(paddle.sin, np.ones(3))", False),
+        (check("X"), "assert_op_gradients(self, ['X'], 'Out')", False),
+        (check("X"), "assert_gradients(paddle.cos, np.ones(3))", True),
+        (check("X"), "assert_gradients(paddle.sin, np.ones(3, 'float32'))", True),
+        (check("X", more=", check_pir=True"), "assert_gradients(paddle.sin, np.ones(3))", True),
+        ("gradient_checker.grad_check([x], paddle.sin(x))", check("X"), False),
+        ("gradient_checker.grad_check([x], paddle.cos(x))", check("X"), True),
+        ("gradient_checker.double_grad_check([x], paddle.sin(x))", check("X"), True),
+    ],
+)
+def test_one_kind_of_check_may_take_the_place_of_another(checks, call, replacement, is_lost):
+    imports = "import gradient_checker\nfrom no_grad_lint.gradcheck import assert_gradients, assert_op_gradients\n"
+    tensor = "x = paddle.static.data('x', [3], 'float64')"
+    on_main(checks, {"ops/test_sin_op.py": imports + suite_of("sin", "X", tensor, call)})
+    assert bool(lost(swap(checks, "ops/test_sin_op.py", call, replacement))) == is_lost
 
 
 def test_audit_counts_assert_gradients(project):

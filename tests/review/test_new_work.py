@@ -185,19 +185,6 @@ def test_a_renamed_op_is_not_new(tree):
     assert lost(tree.write({OPS: forward("matvec", "x"), BACKWARD: backward("matvec", "x")})) == []
 
 
-def test_a_test_that_takes_the_gradient_by_hand_is_named(tree):
-    tree.write(HYPOT | {TEST: "import paddle\ndef test_it():\n    paddle.hypot(x, y).backward()\n"})
-    ((_, message),) = lost(tree)
-    assert message.endswith(f"a gradient that is taken by hand, as in {TEST}, does not count")
-
-
-def test_a_vendors_test_that_takes_the_gradient_from_the_harness_is_named(repository):
-    test = suite_of("hypot", "xy", "self._get_gradient(['x', 'y'], place, ['Out'], None)")
-    repository.write({"backends/npu/kernels/a.cc": registration("hypot_grad", "npu"), NPU_TEST: test})
-    ((_, message),) = lost(repository)
-    assert message.endswith(f"a gradient that is taken by hand, as in {NPU_TEST}, does not count")
-
-
 @pytest.mark.parametrize(
     ("outputs", "names"), [("Tensor* dx", []), ("Tensor* dx, Tensor* y_grad", ["y"]), ("A* a, B* b, C* c", ["y, z"])]
 )

@@ -1,5 +1,7 @@
 """What `review` and `audit` make of a vendor's folder: its disable lists, and its own device."""
 
+import os
+
 import pytest
 from paddle_tree import ON_NPU, check, registration, suite_of
 from reviewing import lost, on_main, review, swap
@@ -28,7 +30,7 @@ def messages(repository):
     [b"test_a\ntest_mv_op_npu\n", b"\xef\xbb\xbftest_mv_op_npu \r\n\r\n", b"test_a\rtest_mv_op_npu", b"test_m.*\n(\n"],
 )
 def test_a_test_is_put_on_a_disable_list(vendor, path, text):
-    (message,) = messages(vendor.write({path: text}))
+    message, *_ = messages(vendor.write({path: text}))
     assert message.endswith(f"`test_mv_op_npu` is on the disable list `{path.rpartition('/')[2]}`")
 
 
@@ -58,7 +60,7 @@ def test_the_config_names_another_list(vendor):
     assert [op["op_type"] for op in vendor.run("audit", "backends", "--format", "json").json["ops_not_run"]] == ["mv"]
     (vendor.path / "ci/skip").unlink()
     assert "`disable-lists` names ci/skip, which is not a file" in vendor.run("audit", "backends").err
-    assert "`disable-lists` names ci/skip, which is not a file" in review(vendor)["notes"][0]
+    assert "`disable-lists` names ci/skip, which is not a file" in messages(vendor)[0]
 
 
 def test_a_list_that_is_not_utf8_is_an_error_and_its_repair_is_reviewed(vendor):
@@ -68,24 +70,79 @@ def test_a_list_that_is_not_utf8_is_an_error_and_its_repair_is_reviewed(vendor):
     assert lost(vendor.write({LIST: "test_a\n"})) == []
 
 
-def test_a_borrowed_test_is_put_on_a_list(vendor):
-    on_main(vendor, {"backends/npu/tests/default.txt": "test_sum_op\ntest_max_op\n", IGNORE: "test_max_op\n"})
-    vendor.write({IGNORE: "test_max_op\ntest_sum_op\ntest_never_run\n"})
-    assert [(loss["subject"], loss["line"]) for loss in review(vendor)["coverage_lost"]] == [("test_sum_op", 2)]
+CMAKE, RUN_LIST = "backends/npu/tests/CMakeLists.txt", "backends/npu/tests/default.txt"
+BORROWS = """set(PADDLE ${CMAKE_CURRENT_LIST_DIR}/../../../Paddle/test/legacy_test)
+file(GLOB_RECURSE SCRIPTS unittests/*.py)
+file(STRINGS default.txt NAMES)
+foreach(name ${NAMES})
+  list(APPEND SCRIPTS ${PADDLE}/${name}.py)
+endforeach()
+list(REMOVE_ITEM SCRIPTS ${PADDLE}/test_min_op.py)
+foreach(script ${SCRIPTS})
+  add_test(NAME one COMMAND sh -c "python ${script} > log")
+endforeach()
+"""
+NAMES = "test_sum_op\ntest_max_op\ntest_min_op\n"
+RUNS_ALL = {
+    "backends/npu/tests/run.sh": "python runner.py --path Paddle/test/legacy_test \\\n  --skip disabled_test.txt\n",
+    "backends/npu/tests/disabled_test.txt": "test_audio*\n",
+}
 
 
-def test_borrowed_tests_that_one_list_gains_are_one_loss(vendor):
-    on_main(vendor, {"backends/npu/tests/default.txt": "test_sum_op\ntest_max_op\n", IGNORE: ""})
-    (message,) = messages(vendor.write({IGNORE: "test_max_op\ntest_sum_op\n"}))
-    assert message.endswith("the disable list `ignore.txt` gains `test_max_op` and `test_sum_op`")
+@pytest.fixture
+def borrower(vendor):
+    on_main(vendor, {CMAKE: BORROWS, RUN_LIST: NAMES, IGNORE: ""})
+    return vendor
 
 
-def test_a_borrowed_test_that_cmake_left_out_may_move_to_a_list(vendor):
-    cmake = "backends/npu/tests/CMakeLists.txt"
-    removal = "list(REMOVE_ITEM TESTS ${PADDLE_TESTS}/test_sum_op.py)\n"
-    on_main(vendor, {"backends/npu/tests/default.txt": "test_sum_op\ntest_max_op\n", IGNORE: "", cmake: removal})
-    vendor.write({IGNORE: "test_max_op\ntest_sum_op\n", cmake: ""})
-    assert [loss["subject"] for loss in review(vendor)["coverage_lost"]] == ["test_max_op"]
+@pytest.mark.parametrize(
+    ("files", "subjects"),
+    [
+        ({IGNORE: "test_max_op\ntest_sum_op.py\n"}, ["test_max_op, test_sum_op"]),
+        ({LIST: "test_max_op\n"}, ["test_max_op"]),
+        ({"backends/npu/tests/skipped.txt": "test_other_op\n"}, ["test_other_op"]),
+        ({RUN_LIST: "test_max_op\n"}, ["test_sum_op"]),
+        ({CMAKE: BORROWS.replace("test_min_op", "test_sum_op")}, ["test_sum_op"]),
+        ({CMAKE: BORROWS.replace("test_min_op", "nothing"), IGNORE: "test_min_op\n"}, []),
+        ({RUN_LIST: NAMES + "test_prod_op\n"}, []),
+        ({RUN_LIST: "test_max_op\n", "backends/npu/tests/unittests/test_sum_op_npu.py": ""}, []),
+    ],
+)
+def test_a_borrowed_test_that_no_longer_runs(borrower, files, subjects):
+    assert [loss["subject"] for loss in review(borrower.write(files))["coverage_lost"]] == subjects
+
+
+@pytest.mark.parametrize(
+    ("files", "is_lost"),
+    [
+        ({}, True),
+        ({RUN_LIST: NAMES + "test_mv_op\n"}, False),
+        ({RUN_LIST: NAMES + "test_mv_op\n", IGNORE: "test_mv_op\n"}, True),
+        (RUNS_ALL, False),
+        (RUNS_ALL | {"backends/npu/tests/disabled_test.txt": "test_m*\n"}, True),
+    ],
+)
+def test_a_test_that_a_borrowed_one_replaces(borrower, files, is_lost):
+    (borrower.path / TEST).unlink()
+    assert ("no-longer-checked" in dict(lost(borrower.write(files)))) == is_lost
+
+
+def test_a_list_for_paddles_tests_leaves_the_vendors_own_alone(vendor):
+    on_main(vendor, RUNS_ALL)
+    assert "`mv`" not in "".join(messages(vendor.write({"backends/npu/tests/disabled_test.txt": "test_mv_op_npu\n"})))
+
+
+def test_a_kernel_that_a_borrowed_test_may_check_is_not_listed(borrower):
+    borrower.write({"backends/npu/kernels/a.cc": "".join(registration(f"{op}_grad", "npu") for op in ("max", "min"))})
+    (kernels,) = borrower.run("audit", "backends", "--format", "json").json["kernels"]
+    assert ([each["kernel"] for each in kernels["unchecked"]], kernels["borrows_tests"]) == (["min_grad"], True)
+
+
+def test_a_test_that_is_moved_to_a_folder_which_cmake_does_not_collect(borrower):
+    os.renames(TEST, TEST.replace("unittests", "unittests/deeper"))
+    assert lost(borrower) == []
+    os.renames(TEST.replace("unittests", "unittests/deeper"), TEST.replace("unittests", "parked"))
+    assert messages(borrower)[0].endswith("CMake collects no test from `parked`")
 
 
 def test_reaching_the_vendors_device_is_a_gain_and_leaving_it_a_loss(vendor):

@@ -103,6 +103,7 @@ def _collect_facts(path: str, observer: Observer, *, is_thorough: bool) -> FileF
         ignores=_all_ignore_comments(vm),
         possible_set_calls=calls_to_claim(module),
         claimed=claimed_calls(vm, [*tests.test_classes, *observer.library.harness.classes]),
+        function_checks=(*observer.function_check_log.reached, *observer.by_hand_log.comparisons()),
     )
     if not is_thorough or text_might_pass_a_set(module.body.text or ""):
         require_valid_syntax(path, data)
@@ -120,7 +121,7 @@ def _all_ignore_comments(vm: Machine) -> tuple[IgnoreComment, ...]:
 
 
 def _with_thorough_facts(facts: FileFacts, observer: Observer, module: Module, tests: ModuleTests) -> FileFacts:
-    """Add the facts that no rule needs: lost and dead checks, opt-outs, higher-order checks and plain classes."""
+    """Add the facts that no rule needs: lost and dead checks, opt-outs and plain classes."""
     vm = observer.vm
     doubt_log = observer.doubt_log
     reached = observer.check_log.reached
@@ -139,7 +140,7 @@ def _with_thorough_facts(facts: FileFacts, observer: Observer, module: Module, t
         lost_checks=tuple(lost_checks),
         dead_checks=tuple(check for check in unreached if check.cause.span not in unfollowed_spans),
         opt_outs=find_opt_outs(module, tested),
-        higher_order=observer.higher_order_log.checks_in(module),
+        function_checks=facts.function_checks + observer.function_check_log.unreached_in(module),
         plain_classes=tuple(_plain_classes(module, op_classes)),
     )
 

@@ -4,9 +4,10 @@ from __future__ import annotations
 
 from collections.abc import Collection
 
+from no_grad_lint.analysis.analyzer.by_hand import ByHandLog
 from no_grad_lint.analysis.analyzer.checks import UNRECOGNIZED_HARNESS, CheckLog
 from no_grad_lint.analysis.analyzer.doubts import DoubtLog
-from no_grad_lint.analysis.analyzer.higher_order import HigherOrderLog
+from no_grad_lint.analysis.analyzer.function_checks import FunctionCheckLog
 from no_grad_lint.analysis.analyzer.loaded_code import LoadedCodeMonitor
 from no_grad_lint.analysis.analyzer.recognition import is_method_of_another_test, may_be_a_check
 from no_grad_lint.analysis.analyzer.whitelist_edits import WhitelistEditFinder
@@ -57,7 +58,8 @@ class Observer:
         guards = self.library.frameworks.guards
         self.check_log = CheckLog(self.vm, self.library.harness, guards, lambda: self.runner.test_name)
         self.doubt_log = DoubtLog(self.vm, guards, is_thorough=is_thorough)
-        self.higher_order_log = HigherOrderLog(self.vm, guards, self.runner)
+        self.function_check_log = FunctionCheckLog(self.vm, guards, self.runner)
+        self.by_hand_log = ByHandLog(self.vm, self.function_check_log)
         self.whitelist_edits = WhitelistEditFinder(whitelist_modules)
         self._loaded_code = LoadedCodeMonitor(self.vm, self.library.harness, self.doubt_log)
 
@@ -66,6 +68,9 @@ class Observer:
             self.check_log.observe(method, call)
         else:
             escape(vm, Unknown(f"another library's `{method}`, which is not evaluated"), *call.values[1:])
+
+    def gradient_taken(self, vm: Machine, function: str, call: Invocation) -> None:
+        self.by_hand_log.observe(function, call)
 
     def call_check_namesake(self, owner: Class, name: str, function: Function, vm: Machine, call: Invocation) -> Value:
         """Call a method that is only named like a check.
@@ -86,7 +91,7 @@ class Observer:
         return result
 
     def external_call(self, vm: Machine, callee: External, call: Invocation) -> None:
-        self.higher_order_log.observe(callee, call)
+        self.function_check_log.observe(callee, call)
         self.whitelist_edits.observe(callee, call)
         if self._may_make_a_check(callee, call):
             self.doubt_log.add(call.site, callee.reason)
@@ -101,7 +106,7 @@ class Observer:
         if type(code) is Function:
             if not is_method_of_another_test(code, self.library.harness):
                 self.doubt_log.note_passed_over(code, why)
-            self.higher_order_log.note_passed_over(code)
+            self.function_check_log.note_passed_over(code)
         elif code in self.library.harness.checks.values():
             self.doubt_log.note_escaped_check(why)
 

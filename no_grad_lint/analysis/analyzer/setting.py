@@ -128,14 +128,16 @@ def _is_empty_method(value: Value) -> bool:
 def _conditions(vm: Machine, skips: list[Skip], devices: Names, span: Span) -> Iterator[Remark]:
     """Yield a remark for each skip or branch that may keep a check from running on one of its devices.
 
-    Of the branches, only those on the environment or the platform count.
+    Of the branches, only those on the environment or the platform count, and those that need a build option.
     """
     for guard, applies in skips:
         is_undecided = any(truth_on(applies, device) is None for device in devices)
         if is_undecided and not all(_is_settled_by(devices, unknown) for unknown in unknowns_behind(applies)):
             yield Remark(_span_of(guard, span), f"{guard.text} under a condition")
-    for condition in vm.assumed:
+    for condition, holds in vm.assumed.items():
         query = _environment_query(condition)
+        if holds and type(condition) is Capability and _BUILD_QUERY in condition.name and "custom" not in devices:
+            query = condition.name
         if query and all(truth_on(condition, device) is None for device in devices):
             yield Remark(span, f"the check hangs on `{query}`")
 
@@ -147,7 +149,7 @@ def _is_settled_by(devices: Names, unknown: Unknown) -> bool:
     """
     if type(unknown) is not Capability:
         return False
-    if _BUILD_QUERY not in unknown.reason:
+    if _BUILD_QUERY not in unknown.name:
         return True
     return None not in map(unknown.on, devices)
 

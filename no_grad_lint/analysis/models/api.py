@@ -33,6 +33,7 @@ class Capability(_PaddleValue):
     """The answer to a question about the build or the device, such as `is_compiled_with_cuda()`."""
 
     def __init__(self, name: str) -> None:
+        self.name = name
         self.reason = f"`{name}`, which depends on the device"
         feature = name.removeprefix("is_compiled_with_")
         self._required_device, self._is_device_enough = _BUILD_FEATURES.get(feature, ("", False))

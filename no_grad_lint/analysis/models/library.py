@@ -51,6 +51,9 @@ class Listener(Protocol):
     def check(self, vm: Machine, method: str, call: Invocation) -> None:
         """Note a call that reaches one of the harness's check methods."""
 
+    def gradient_taken(self, vm: Machine, function: str, call: Invocation) -> None:
+        """Note a call such as `backward`. A method has its owner as the first argument."""
+
     def call_check_namesake(self, owner: Class, name: str, function: Function, vm: Machine, call: Invocation) -> Value:
         """Call a method that is named like a check but is not the harness's, and return its result."""
 
@@ -89,7 +92,7 @@ class PaddleLibrary:
         self._whitelist_modules = whitelist_modules
         self._capabilities: dict[str, Capability] = {}
         self.frameworks = Frameworks(pytest_names)
-        self.harness = Harness(self.frameworks.test_case, observer.check)
+        self.harness = Harness(self.frameworks.test_case, observer.check, observer.gradient_taken)
 
     def is_opaque(self, path: str) -> bool:
         """Tell whether a project's module is known by its name alone, and so is not evaluated."""
@@ -108,8 +111,8 @@ class PaddleLibrary:
         return self.is_harness(path)
 
     def is_of_interest(self, effects: Effects) -> bool:
-        """Tell whether code with these effects may lead to a check, so that it is worth evaluating."""
-        return names_a_check(effects)
+        """Tell whether code with these effects may lead to a check or take a gradient, and so is worth evaluating."""
+        return names_a_check(effects) or not harness.TAKE_A_GRADIENT.isdisjoint(effects.attributes)
 
     def model(self, path: str) -> Value:
         """Return the value that stands for a dotted name, or ABSENT if nothing is known of it."""
@@ -176,6 +179,8 @@ class PaddleLibrary:
         if path.endswith(".astype"):  # on a constant of a module that is not evaluated
             return call_array_method(vm, Member(callee, "astype"), call)
         if path.startswith("paddle.") and callee.is_nonmutating:
+            if (name := path.rpartition(".")[2]) in harness.TAKE_A_GRADIENT:
+                self._observer.gradient_taken(vm, name, call)
             return call_paddle(vm, callee, call, self._capabilities)
         if path.startswith("numpy.") and callee.is_nonmutating:
             result = lend(vm, callee, *call.values)
@@ -192,6 +197,8 @@ class PaddleLibrary:
         owner = method.owner
         if method.name in harness.CHECKS:  # the object is not known, so neither is its op
             vm.call(self.harness.checks[method.name], call.with_args([owner, *call.args]))
+        if method.name == "backward":
+            self._observer.gradient_taken(vm, method.name, call.with_args([owner]))
         if method.name in ("setattr", "delattr"):
             escape_monkeypatch_target(vm, call)
         if type(owner) is Tensor and method.name != "astype" and method.name not in MUTATORS:

@@ -45,10 +45,13 @@ class Harness:
     `op_test` and `xpu_op_test` stand in where the source is missing. A class that has source is adopted instead.
     """
 
-    def __init__(self, test_case: Class, observe: CheckObserver) -> None:
+    def __init__(self, test_case: Class, observe: CheckObserver, observe_gradient: CheckObserver) -> None:
         self._observe = observe
+        self._methods = _MODELLED_METHODS | {
+            name: native_method(partial(_take_gradient, name, observe_gradient)) for name in harness.HARNESS_GRADIENTS
+        }
         self.checks = {name: native_method(partial(self._check, name)) for name in harness.CHECKS}
-        self.op_test = Class("OpTest", (test_case,), {**_STAND_IN_METHODS, **_MODELLED_METHODS, **self.checks})
+        self.op_test = Class("OpTest", (test_case,), {**_STAND_IN_METHODS, **self._methods, **self.checks})
         xpu_members = {"setUpClass": _stand_in_set_up_class(harness.XPU_CLASS_DEFAULTS), **_MODELLED_XPU_METHODS}
         self.xpu_op_test = Class("XPUOpTest", (self.op_test,), xpu_members)
         self.classes = {self.op_test}  # an op test is a subclass of any of these
@@ -58,7 +61,7 @@ class Harness:
         """Make a class of the project a harness class, with models in place of the methods that have them."""
         self._mode_defaults[cls] = mode_defaults(cls)
         get_places = cls.data.get("_get_places")
-        cls.data |= _MODELLED_METHODS
+        cls.data |= self._methods
         if type(get_places) is Function and "CustomPlace" in (get_places.code.body.text or ""):
             cls.data["_get_places"] = PLACES_WITH_CUSTOM
         cls.data |= self.checks
@@ -100,6 +103,12 @@ class Harness:
         if name.startswith("check"):
             return None
         return Unknown(f"the result of `{name}`", is_nonmutating=True)
+
+
+def _take_gradient(name: str, observe: CheckObserver, vm: Machine, call: Invocation) -> Value:
+    """Model a method such as `_get_gradient`, with which a test gets gradients to compare for itself."""
+    observe(vm, name, call)
+    return vm.call(harness_stub(name, is_method=True), call)
 
 
 def _check_grad_on_each_place(vm: Machine, test: Value, check_grad_with_place: Value, call: Invocation) -> None:

@@ -26,9 +26,10 @@ USES_WHITELIST = 1 << 7
 UNREADABLE = 1 << 8
 # It is a module `op_test` whose `OpTest` has no gradient checks, and so is another project's harness.
 OTHER_HARNESS = 1 << 9
+COMPARES_BY_HAND = 1 << 10  # it takes a gradient, and has tests or their assertions
 # These two say nothing of the files that import the one which shows them.
-HAS_IGNORE_COMMENT = 1 << 10
-TESTS_AN_OP = 1 << 11  # it has a test class, and sets an `op_type`
+HAS_IGNORE_COMMENT = 1 << 11
+TESTS_AN_OP = 1 << 12  # it has a test class, and sets an `op_type`
 
 NOT_INHERITED = HAS_IGNORE_COMMENT | TESTS_AN_OP
 
@@ -40,15 +41,17 @@ _USE_OF_A_CHECKER = re.compile(
     rb"""grad_check(?:_for_dygraph)?\b(?!["'])|assert_(?<!def assert_)(?:op_)?gradients(?:\s*[(,)]| +as\b)"""
 )
 _QUOTED_OP_TEST_MODULE = re.compile(rb"""(?:test_[\w{}%]+_op(?:_\w+)?|op_test\w*)(?:\.py)?["']""")
+_WORDS_OF_A_TEST = (b"def test", b"self.assert", b"testing.assert")
 _IGNORE_COMMENT = re.compile(rb"#\s*no-grad-lint\s*:")
 
 
 class Interest(enum.Enum):
-    """What a command wants of the files. Each includes those before it."""
+    """What a command wants of the files."""
 
     SETS = enum.auto()  # anything that `check` may report
     CHECKS = enum.auto()  # gradient checks of any kind
-    TESTS = enum.auto()  # op tests, even those that check no gradient
+    TESTS = enum.auto()  # those, and op tests that check no gradient
+    OP_TESTS = enum.auto()  # as `TESTS`, without the many files that only compare by hand
     ANY = enum.auto()
 
     def is_met_by(self, signs: int) -> bool:
@@ -63,7 +66,9 @@ class Interest(enum.Enum):
             return False
         if signs & CALLS_A_CHECKER or (signs & OP_TEST and signs & NAMES_A_CHECK):
             return True
-        return self is Interest.TESTS and bool(signs & USES_HARNESS)
+        if signs & COMPARES_BY_HAND and self is not Interest.OP_TESTS:
+            return True
+        return self is not Interest.CHECKS and bool(signs & USES_HARNESS)
 
 
 def signs_in(
@@ -80,6 +85,8 @@ def signs_in(
         signs |= OP_TEST
     if mentions_grad:
         signs |= _signs_of_checks(data, is_op_test=bool(signs & OP_TEST))
+        if harness.takes_a_gradient(data) and any(word in data for word in _WORDS_OF_A_TEST):
+            signs |= COMPARES_BY_HAND
     if calls.loads_code(data, imports):
         signs |= LOADS_CODE
         if _QUOTED_OP_TEST_MODULE.search(data):

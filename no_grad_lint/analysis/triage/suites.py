@@ -13,7 +13,7 @@ from no_grad_lint.analysis.models.library import PaddleLibrary, is_unresolved_ba
 from no_grad_lint.analysis.triage.calls import loads_code, text_might_pass_a_set, without_modelled_checks
 from no_grad_lint.analysis.triage.imports import imported_modules
 from no_grad_lint.analysis.triage.reach import ReachSearch, uses_reflection
-from no_grad_lint.paddle.harness import HIGHER_ORDER_CHECKS, mentions_a_check
+from no_grad_lint.paddle.harness import FUNCTION_CHECKS, mentions_a_check, takes_a_gradient
 from no_grad_lint.source.imports import is_library
 
 _NESTED_IMPORT = re.compile(r"[\n:][ \t]*(?<!\n)(?:from|import) +([\w.]+)")
@@ -114,10 +114,12 @@ class SuiteSelection:
         """Tell whether a function's text might make a check that is wanted: any if thorough, else one with a set."""
         if not self._is_thorough:
             return text_might_pass_a_set(text)
+        if takes_a_gradient(text.encode(errors="replace")):
+            return True
         if self._has_op_tests:
             return mentions_a_check(text)
         # Where there is no op test, a `check_grad` cannot be the harness's: it is the test's own method.
-        return text_might_pass_a_set(text) or any(name in text for name in HIGHER_ORDER_CHECKS)
+        return text_might_pass_a_set(text) or any(name in text for name in FUNCTION_CHECKS)
 
     @cached_property
     def _has_op_tests(self) -> bool:

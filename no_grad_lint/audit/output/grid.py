@@ -6,8 +6,10 @@ from collections import Counter, defaultdict
 from collections.abc import Iterator
 
 from no_grad_lint.audit.output.phrases import describe_places
-from no_grad_lint.evidence.matrix import Cell, OpMatrix
-from no_grad_lint.evidence.strength import LOOSE_TOLERANCE, Strength, describe_devices, strongest
+from no_grad_lint.evidence.checks import Check
+from no_grad_lint.evidence.coverage import InputCoverage
+from no_grad_lint.evidence.matrix import OpMatrix, state_of
+from no_grad_lint.evidence.strength import LOOSE_TOLERANCE, describe_devices, rank
 from no_grad_lint.model.code_spans import verbatim
 from no_grad_lint.model.facts import Span
 from no_grad_lint.model.wording import quoted
@@ -22,11 +24,26 @@ OFF_DEVICE = Level("off its device", "↷", "weak", "Its checks do not ask for t
 PARTLY = Level("partly checked", "½", "weak", "It is a list, and no check compares some of its parts.")
 LOOSE = Level("loose", "!", "weak", f"Its best check has a tolerance of {LOOSE_TOLERANCE} or more.")
 UNKNOWN = Level("unknown", "?", "idle", "A check may compare it in a way that was not followed.")
+BY_HAND = Level("by hand", "h", "fair", "A test compares it by hand, which is the weakest kind of check.")
+CONDITIONAL = Level("conditional", "if", "fair", "Each of its checks runs only under a condition.")
 HALF = Level("half precision", "≈", "fair", "It is checked only in float16 or bfloat16.")
 CHECKED = Level("checked", "✓", "good", f"It is checked at a tolerance below {LOOSE_TOLERANCE}.")
 TIGHT = Level("tight", "✓✓", "best", f"It is checked at a tolerance of {_TIGHT_TOLERANCE:g} or less.")
 NO_GRADIENT = Level("no gradient", "·", "idle", "It has no gradient to check.")
-LEVELS = [NOT_RUN, UNCHECKED, OFF_DEVICE, PARTLY, LOOSE, UNKNOWN, HALF, CHECKED, TIGHT, NO_GRADIENT]
+LEVELS = [
+    NOT_RUN,
+    UNCHECKED,
+    OFF_DEVICE,
+    PARTLY,
+    LOOSE,
+    UNKNOWN,
+    BY_HAND,
+    CONDITIONAL,
+    HALF,
+    CHECKED,
+    TIGHT,
+    NO_GRADIENT,
+]
 
 _DTYPE_LABELS = {
     "float64": "f64",
@@ -51,7 +68,7 @@ def matrix_grid(matrices: list[OpMatrix], backend_names: dict[str, str]) -> Grid
 
 def _rows_of(matrix: OpMatrix, backend_names: dict[str, str]) -> Iterator[GridRow]:
     """Yield a row for each input. Its overall level is that of its best cell, unless some of its checks do not run."""
-    states = {cell.state for row in matrix.cells.values() for cell in row.values()}
+    states = {state_of(cell) for row in matrix.cells.values() for cell in row.values()}
     for name, row in matrix.cells.items():
         cells = {backend_names[backend]: _grid_cell(cell) for backend, cell in row.items()}
         levels = [cell.level for cell in cells.values() if cell.level != NO_GRADIENT]
@@ -59,32 +76,38 @@ def _rows_of(matrix: OpMatrix, backend_names: dict[str, str]) -> Iterator[GridRo
         yield GridRow((matrix.op_type, name), cells, overall, is_optional=states == {"not-differentiable"})
 
 
-def _grid_cell(cell: Cell) -> GridCell:
-    best = strongest(cell.strengths)
-    level = _level_of(cell, best)
+def _grid_cell(cell: InputCoverage) -> GridCell:
+    level = _level_of(cell)
     summary = level.meaning
     if cell.unchecked_parts:
         summary += f" These are {quoted(cell.unchecked_parts)}."
-    label = _DTYPE_LABELS.get(best.dtype or "", "") if best else ""
+    label = ""
+    if best := cell.best:
+        label = _DTYPE_LABELS.get(best.strength.dtype or "", "")
+        if not (best.strength.always_runs or best.strength.misses_own_device):
+            summary += f" Its best check runs on {_describe_reach(best)}."
     return GridCell(level, label, summary, list(_calls_behind(cell)))
 
 
-def _level_of(cell: Cell, best: Strength | None) -> Level:
-    match cell.state:
+def _level_of(cell: InputCoverage) -> Level:
+    match state_of(cell):
         case "not-differentiable":
             return NO_GRADIENT
         case "unknown":
             return UNKNOWN
         case "partly-checked":
             return PARTLY
-        case "never-checked":
-            return NOT_RUN if cell.calls else UNCHECKED
-    if best is None:  # A check of the op's function covers it.
-        return CHECKED
-    if cell.own_device and not any(cell.own_device in strength.devices for strength in cell.strengths):
+    if cell.best is None:
+        return NOT_RUN if cell.checks else UNCHECKED
+    best = cell.best.strength
+    if best.misses_own_device:
         return OFF_DEVICE
-    if all(strength.is_loose for strength in cell.strengths):
+    if best.is_loose:
         return LOOSE
+    if best.is_by_hand:
+        return BY_HAND
+    if best.conditions:
+        return CONDITIONAL
     if best.dtype in ("float16", "bfloat16"):
         return HALF
     if best.tolerance is not None and best.tolerance <= _TIGHT_TOLERANCE:
@@ -92,26 +115,33 @@ def _level_of(cell: Cell, best: Strength | None) -> Level:
     return CHECKED
 
 
-def _calls_behind(cell: Cell) -> Iterator[str]:
+def _calls_behind(cell: InputCoverage) -> Iterator[str]:
     """Yield a line for each way in which a cell's input is checked, or would be, with the places of the calls."""
+    best_by_call: dict[Span, Check] = {}
+    not_counting = [check for check in cell.checks if not check.strength.counts]
+    for check in sorted(cell.counting + not_counting, key=lambda check: rank(check.strength)):
+        best_by_call.setdefault(check.span, check)
     spans_by_text: defaultdict[str, set[Span]] = defaultdict(set)
-    for span, strengths in sorted(cell.calls.items()):
-        if best := strongest(strengths):
-            spans_by_text[_describe_check(best)].add(span)
-        else:
-            obstacle = min((strength.obstacle for strength in strengths if strength.obstacle), key=repr)
-            spans_by_text[f"Does not count, as {obstacle.text} ({verbatim(place(obstacle.span))})"].add(span)
-    if function_checks := cell.checked_at.difference(cell.calls):
-        spans_by_text["Checked through the op's function"] = function_checks
+    for span, check in best_by_call.items():
+        spans_by_text[_describe_check(check)].add(span)
     if cell.excluded_at:
-        spans_by_text["Excluded by `no_grad_set`"] = cell.excluded_at
+        spans_by_text["Excluded by `no_grad_set`"].update(cell.excluded_at)
     for text in sorted(spans_by_text):
         yield f"{text}: {verbatim(describe_places(spans_by_text[text]))}"
 
 
-def _describe_check(strength: Strength) -> str:
+def _describe_check(check: Check) -> str:
+    strength = check.strength
+    if strength.obstacle:
+        return f"Does not count, as {strength.obstacle.text} ({verbatim(place(strength.obstacle.span))})"
+    if strength.is_by_hand:
+        return f"Compared by hand, on {_describe_reach(check)}"
+    means = "" if check.grad_check else f" by `{check.function}`"
     tolerance = "an unknown tolerance" if strength.tolerance is None else f"a tolerance of {strength.tolerance:g}"
-    text = f"Checked in {strength.dtype or 'an unknown dtype'} at {tolerance}, on {describe_devices(strength.devices)}"
-    if strength.conditions:
-        text += f", but {strength.conditions[0].text}"
-    return text
+    return f"Checked{means} in {strength.dtype or 'an unknown dtype'} at {tolerance}, on {_describe_reach(check)}"
+
+
+def _describe_reach(check: Check) -> str:
+    """Return the devices on which a check runs, with its first condition."""
+    conditions = [f"but {condition.text}" for condition in check.strength.conditions[:1]]
+    return ", ".join([describe_devices(check.strength.devices), *conditions])

@@ -10,9 +10,10 @@ from no_grad_lint.audit.kernels import BackendKernels
 from no_grad_lint.audit.run import AuditResult
 from no_grad_lint.audit.weak_checks import LooseTolerance, NeverRun, OpNotRun
 from no_grad_lint.check.output.json_format import describe_opt_out, header, known, usage
-from no_grad_lint.evidence.matrix import Cell, OpMatrix
-from no_grad_lint.evidence.strength import Strength, strongest
-from no_grad_lint.model.facts import HigherOrderCheck
+from no_grad_lint.evidence.checks import Check
+from no_grad_lint.evidence.coverage import InputCoverage
+from no_grad_lint.evidence.matrix import OpMatrix, state_of
+from no_grad_lint.model.facts import FunctionCheck
 from no_grad_lint.report.json_format import Json, location, locations, remark
 from no_grad_lint.source.files import relative
 
@@ -54,25 +55,28 @@ def _encode_matrix(matrix: OpMatrix) -> Json:
     }
 
 
-def _encode_cell(input_name: str, backend: str, cell: Cell) -> Json:
+def _encode_cell(input_name: str, backend: str, cell: InputCoverage) -> Json:
     return {
         "input": input_name,
         "backend": relative(backend),
-        "status": cell.state,
-        "checked_at": locations(cell.checked_at),
+        "status": state_of(cell),
+        "checked_at": locations({check.span for check in cell.counting}),
         "excluded_at": locations(cell.excluded_at),
         "unchecked_parts": cell.unchecked_parts,
-        **_encode_strength(strongest(cell.strengths)),
+        **_encode_best(cell.best),
     }
 
 
-def _encode_strength(strength: Strength | None) -> Json:
-    if strength is None:
-        return {"dtype": None, "tolerance": None, "devices": []}
+def _encode_best(check: Check | None) -> Json:
+    if check is None:
+        return {"kind": None, "dtype": None, "tolerance": None, "devices": [], "conditions": []}
+    strength = check.strength
     return {
+        "kind": check.kind,
         "dtype": known(strength.dtype),
         "tolerance": known(_finite(strength.tolerance)),
         "devices": strength.devices,
+        "conditions": [remark(condition) for condition in strength.conditions],
     }
 
 
@@ -154,10 +158,11 @@ def _encode_loose_tolerance(loose: LooseTolerance) -> Json:
         "dtype": known(loose.dtype),
         "tolerance": _finite(loose.tolerance),
         "classes": loose.classes,
+        "condition": remark(loose.condition) if loose.condition else None,
     }
 
 
-def _encode_higher_order(check: HigherOrderCheck) -> Json:
+def _encode_higher_order(check: FunctionCheck) -> Json:
     return {
         **location(check.span),
         "function": check.function,

@@ -18,11 +18,12 @@ from no_grad_lint.audit.output.phrases import (
 )
 from no_grad_lint.audit.run import AuditResult
 from no_grad_lint.check.output.phrases import whitelist_lines
+from no_grad_lint.evidence.coverage import InputCoverage
 from no_grad_lint.evidence.entries import EntryStatus
-from no_grad_lint.evidence.matrix import Cell, OpMatrix
-from no_grad_lint.evidence.strength import LOOSE_TOLERANCE, strongest
+from no_grad_lint.evidence.matrix import OpMatrix, state_of
+from no_grad_lint.evidence.strength import LOOSE_TOLERANCE
 from no_grad_lint.model.code_spans import code_span, verbatim
-from no_grad_lint.model.facts import HigherOrderCheck
+from no_grad_lint.model.facts import FunctionCheck
 from no_grad_lint.model.wording import count, listing, quoted
 from no_grad_lint.paddle.harness import PERMANENT_LIST
 from no_grad_lint.project.whitelists import Whitelist
@@ -167,7 +168,6 @@ class Sections:
         if not matrices or self._with_calls:
             return
         yield Heading(f"Inputs that no running check covers: {count(len(matrices), 'op')}")
-        yield Prose("A test that compares a gradient by hand is not seen, so look for one before you add a check.")
 
         # An op that has gradient tests and misses an input is likelier an oversight than one that has none.
         with_checks = [matrix for matrix in matrices if matrix.has_checks]
@@ -240,8 +240,13 @@ class Sections:
         for name, row in matrix.cells.items():
             for backend, cell in row.items():
                 subject = f"{code_span(name)} in {self._backend_name(backend)}"
-                if cell.checked_at:
-                    yield Prose(f"{subject} is checked at {describe_places(cell.checked_at)}")
+                if best := cell.best:
+                    verb = "compared by hand" if cell.is_only_by_hand else "checked"
+                    yield Prose(f"{subject} is {verb} at {describe_places(check.span for check in cell.counting)}")
+                    for condition in best.strength.conditions:
+                        yield Prose(
+                            f"Its best check has a condition: {condition.text} ({verbatim(place(condition.span))})"
+                        )
                 if cell.unchecked_parts:
                     yield Prose(f"{subject} is not checked in its parts {quoted(cell.unchecked_parts)}")
                 if cell.excluded_at:
@@ -269,10 +274,10 @@ class Sections:
             return
         calls = {loose.span for loose in tolerances}
         yield Heading(f"Tolerances of {LOOSE_TOLERANCE} or more: {count(len(calls), 'call')}")
-        rows = [
-            [f"{loose.tolerance:g}", loose.op_type or "unknown", loose.dtype or "unknown", verbatim(place(loose.span))]
-            for loose in self._shown(tolerances)
-        ]
+        rows = []
+        for loose in self._shown(tolerances):
+            where = verbatim(place(loose.span)) + (f", but {loose.condition.text}" if loose.condition else "")
+            rows.append([f"{loose.tolerance:g}", loose.op_type or "unknown", loose.dtype or "unknown", where])
         yield Table(["tolerance", "op", "dtype", "where"], rows)
         yield from self._note_on_omitted(tolerances)
 
@@ -303,7 +308,7 @@ class Sections:
         checks = self._result.higher_order
         if not checks:
             return
-        checks_by_api: defaultdict[str, list[HigherOrderCheck]] = defaultdict(list)
+        checks_by_api: defaultdict[str, list[FunctionCheck]] = defaultdict(list)
         for check in checks:
             checks_by_api[check.api or "unknown"].append(check)
         order_by_call = {check.span: check.order for check in checks}
@@ -379,26 +384,28 @@ def _describe_repetition(entry: EntryAudit) -> str:
     return f"{code_span(entry.op_type)} {problem}, at line {lines}: keep one."
 
 
-def _styled_state(cell: Cell) -> Styled:
-    text = cell.state.replace("-", " ")
+def _styled_state(cell: InputCoverage) -> Styled:
+    text = state_of(cell).replace("-", " ")
     if cell.excluded_at:
         text += ", excluded"
-    return text, _CELL_STYLES.get(cell.state, "dim")
+    return text, _CELL_STYLES.get(state_of(cell), "dim")
 
 
-def _describe_best_check(cell: Cell) -> str:
-    """Return the dtype and the tolerance of a cell's best check, and its devices unless the CPU is one."""
-    best = strongest(cell.strengths)
-    if best is None:
+def _describe_best_check(cell: InputCoverage) -> str:
+    """Return the dtype and the tolerance of a cell's best check, and what it needs to run other than the CPU."""
+    if cell.best is None:
         return ""
+    best = cell.best.strength
     tolerance = "unknown" if best.tolerance is None else f"{best.tolerance:g}"
-    text = f"{best.dtype or 'unknown'}, {tolerance}"
+    details = ["by hand"] if best.is_by_hand else [best.dtype or "unknown", tolerance]
     if "cpu" not in best.devices:
-        text += f", {'/'.join(best.devices)}"
-    return text
+        details.append("/".join(best.devices))
+    if best.conditions:
+        details.append("conditional")
+    return ", ".join(details)
 
 
-def _describe_order(checks: list[HigherOrderCheck], order: int) -> str:
+def _describe_order(checks: list[FunctionCheck], order: int) -> str:
     """Return a table cell with the number of checks of one derivative order, and the inputs that they cover."""
     checks_of_order = [check for check in checks if check.order == order]
     if not checks_of_order:

@@ -1,78 +1,91 @@
-"""Finds the tests that a change puts on a disable list, and whose source is not in the repository.
-
-A vendor may run Paddle's own tests from its submodule, by naming them in a file beside its disable list.
-"""
+"""Finds the borrowed tests that a change stops running. Their source is in Paddle, so any may check a gradient."""
 
 from __future__ import annotations
 
 import os
+from collections import defaultdict
 from collections.abc import Iterator
 
 from no_grad_lint.model.code_spans import code_span
-from no_grad_lint.model.facts import Span
+from no_grad_lint.model.facts import Remark, Span
 from no_grad_lint.model.wording import listing
 from no_grad_lint.paddle import harness
-from no_grad_lint.project.cmake_syntax import scan_commands
-from no_grad_lint.project.decoding import read_utf8
-from no_grad_lint.project.disable_lists import read_entries
-from no_grad_lint.project.schedule import CMAKE_FILE
+from no_grad_lint.project.disable_lists import is_chip_list, names_test, read_entries
+from no_grad_lint.project.schedule import BorrowedTest
 from no_grad_lint.review.change import Change
 from no_grad_lint.review.coverage.impact import Harm
+from no_grad_lint.review.coverage.input_checks import InputCheck
 from no_grad_lint.review.coverage.losses import Loss
+from no_grad_lint.review.sides import Side
 from no_grad_lint.source.files import is_within
 
 _MAX_TESTS_NAMED = 30
 
 
+def is_replaced_by_a_borrowed_test(change: Change, old: InputCheck) -> bool:
+    """Tell whether the head runs Paddle's test of a check's op, or the one of which its file was a copy."""
+    vendor = old.check.policy.family_of(old.check.file).folder
+    if vendor is None or change.head.files.is_file(old.check.file):
+        return False
+    module = harness.stem(old.check.file)
+    names = [module, module.rpartition("_")[0], f"test_{old.op_type or old.function}_op"]
+    return any(change.head.policy("").schedule.borrows(vendor, name) for name in names)
+
+
 def borrowed_test_losses(change: Change) -> Iterator[Loss]:
-    """Yield a loss for each disable list that gains borrowed tests, any of which may check a gradient."""
+    """Yield a loss for the tests that each disable list gains, and for those that each CMake file no longer runs."""
+    reported: set[str] = set()
     for name, folder in change.changed_disable_lists.items():
         path = change.head.path(name)
-        own_tests = {harness.stem(test) for test in map(change.head.path, change.scope) if is_within(test, folder)}
-        if not own_tests:
-            continue
-        disabled_before = read_entries(path, change.base.files).keys() | _removed_by_cmake(path, change)
-        borrowed = _names_beside(path, change) - disabled_before - own_tests
-        lines = {test: line for test, line in read_entries(path, change.head.files).items() if test in borrowed}
-        if lines:
-            yield _loss(path, lines)
+        if lines := _newly_listed(change, path, folder):
+            reported.update(lines)
+            line = min(lines.values())
+            cause = f"the disable list {code_span(os.path.basename(path))} gains"
+            yield _loss(Remark(Span(path, line, 1, line, 1), cause), list(lines))
+
+    families = (change.head.policy("").family_of(change.head.path(name)) for name in change.changed_schedules)
+    for vendor in sorted({family.folder for family in families if family.folder}):
+        new_tests = _own_tests(change, vendor) - {harness.stem(name) for name in change.base.python_files}
+        own_copies = {name.rpartition("_")[0] for name in new_tests}
+        dropped: defaultdict[Span, list[str]] = defaultdict(list)
+        for test in _borrowed_tests(change.base, vendor):
+            is_dropped = test.scheduling.builds and not change.head.policy("").schedule.borrows(vendor, test.name)
+            if is_dropped and test.name not in reported | own_copies:
+                dropped[Span(test.span.path)].append(test.name)
+        for span, names in dropped.items():
+            yield _loss(Remark(span, "the vendor's CI no longer takes in"), names)
 
 
-def _loss(disable_list: str, lines: dict[str, int]) -> Loss:
-    """Return the loss for some tests, which are given with their lines in the list."""
-    first_line = min(lines.values())
-    tests = listing(map(code_span, lines), most=_MAX_TESTS_NAMED)
+def _newly_listed(change: Change, path: str, folder: str) -> dict[str, int]:
+    """Return the lines of those new entries of a list that name no test of the repository, nor one that did not run."""
+    own_tests = _own_tests(change, folder)
+    borrowed = _borrowed_tests(change.base, folder)
+    if not own_tests or (is_chip_list(path) and not borrowed):  # There, a name that is no test is merely stale.
+        return {}
+    lists = (change.head.path(name) for name, other in change.changed_disable_lists.items() if other == folder)
+    known = {entry for other in lists for entry in read_entries(other, change.base.files)}
+    known.update(test.name for test in borrowed if not test.scheduling.builds)
+    entries = read_entries(path, change.head.files)
+    new = (entry for entry in entries if entry not in known)
+    return {entry: entries[entry] for entry in new if not any(names_test(entry, test) for test in own_tests)}
+
+
+def _own_tests(change: Change, folder: str) -> set[str]:
+    return {harness.stem(name) for name in change.scope if is_within(change.head.path(name), folder)}
+
+
+def _borrowed_tests(side: Side, folder: str) -> list[BorrowedTest]:
+    policy = side.policy("")
+    return policy.schedule.borrowed_tests(policy.family_of(os.path.join(folder, "test")).folder or folder)
+
+
+def _loss(cause: Remark, tests: list[str]) -> Loss:
     return Loss(
         kind="not-run",
-        subject=", ".join(lines),
-        span=Span(disable_list, first_line, 1, first_line, 1),
+        subject=", ".join(tests),
+        span=cause.span,
         impact="tests whose source is not in this repository no longer run, and may have checked gradients",
-        cause=f"the disable list {code_span(os.path.basename(disable_list))} gains {tests}",
-        parts=frozenset((disable_list, test) for test in lines),
+        cause=f"{cause.text} {listing(map(code_span, tests), most=_MAX_TESTS_NAMED)}",
+        parts=frozenset((cause.span.path, test) for test in tests),
         harm=Harm.CONDITION,
     )
-
-
-def _removed_by_cmake(disable_list: str, change: Change) -> set[str]:
-    """Return the tests that the base's `CMakeLists.txt` beside a list removes by name, under any condition or none.
-
-    Moving one to the list is taken to lose nothing. `Schedule` cannot tell, since it knows only a folder's own files.
-    """
-    text = read_utf8(os.path.join(os.path.dirname(disable_list), CMAKE_FILE), change.base.files)
-    removed: set[str] = set()
-    for command in scan_commands(text):
-        if command.name == "list" and command.arguments[:1] == ["REMOVE_ITEM"]:
-            removed.update(map(harness.stem, command.arguments[2:]))
-    return removed
-
-
-def _names_beside(disable_list: str, change: Change) -> set[str]:
-    """Return the lines of the other text files in a list's folder, as they were on the base."""
-    files = change.base.files
-    folder = os.path.dirname(disable_list)
-    names: set[str] = set()
-    for name in files.listing(folder).files:
-        path = os.path.join(folder, name)
-        if name.endswith(".txt") and path != disable_list:
-            names.update(map(os.fsdecode, files.read_or_empty(path).split()))
-    return names

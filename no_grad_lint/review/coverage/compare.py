@@ -5,21 +5,24 @@ from __future__ import annotations
 import os
 from collections import defaultdict
 from collections.abc import Hashable, Iterator
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cache, cached_property, partial
 from typing import NamedTuple
 
 from no_grad_lint.analysis.triage.signs import Interest
+from no_grad_lint.evidence.checks import Check
+from no_grad_lint.evidence.gaps import Gaps
+from no_grad_lint.evidence.strength import Strength, Weakness, shortfall
 from no_grad_lint.evidence.uses import Evidence
 from no_grad_lint.model.code_spans import code_span
-from no_grad_lint.model.facts import GradCheck, OptOut, Span
+from no_grad_lint.model.facts import OptOut, Span
 from no_grad_lint.model.wording import quoted
+from no_grad_lint.paddle.families import Family
 from no_grad_lint.review.change import Change
-from no_grad_lint.review.coverage.borrowed_tests import borrowed_test_losses
+from no_grad_lint.review.coverage.borrowed_tests import borrowed_test_losses, is_replaced_by_a_borrowed_test
 from no_grad_lint.review.coverage.causes import TEST_REMOVED, UNDETERMINED, Cause, CauseFinder
 from no_grad_lint.review.coverage.gradient_code import leaves_no_gradient
-from no_grad_lint.review.coverage.higher_order import higher_order_losses
-from no_grad_lint.review.coverage.impact import NO_IMPACT, Harm, Impact, impact_of, summarize_impacts
+from no_grad_lint.review.coverage.impact import Harm, Impact, describe_function_checks, impact_of, summarize_impacts
 from no_grad_lint.review.coverage.input_checks import (
     InputCheck,
     input_checks_in,
@@ -31,9 +34,10 @@ from no_grad_lint.review.coverage.losses import (
     Loss,
     harness_losses,
     ignore_comment_losses,
+    missing_list_losses,
     unreadable_file_losses,
 )
-from no_grad_lint.review.coverage.new_work import new_work_losses
+from no_grad_lint.review.coverage.new_work import new_work
 from no_grad_lint.review.coverage.opt_outs import new_opt_outs, opt_out_losses
 from no_grad_lint.review.coverage.outputs import output_losses
 from no_grad_lint.review.coverage.scope import files_to_compare
@@ -43,9 +47,6 @@ _COMPARED = (
     "Other tests check the same inputs on the same devices, in the same dtypes and modes, and as tightly. "
     "Shapes, values and attributes were not compared."
 )
-
-# Pairs of an op and the name of one of its inputs. None stands for undetermined.
-_OpInputs = set[tuple[str | None, str | None]]
 
 
 @dataclass(frozen=True)
@@ -67,7 +68,8 @@ class _LostCheck(NamedTuple):
     def part(self) -> Hashable:
         """Return a key that identifies this lost check in any version of the change, for `Loss.parts`."""
         new_strength = strength_key(self.new.strength) if self.new else None
-        return self.old.gradient, self.old.file, self.old.cls, self.old.test, new_strength
+        check = self.old.check
+        return self.old.gradient, check.api, check.file, check.cls, check.test, new_strength
 
 
 def compare_coverage(change: Change) -> LostCoverage:
@@ -87,32 +89,38 @@ class _LossFinder:
         self._matched = match_checks(input_checks_in(self._before), self._head_checks)
         self._new_opt_outs = new_opt_outs(self._before, self._after)
         self._leaves_no_gradient = cache(partial(leaves_no_gradient, change))
+        self._is_unchecked = cache(self._find_unchecked)
+        self._strengths_left: dict[Hashable, list[Strength]] = {}  # by gradient and folder
 
     def run(self) -> LostCoverage:
         """Return the losses, the worst first, with notes on what is harmless or cannot be compared."""
         # The checks of an input that no test checks any more are grouped by that input, and the rest by their cause.
         by_input: defaultdict[tuple[str, str], list[_LostCheck]] = defaultdict(list)
         by_cause: defaultdict[Cause, list[_LostCheck]] = defaultdict(list)
-        still_compared = _compared_inputs(self._remaining)
-        still_compared.update((op_type, None) for op_type, _ in self._checked_as_functions)
+        of_functions: defaultdict[tuple[Cause, bool], list[_LostCheck]] = defaultdict(list)
         removed_ops = set()
         for lost in self._lost_checks():
-            if self._is_of_removed_gradient(lost):
-                removed_ops.add(lost.old.op_type)
-            elif lost.cause.kind == UNDETERMINED or _may_include(still_compared, lost.old.op_type, lost.old.input):
+            old = lost.old
+            if old.use is None:
+                if not old.strength.is_by_hand or self._was_the_last_check(old):
+                    of_functions[lost.cause, old.strength.is_by_hand].append(lost)
+            elif lost.new is None and self._leaves_no_gradient(old.op_type, self._before.family_of(old.check.file)):
+                removed_ops.add(old.op_type)
+            elif lost.cause.kind == UNDETERMINED or _is_still_named(old, self._remaining):
                 by_cause[lost.cause].append(lost)
             else:
-                by_input[lost.old.op_type, lost.old.input].append(lost)
+                by_input[old.op_type, old.input].append(lost)
 
         losses = [_unchecked_input_loss(by_input[key]) for key in sorted(by_input)]
         losses += self._null_gradient_losses()
+        losses += (_function_loss(cause, group) for (cause, _), group in of_functions.items())
         notes = list(self._undetermined_strength_notes())
         if removed_ops:
             notes.append(f"The change removes checks of {quoted(removed_ops)}, but leaves no gradient code for them.")
         for cause, group in by_cause.items():
             loss = self._weakening_loss(cause, group)
-            classes = quoted({lost.old.cls for lost in group})
-            path = group[0].old.file
+            classes = quoted({lost.old.owner for lost in group})
+            path = group[0].old.check.file
             if cause.kind == UNDETERMINED:
                 notes.append(f"What {classes} in {relative(path)} checks can no longer be determined.")
             elif cause.kind == TEST_REMOVED and loss.harm is Harm.NONE:
@@ -125,9 +133,13 @@ class _LossFinder:
         other_opt_outs = [opt_out for opt_out in self._new_opt_outs if Cause.of_opt_out(opt_out) not in by_cause]
         losses += opt_out_losses(self._change, other_opt_outs, self._before, self._after)
         losses += output_losses(self._change, self._before, self._after)
-        losses += higher_order_losses(self._before, self._after)
-        losses += new_work_losses(self._change)
+        for found in new_work(self._change):
+            if isinstance(found, Loss):
+                losses.append(found)
+            else:
+                notes.append(found)
         losses += borrowed_test_losses(self._change)
+        losses += missing_list_losses(self._change)
         losses += ignore_comment_losses(self._change, self._before, self._after)
         losses += unreadable_file_losses(self._change, self._before, self._after)
         losses += harness_losses(self._change)
@@ -140,108 +152,100 @@ class _LossFinder:
         Tests in other folders are read only if an input may be left with no check, or no exclusion, at all.
         """
         head = self._change.head
-        lost_checks = []
-        backends = set()
-        for old, new in self._matched.lost:
-            lost_checks.append(old)
-            backends.add(old.backend)
-            if new:
-                backends.add(new.backend)
-        tests_of_ops = head.tests_mentioning({check.op_type for check in lost_checks})
-        nearby = {name for name in tests_of_ops if os.path.dirname(head.path(name)) in backends} | self._files
-        evidence = head.evidence(nearby, Interest.CHECKS) if lost_checks else self._after
+        lost = [(old, (new or old).check.backend) for old, new in self._matched.lost if old.use]
+        backends = {backend for _, backend in lost}
+        tests = head.tests_mentioning({old.op_type for old, _ in lost})
+        nearby = {name for name in tests if os.path.dirname(head.path(name)) in backends}
+        evidence = self._after.including(head.evidence(nearby, Interest.CHECKS))
 
-        missing = {(check.op_type, check.input) for check in lost_checks} - _compared_inputs(evidence)
-        missing |= _null_gradient_tests(self._before).keys() - _excluded_inputs(evidence)
-        elsewhere = head.tests_mentioning({op_type for op_type, _ in missing})
-        if elsewhere:
-            return head.evidence(nearby | elsewhere, Interest.CHECKS)
-        return evidence
-
-    @cached_property
-    def _remaining_checks(self) -> dict[tuple[Hashable, str], list[InputCheck]]:
-        """Return the remaining checks that count, by gradient and folder."""
-        checks: defaultdict[tuple[Hashable, str], list[InputCheck]] = defaultdict(list)
-        for check in input_checks_in(self._remaining):
-            if check.strength.counts:
-                checks[check.gradient, check.backend].append(check)
-        return checks
-
-    @cached_property
-    def _checked_as_functions(self) -> set[tuple[str, str]]:
-        """Return each op that loses a check and whose function is newly checked, with the folder where it is."""
-        op_types = {old.op_type for old, _ in self._matched.lost}
-
-        def checked_in(evidence: Evidence) -> set[tuple[str, str]]:
-            return {(op, use.backend) for use in evidence.first_order_uses for op in op_types if use.is_of_op(op)}
-
-        return checked_in(self._after) - checked_in(self._before)
-
-    @cached_property
-    def _undetermined_ops(self) -> set[tuple[str | None, str]]:
-        """Return each op and folder that has a remaining check whose inputs are undetermined, or not named."""
-        ops: set[tuple[str | None, str]] = set(self._checked_as_functions)
-        for use in self._remaining.uses:
-            if use.check.checked is None and not use.check.malformed and use.strength.counts:
-                ops.add((use.check.op_type, use.backend))
-        return ops
+        one_of_each = {(old.op_type, old.input, backend): old for old, backend in lost}
+        missing = {old.op_type for old in one_of_each.values() if not _is_still_named(old, evidence)}
+        missing.update(
+            op_type for op_type, name in _null_gradient_tests(self._before) if not _is_excluded(op_type, name, evidence)
+        )
+        evidence = evidence.including(head.evidence(head.tests_mentioning(missing), Interest.CHECKS))
+        gaps = [
+            (old.op_type, backend) for (*_, backend), old in one_of_each.items() if not _peers(old, backend, evidence)
+        ]
+        return head.filling(Gaps(gaps), evidence)
 
     def _lost_checks(self) -> Iterator[_LostCheck]:
-        """Yield each weakened or removed check with its cause, unless other checks in its class still cover it."""
+        """Yield each weakened or removed check with its cause, unless other checks have taken its place."""
         change = self._change
         causes = CauseFinder(change.base, self._before, change.head, self._after, self._head_checks, self._new_opt_outs)
         for old, new in self._matched.lost:
-            if cause := causes.find(old, new):
+            is_replaced = new is None and (
+                self._gives_way_to_another_kind(old) or is_replaced_by_a_borrowed_test(change, old)
+            )
+            if not is_replaced and (cause := causes.find(old, new)):
                 yield _LostCheck(old, new, cause)
 
-    def _is_of_removed_gradient(self, lost: _LostCheck) -> bool:
-        old = lost.old
-        return lost.new is None and self._leaves_no_gradient(old.op_type, old.use.policy.family_of(old.file))
+    def _gives_way_to_another_kind(self, old: InputCheck) -> bool:
+        """Tell whether new checks of an op's function make up for a check of the op, or the other way round."""
+        added = [new for new in self._matched.added if new.check.backend == old.check.backend]
+        if old.use:
+            spans = {new.check.span for new in added if new.use is None}
+            checks = _peers(old, old.check.backend, self._after) if spans else []
+            strengths = [check.strength for check in checks if check.span in spans]
+        else:
+            of_op = [new for new in added if new.use and old.check.is_surely_of(new.op_type)]
+            is_complete = len({new.gradient for new in of_op}) > old.position
+            strengths = [new.strength for new in of_op if is_complete]
+        return shortfall(old.strength, strengths)[0] is Weakness.NONE
+
+    def _was_the_last_check(self, old: InputCheck) -> bool:
+        """Tell whether a comparison by hand was of an op's gradient, which its family no longer checks at all."""
+        check = old.check
+        op_types = check.policy.op_functions.ops_of(check.api) if check.api else [check.op_type or ""]
+        family = self._before.family_of(check.file)
+        return any(check.is_surely_of(op) and self._is_unchecked(op, family, check.strength.order) for op in op_types)
+
+    def _find_unchecked(self, op_type: str, family: Family, order: int) -> bool:
+        head = self._change.head
+
+        def is_unchecked_in(evidence: Evidence) -> bool:
+            checks = evidence.in_family(family).of_op(op_type, head.policy(""), order)
+            return not any(check.strength.counts for check in checks)
+
+        if not is_unchecked_in(self._after) or self._leaves_no_gradient(op_type, family):
+            return False
+        evidence = head.evidence(head.tests_mentioning([op_type]), Interest.CHECKS)
+        return is_unchecked_in(evidence) and is_unchecked_in(head.filling(Gaps([(op_type, family)]), evidence))
 
     def _weakening_loss(self, cause: Cause, group: list[_LostCheck]) -> Loss:
-        """Return the one loss for all the checks that are lost to a cause."""
-        old_checks = tuple(lost.old for lost in group)
+        """Return the one loss for all the checks of ops that are lost to a cause."""
         impacts = [(lost.old, self._impact(lost)) for lost in group]
-        op_types = {check.op_type for check in old_checks}
-        if isinstance(cause.key, OptOut):
-            subject = cause.key.owner
-        else:
-            subject = ", ".join(sorted({check.input for check in old_checks}))
-        return Loss(
-            kind=cause.kind,
-            op_type=old_checks[0].op_type if len(op_types) == 1 else None,
-            subject=subject,
-            span=cause.span,
+        op_types = {lost.old.op_type for lost in group}
+        inputs = ", ".join(sorted({lost.old.input for lost in group}))
+        return replace(
+            _loss(cause, group, cause.key.owner if isinstance(cause.key, OptOut) else inputs),
+            op_type=op_types.pop() if len(op_types) == 1 else None,
             impact=summarize_impacts(impacts, name_classes=not cause.takes_classes),
-            cause=cause.describe({check.cls for check in old_checks}),
-            parts=frozenset(lost.part for lost in group),
             harm=min(impact.harm for _, impact in impacts),
-            is_in_base=cause.is_in_base,
-            affected=tuple(check.affected for check in old_checks),
         )
 
     def _impact(self, lost: _LostCheck) -> Impact:
-        """Return how much worse a lost check's input is checked by the tests that remain in its folder.
-
-        No harm is claimed if one of those tests checks undetermined inputs of the op, since it may cover this one.
-        """
-        backend = (lost.new or lost.old).backend
-        if (lost.old.op_type, backend) in self._undetermined_ops:
-            return NO_IMPACT
-        return impact_of(lost.old, backend, self._remaining_checks[lost.old.gradient, backend])
+        """Return how much worse a lost check's input is checked by the tests that remain in its folder."""
+        old = lost.old
+        backend = (lost.new or old).check.backend
+        if (old.gradient, backend) not in self._strengths_left:
+            self._strengths_left[old.gradient, backend] = list(
+                {peer.strength for peer in _peers(old, backend, self._remaining)}
+            )
+        return impact_of(old.strength, backend, self._strengths_left[old.gradient, backend])
 
     def _null_gradient_losses(self) -> Iterator[Loss]:
         """Yield a loss for each input that a test excluded under an exemption, and that none excludes any more."""
-        still_excluded = _excluded_inputs(self._remaining)
-        for (op_type, name), span in sorted(_null_gradient_tests(self._before).items()):
-            family = self._change.head.policy("").family_of(span.path)
-            if not _may_include(still_excluded, op_type, name) and not self._leaves_no_gradient(op_type, family):
+        for (op_type, name), old in sorted(_null_gradient_tests(self._before).items()):
+            if _is_excluded(op_type, name, self._after) or _is_excluded(op_type, name, self._remaining):
+                continue
+            if not self._leaves_no_gradient(op_type, self._change.head.policy("").family_of(old.path)):
                 subject = f"{code_span(name)} of {code_span(op_type)}"
                 yield Loss(
                     kind="no-longer-excluded",
                     op_type=op_type,
                     subject=name,
-                    span=span,
+                    span=old,
                     impact=f"no test excludes {subject} any more, so its kernel never runs with it frozen",
                     parts=frozenset([("excluded", op_type, name)]),
                     harm=Harm.CONDITION,
@@ -252,59 +256,75 @@ class _LossFinder:
         """Yield notes on the checks that only seem kept, since part of their strength can no longer be determined."""
         classes: defaultdict[tuple[str, str], set[str]] = defaultdict(set)
         for old, new in self._matched.kept:
-            if field := newly_undetermined(old.strength, new.strength):
-                classes[new.file, field].add(new.cls)
+            if old.check.kind == new.check.kind and (field := newly_undetermined(old.strength, new.strength)):
+                classes[new.check.file, field].add(new.owner)
         for (path, field), names in classes.items():
             yield f"The {field} of {quoted(names)} in {relative(path)} can no longer be determined, nor compared."
+
+
+def _loss(cause: Cause, group: list[_LostCheck], subject: str) -> Loss:
+    return Loss(
+        kind=cause.kind,
+        subject=subject,
+        span=cause.span,
+        cause=cause.describe({lost.old.owner for lost in group if lost.cause == cause}),
+        parts=frozenset(lost.part for lost in group),
+        is_in_base=cause.is_in_base,
+        affected=tuple(lost.old.affected for lost in group),
+    )
 
 
 def _unchecked_input_loss(group: list[_LostCheck]) -> Loss:
     """Return the loss for an input that no test checks any more. It gives the cause of the first lost check."""
     first = group[0].old
-    cause = group[0].cause
-    return Loss(
+    return replace(
+        _loss(group[0].cause, group, first.input),
         kind="no-longer-checked",
         op_type=first.op_type,
-        subject=first.input,
-        span=first.use.check.span,
+        span=first.check.span,
         impact=f"no test checks {code_span(first.input)} of {code_span(first.op_type)} any more",
-        cause=cause.describe({lost.old.cls for lost in group if lost.cause == cause}),
-        parts=frozenset(lost.part for lost in group),
         harm=Harm.UNCHECKED,
         is_in_base=True,
-        affected=tuple(lost.old.affected for lost in group),
     )
 
 
-def _compared_inputs(evidence: Evidence) -> _OpInputs:
-    """Return the inputs whose gradient any check compares."""
-    inputs: _OpInputs = set()
-    for check in {use.check for use in evidence.uses}:
-        if check.checked is None and not check.malformed:
-            inputs.add((check.op_type, None))
-        inputs.update((check.op_type, _input_name(check, variable)) for variable in check.compared)
-    return inputs
+def _function_loss(cause: Cause, group: list[_LostCheck]) -> Loss:
+    checks = [lost.old for lost in group]
+    subjects = {part.check.api for part in checks if part.check.api} or {part.check.function for part in checks}
+    is_gone = cause.kind in ("not-run", "check-removed")
+    return replace(
+        _loss(cause, group, ", ".join(sorted(subjects))),
+        impact=f"{describe_function_checks(checks)} is {'lost' if is_gone else 'weaker'}",
+        harm=Harm.DTYPE if is_gone else Harm.TOLERANCE,
+    )
 
 
-def _excluded_inputs(evidence: Evidence) -> _OpInputs:
-    """Return the inputs that any check excludes."""
-    inputs: _OpInputs = set()
-    for check in {use.check for use in evidence.uses}:
-        if not check.names_are_known and not check.malformed:
-            inputs.add((check.op_type, None))
-        inputs.update((check.op_type, _input_name(check, variable)) for variable in check.excluded)
-    return inputs
+def _peers(old: InputCheck, backend: str, evidence: Evidence) -> list[Check]:
+    """Return a folder's checks of the same gradient that count, and those whose inputs are undetermined."""
+    cell = evidence.in_folder(backend).of_input(old.op_type, old.input, old.check.policy)
+    peers = [check for check in cell.possible_checks if check.grad_check]
+    for check in cell.checks:
+        call = check.grad_check
+        if call is None or (old.input, old.position) in map(call.place_of, call.compared):
+            peers.append(check)
+    return [check for check in peers if check.strength.counts]
 
 
-def _may_include(inputs: _OpInputs, op_type: str, name: str) -> bool:
-    """Tell whether the inputs hold this one, or an undetermined input of the same op."""
-    return (op_type, name) in inputs or (op_type, None) in inputs
+def _is_still_named(old: InputCheck, evidence: Evidence) -> bool:
+    """Tell whether any test is written to check an input, or may be, whether or not it runs."""
+    cell = evidence.everywhere.of_input(old.op_type, old.input, old.check.policy)
+    return bool(cell.checks) or any(check.grad_check for check in cell.possible_checks)
 
 
-def _input_name(check: GradCheck, variable: str) -> str:
-    """Return the key of `self.inputs` that a variable belongs to, or the variable if that is not known."""
-    declared = check.input_of(variable)
-    return declared.name if declared else variable
+def _is_excluded(op_type: str, name: str, evidence: Evidence) -> bool:
+    """Tell whether any test excludes an input, or may."""
+    for use in evidence.set_uses_by_op.get(op_type, ()):
+        check = use.check
+        if not (check.names_are_known or check.malformed) or any(
+            check.place_of(part)[0] == name for part in check.excluded
+        ):
+            return True
+    return False
 
 
 def _null_gradient_tests(evidence: Evidence) -> dict[tuple[str, str], Span]:
@@ -319,5 +339,5 @@ def _null_gradient_tests(evidence: Evidence) -> dict[tuple[str, str], Span]:
             check = use.check
             if use.exemption and use.strength.counts and check.op_type and not check.is_doubtful:
                 for variable in sorted(check.excluded):
-                    spans.setdefault((check.op_type, _input_name(check, variable)), check.span)
+                    spans.setdefault((check.op_type, check.place_of(variable)[0]), check.span)
     return spans

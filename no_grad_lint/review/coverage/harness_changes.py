@@ -18,7 +18,7 @@ from no_grad_lint.source.text import MAX_PARSED_BYTES
 
 # The names in the harness that tests and unittest call. Any definition that these refer to is compared too.
 _ENTRY_POINTS = frozenset(
-    {*harness.CLASSES, *harness.CHECKS, *harness.HIGHER_ORDER_CHECKS}
+    {*harness.CLASSES, *harness.CHECKS, *harness.FUNCTION_CHECKS}
     | {"setUp", "setUpClass", "tearDown", "tearDownClass", "run", "skip_check_grad_ci"}
     | {"create_test_class", "get_xpu_op_support_types"}
 )

@@ -7,19 +7,30 @@ from collections import defaultdict
 from collections.abc import Iterable, Sequence
 from typing import NamedTuple
 
-from no_grad_lint.evidence.strength import Strength, describe_devices
+from no_grad_lint.evidence.strength import (
+    Strength,
+    Weakness,
+    describe_devices,
+    exceeds,
+    lost_modes,
+    may_share_dtype,
+    shortfall,
+)
 from no_grad_lint.model.code_spans import code_span
 from no_grad_lint.model.wording import count, listing, quoted
-from no_grad_lint.review.coverage.input_checks import InputCheck, exceeds, is_covered_by, may_share_dtype
+from no_grad_lint.paddle.harness import DERIVATIVES
+from no_grad_lint.review.coverage.input_checks import InputCheck
 from no_grad_lint.source.files import relative
 
 _MAX_OPS_NAMED = 3
+_MAX_APIS_NAMED = 4
 
 
 class Harm(enum.IntEnum):
     """How much worse an input is checked after a change, from the worst to the mildest."""
 
     UNCHECKED = enum.auto()
+    BY_HAND = enum.auto()
     ACCELERATOR_ONLY = enum.auto()
     DTYPE = enum.auto()
     DEVICE = enum.auto()
@@ -39,41 +50,36 @@ class Impact(NamedTuple):
 NO_IMPACT = Impact(Harm.NONE, "checked less")
 
 
-def impact_of(lost: InputCheck, backend: str, remaining: list[InputCheck]) -> Impact:
+def impact_of(old: Strength, backend: str, remaining: list[Strength]) -> Impact:
     """Return the impact of losing a check, given the checks of the same gradient that still count in its folder."""
-    if not remaining:
-        return Impact(Harm.UNCHECKED, f"no longer checked in {relative(backend)}/")
-    if is_covered_by(lost, remaining):
+    weakness, nearest = shortfall(old, remaining)
+    if weakness is Weakness.NONE:
         return NO_IMPACT
-
-    old = lost.strength
-    strengths = [check.strength for check in remaining]
-    devices = _devices_of(strengths)
-    if "cpu" in old.devices and "cpu" not in devices:
-        return Impact(Harm.ACCELERATOR_ONLY, f"now checked only on {describe_devices(devices)}{_in_dtypes(strengths)}")
-
-    peers = [strength for strength in strengths if may_share_dtype(old, strength)]
+    if nearest is None:
+        return Impact(Harm.UNCHECKED, f"no longer checked in {relative(backend)}/")
+    if weakness is Weakness.BY_HAND:
+        return Impact(Harm.BY_HAND, "now only compared by hand")
+    remaining = [strength for strength in remaining if not strength.is_by_hand]
+    if "cpu" in old.devices and "cpu" not in (devices := _devices_of(remaining)):
+        return Impact(Harm.ACCELERATOR_ONLY, f"now checked only on {describe_devices(devices)}{_in_dtypes(remaining)}")
     in_dtype = _in_dtypes([old])
-    if not peers:
-        return Impact(Harm.DTYPE, f"no longer checked{in_dtype}")
-    lost_devices = set(old.devices) - _devices_of(peers)
-    if lost_devices:
-        return Impact(Harm.DEVICE, f"no longer checked on {describe_devices(lost_devices)}{in_dtype}")
-    for device in old.devices:
-        on_device = [peer for peer in peers if device in peer.devices]
-        tolerance = _tightest([peer.tolerance for peer in on_device])
-        if exceeds(tolerance, old.tolerance):
-            text = f"now checked{in_dtype} at a tolerance of {tolerance:g}, not {old.tolerance:g}"
-            return Impact(Harm.TOLERANCE, text)
-        atol = _tightest([peer.atol for peer in on_device])
-        if exceeds(atol, old.atol):
-            return Impact(Harm.TOLERANCE, f"now checked{in_dtype} at an `atol` of {atol:g}, not {old.atol:g}")
-    for flag in old.modes_on:
-        if all(flag in peer.modes_off for peer in peers):
-            return Impact(Harm.MODE, f"no longer checked{in_dtype} with {code_span(flag)}")
-    if all(peer.conditions for peer in peers):
-        return Impact(Harm.CONDITION, f"now checked{in_dtype} only under a condition")
-    return Impact(Harm.CONDITION, f"no longer always checked as closely{in_dtype}")
+    match weakness:
+        case Weakness.DTYPE:
+            return Impact(Harm.DTYPE, f"no longer checked{in_dtype}")
+        case Weakness.DEVICE:
+            devices = set(old.devices) - _devices_of([peer for peer in remaining if may_share_dtype(old, peer)])
+            return Impact(Harm.DEVICE, f"no longer checked on {describe_devices(devices)}{in_dtype}")
+        case Weakness.TOLERANCE if exceeds(nearest.tolerance, old.tolerance):
+            return Impact(
+                Harm.TOLERANCE, f"now checked{in_dtype} at a tolerance of {nearest.tolerance:g}, not {old.tolerance:g}"
+            )
+        case Weakness.TOLERANCE if exceeds(nearest.atol, old.atol):
+            return Impact(Harm.TOLERANCE, f"now checked{in_dtype} at an `atol` of {nearest.atol:g}, not {old.atol:g}")
+        case Weakness.MODE:
+            return Impact(Harm.MODE, f"no longer checked{in_dtype} with {quoted(lost_modes(old, nearest))}")
+        case Weakness.CONDITION:
+            return Impact(Harm.CONDITION, f"now checked{in_dtype} only under a condition")
+    return Impact(Harm.TOLERANCE, f"no longer checked as closely{in_dtype}")
 
 
 def _devices_of(strengths: list[Strength]) -> set[str]:
@@ -90,13 +96,6 @@ def _in_dtypes(strengths: list[Strength]) -> str:
     return f" in {listing(sorted(dtypes))}"
 
 
-def _tightest(tolerances: list[float | None]) -> float | None:
-    """Return the least of the tolerances, or None if any is undetermined."""
-    if None in tolerances:
-        return None
-    return min(tolerance for tolerance in tolerances if tolerance is not None)
-
-
 def summarize_impacts(impacts: Sequence[tuple[InputCheck, Impact]], *, name_classes: bool) -> str:
     """Describe the worst impact and the inputs that suffer it, with a count of the other inputs.
 
@@ -109,11 +108,20 @@ def summarize_impacts(impacts: Sequence[tuple[InputCheck, Impact]], *, name_clas
     sentence = f"{describe_inputs(worst_inputs)} {verb} {worst.text}"
     if worst == NO_IMPACT:
         if name_classes:
-            classes = {check.cls for check, _ in impacts}
+            classes = {check.owner for check, _ in impacts}
             sentence += f" in {quoted(classes)}"
     elif other_inputs:
         sentence += f", and {count(len(other_inputs), 'more input')} less than before"
     return sentence
+
+
+def describe_function_checks(checks: Sequence[InputCheck]) -> str:
+    """Return a phrase such as "the check of the second derivative of `paddle.tanh`"."""
+    derivatives = listing(DERIVATIVES[order] for order in sorted({part.strength.order for part in checks}))
+    noun = "comparison by hand" if checks[0].strength.is_by_hand else "check"
+    if apis := sorted({part.check.api for part in checks if part.check.api}):
+        return f"the {noun} of the {derivatives} of {listing(map(code_span, apis), most=_MAX_APIS_NAMED)}"
+    return f"the {noun} of the {derivatives} by {quoted({part.check.function for part in checks})}"
 
 
 def describe_inputs(inputs: Iterable[tuple[str, str]]) -> str:

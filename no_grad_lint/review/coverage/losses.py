@@ -74,11 +74,11 @@ def _fingerprint_comment(side: Side, comment: IgnoreComment) -> Fingerprint:
 def unreadable_file_losses(change: Change, before: Evidence, after: Evidence) -> Iterator[Loss]:
     """Yield a loss for each changed file that can be read on neither side.
 
-    If a file could be read before, the checks that it had are lost instead.
+    If a file could be read before, the checks that it had are lost instead. One that only compares by hand is spared.
     """
     old_problems = _read_problems(before)
     new_problems = _read_problems(after)
-    changed_paths = set(map(change.head.path, change.changed))
+    changed_paths = set(map(change.head.path, filter(change.head.is_test, change.changed)))
     for path in sorted(old_problems.keys() & new_problems.keys() & changed_paths):
         problem = new_problems[path]
         yield Loss(
@@ -95,6 +95,22 @@ def unreadable_file_losses(change: Change, before: Evidence, after: Evidence) ->
 def _read_problems(evidence: Evidence) -> dict[str, Remark]:
     """Return why each unreadable file cannot be read, by its path."""
     return {problem.span.path: problem for facts in evidence.facts.values() for problem in facts.unreadable}
+
+
+def missing_list_losses(change: Change) -> Iterator[Loss]:
+    """Yield a loss for each disable list that the base's config names and the head lacks, as it may have moved."""
+    for path in change.governance.config("").disable_lists:
+        if not change.head.files.is_file(path):
+            yield Loss(
+                kind="unreadable",
+                subject=relative(path),
+                span=Span(path),
+                impact="it cannot be told which tests are disabled",
+                cause=f"`disable-lists` names {relative(path)}, which is not a file",
+                parts=frozenset([path]),
+                harm=Harm.UNCHECKED,
+                is_in_base=True,
+            )
 
 
 def harness_losses(change: Change) -> Iterator[Loss]:

@@ -1,103 +1,62 @@
-"""Gathers what each family's tests do with each op, to tell which of its gradients they leave unchecked."""
+"""Gathers what one family's tests do with one op, and tells which of its inputs the family's kernels differentiate."""
 
 from __future__ import annotations
 
-import os
-from collections import defaultdict
-from collections.abc import Iterator
-from dataclasses import dataclass, field
-
-from no_grad_lint.evidence.matrix import Cell, build_matrices
-from no_grad_lint.evidence.uses import Evidence, Use
-from no_grad_lint.model.facts import Input, OpClass
+from no_grad_lint.evidence.coverage import GradientStatus, InputCoverage
+from no_grad_lint.evidence.uses import Evidence
 from no_grad_lint.paddle.families import GENERAL, Family
 from no_grad_lint.paddle.op_definitions import normalize_name
 from no_grad_lint.project.policy import Policy
 
 
-@dataclass
 class OpTests:
-    """What some tests of one family do with one op."""
+    """The tests of an op in one family, or for None in all."""
 
-    uses: list[Use] = field(default_factory=list)
-    classes: list[tuple[str, OpClass]] = field(default_factory=list)  # each with its file
-    cells: defaultdict[str, list[Cell]] = field(default_factory=lambda: defaultdict(list))  # by input, one a folder
-    lacks_harness: bool = False  # some test imports a harness whose source is missing
+    def __init__(self, evidence: Evidence, op_type: str, family: Family | None, policy: Policy) -> None:
+        self._coverage = evidence.everywhere if family is None else evidence.in_family(family)
+        self.op_type = op_type
+        self.policy = policy
+        self.inputs = evidence.inputs
+        self.names = self._coverage.input_names(op_type)
+        self.checks = self._coverage.of_op(op_type, policy)
+        self.has_check = any(check.grad_check and check.strength.counts for check in self.checks)
+        files = self._coverage.files
+        self.classes = [(path, cls) for path in files for cls in files[path].classes if op_type in cls.op_types]
 
-    @property
-    def misses_device(self) -> bool:
-        """Tell whether the op has checks that count in a vendor's folder, and all of them run on other devices."""
-        counting = [use for use in self.uses if use.strength.counts]
-        if self.lacks_harness:  # It may be one that runs each check on a custom device too.
-            return False
-        return bool(counting) and all(
-            use.policy.family_of(use.file).folder and "custom" not in use.strength.devices for use in counting
-        )
+        # A harness whose source is missing may be one that runs each check on a custom device too.
+        imports = (module for path, _ in self.classes for module in files[path].imports)
+        may_miss = family and family.folder and all(module.path for module in imports if "op_test" in module.module)
+        misses = [check.strength.misses_own_device for check in self.checks if check.strength.counts]
+        self.misses_device = bool(may_miss and misses and all(misses))
 
-    @property
-    def has_check(self) -> bool:
-        """Tell whether some gradient of the op is checked."""
-        return any(map(self.is_checked, self.cells))
-
-    def is_checked(self, name: str) -> bool:
-        return any(cell.checked_at for cell in self.cells.get(name, ()))
+    def cell(self, name: str) -> InputCoverage:
+        return self._coverage.of_input(self.op_type, name, self.policy)
 
     def is_unchecked(self, name: str) -> bool:
-        """Tell whether the tests give an input that may have a gradient, and it is sure that none checks it."""
-        return {cell.state for cell in self.cells.get(name, ())} == {"never-checked"}
+        """Tell whether an input may have a gradient, and it is sure that no test checks any part of it."""
+        cell = self.cell(name)
+        return cell.status is GradientStatus.UNCHECKED and not cell.counting
 
     def loose_tolerance(self, name: str) -> float | None:
         """Return the tightest tolerance at which an input is checked, if even that is loose."""
-        cells = self.cells.get(name, ())
-        strengths = [strength for cell in cells for strength in cell.strengths]
-        is_checked_otherwise = any(cell.checked_at and not cell.strengths for cell in cells)
-        if is_checked_otherwise or not all(strength.is_loose for strength in strengths):
+        strengths = [check.strength for check in self.cell(name).counting]
+        if not all(strength.is_loose for strength in strengths):
             return None
         return min((strength.tolerance or 0 for strength in strengths), default=None)
 
-    def arrays(self, op_type: str, name: str) -> Iterator[Input]:
-        """Yield each value that a class gives for an input."""
-        for _, cls in self.classes:
-            for sighting in cls.sightings:
-                for array in sighting.inputs or ():
-                    if sighting.op_type == op_type and array.name == name and array.present:
-                        yield array
 
-
-TestsByOp = defaultdict[tuple[str, Family], OpTests]
-
-
-def tests_by_op(evidence: Evidence) -> TestsByOp:
-    tests: TestsByOp = defaultdict(OpTests)
-    families = {}  # by folder
-    for path, facts in evidence.facts.items():
-        family = families[os.path.dirname(path)] = evidence.policy(path).family_of(path)
-        lacks_harness = any("op_test" in module.module and not module.path for module in facts.imports)
-        for cls in facts.classes:
-            for op_type in cls.op_types:
-                tests[op_type, family].classes.append((path, cls))
-                tests[op_type, family].lacks_harness |= lacks_harness
-    for use in evidence.distinct_uses:
-        if use.check.op_type:
-            tests[use.check.op_type, families[use.backend]].uses.append(use)
-    for matrix in build_matrices(evidence):
-        for name, row in matrix.cells.items():
-            for folder, cell in row.items():
-                tests[matrix.op_type, families[folder]].cells[name].append(cell)
-    return tests
-
-
-def differentiable_inputs(op_type: str, family: Family, changed: OpTests, tests: OpTests, policy: Policy) -> set[str]:
+def differentiable_inputs(family: Family, changed: OpTests, tests: OpTests) -> set[str]:
     """Return those inputs of the `changed` tests whose gradient a family's kernels compute, as far as can be told.
 
     The op's definition tells best, though a device may have only the op's forward. For the other inputs of floats, the
     outputs of the gradient kernel tell.
     """
+    op_type, policy = tests.op_type, tests.policy
     defined = set()
     floats = []
     candidates = 0  # the inputs that have no definition and may be floats
-    for name in changed.cells:
-        arrays = list(changed.arrays(op_type, name))
+    for name in changed.names:
+        arrays = changed.inputs.arrays(op_type, name)
         has_gradient = bool(arrays) and policy.has_gradient(op_type, *arrays, is_tested=tests.has_check)
         if has_gradient:
             defined.add(name)

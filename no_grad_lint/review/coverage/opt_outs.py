@@ -11,7 +11,7 @@ from no_grad_lint.evidence.uses import Evidence
 from no_grad_lint.model.code_spans import code_span
 from no_grad_lint.model.facts import FileFacts, OpClass, OptOut
 from no_grad_lint.model.wording import count
-from no_grad_lint.paddle.families import GENERAL, Family
+from no_grad_lint.paddle.families import GENERAL
 from no_grad_lint.paddle.harness import BFLOAT16, GRADIENT_OP_SUFFIX
 from no_grad_lint.project.policy import Policy
 from no_grad_lint.review.change import Change
@@ -70,8 +70,9 @@ def opt_out_losses(change: Change, opt_outs: list[OptOut], before: Evidence, aft
 
 
 def _is_checked_as_a_function(opt_out: OptOut, after: Evidence) -> bool:
-    """Tell whether the classes that opt out of `check_grad` call `grad_check` or `assert_gradients` in its place."""
-    callers = {use.check.cls for use in after.first_order_uses if use.file == opt_out.span.path}
+    """Tell whether the classes that opt out of `check_grad` check a gradient in another way."""
+    checks = after.function_checks_in(opt_out.span.path)
+    callers = {check.cls for check in checks if check.checks_order(1) and check.strength.counts}
     return bool(opt_out.classes) and callers.issuperset(opt_out.classes)
 
 
@@ -97,21 +98,18 @@ def _unchecked_dtype_losses(change: Change, opt_outs: list[tuple[OptOut, list[Op
     """Yield one loss for each op and dtype that a device has a kernel for, and checks only in other dtypes."""
     op_types = {op_type for opt_out, _ in opt_outs for op_type in opt_out.op_types}
     evidence = change.head.evidence(change.head.tests_mentioning(op_types), Interest.CHECKS)
-    checked: defaultdict[tuple[str | None, Family], set[str | None]] = defaultdict(set)  # the dtypes of each op
-    for use in evidence.distinct_uses:
-        if use.strength.counts:
-            checked[use.check.op_type, use.policy.family_of(use.file)].add(use.strength.dtype)
-
+    reported = set()
     policy = change.head.policy("")
     for opt_out, classes in opt_outs:
         family = policy.family_of(opt_out.span.path)
         for op_type, dtype in sorted({pair for cls in classes for pair in _ops_and_dtypes(cls)}):
-            dtypes = checked[op_type, family]
-            if not dtypes or dtype in dtypes or None in dtypes:  # An op with no check at all is new work.
-                continue
+            checks = evidence.in_family(family).of_op(op_type, policy)
+            dtypes = {check.strength.dtype for check in checks if check.grad_check and check.strength.counts}
+            if not dtypes or dtypes & {dtype, None} or (op_type, family, dtype) in reported:
+                continue  # An op with no check at all is new work.
             kernels = policy.gradient_kernels(op_type, family)
             if kernels is None or any(dtype in kernel.dtypes for kernel in kernels):
-                dtypes.add(dtype)  # so that it is said once
+                reported.add((op_type, family, dtype))
                 impact = f"{code_span(op_type)} is not checked in {dtype} for {family.name}"
                 yield replace(_loss(opt_out), impact=impact, harm=Harm.DTYPE)
 

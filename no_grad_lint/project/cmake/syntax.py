@@ -33,11 +33,16 @@ class Command(NamedTuple):
     body: list[Command]  # for a command that starts a block, those up to its end
 
 
-def parse_commands(text: str) -> list[Command]:
-    """Return a file's top-level commands. An `elseif` or an `else` stays in the body of its `if`."""
+def parse_commands(text: str, line: int | None = None) -> list[Command]:
+    """Return a file's top-level commands. An `elseif` or an `else` stays in the body of its `if`.
+
+    Given a `line`, all the commands are put down to it.
+    """
     top_level: list[Command] = []
     open_bodies = [top_level]
-    for command in scan_commands(text):
+    for command in _scan_commands(text):
+        if line is not None:
+            command = command._replace(line=line)
         if command.name in _BLOCK_ENDS:
             if len(open_bodies) > 1:
                 open_bodies.pop()
@@ -48,7 +53,7 @@ def parse_commands(text: str) -> list[Command]:
     return top_level
 
 
-def scan_commands(text: str) -> Iterator[Command]:
+def _scan_commands(text: str) -> Iterator[Command]:
     """Yield every command in the order of the text, each with an empty body."""
     line = 1
     depth = 0  # of parentheses

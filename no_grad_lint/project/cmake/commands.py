@@ -5,8 +5,10 @@ from __future__ import annotations
 import enum
 import re
 from collections.abc import Iterator
+from itertools import takewhile
 
-from no_grad_lint.project.cmake_syntax import Command
+from no_grad_lint.project.cmake.syntax import Command
+from no_grad_lint.project.cmake.variables import ASSIGNMENTS
 
 # CMake's own command for adding a test, and the functions that Paddle and the vendors have built on it.
 _RUNS_A_TEST = re.compile(r"add_test|py_test|\w+_test_modules")
@@ -30,12 +32,18 @@ class Commands:
 
     def __init__(self) -> None:
         self._functions: dict[str, Effect] = {}
+        self._words_written: dict[str, list[str]] = {}
 
-    def define(self, name: str, body: list[Command]) -> None:
-        """Work out a function's effect from the commands in its body, which is not run."""
+    def define(self, name: str, definition: Command) -> None:
+        """Work out what a function, a macro or a loop may do from the commands in its body, which is not run."""
         effects = set()
-        for command in _descendants(body):
+        words = []
+        for command in _descendants(definition.body):
             effects.add(Effect.UNKNOWN if "DISABLED" in command.arguments else self.effect_of(command.name))
+            has_own_scope = definition.name == "function" and "PARENT_SCOPE" not in command.arguments
+            if command.name in ASSIGNMENTS and not has_own_scope:
+                words += command.arguments
+        self._words_written[name.lower()] = words
         if Effect.RUNS in effects:
             effect = Effect.RUNS
         elif Effect.UNKNOWN in effects:
@@ -43,6 +51,10 @@ class Commands:
         else:
             effect = Effect.NONE
         self._functions[name.lower()] = effect
+
+    def words_written_by(self, name: str) -> list[str]:
+        """Return words among which are the caller's variables that a command assigns to."""
+        return self._words_written.get(name, [])
 
     def effect_of(self, name: str) -> Effect:
         if _RUNS_A_TEST.fullmatch(name):
@@ -60,15 +72,16 @@ def _descendants(commands: list[Command]) -> Iterator[Command]:
         yield from _descendants(command.body)
 
 
-def name_and_sources(arguments: list[str]) -> tuple[list[str], list[str]]:
+def name_and_sources(command: Command) -> tuple[list[str], list[str]]:
     """Split the arguments of a command that adds a test into the test's name, and those that may say what it runs.
 
     The name is among the latter only if no keyword introduces the sources, since some functions go by the name alone.
     """
-    if arguments[:1] == ["NAME"]:
-        arguments = arguments[1:]
+    arguments = command.arguments[1:] if command.arguments[:1] == ["NAME"] else command.arguments
     name = arguments[:1]
-    has_python_command = "COMMAND" in arguments and any(argument.endswith(".py") for argument in arguments)
-    if has_python_command or any(keyword in arguments for keyword in _SOURCE_KEYWORDS):
+    if command.name == "add_test":  # whose command may be one string for a shell
+        words = [word for argument in arguments[1:] for word in argument.split()]
+        return name, list(takewhile(lambda word: word != "WORKING_DIRECTORY", words))
+    if any(keyword in arguments for keyword in _SOURCE_KEYWORDS):
         return name, arguments[1:]
     return name, arguments

@@ -25,11 +25,23 @@ DEVICE_BUILDS: dict[str, Builds] = {
 ALL_BUILDS: Builds = sum(DEVICE_BUILDS.values())
 NO_BUILDS: Builds = 0
 
+
+@cache
+def arbitrary_builds(condition: str) -> Builds:
+    """Return about half of the builds, for a condition that cannot be decided. The same text gets the same half."""
+    digest = hashlib.shake_128(ascii(condition).encode()).digest(len(DEVICE_BUILDS) * _BYTES_PER_DEVICE)
+    return int.from_bytes(digest, "big")
+
+
+# `WITH_GPU` means CUDA, and Paddle refuses to be built with both.
+ROCM_BUILDS = DEVICE_BUILDS["gpu"] & arbitrary_builds("WITH_ROCM")
+
 # CMake's constants, the options that every build with tests has, and those that pick a device.
 _KNOWN_CONDITIONS = {
     **dict.fromkeys(("1", "ON", "YES", "TRUE", "Y", "WITH_TESTING", "WITH_PYTHON"), ALL_BUILDS),
     **dict.fromkeys(("0", "OFF", "NO", "FALSE", "N", ""), NO_BUILDS),
-    "WITH_GPU": DEVICE_BUILDS["gpu"],
+    "WITH_GPU": DEVICE_BUILDS["gpu"] & ~ROCM_BUILDS,
+    "WITH_ROCM": ROCM_BUILDS,
     "WITH_XPU": DEVICE_BUILDS["xpu"],
 }
 
@@ -39,10 +51,3 @@ def builds_with_option(name: str) -> Builds:
     if name.upper() in _KNOWN_CONDITIONS:
         return _KNOWN_CONDITIONS[name.upper()]
     return arbitrary_builds(name)
-
-
-@cache
-def arbitrary_builds(condition: str) -> Builds:
-    """Return about half of the builds, for a condition that cannot be decided. The same text gets the same half."""
-    digest = hashlib.shake_128(ascii(condition).encode()).digest(len(DEVICE_BUILDS) * _BYTES_PER_DEVICE)
-    return int.from_bytes(digest, "big")

@@ -27,22 +27,23 @@ from no_grad_lint.analysis.interpreter.values import (
 )
 from no_grad_lint.analysis.lowered import form
 from no_grad_lint.analysis.models.api import Tensor
-from no_grad_lint.analysis.models.arrays import Array
-from no_grad_lint.model.facts import HigherOrderCheck, Remark, Setting, Span
+from no_grad_lint.analysis.models.arrays import Array, dtype_named
+from no_grad_lint.model.facts import FunctionCheck, Remark, Setting, Span
 from no_grad_lint.paddle import harness
 from no_grad_lint.paddle.harness import ASSERT_GRADIENTS, ASSERT_OP_GRADIENTS, GRADIENT_CHECKER_FUNCTIONS
 
 _ASSERTION_OPTIONS = ("order", "vary", "timeout")  # `assert_gradients` hands its other keywords to the function
+_DTYPE_POSITIONS = {"data": 2, "create_parameter": 1, "to_tensor": 1}
 
 
-class HigherOrderLog:
+class FunctionCheckLog:
     """The distinct calls to `gradient_checker` and to `assert_gradients` that the evaluation has reached."""
 
     def __init__(self, vm: Machine, guards: Guards, runner: Runner) -> None:
         self._vm = vm
         self._guards = guards
         self._runner = runner
-        self._reached: dict[HigherOrderCheck, None] = {}
+        self.reached: dict[FunctionCheck, None] = {}
         self._passed_over: set[Function] = set()
 
     def note_passed_over(self, function: Function) -> None:
@@ -61,21 +62,20 @@ class HigherOrderLog:
             check = self._describe_op_assertion(call, span)
         else:
             check = self._describe_checker_call(function, call, span)
+        self.reached[self.in_running_test(check)] = None
+
+    def in_running_test(self, check: FunctionCheck) -> FunctionCheck:
         runner = self._runner
-        check = replace(check, op_type=_op_under_test(self._vm), cls=runner.suite_name, test=runner.test_name)
-        self._reached[check] = None
+        return replace(check, op_type=_op_under_test(self._vm), cls=runner.suite_name, test=runner.test_name)
 
-    def checks_in(self, module: Module) -> tuple[HigherOrderCheck, ...]:
-        """Return the checks that were reached, followed by those in a module's source that no test reached.
-
-        Of the latter, the API and the inputs are not known.
-        """
-        checks = list(self._reached)
+    def unreached_in(self, module: Module) -> tuple[FunctionCheck, ...]:
+        """Return the checks in a module's source that no test reached. Their API and inputs are not known."""
+        checks: list[FunctionCheck] = []
         text = module.body.text or ""
-        functions = [name for name in harness.HIGHER_ORDER_CHECKS if name in text and harness.home_of(name) in text]
+        functions = [name for name in harness.FUNCTION_CHECKS if name in text and harness.home_of(name) in text]
         if not functions:
-            return tuple(checks)
-        reached_spans = {check.span for check in self._reached}
+            return ()
+        reached_spans = {check.span for check in self.reached}
         unfollowed_spans = {
             site.name_span
             for function in self._passed_over
@@ -91,10 +91,10 @@ class HigherOrderLog:
                     setting = Setting(max_relative_error=None, atol=None, conditions=(doubt,))
                 else:
                     setting = Setting(obstacle=Remark(span, f"no test gets to `{call.name}`"))
-                checks.append(HigherOrderCheck(span, call.name, _written_order(call), setting))
+                checks.append(FunctionCheck(span, call.name, _written_order(call), setting))
         return tuple(checks)
 
-    def _describe_checker_call(self, function: str, call: Invocation, span: Span) -> HigherOrderCheck:
+    def _describe_checker_call(self, function: str, call: Invocation, span: Span) -> FunctionCheck:
         """Describe a call to `gradient_checker`: the API that computed its `y`, and the tensors in its `x`."""
         vm = self._vm
         order, parameters = GRADIENT_CHECKER_FUNCTIONS[function]
@@ -102,42 +102,46 @@ class HigherOrderLog:
         def argument(name: str, default: Value = None) -> Value:
             return call.get(parameters.index(name), name, default)
 
-        names = [_variable_name(tensor) for tensor in _items_in(vm, argument("x"))]
+        tensors = list(items_in(vm, argument("x")))
+        names = list(map(_variable_name, tensors))
         inputs = None
         if None not in names:
             inputs = tuple(dict.fromkeys(name for name in names if name is not None))
         setting = replace(
-            self._setting(argument("place"), span),
+            self.setting(argument("place"), span),
+            dtype=_sole_dtype(vm, tensors),
             max_relative_error=loosest_tolerance(vm, argument("rtol", harness.GRADIENT_CHECKER_RTOL)),
             atol=loosest_tolerance(vm, argument("atol", harness.DEFAULT_ATOL)),
         )
         if argument("raise_exception") is False and not setting.obstacle:
             setting = replace(setting, obstacle=Remark(span, "`raise_exception=False` keeps the check from failing"))
-        return HigherOrderCheck(span, function, order, setting, _sole_api(vm, argument("y")), inputs, len(names))
+        return FunctionCheck(span, function, order, setting, _sole_api(vm, argument("y")), inputs, len(names))
 
-    def _describe_assertion(self, call: Invocation, span: Span) -> HigherOrderCheck:
+    def _describe_assertion(self, call: Invocation, span: Span) -> FunctionCheck:
         """Describe a call to `assert_gradients`."""
         vm = self._vm
         order, setting = self._order_and_setting(call, span)
         keywords = {name: value for name, value in call.keywords.items() if name not in _ASSERTION_OPTIONS}
         function_call = call.with_args(call.args[1:], keywords)
-        arguments = [item for value in function_call.values for item in _items_in(vm, value)]
+        arguments = [item for value in function_call.values for item in items_in(vm, value)]
         api = _api_called_by(vm, call.get(0), function_call)
-        return HigherOrderCheck(span, ASSERT_GRADIENTS, order, setting, api, None, sum(map(_may_be_float, arguments)))
+        floats = list(filter(_may_be_float, arguments))
+        setting = replace(setting, dtype=_sole_dtype(vm, floats))
+        return FunctionCheck(span, ASSERT_GRADIENTS, order, setting, api, None, len(floats))
 
-    def _describe_op_assertion(self, call: Invocation, span: Span) -> HigherOrderCheck:
+    def _describe_op_assertion(self, call: Invocation, span: Span) -> FunctionCheck:
         """Describe a call to `assert_op_gradients`, which checks the op of the running test."""
         order, setting = self._order_and_setting(call, span)
-        names = [_plain_string(name) for name in _items_in(self._vm, call.get(1, "inputs_to_check"))]
+        names = [plain_string(name) for name in items_in(self._vm, call.get(1, "inputs_to_check"))]
         inputs = tuple(dict.fromkeys(name for name in names if name))
-        return HigherOrderCheck(span, ASSERT_OP_GRADIENTS, order, setting, None, inputs, len(inputs))
+        return FunctionCheck(span, ASSERT_OP_GRADIENTS, order, setting, None, inputs, len(inputs))
 
     def _order_and_setting(self, call: Invocation, span: Span) -> tuple[int, Setting]:
-        """Return what both assertions have. They take no tolerance, and an undetermined order counts as 1."""
+        """Return what both assertions have. They run in dynamic mode only, and an undetermined order counts as 1."""
         order = 2 if self._vm.narrow(call.get(None, "order", 1)) == 2 else 1
-        return order, replace(self._setting(None, span), max_relative_error=None, atol=None)
+        return order, replace(self.setting(None, span), modes_off=("check_pir",))
 
-    def _setting(self, place: Value, span: Span) -> Setting:
+    def setting(self, place: Value, span: Span) -> Setting:
         """Describe the devices on which the present call runs, and what may keep it from counting."""
         vm = self._vm
         skips = [(guard, guard.applies(vm)) for guard in self._guards.in_force]
@@ -151,7 +155,7 @@ class HigherOrderLog:
         conditions = conditions_on_path(vm, skips, devices, span)
         if requested == {"cpu"} and "cpu" not in devices:
             devices = ()  # It runs on the CPU beside an accelerator, which says nothing of that accelerator.
-        return Setting(devices, conditions=conditions, obstacle=obstacle)
+        return Setting(devices, max_relative_error=None, atol=None, conditions=conditions, obstacle=obstacle)
 
 
 def _written_order(call: form.Call) -> int:
@@ -189,10 +193,10 @@ def _op_under_test(vm: Machine) -> str | None:
     test = outermost_call.get(0)
     if type(test) is not Instance:
         return None
-    return vm.common_answer(optional_attribute(vm, test, "op_type"), _plain_string)
+    return vm.common_answer(optional_attribute(vm, test, "op_type"), plain_string)
 
 
-def _items_in(vm: Machine, argument: Value) -> Iterator[Value]:
+def items_in(vm: Machine, argument: Value) -> Iterator[Value]:
     """Yield every value that an argument may be or hold, given that it is one tensor or name, or a sequence of them."""
     for value in alternatives(vm.narrow(argument)):
         if isinstance(value, Collection):
@@ -206,7 +210,7 @@ def _items_in(vm: Machine, argument: Value) -> Iterator[Value]:
 
 def _sole_api(vm: Machine, outputs: Value) -> str | None:
     """Return the API that computed some tensors, if it is known and the same for all."""
-    apis = {_api_of(tensor) for tensor in _items_in(vm, outputs)}
+    apis = {_api_of(tensor) for tensor in items_in(vm, outputs)}
     return apis.pop() if len(apis) == 1 else None
 
 
@@ -214,13 +218,31 @@ def _api_of(value: Value) -> str | None:
     return value.api if type(value) is Tensor else None
 
 
+def _sole_dtype(vm: Machine, tensors: list[Value]) -> str | None:
+    """Return the dtype of some tensors or arrays, if it is known and the same for all."""
+    dtypes = {_dtype_of(vm, tensor) for tensor in tensors}
+    return dtypes.pop() if len(dtypes) == 1 else None
+
+
+def _dtype_of(vm: Machine, value: Value) -> str | None:
+    if type(value) is Array:
+        return value.dtype
+    if type(value) is not Tensor:
+        return None
+    name = value.api.rpartition(".")[2]
+    dtype = value.call.get(_DTYPE_POSITIONS.get(name), "dtype", None)
+    if dtype is None and name == "to_tensor":
+        return _dtype_of(vm, vm.narrow(value.call.get(0, "data")))
+    return vm.common_answer(dtype, dtype_named)
+
+
 def _variable_name(value: Value) -> str | None:
     """Return the name that a tensor was given by `paddle.static.data` or `create_parameter`."""
     if type(value) is not Tensor:
         return None
     position = 0 if value.api.endswith(".data") else None
-    return _plain_string(value.call.get(position, "name"))
+    return plain_string(value.call.get(position, "name"))
 
 
-def _plain_string(value: Value) -> str | None:
+def plain_string(value: Value) -> str | None:
     return str(value) if isinstance(value, str) else None

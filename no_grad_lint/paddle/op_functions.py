@@ -1,0 +1,100 @@
+"""Tells which of Paddle's Python functions belong to an op, from the op definitions and the package's source.
+
+An op's function is the one that has its current name. If no such function calls the op, it is any that does, as
+`interpolate` is for `bilinear_interp`. Names are compared without their module, which changes as Paddle moves its
+functions, and as `normalize_name` leaves them, so that the layer `Conv2D` is as good as `conv2d`.
+"""
+
+from __future__ import annotations
+
+import os
+import re
+from collections import defaultdict
+from collections.abc import Iterable, Iterator
+from functools import cache, cached_property
+
+from no_grad_lint.paddle.op_definitions import PADDLE_SUBMODULE, OpDefinitions, normalize_name
+from no_grad_lint.paddle.op_names import current_name
+from no_grad_lint.source.files import FileSystem
+
+_PACKAGES = ("python/paddle", f"{PADDLE_SUBMODULE}/python/paddle")
+_SPARSE = "sparse"  # whose ops reuse the names of dense ones
+_DEFINITION = re.compile(rb"^(?:def|class) +(\w+)", re.MULTILINE)
+_OP_CALL = re.compile(rb"_C_ops\.(?<!\w_C_ops\.)(\w+)")
+_HELPER_CALL = re.compile(rb"\b(_\w+)\(")
+_ATTRIBUTE_OR_CALLEE = re.compile(rb"(?<=\.)\w+|\b\w+(?=\(| as )")
+
+
+def function_name(api: str) -> str:
+    """Return the name by which a dotted one is compared."""
+    module, _, name = api.rpartition(".")
+    return normalize_name(_SPARSE + name if _SPARSE in module.split(".") else name)
+
+
+class OpFunctions:
+    def __init__(self, files: FileSystem, root: str, definitions: OpDefinitions | None) -> None:
+        self._files = files
+        self._root = root
+        self._definitions = definitions
+        self.of_op = cache(self._functions_of)
+
+    def namesake(self, op_type: str) -> str:
+        """Return the function that is named after an op."""
+        return normalize_name(current_name(op_type, self._definitions))
+
+    def _functions_of(self, op_type: str) -> dict[str, bool]:
+        """Return an op's functions, each with whether calling it is sure to run that op and no other in its place."""
+        name = self.namesake(op_type)
+        callers = self._callers.get(name, set())
+        if name in callers or (not callers and name not in self._ops_called):
+            return {name: True}
+        return {caller: self._ops_called[caller] == {name} for caller in sorted(callers)}
+
+    def ops_of(self, api: str) -> list[str]:
+        """Return the defined ops with a backward whose function this is."""
+        return self._ops_by_function.get(function_name(api), [])
+
+    def are_named_in(self, op_types: Iterable[str], source: bytes) -> bool:
+        """Tell whether some code has a word that may be the function of one of these ops."""
+        functions = {function.encode() for op_type in op_types for function in self.of_op(op_type)}
+        return not functions.isdisjoint(_ATTRIBUTE_OR_CALLEE.findall(source.replace(b"_", b"").lower()))
+
+    @cached_property
+    def _ops_by_function(self) -> dict[str, list[str]]:
+        ops = defaultdict(list)
+        for op_type in self._definitions.differentiable_ops() if self._definitions else ():
+            for function in self.of_op(op_type):
+                ops[function].append(op_type)
+        return ops
+
+    @cached_property
+    def _callers(self) -> dict[str, set[str]]:
+        callers = defaultdict(set)
+        for function, ops in self._ops_called.items():
+            for op in ops:
+                callers[op].add(function)
+        return callers
+
+    @cached_property
+    def _ops_called(self) -> dict[str, set[str]]:
+        """Map each public function or class to the ops that it calls, itself or through a helper of its module."""
+        called = defaultdict(set)
+        for source in self._sources():
+            _, *pieces = _DEFINITION.split(source)
+            bodies = dict(zip(pieces[::2], pieces[1::2], strict=True))
+            for name, body in bodies.items():
+                if not name.startswith(b"_"):
+                    code = b"".join([body, *(bodies.get(helper, b"") for helper in set(_HELPER_CALL.findall(body)))])
+                    for op in _OP_CALL.findall(code):
+                        called[normalize_name(name.decode())].add(normalize_name(op.decode()))
+        return dict(called)
+
+    def _sources(self) -> Iterator[bytes]:
+        packages = (os.path.join(self._root, *name.split("/")) for name in _PACKAGES)
+        folders = list(filter(self._files.is_folder, packages))
+        for folder in folders:  # the list grows as it is read
+            listing = self._files.listing(folder)
+            folders += (os.path.join(folder, name) for name in listing.folders - listing.special - {_SPARSE, "tests"})
+            for name in listing.files:
+                if name.endswith(".py") and b"_C_ops." in (source := self._files.read_or_empty(f"{folder}/{name}")):
+                    yield source
