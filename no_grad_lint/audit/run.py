@@ -18,7 +18,7 @@ from no_grad_lint.audit.weak_checks import (
     find_never_run,
     find_ops_not_run,
 )
-from no_grad_lint.evidence.gaps import Gaps
+from no_grad_lint.evidence.gaps import files_that_may_fill, gaps_in
 from no_grad_lint.evidence.matrix import OpMatrix, build_matrices
 from no_grad_lint.evidence.uses import Evidence
 from no_grad_lint.model.code_spans import code_span
@@ -30,6 +30,7 @@ from no_grad_lint.project.policy import Options, Policy
 from no_grad_lint.project.whitelists import Whitelist
 from no_grad_lint.source.files import FileSystem
 from no_grad_lint.survey.discovery import Discovered
+from no_grad_lint.survey.function_checks import with_function_checks
 from no_grad_lint.survey.gather import Surveyor
 
 
@@ -78,19 +79,14 @@ def audit(
         policy = discovered.files[path]
         return bool(everything or ops) or not surveyor.triage(policy).has_no_gradients(path, policy.definitions)
 
-    survey = surveyor.gather(discovered, discovered.files, Interest.OP_TESTS, progress, only_if=is_to_be_audited)
+    survey = surveyor.gather(discovered, discovered.files, Interest.TESTS, progress, only_if=is_to_be_audited)
     evidence = Evidence(survey.facts, survey.policy)
     matrices = build_matrices(evidence)
     kernels = audit_kernels(surveyor, discovered, evidence)
 
-    gaps = Gaps.of(matrices, (coverage for backend in kernels for coverage in backend.unchecked))
-    others = [
-        path
-        for path, policy in discovered.files.items()
-        if path not in survey.facts and gaps.may_be_filled_by(path, policy)
-    ]
-    if more := surveyor.gather(discovered, others, Interest.CHECKS, progress).facts:
-        evidence = evidence.including(Evidence(more, survey.policy))
+    gaps = gaps_in(matrices, (coverage for backend in kernels for coverage in backend.unchecked))
+    if functions := files_that_may_fill(gaps, discovered.files):
+        evidence = with_function_checks(evidence, surveyor, functions, progress)
         matrices = build_matrices(evidence)
         kernels = audit_kernels(surveyor, discovered, evidence)
 

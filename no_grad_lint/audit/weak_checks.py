@@ -21,12 +21,13 @@ class NeverRun(NamedTuple):
 
 
 class OpNotRun(NamedTuple):
-    """An op that has gradient checks in a folder, none of which counts."""
+    """An op that has calls to `check_grad` in a folder, none of which counts."""
 
     op_type: str
     backend: str
     cause: Remark  # the commonest obstacle
     calls: tuple[Span, ...]
+    is_compared_by_hand: bool  # which is then all that checks it
 
 
 class LooseTolerance(NamedTuple):
@@ -48,8 +49,10 @@ def find_ops_not_run(evidence: Evidence) -> list[OpNotRun]:
             calls[check.op_type, check.backend].add(check.span)
     ops = []
     for (op_type, backend), spans in calls.items():
-        if cause := evidence.in_folder(backend).op_obstacle(op_type, evidence.inputs.policies[op_type]):
-            ops.append(OpNotRun(op_type, backend, cause, tuple(sorted(spans))))
+        coverage, policy = evidence.in_folder(backend), evidence.inputs.policies[op_type]
+        if cause := coverage.op_obstacle(op_type, policy):
+            by_hand = any(check.strength.counts for check in coverage.of_op(op_type, policy))
+            ops.append(OpNotRun(op_type, backend, cause, tuple(sorted(spans)), by_hand))
     return sorted(ops, key=lambda op: (-len(op.calls), op.op_type, op.backend))
 
 

@@ -145,8 +145,8 @@ class Coverage:
         return op_type in self._incomplete_ops or op_type + GRADIENT_OP_SUFFIX in self.tested_ops
 
     def op_obstacle(self, op_type: str, policy: Policy) -> Remark | None:
-        """Return the commonest obstacle if the op has checks here and none of them counts."""
-        obstacles = Counter(check.strength.obstacle for check in self.of_op(op_type, policy))
+        """Return the commonest obstacle if the op has checks here and none of them counts, those by hand aside."""
+        obstacles = Counter(check.strength.obstacle for check in self.of_op(op_type, policy) if check.kind != "by-hand")
         if not obstacles or None in obstacles or op_type in self._incomplete_ops:
             return None
         return obstacles.most_common(1)[0][0]
@@ -168,6 +168,7 @@ class Coverage:
         }
         checks = [check for check, variable in named if check.grad_check and variable in check.grad_check.compared]
         checks += (check for part in parts.values() for check in part.checks)
+        checks = next((part.checks for part in parts.values() if part.is_only_by_hand), checks)
         unchecked = tuple(variable for variable in parts if parts[variable].status is GradientStatus.UNCHECKED)
         return InputCoverage(
             status=worst_status(part.status for part in parts.values()),
@@ -199,14 +200,15 @@ class Coverage:
         if grad_check := check.grad_check:
             return None if grad_check.checked is None and not grad_check.malformed else variable in grad_check.compared
         inputs = set(map(normalize_name, self._inputs.differentiable(op_type, check.policy)))
-        if name is not None and inputs and normalize_name(name) not in inputs:
+        if name and normalize_name(name) not in inputs:
             return False
-        if not (name and inputs and check.is_surely_of(op_type)):
+        if not (name and check.is_surely_of(op_type)):
             return None
         tensors = set(map(normalize_name, check.tensors))
-        if check.tensor_count >= len(inputs) or not tensors.isdisjoint(map(normalize_name, (name, variable))):
+        needed = len(inputs) + (variable != name)  # A list has two parts at least.
+        if check.tensor_count >= needed or not tensors.isdisjoint(map(normalize_name, (name, variable))):
             return True
-        return False if 0 < check.tensor_count == len(tensors & inputs) else None
+        return False if variable == name and 0 < check.tensor_count == len(tensors & inputs) else None
 
     def input_names(self, op_type: str) -> set[str]:
         """Return the inputs that these tests give to an op, or name in a check that counts."""

@@ -16,7 +16,7 @@ from no_grad_lint.source.files import relative
 
 # `audit` lists entries in this order, the most urgent first.
 EntryStatus = Literal[
-    "not-run",  # an excluded input is unchecked, because none of the op's checks in that folder counts
+    "not-run",  # an excluded input is at most compared by hand, because none of the op's checks in that folder counts
     "hides-gradient",  # an excluded input is unchecked, although other checks of the op count
     "unused",  # no test passes a set
     "no-effect",  # the sets exclude no input
@@ -37,9 +37,9 @@ class EntryEvidence:
     backends: Names  # the folders of those files
     excluded: dict[str, GradientStatus]  # each excluded input, with its worst status in any folder
     worst_folders: dict[str, Names]  # each excluded input, with the folders in which it has that status
-    by_hand: Names  # the inputs that in one of those folders are only compared by hand
+    by_hand: Names  # the inputs that in those folders are only compared by hand
     input_obstacle: Remark | None  # what keeps a check of an unchecked input from counting
-    folder_obstacles: dict[str, Remark]  # for folders with an unchecked input, why none of the op's checks counts
+    folder_obstacles: dict[str, Remark]  # why none of the op's checks counts, where an input suffers from that
     hides_gradient: bool  # an input is unchecked in a folder in which some check of the op counts
 
     @property
@@ -48,6 +48,8 @@ class EntryEvidence:
         input_statuses = set(self.excluded.values())
         if GradientStatus.UNCHECKED in input_statuses:
             return "hides-gradient" if self.hides_gradient else "not-run"
+        if self.folder_obstacles:
+            return "not-run"
         if self.undetermined_calls or GradientStatus.UNKNOWN in input_statuses:
             return "unknown"
         if GradientStatus.CHECKED in input_statuses:
@@ -94,6 +96,7 @@ class EntryEvidence:
                 f"none of its checks in {relative(folder)}/ counts: {obstacle.text}"
                 for folder, obstacle in self.folder_obstacles.items()
             ]
+            clauses += [f"only a comparison by hand is left for {quoted(self.by_hand)}"] if self.by_hand else []
         else:
             clauses = self._describe_inputs()
             if self.input_obstacle:
@@ -147,8 +150,9 @@ def entry_evidence(evidence: Evidence, op_type: str, whitelist: str | None = Non
     worst = {name: {at: cell for at, cell in cells[name].items() if cell.status is excluded[name]} for name in excluded}
     unchecked = [worst[name] for name in excluded if excluded[name] is GradientStatus.UNCHECKED]
     unchecked_folders = {folder for row in unchecked for folder in row}
+    by_hand = {name: [at for at, cell in row.items() if cell.is_only_by_hand] for name, row in worst.items()}
     folder_obstacles = {}
-    for folder in sorted(unchecked_folders):
+    for folder in sorted(unchecked_folders.union(*by_hand.values())):
         if obstacle := evidence.surroundings.in_folder(folder).op_obstacle(op_type, uses[0].policy):
             folder_obstacles[folder] = obstacle
 
@@ -159,11 +163,11 @@ def entry_evidence(evidence: Evidence, op_type: str, whitelist: str | None = Non
         tests=tuple(sorted({use.file for use in uses})),
         backends=tuple(sorted({use.backend for use in uses})),
         excluded=excluded,
-        worst_folders={name: tuple(row) for name, row in worst.items()},
-        by_hand=tuple(name for name, row in worst.items() if any(cell.is_only_by_hand for cell in row.values())),
+        worst_folders={name: tuple(by_hand[name] or row) for name, row in worst.items()},
+        by_hand=tuple(filter(by_hand.get, by_hand)),
         input_obstacle=next((cell.obstacle for row in unchecked for cell in row.values() if cell.obstacle), None),
         folder_obstacles=folder_obstacles,
-        hides_gradient=len(folder_obstacles) < len(unchecked_folders),
+        hides_gradient=not unchecked_folders.issubset(folder_obstacles),
     )
 
 

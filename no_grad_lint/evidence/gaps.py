@@ -1,43 +1,59 @@
-"""Tells which further files may check, through its function, an op that some op tests leave unchecked.
+"""Chooses the further files that may check, through its function, an op that some op tests leave unchecked.
 
-Such files are many and slow to evaluate, so they are read only where they may be all that checks a gradient.
+Tests that compare by hand are many and slow to evaluate, so a few are read where they may be all that checks an op.
 """
 
 from __future__ import annotations
 
 import os
 from collections import defaultdict
-from collections.abc import Iterable
+from collections.abc import Iterable, Iterator, Mapping
 
 from no_grad_lint.evidence.coverage import GradientStatus
 from no_grad_lint.evidence.kernels import KernelCoverage
 from no_grad_lint.evidence.matrix import OpMatrix
+from no_grad_lint.model.facts import Names
+from no_grad_lint.paddle import harness
 from no_grad_lint.paddle.families import Family
+from no_grad_lint.paddle.op_definitions import normalize_name
+from no_grad_lint.paddle.op_functions import functions_named_in
 from no_grad_lint.project.policy import Policy
 
+Gap = tuple[str, str | Family]  # an op, with the folder or the family in which a check of it is wanted
 
-class Gaps:
-    """Some ops, each with where a check of it is wanted: in a folder, in a family, or for None anywhere."""
+_MAX_FILES_BY_HAND = 4  # for one function in one place
 
-    def __init__(self, gaps: Iterable[tuple[str, str | Family | None]]) -> None:
-        self._ops: defaultdict[str | Family | None, set[str]] = defaultdict(set)
-        for op_type, where in gaps:
-            self._ops[where].add(op_type)
 
-    @classmethod
-    def of(cls, matrices: Iterable[OpMatrix] = (), kernels: Iterable[KernelCoverage] = ()) -> Gaps:
-        gaps: list[tuple[str, str | Family | None]] = []
-        for matrix in matrices:
-            for name, row in matrix.cells.items():
-                for folder in (folder for folder in row if row[folder].status is GradientStatus.UNCHECKED):
-                    gaps.append((matrix.op_type, None if name in matrix.unchecked_inputs else folder))
-        gaps += ((it.op_type, it.kernel.family) for it in kernels if it.is_unchecked and not it.kernel.is_sparse)
-        return cls(gaps)
+def gaps_in(matrices: Iterable[OpMatrix] = (), kernels: Iterable[KernelCoverage] = ()) -> Iterator[Gap]:
+    for matrix in matrices:
+        for row in matrix.cells.values():
+            yield from ((matrix.op_type, folder) for folder in row if row[folder].status is GradientStatus.UNCHECKED)
+    for coverage in kernels:
+        if coverage.is_unchecked and not coverage.kernel.is_sparse:
+            yield coverage.op_type, coverage.kernel.family
 
-    def __bool__(self) -> bool:
-        return any(self._ops.values())
 
-    def may_be_filled_by(self, path: str, policy: Policy) -> bool:
-        op_types = self._ops[os.path.dirname(path)] | self._ops[policy.family_of(path)] | self._ops[None]
-        source = policy.files.read_or_empty(path) if op_types else b""
-        return (b"grad" in source or b"backward" in source) and policy.op_functions.are_named_in(op_types, source)
+def files_that_may_fill(gaps: Iterable[Gap], candidates: Mapping[str, Policy]) -> dict[str, Names]:
+    """Return some of the candidates, each with the functions to look for. Those named after one go first."""
+    ops_by_place: defaultdict[str | Family, set[str]] = defaultdict(set)
+    for op_type, place in gaps:
+        ops_by_place[place].add(op_type)
+    wanted: defaultdict[str, set[str]] = defaultdict(set)
+    by_hand: defaultdict[tuple[str, str | Family], list[tuple[bool, int, str]]] = defaultdict(list)
+    for path, policy in candidates.items() if ops_by_place else ():
+        places = [place for place in (os.path.dirname(path), policy.family_of(path)) if place in ops_by_place]
+        source = policy.files.read_or_empty(path) if places else b""
+        calls_a_checker = any(module.encode() in source for module in harness.CHECKER_MODULES)
+        if not (calls_a_checker or harness.takes_a_gradient(source)):
+            continue
+        named = functions_named_in(source)
+        for place in places:
+            for name in named.intersection(f for op in ops_by_place[place] for f in policy.op_functions.of_op(op)):
+                if calls_a_checker:
+                    wanted[path].add(name)
+                else:
+                    by_hand[name, place].append((name not in normalize_name(harness.stem(path)), len(source), path))
+    for (name, _), files in by_hand.items():
+        for *_, path in sorted(files)[:_MAX_FILES_BY_HAND]:
+            wanted[path].add(name)
+    return {path: tuple(sorted(names)) for path, names in wanted.items()}

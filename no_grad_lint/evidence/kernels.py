@@ -87,6 +87,7 @@ class _KernelChecks:
             return result("unknown", f"{code_span(reaching[0].function)} may check it", reaching[0].span)
         if kernel.order == 1 and any(map(self._coverage.may_have_more, op_types)):
             return result("unknown", "its tests may check it in a way that was not followed")
+        checks = [check for check in checks if check.kind != "by-hand"] or checks
         for check in checks:
             if check.strength.obstacle and set(kernel.devices) & set(check.requested_devices):
                 return result("not-run", check.strength.obstacle.text, check.strength.obstacle.span)

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import os
 from collections import defaultdict
-from collections.abc import Callable, Iterator, Mapping
+from collections.abc import Callable, Collection, Iterator, Mapping
 from functools import cache, cached_property
 from typing import NamedTuple
 
@@ -77,10 +77,11 @@ class Evidence:
         self.facts = facts
         self.policy = policy
         self.surroundings: Evidence = surroundings or self
-        self.in_folder = cache(lambda folder: self._coverage(lambda path: os.path.dirname(path) == folder))
-        self.in_family = cache(lambda family: self._coverage(lambda path: self.family_of(path) == family))
+        self.in_folder = cache(self._folder_coverage)
+        self.in_family = cache(
+            lambda family: self._coverage([path for path in facts if self.family_of(path) == family])
+        )
         self._checks_in = cache(self._make_checks)
-        self._borrowed_by = cache(self._make_borrowed_checks)
 
     def including(self, other: Evidence) -> Evidence:
         """Return the evidence of both. For a file that both have, the other's facts win."""
@@ -113,19 +114,22 @@ class Evidence:
 
     @cached_property
     def everywhere(self) -> Coverage:
-        return self._coverage(lambda path: True)
+        return self._coverage(self.facts)
 
-    def _coverage(self, includes: Callable[[str], bool]) -> Coverage:
-        """Return the coverage of some test files, together with the tests that their vendors borrow."""
-        files = {path: facts for path, facts in self.facts.items() if includes(path)}
+    def _folder_coverage(self, folder: str) -> Coverage:
+        return self._coverage([path for path in self.facts if os.path.dirname(path) == folder], with_borrowed=False)
+
+    def _coverage(self, paths: Collection[str], *, with_borrowed: bool = True) -> Coverage:
+        """Return the coverage of some test files. The tests that their vendors borrow lie in none of their folders."""
 
         def checks() -> Iterator[Check]:
-            for path in files:
+            for path in paths:
                 yield from self._checks_in(path)
-            for folder, policy in {self.family_of(path).folder: self.policy(path) for path in files}.items():
-                yield from self._borrowed_by(folder, policy) if folder else ()
+            for vendor, policy in {self.family_of(path).folder: self.policy(path) for path in paths}.items():
+                if vendor and with_borrowed:
+                    yield from (borrowed_check(test, policy) for test in policy.schedule.borrowed_tests(vendor))
 
-        return Coverage(checks(), files, lambda: self.inputs)
+        return Coverage(checks(), {path: self.facts[path] for path in paths}, lambda: self.inputs)
 
     def _make_checks(self, path: str) -> list[Check]:
         """Return a file's checks. Of the classes that make one in the same builds, one stands for all."""
@@ -144,9 +148,6 @@ class Evidence:
         policy = self.policy(path)
         facts = ((check, policy.schedule.of_class(path, check.cls)) for check in self.facts[path].function_checks)
         return list(function_checks(facts, path, policy))
-
-    def _make_borrowed_checks(self, vendor_folder: str, policy: Policy) -> list[Check]:
-        return [borrowed_check(test, policy) for test in policy.schedule.borrowed_tests(vendor_folder)]
 
     @cached_property
     def calls(self) -> list[list[Use]]:

@@ -10,7 +10,7 @@ from __future__ import annotations
 import os
 import re
 from collections import defaultdict
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterator
 from functools import cache, cached_property
 
 from no_grad_lint.paddle.op_definitions import PADDLE_SUBMODULE, OpDefinitions, normalize_name
@@ -29,6 +29,11 @@ def function_name(api: str) -> str:
     """Return the name by which a dotted one is compared."""
     module, _, name = api.rpartition(".")
     return normalize_name(_SPARSE + name if _SPARSE in module.split(".") else name)
+
+
+def functions_named_in(code: bytes) -> set[str]:
+    """Return the words of some code that may name one of Paddle's functions, as they are compared."""
+    return {word.decode() for word in set(_ATTRIBUTE_OR_CALLEE.findall(code.replace(b"_", b"").lower()))}
 
 
 class OpFunctions:
@@ -53,11 +58,6 @@ class OpFunctions:
     def ops_of(self, api: str) -> list[str]:
         """Return the defined ops with a backward whose function this is."""
         return self._ops_by_function.get(function_name(api), [])
-
-    def are_named_in(self, op_types: Iterable[str], source: bytes) -> bool:
-        """Tell whether some code has a word that may be the function of one of these ops."""
-        functions = {function.encode() for op_type in op_types for function in self.of_op(op_type)}
-        return not functions.isdisjoint(_ATTRIBUTE_OR_CALLEE.findall(source.replace(b"_", b"").lower()))
 
     @cached_property
     def _ops_by_function(self) -> dict[str, list[str]]:

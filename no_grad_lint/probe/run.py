@@ -59,7 +59,7 @@ def probe(paths: Sequence[str], request: Request, options: Options, progress: Pr
     """Probe op tests. Raises `LintError` if there are none, or no Paddle, harness or device to do it with."""
     selection = request.selection
     with _prober(request, options, progress) as prober:
-        surveyed = survey(paths, options, Interest.OP_TESTS, progress)
+        surveyed = survey(paths, options, Interest.TESTS, progress)
         evidence = Evidence(surveyed.facts, surveyed.policy)
         problems = list(dict.fromkeys(problem for facts in surveyed.facts.values() for problem in facts.unreadable))
         if problems and not evidence.uses:

@@ -6,7 +6,7 @@ import re
 from dataclasses import dataclass
 
 from no_grad_lint.analysis.triage.signs import Interest
-from no_grad_lint.evidence.gaps import Gaps
+from no_grad_lint.evidence.gaps import gaps_in
 from no_grad_lint.evidence.kernels import KernelCoverage, kernel_coverage
 from no_grad_lint.paddle import cpp
 from no_grad_lint.paddle.kernels import Kernel
@@ -88,7 +88,7 @@ def kernel_changes(change: Change) -> tuple[list[KernelChange], list[SharedCodeC
     tests = head.tests_of_ops({op_type for kernel in paths for op_type in kernel.op_types(definitions)})
     tests_of_families = {test for test in tests if head.policy("").family_of(head.path(test)) in families}
     evidence = head.evidence(tests_of_families, Interest.TESTS)
-    evidence = head.filling(Gaps.of(kernels=kernel_coverage(evidence, paths, head.policy(""))), evidence)
+    evidence = head.filling(gaps_in(kernels=kernel_coverage(evidence, paths, head.policy(""))), evidence)
     removed = _removed_kernels(change)
     coverages = kernel_coverage(evidence, paths, head.policy(""))
     changes = [KernelChange(paths[coverage.kernel], coverage, coverage.kernel in removed) for coverage in coverages]

@@ -9,7 +9,7 @@ from dataclasses import dataclass, replace
 from no_grad_lint.analysis.triage.signs import Interest
 from no_grad_lint.check.result import CheckResult
 from no_grad_lint.evidence.entries import entry_evidence
-from no_grad_lint.evidence.gaps import Gaps
+from no_grad_lint.evidence.gaps import gaps_in
 from no_grad_lint.evidence.matrix import build_matrices
 from no_grad_lint.evidence.uses import Evidence
 from no_grad_lint.model.findings import Finding
@@ -155,7 +155,7 @@ def _with_evidence(change: Change, entry_changes: list[WhitelistChange]) -> Iter
 def _repository_evidence(side: Side, op_types: set[str]) -> Evidence:
     """Return every set in the repository, and every check of these ops, to tell what is checked elsewhere."""
     checks = side.evidence(side.tests_mentioning(op_types), Interest.CHECKS)
-    checks = side.filling(Gaps.of(build_matrices(checks, op_types)), checks)
+    checks = side.filling(gaps_in(build_matrices(checks, op_types)), checks)
     return side.evidence(side.tests, Interest.SETS).including(checks)
 
 

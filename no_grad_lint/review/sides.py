@@ -11,10 +11,11 @@ from dataclasses import replace
 from functools import cached_property
 
 from no_grad_lint.analysis.triage.signs import Interest
-from no_grad_lint.evidence.gaps import Gaps
+from no_grad_lint.evidence.gaps import Gap, files_that_may_fill
 from no_grad_lint.evidence.uses import Evidence
 from no_grad_lint.model.errors import LintError
 from no_grad_lint.model.progress import Progress
+from no_grad_lint.paddle.harness import takes_a_gradient
 from no_grad_lint.project.config import Config
 from no_grad_lint.project.git import LINK, SUBMODULE
 from no_grad_lint.project.policy import Options, Policy
@@ -23,6 +24,7 @@ from no_grad_lint.project.whitelists import Whitelist, candidates_in, no_whiteli
 from no_grad_lint.source.files import ancestors
 from no_grad_lint.source.imports import is_library
 from no_grad_lint.source.text import Unreadable
+from no_grad_lint.survey.function_checks import with_function_checks
 from no_grad_lint.survey.gather import Survey, Surveyor
 from no_grad_lint.survey.harness_imports import ImportedWhitelist
 
@@ -161,11 +163,11 @@ class Side:
     @cached_property
     def tests(self) -> set[str]:
         """Return the files that may hold op tests, or call a checker."""
-        return set(filter(self.is_test, self.python_files))
+        return set(filter(self._is_test, self.python_files))
 
-    def is_test(self, name: str) -> bool:
+    def _is_test(self, name: str) -> bool:
         triage = self.surveyor.triage(self._policy_around(name))
-        return not self._is_paddle_library(name) and triage.matters(self.path(name), Interest.OP_TESTS)
+        return not self._is_paddle_library(name) and triage.matters(self.path(name), Interest.TESTS)
 
     def _is_paddle_library(self, name: str) -> bool:
         """Tell whether a file belongs to Paddle's own package, and its text has nothing to do with op tests."""
@@ -185,7 +187,7 @@ class Side:
             candidates = self._possible_importers(frontier) - reached
             frontier = {name for name in candidates if self._imports_any(name, paths)}
             reached |= frontier
-        return set(filter(self.is_test, reached))
+        return set(filter(self._is_test, reached))
 
     def _imports_any(self, name: str, paths: set[str]) -> bool:
         """Tell whether a file outside Paddle's library imports one of these paths, directly or not."""
@@ -227,12 +229,21 @@ class Side:
         }
         return self.tests_mentioning(op_types) | self.tests_depending_on(apis)
 
-    def filling(self, gaps: Gaps, evidence: Evidence) -> Evidence:
-        """Return some evidence together with that of the files which may fill its gaps."""
-        policy = self.policy("")
-        names = [name for name in self.python_files if gaps and gaps.may_be_filled_by(self.path(name), policy)]
-        new_names = [name for name in names if self.path(name) not in evidence.facts]
-        return evidence.including(self.evidence(new_names, Interest.CHECKS)) if new_names else evidence
+    def filling(self, gaps: Iterable[Gap], evidence: Evidence) -> Evidence:
+        """Return some evidence with the checks of functions that may fill its gaps."""
+        if not (gaps := list(gaps)):
+            return evidence
+        names = (name for name in self.python_files if not self._is_paddle_library(name))
+        functions = files_that_may_fill(gaps, dict.fromkeys(map(self.path, names), self.policy("")))
+        with errors_naming_commit(self.files):
+            return with_function_checks(evidence, self.surveyor, functions, self._progress)
+
+    def with_comparisons_by_hand(self, names: Iterable[str], evidence: Evidence) -> Evidence:
+        """Return some evidence with all that these files compare by hand."""
+        tests = (name for name in self.python_files.intersection(names) if not self._is_paddle_library(name))
+        paths = [self.path(name) for name in tests if takes_a_gradient(self.read(name) or b"")]
+        with errors_naming_commit(self.files):
+            return with_function_checks(evidence, self.surveyor, dict.fromkeys(paths, ()), self._progress)
 
     @cached_property
     def _sources(self) -> dict[str, bytes]:

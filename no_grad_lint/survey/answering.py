@@ -57,6 +57,7 @@ def _analyze(job: Job, resolver: Resolver) -> JobResult:
         settings.pytest_names,
         job.is_thorough,
         job.libraries,
+        job.functions,
     )
     digests = {}
     for path, data in resolver.files.snapshot().items():

@@ -4,14 +4,14 @@ from __future__ import annotations
 
 import os
 from collections import Counter
-from collections.abc import Callable, Collection, Iterable, Iterator, Sequence
+from collections.abc import Callable, Collection, Iterable, Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass
 
 from no_grad_lint.analysis.triage.files import Triage
 from no_grad_lint.analysis.triage.scan import Scanner
 from no_grad_lint.analysis.triage.signs import Interest
-from no_grad_lint.model.facts import FileFacts, Remark, Span
+from no_grad_lint.model.facts import FileFacts, Names, Remark, Span
 from no_grad_lint.model.naming import PytestNames
 from no_grad_lint.model.progress import Progress, no_progress
 from no_grad_lint.project.config import Config
@@ -151,10 +151,12 @@ class Surveyor:
         interest: Interest,
         progress: Progress = no_progress,
         only_if: Callable[[str], bool] | None = None,
+        functions: Mapping[str, Names] | None = None,
     ) -> Survey:
         """Get the facts of those of `paths` that are of interest, and settle their policies in `discovered`.
 
         `only_if` narrows the files further. It is asked while the workers are already busy with the first ones.
+        `functions` goes with `Interest.FUNCTIONS`, and has those to look for in each file.
         """
         jobs: list[Job] = []
         done = 0
@@ -168,6 +170,8 @@ class Surveyor:
 
         with self.workers() as pool:
             for job in self._jobs(discovered, paths, interest, only_if):
+                if functions is not None:
+                    job = job._replace(functions=functions[job.path])
                 jobs.append(job)
                 if job in self._facts or self._recall(job):
                     done += 1

@@ -32,6 +32,7 @@ class Job(NamedTuple):
     settings: Settings
     is_thorough: bool  # whether facts beyond those that the rules need are wanted
     libraries: Libraries
+    functions: tuple[str, ...] | None = None  # if only their checks are wanted; empty for those of any function
 
 
 class JobResult(NamedTuple):

@@ -5,16 +5,17 @@ from __future__ import annotations
 import os
 import re
 from collections import defaultdict
-from collections.abc import Collection, Iterable, Iterator
+from collections.abc import Collection, Iterator
 from functools import cache
 
 from no_grad_lint.analysis.triage.files import Triage
 from no_grad_lint.analysis.triage.signs import Interest
-from no_grad_lint.evidence.gaps import Gaps
+from no_grad_lint.evidence.gaps import files_that_may_fill, gaps_in
 from no_grad_lint.evidence.matrix import build_matrices
 from no_grad_lint.evidence.uses import Evidence
 from no_grad_lint.model.progress import Progress
 from no_grad_lint.project.policy import Policy
+from no_grad_lint.survey.function_checks import with_function_checks
 from no_grad_lint.survey.gather import Surveyor
 
 _QUOTED_WORD = re.compile(rb"""["'](\w+)["']""")
@@ -24,12 +25,6 @@ def with_neighbours(
     evidence: Evidence, surveyor: Surveyor, tests: Collection[tuple[str, Policy, str]], progress: Progress
 ) -> Evidence:
     """Add all the checks of some tests and of their neighbours. Each test is a path, its policy and an op."""
-
-    def including(paths: Iterable[str]) -> Evidence:
-        discovered = surveyor.discover(sorted(paths), literally=True)
-        survey = surveyor.gather(discovered, discovered.files, Interest.CHECKS, progress)
-        return evidence.including(Evidence(survey.facts, survey.policy))
-
     paths = set()
     ops_by_folder: defaultdict[tuple[str, Policy], set[bytes]] = defaultdict(set)
     for path, policy, op_type in tests:
@@ -37,14 +32,15 @@ def with_neighbours(
         ops_by_folder[os.path.dirname(path), policy].add(op_type.encode(errors="replace"))
     for (folder, policy), ops in ops_by_folder.items():
         paths.update(_tests_naming(ops, folder, surveyor.triage(policy)))
-    evidence = including(paths)
+    discovered = surveyor.discover(sorted(paths), literally=True)
+    survey = surveyor.gather(discovered, discovered.files, Interest.CHECKS, progress)
+    evidence = evidence.including(Evidence(survey.facts, survey.policy))
 
-    gaps = Gaps.of(build_matrices(evidence, {op_type for _, _, op_type in tests}))
-    paths = set()
-    for folder, policy in ops_by_folder if gaps else ():
-        files = surveyor.triage(policy).resolver.walker.contents_of(folder).files
-        paths.update(path for path in files if gaps.may_be_filled_by(path, policy))
-    return including(paths) if paths else evidence
+    candidates: dict[str, Policy] = {}
+    for folder, policy in ops_by_folder:
+        candidates |= dict.fromkeys(surveyor.triage(policy).resolver.walker.contents_of(folder).files, policy)
+    gaps = gaps_in(build_matrices(evidence, {op_type for _, _, op_type in tests}))
+    return with_function_checks(evidence, surveyor, files_that_may_fill(gaps, candidates), progress)
 
 
 def _tests_naming(ops: set[bytes], folder: str, triage: Triage) -> Iterator[str]:

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import math
 from collections import defaultdict
 from collections.abc import Iterator
 from dataclasses import replace
@@ -11,7 +12,7 @@ from no_grad_lint.analysis.analyzer.function_checks import FunctionCheckLog, ite
 from no_grad_lint.analysis.analyzer.gradient_flow import asserted_gradients
 from no_grad_lint.analysis.interpreter.budget import BUDGET
 from no_grad_lint.analysis.interpreter.machine import Machine
-from no_grad_lint.analysis.interpreter.values import Invocation, Member, Value
+from no_grad_lint.analysis.interpreter.values import Invocation, Member, Unknown, Value
 from no_grad_lint.analysis.lowered.form import Define
 from no_grad_lint.analysis.models.api import DEVICES, Place, Tensor
 from no_grad_lint.model.facts import FunctionCheck
@@ -37,24 +38,22 @@ class ByHandLog:
         span = call.site.name_span
         if function in harness.HARNESS_GRADIENTS:
             names = tuple(filter(None, map(plain_string, items_in(vm, call.get(1, "input_to_check")))))
-            setting = self._function_checks.setting(call.get(2, "place"), span)
+            setting = self._function_checks.setting((call.get(2, "place"),), span)
             checks = [FunctionCheck(span, function, 1, setting, None, names or None, len(names))]
         else:
             setting = self._function_checks.setting(_ANY_PLACE, span)
             outputs = call.args[0] if call.args else tuple(call.keywords.get(name) for name in harness.DIFFERENTIATED)
-            count = 0
-            if function in ("grad", "gradients"):
-                count = len(list(items_in(vm, call.get(1, "inputs"))))
+            most = len(list(items_in(vm, call.get(1, "inputs")))) if function in ("grad", "gradients") else math.inf
             checks = [
-                FunctionCheck(span, function, order, setting, api, input_count=count)
-                for api, order in dict.fromkeys(self._functions_behind(outputs))
+                FunctionCheck(span, function, order, setting, api, input_count=int(min(count, most)))
+                for api, order, count in dict.fromkeys(self._functions_behind(outputs))
             ]
         callers = tuple(caller.code for caller, _ in vm.stack)
         for check in checks:
             self._taken[self._function_checks.in_running_test(replace(check, is_by_hand=True)), callers] = None
 
-    def _functions_behind(self, outputs: Value) -> Iterator[tuple[str, int]]:
-        """Yield each of Paddle's functions that led to some outputs, with the order of its derivative that is taken."""
+    def _functions_behind(self, outputs: Value) -> Iterator[tuple[str, int, int]]:
+        """Yield each of Paddle's functions behind some outputs, with the order of derivative and its tensor count."""
         queue = [(outputs, 1)]
         seen = set()
         for value, order in queue:  # the list grows as it is read
@@ -71,7 +70,8 @@ class ByHandLog:
                         queue += ((argument, order + 1) for argument in item.call.values[:1])
                 elif name not in _STARTS_A_GRAPH:
                     if name.isidentifier():
-                        yield item.api, order
+                        arguments = (part for value in item.call.values for part in items_in(self._vm, value))
+                        yield item.api, order, sum(isinstance(part, Unknown) for part in arguments)
                     queue += ((argument, order) for argument in item.call.values)
 
     def comparisons(self) -> tuple[FunctionCheck, ...]:
@@ -83,5 +83,6 @@ class ByHandLog:
         checks = []
         for check, callers in self._taken:
             if gradients := gradients_asserted_by(callers):
-                checks.append(replace(check, input_count=check.input_count or len(gradients)))
+                count = len(gradients) if check.function == "backward" else check.input_count
+                checks.append(replace(check, input_count=min(count, check.input_count)))
         return tuple(dict.fromkeys(checks))

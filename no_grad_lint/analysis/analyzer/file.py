@@ -36,11 +36,13 @@ def analyze(
     pytest_names: PytestNames,
     is_thorough: bool,
     libraries: Libraries,
+    functions: Collection[str] | None = None,
 ) -> FileFacts:
     """Evaluate a file, run its tests and return its facts.
 
     Unless `is_thorough`, only the facts that the rules need are collected. The `libraries` are taken for
-    code outside the project, and are evaluated only if the facts turn out to depend on them.
+    code outside the project, and are evaluated only if the facts turn out to depend on them. Given `functions`, only
+    the tests that may check one of those are run, or any function if they are empty, and only for those checks.
     """
     # All evaluations add to these, even one that fails, since the cache has to know all that the facts depend on.
     imports: dict[tuple[str, str], str | None] = {}
@@ -50,7 +52,7 @@ def analyze(
             resolver, harness_classes, whitelist_modules, pytest_names, left_out, is_thorough=is_thorough
         )
         observer.vm.imports = imports
-        return _collect_facts(path, observer, is_thorough=is_thorough), observer.vm
+        return _collect_facts(path, observer, functions, is_thorough=is_thorough), observer.vm
 
     BUDGET.refill()
     try:
@@ -85,13 +87,16 @@ def _evaluate_as_little_as_needed(
     return facts
 
 
-def _collect_facts(path: str, observer: Observer, *, is_thorough: bool) -> FileFacts:
+def _collect_facts(path: str, observer: Observer, functions: Collection[str] | None, *, is_thorough: bool) -> FileFacts:
     vm = observer.vm
     data = vm.resolver.files.read(path)
     conftests = import_packages_and_conftests(vm, path)
     module = run_module(vm, path, as_script=True)
     tests = ModuleTests(observer, module, conftests, is_thorough=is_thorough)
-    tests.run()
+    tests.run(functions)
+    function_checks = (*observer.function_check_log.reached, *observer.by_hand_log.comparisons())
+    if functions is not None:
+        return FileFacts(function_checks=function_checks)
     missing_bases = find_missing_bases(vm, observer.library.harness, observer.doubt_log, module, tests.test_classes)
     facts = FileFacts(
         classes=tuple(tests.op_classes.values()),
@@ -103,7 +108,7 @@ def _collect_facts(path: str, observer: Observer, *, is_thorough: bool) -> FileF
         ignores=_all_ignore_comments(vm),
         possible_set_calls=calls_to_claim(module),
         claimed=claimed_calls(vm, [*tests.test_classes, *observer.library.harness.classes]),
-        function_checks=(*observer.function_check_log.reached, *observer.by_hand_log.comparisons()),
+        function_checks=function_checks,
     )
     if not is_thorough or text_might_pass_a_set(module.body.text or ""):
         require_valid_syntax(path, data)

@@ -108,7 +108,7 @@ class FunctionCheckLog:
         if None not in names:
             inputs = tuple(dict.fromkeys(name for name in names if name is not None))
         setting = replace(
-            self.setting(argument("place"), span),
+            self.setting((argument("place"),), span),
             dtype=_sole_dtype(vm, tensors),
             max_relative_error=loosest_tolerance(vm, argument("rtol", harness.GRADIENT_CHECKER_RTOL)),
             atol=loosest_tolerance(vm, argument("atol", harness.DEFAULT_ATOL)),
@@ -139,13 +139,13 @@ class FunctionCheckLog:
     def _order_and_setting(self, call: Invocation, span: Span) -> tuple[int, Setting]:
         """Return what both assertions have. They run in dynamic mode only, and an undetermined order counts as 1."""
         order = 2 if self._vm.narrow(call.get(None, "order", 1)) == 2 else 1
-        return order, replace(self.setting(None, span), modes_off=("check_pir",))
+        return order, replace(self.setting((None,), span), modes_off=("check_pir",))
 
-    def setting(self, place: Value, span: Span) -> Setting:
+    def setting(self, places: tuple[Value, ...], span: Span) -> Setting:
         """Describe the devices on which the present call runs, and what may keep it from counting."""
         vm = self._vm
         skips = [(guard, guard.applies(vm)) for guard in self._guards.in_force]
-        requested = devices_in(vm, (place,))
+        requested = devices_in(vm, places)
         devices = devices_reached(vm, requested, skips)
         obstacle = obstacle_on_path(vm, skips, span)
         if obstacle is None and vm.may_catch:

@@ -18,7 +18,7 @@ _ASSERTIONS = "all the assertions"
 
 
 def asserted_gradients(callers: Iterable[Define], functions: Mapping[str, Sequence[Define]]) -> set[str]:
-    """Return the expressions, such as `x.grad`, whose gradient gets to an assertion.
+    """Return the tensors, as the code spells them, whose gradient gets to an assertion. Outputs are left out.
 
     They are sought in the `callers` that led to the taking of a gradient, and in those `functions` that these name.
     """
@@ -30,7 +30,7 @@ def asserted_gradients(callers: Iterable[Define], functions: Mapping[str, Sequen
         new = flow.sources[target] - seen
         seen |= new
         reached += new
-    return {source for source in seen if isinstance(source, str)} - {_ASSERTIONS}
+    return {source for source in seen if isinstance(source, str)} - {_ASSERTIONS} - flow.outputs
 
 
 class _Flow:
@@ -42,6 +42,7 @@ class _Flow:
     def __init__(self, functions: Mapping[str, Sequence[Define]]) -> None:
         self._functions = functions
         self._queue: list[Define] = []
+        self.outputs: set[str] = set()  # the tensors that are no leaves, as they are told to keep their gradient
         self.sources: defaultdict[Hashable, set[Hashable]] = defaultdict(set)
 
     def read(self, roots: Iterable[Define]) -> None:
@@ -72,6 +73,8 @@ class _Flow:
         arguments = [*call.args, *call.keywords]
         if call.name.lstrip("_").startswith("assert") and not call.name.startswith(("assertRaises", "assertWarns")):
             self.sources[_ASSERTIONS].update(_read_by(arguments, function))
+        elif call.name == "retain_grads":
+            self.outputs.add(form.dotted_name(call.callee).rpartition(".")[0])
         elif call.name in MUTATORS and type(call.callee) is Attribute:
             self._assign([call.callee.owner], arguments, function)
         for callee in self._functions.get(call.name, ()):

@@ -67,11 +67,11 @@ class ModuleTests:
         self.test_classes = [suite.holder for suite in self._selection.suites if type(suite.holder) is Class]
         self.op_classes: dict[Class | Module, OpClass] = {}
 
-    def run(self) -> None:
-        """Run the selected suites. The checks that are made outside any class are put down to the module."""
+    def run(self, functions: Collection[str] | None = None) -> None:
+        """Run the selected suites, or those that may check `functions`. A check outside a class is the module's."""
         module = self._module
         log = self._check_log
-        suites = self._selection.suites_to_run()
+        suites = self._selection.suites_to_run() if functions is None else self._selection.suites_checking(functions)
         if suites is not None:
             self._runner.start(module, self._conftests)
             module_checks = log.checks

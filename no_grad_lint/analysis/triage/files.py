@@ -48,7 +48,7 @@ class Triage:
         """Tell whether a file may make one of the harness's checks, itself or through what it imports."""
         if not self.matters(path, Interest.CHECKS):
             return False
-        ignored = signs.USES_WHITELIST | signs.HAS_IGNORE_COMMENT | signs.CALLS_A_CHECKER | signs.COMPARES_BY_HAND
+        ignored = signs.USES_WHITELIST | signs.HAS_IGNORE_COMMENT | signs.CALLS_A_CHECKER
         return Interest.CHECKS.is_met_by(self._code.signs_of(path) & ~ignored)
 
     def has_no_gradients(self, path: str, definitions: OpDefinitions | None) -> bool:

@@ -35,7 +35,7 @@ NOT_INHERITED = HAS_IGNORE_COMMENT | TESTS_AN_OP
 
 # The patterns start with a literal, which `re` finds fast.
 _HARNESS_CLASS = re.compile(rb"""OpTest\b(?:(?<![\w"']OpTest)|(?<=XPUOpTest)(?<![\w"']XPUOpTest))""")
-_CHECKER_MODULES = (harness.GRADIENT_CHECKER_MODULE.encode(), harness.GRADCHECK_MODULE.encode())
+_CHECKER_MODULES = [module.encode() for module in harness.CHECKER_MODULES]
 # The name of a checker's function, other than in quotes or where it is only defined or imported.
 _USE_OF_A_CHECKER = re.compile(
     rb"""grad_check(?:_for_dygraph)?\b(?!["'])|assert_(?<!def assert_)(?:op_)?gradients(?:\s*[(,)]| +as\b)"""
@@ -46,16 +46,18 @@ _IGNORE_COMMENT = re.compile(rb"#\s*no-grad-lint\s*:")
 
 
 class Interest(enum.Enum):
-    """What a command wants of the files."""
+    """What a command wants of the files. Each but the last includes those before it."""
 
     SETS = enum.auto()  # anything that `check` may report
-    CHECKS = enum.auto()  # gradient checks of any kind
-    TESTS = enum.auto()  # those, and op tests that check no gradient
-    OP_TESTS = enum.auto()  # as `TESTS`, without the many files that only compare by hand
+    CHECKS = enum.auto()  # calls to a gradient check of any kind
+    TESTS = enum.auto()  # op tests, even those that check no gradient
     ANY = enum.auto()
+    FUNCTIONS = enum.auto()  # only the checks of functions, with the comparisons by hand
 
     def is_met_by(self, signs: int) -> bool:
         """Tell whether a file is worth analyzing, given its own signs and those that it inherits."""
+        if self is Interest.FUNCTIONS:
+            return bool(signs & (COMPARES_BY_HAND | CALLS_A_CHECKER))
         if self is Interest.ANY or signs & (USES_WHITELIST | UNREADABLE | HAS_IGNORE_COMMENT):
             return True
         if signs & OTHER_HARNESS and not signs & (NAMES_A_CHECK | TESTS_AN_OP):
@@ -66,9 +68,7 @@ class Interest(enum.Enum):
             return False
         if signs & CALLS_A_CHECKER or (signs & OP_TEST and signs & NAMES_A_CHECK):
             return True
-        if signs & COMPARES_BY_HAND and self is not Interest.OP_TESTS:
-            return True
-        return self is not Interest.CHECKS and bool(signs & USES_HARNESS)
+        return self is Interest.TESTS and bool(signs & USES_HARNESS)
 
 
 def signs_in(

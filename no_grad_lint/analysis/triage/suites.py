@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import re
+from collections.abc import Collection
 from functools import cached_property, lru_cache
 
 from no_grad_lint.analysis.frameworks.collection import Suite
@@ -14,6 +15,7 @@ from no_grad_lint.analysis.triage.calls import loads_code, text_might_pass_a_set
 from no_grad_lint.analysis.triage.imports import imported_modules
 from no_grad_lint.analysis.triage.reach import ReachSearch, uses_reflection
 from no_grad_lint.paddle.harness import FUNCTION_CHECKS, mentions_a_check, takes_a_gradient
+from no_grad_lint.paddle.op_functions import functions_named_in
 from no_grad_lint.source.imports import is_library
 
 _NESTED_IMPORT = re.compile(r"[\n:][ \t]*(?<!\n)(?:from|import) +([\w.]+)")
@@ -70,6 +72,18 @@ class SuiteSelection:
             or search.reaches_target(suite.holder)
         ]
 
+    def suites_checking(self, functions: Collection[str]) -> list[Suite]:
+        """Return the suites that may check one of these functions, or any if none is given.
+
+        If no such suite names one in a function of its own, it may get it from a table, so they all may.
+        """
+        checks = ReachSearch(self._collector, _might_check_a_function, ())
+        suites = [suite for suite in self.suites if checks.reaches_target(suite.holder)]
+        names = ReachSearch(
+            self._collector, lambda text: not functions_named_in(_encoded(text)).isdisjoint(functions), ()
+        )
+        return [suite for suite in suites if functions and names.reaches_target(suite.holder)] or suites
+
     def is_op_test(self, suite: Suite) -> bool:
         return type(suite.holder) is Class and self._library.harness.is_op_test(suite.holder)
 
@@ -114,8 +128,6 @@ class SuiteSelection:
         """Tell whether a function's text might make a check that is wanted: any if thorough, else one with a set."""
         if not self._is_thorough:
             return text_might_pass_a_set(text)
-        if takes_a_gradient(text.encode(errors="replace")):
-            return True
         if self._has_op_tests:
             return mentions_a_check(text)
         # Where there is no op test, a `check_grad` cannot be the harness's: it is the test's own method.
@@ -134,6 +146,14 @@ class SuiteSelection:
         return any(text is None or _OP_TEST_WORDS.search(text) for text in texts)
 
 
+def _might_check_a_function(text: str) -> bool:
+    return takes_a_gradient(_encoded(text)) or any(name in text for name in FUNCTION_CHECKS)
+
+
+def _encoded(text: str) -> bytes:
+    return text.encode(errors="replace")
+
+
 def _might_lead_to_a_set(text: str) -> bool:
     """Tell whether a function's text might pass a set, or might call code that it does not name."""
     return text_might_pass_a_set(text) or uses_reflection(text)
@@ -141,7 +161,7 @@ def _might_lead_to_a_set(text: str) -> bool:
 
 @lru_cache(maxsize=256)
 def _text_loads_code(text: str) -> bool:
-    code = text.encode(errors="replace")
+    code = _encoded(text)
     return loads_code(code, list(imported_modules(code)))
 
 

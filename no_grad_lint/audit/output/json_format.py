@@ -119,6 +119,7 @@ def _encode_op_not_run(op: OpNotRun) -> Json:
         "op_type": op.op_type,
         "backend": relative(op.backend),
         "calls": locations(op.calls),
+        "compared_by_hand": op.is_compared_by_hand,
     }
 
 

@@ -104,10 +104,12 @@ class Sections:
             return
         op_types = {op.op_type for op in ops}
         yield Heading(f"Gradient tests that do not run or do not count: {count(len(op_types), 'op')}")
-        yield Prose("Each has gradient checks in the folder named, but not one of them tests its kernel.")
+        yield Prose("Each has calls to `check_grad` in the folder named, but not one of them tests its kernel.")
         rows = []
         for op in self._shown(ops):
             cause = f"{op.cause.text} ({verbatim(place(op.cause.span))})"
+            if op.is_compared_by_hand:
+                cause += "; it is only compared by hand"
             rows.append([op.op_type, self._backend_name(op.backend), str(len(op.calls)), cause])
         yield Table(["op", "in", "calls", "why"], rows)
         yield from self._note_on_omitted(ops)

@@ -120,6 +120,8 @@ class CMakeFile:
         self._variables.touch(written, builds, command.line)
         if effect is Effect.NONE:
             return
+        for script in [item for item in items if item.endswith(".sh") and self._folder.has_file(item)]:
+            items |= dict.fromkeys(self._folder.python_files_named_in(script), items[script])
         modules = set(filter(None, map(self.tests.module_named_by, items)))
         for test in self._variables.expand(name):
             self._modules_by_test[test] |= modules

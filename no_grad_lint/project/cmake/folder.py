@@ -5,6 +5,7 @@ from __future__ import annotations
 import fnmatch
 import os
 import posixpath
+import re
 from collections.abc import Iterator
 
 from no_grad_lint.project.decoding import read_utf8
@@ -33,6 +34,11 @@ class Folder:
 
     def read(self, path: str) -> str:
         return read_utf8(os.path.normpath(os.path.join(self._path, path)), self._files)
+
+    def python_files_named_in(self, script: str) -> list[str]:
+        """Return the Python files beside a shell script that it names, and so is taken to run."""
+        names = re.findall(rb"\w+\.py\b", self._files.read_or_empty(os.path.normpath(os.path.join(self._path, script))))
+        return list(filter(self.has_file, (posixpath.join(posixpath.dirname(script), name.decode()) for name in names)))
 
     def glob(self, pattern: str, *, is_recursive: bool) -> Iterator[str]:
         """Yield the paths that match a pattern. Links to folders are not followed."""

@@ -11,7 +11,6 @@ from typing import NamedTuple
 
 from no_grad_lint.analysis.triage.signs import Interest
 from no_grad_lint.evidence.checks import Check
-from no_grad_lint.evidence.gaps import Gaps
 from no_grad_lint.evidence.strength import Strength, Weakness, shortfall
 from no_grad_lint.evidence.uses import Evidence
 from no_grad_lint.model.code_spans import code_span
@@ -82,9 +81,9 @@ class _LossFinder:
 
     def __init__(self, change: Change) -> None:
         self._change = change
-        self._files = files_to_compare(change)
-        self._before = change.base.evidence(self._files, Interest.CHECKS)
-        self._after = change.head.evidence(self._files, Interest.CHECKS)
+        files, edited = files_to_compare(change)
+        self._before = change.base.with_comparisons_by_hand(edited, change.base.evidence(files, Interest.CHECKS))
+        self._after = change.head.with_comparisons_by_hand(edited, change.head.evidence(files, Interest.CHECKS))
         self._head_checks = input_checks_in(self._after)
         self._matched = match_checks(input_checks_in(self._before), self._head_checks)
         self._new_opt_outs = new_opt_outs(self._before, self._after)
@@ -156,18 +155,18 @@ class _LossFinder:
         backends = {backend for _, backend in lost}
         tests = head.tests_mentioning({old.op_type for old, _ in lost})
         nearby = {name for name in tests if os.path.dirname(head.path(name)) in backends}
-        evidence = self._after.including(head.evidence(nearby, Interest.CHECKS))
+        evidence = head.evidence(nearby, Interest.CHECKS).including(self._after)
 
         one_of_each = {(old.op_type, old.input, backend): old for old, backend in lost}
         missing = {old.op_type for old in one_of_each.values() if not _is_still_named(old, evidence)}
         missing.update(
             op_type for op_type, name in _null_gradient_tests(self._before) if not _is_excluded(op_type, name, evidence)
         )
-        evidence = evidence.including(head.evidence(head.tests_mentioning(missing), Interest.CHECKS))
+        evidence = head.evidence(head.tests_mentioning(missing), Interest.CHECKS).including(evidence)
         gaps = [
             (old.op_type, backend) for (*_, backend), old in one_of_each.items() if not _peers(old, backend, evidence)
         ]
-        return head.filling(Gaps(gaps), evidence)
+        return head.filling(gaps, evidence)
 
     def _lost_checks(self) -> Iterator[_LostCheck]:
         """Yield each weakened or removed check with its cause, unless other checks have taken its place."""
@@ -210,7 +209,7 @@ class _LossFinder:
         if not is_unchecked_in(self._after) or self._leaves_no_gradient(op_type, family):
             return False
         evidence = head.evidence(head.tests_mentioning([op_type]), Interest.CHECKS)
-        return is_unchecked_in(evidence) and is_unchecked_in(head.filling(Gaps([(op_type, family)]), evidence))
+        return is_unchecked_in(evidence) and is_unchecked_in(head.filling([(op_type, family)], evidence))
 
     def _weakening_loss(self, cause: Cause, group: list[_LostCheck]) -> Loss:
         """Return the one loss for all the checks of ops that are lost to a cause."""

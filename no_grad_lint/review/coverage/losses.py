@@ -74,11 +74,11 @@ def _fingerprint_comment(side: Side, comment: IgnoreComment) -> Fingerprint:
 def unreadable_file_losses(change: Change, before: Evidence, after: Evidence) -> Iterator[Loss]:
     """Yield a loss for each changed file that can be read on neither side.
 
-    If a file could be read before, the checks that it had are lost instead. One that only compares by hand is spared.
+    If a file could be read before, the checks that it had are lost instead.
     """
     old_problems = _read_problems(before)
     new_problems = _read_problems(after)
-    changed_paths = set(map(change.head.path, filter(change.head.is_test, change.changed)))
+    changed_paths = set(map(change.head.path, change.changed))
     for path in sorted(old_problems.keys() & new_problems.keys() & changed_paths):
         problem = new_problems[path]
         yield Loss(

@@ -5,7 +5,6 @@ from __future__ import annotations
 from collections.abc import Iterable, Iterator
 
 from no_grad_lint.analysis.triage.signs import Interest
-from no_grad_lint.evidence.gaps import Gaps
 from no_grad_lint.evidence.strength import LOOSE_TOLERANCE
 from no_grad_lint.evidence.uses import Evidence
 from no_grad_lint.model.code_spans import code_span
@@ -51,6 +50,7 @@ def new_work(change: Change) -> Iterator[Loss | str]:
         return
 
     all_after = change.head.evidence(change.head.tests_mentioning(op_types) | changed_tests, Interest.TESTS)
+    all_after = change.head.with_comparisons_by_hand(changed_tests, all_after)
     all_before = change.base.evidence(change.base.tests_mentioning(op_types) | changed_tests, Interest.TESTS)
     reported: set[tuple[str, str]] = set()
     for op, names in gained:  # A test of a function that is left as it was cannot have checked a new gradient.
@@ -65,7 +65,7 @@ def new_work(change: Change) -> Iterator[Loss | str]:
         if code := operator_code(change.head, change, op_type):
             names = [name for name in names if has_gradient_in_operator(code, name)]
         if names:
-            tests = OpTests(change.head.filling(Gaps([(op_type, family)]), all_after), op_type, family, policy)
+            tests = OpTests(change.head.filling([(op_type, family)], all_after), op_type, family, policy)
             yield from _test_losses(family, names, OpTests(after, op_type, family, policy), tests)
 
 

@@ -8,16 +8,17 @@ from no_grad_lint.project.other_whitelists import THRESHOLDS_FILE
 from no_grad_lint.review.change import Change
 
 
-def files_to_compare(change: Change) -> set[str]:
-    """Return the files whose checks may differ between the base and the head.
+def files_to_compare(change: Change) -> tuple[set[str], set[str]]:
+    """Return the files whose checks may differ between the two sides, and those that are edited or rescheduled.
 
-    They are `change.affected`, the files that CI runs differently, and the tests of ops whose tolerance is loosened.
+    The first are `change.affected`, the files that CI runs differently, and the tests of ops whose tolerance is
+    loosened.
     """
     rescheduled = _rescheduled_files(change)
     run_by_import = _files_run_by_import(change, rescheduled | change.changed)
     affected = change.affected
     indirectly_affected = rescheduled | run_by_import | _tests_of_loosened_ops(change)
-    return affected | (indirectly_affected & change.scope)
+    return affected | (indirectly_affected & change.scope), (change.changed | rescheduled) & change.scope
 
 
 def _rescheduled_files(change: Change) -> set[str]:

@@ -96,4 +96,4 @@ def _facts_key(job: Job, content_digest: str) -> object:
     import_roots = tuple(relative(folder, root) for folder in job.settings.import_roots)
     settings = job.settings._replace(root="", import_roots=import_roots)
     libraries = [[relative(path, root) for path in paths] for paths in job.libraries]
-    return "facts", relative(job.path, root), content_digest, job.is_thorough, settings, libraries
+    return "facts", relative(job.path, root), content_digest, job.is_thorough, settings, libraries, job.functions
