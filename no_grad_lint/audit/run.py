@@ -79,16 +79,14 @@ def audit(
         policy = discovered.files[path]
         return bool(everything or ops) or not surveyor.triage(policy).has_no_gradients(path, policy.definitions)
 
-    survey = surveyor.gather(discovered, discovered.files, Interest.TESTS, progress, only_if=is_to_be_audited)
-    evidence = Evidence(survey.facts, survey.policy)
-    matrices = build_matrices(evidence)
-    kernels = audit_kernels(surveyor, discovered, evidence)
-
-    gaps = gaps_in(matrices, (coverage for backend in kernels for coverage in backend.unchecked))
-    if functions := files_that_may_fill(gaps, discovered.files):
+    with surveyor.workers():
+        survey = surveyor.gather(discovered, discovered.files, Interest.TESTS, progress, only_if=is_to_be_audited)
+        evidence = Evidence(survey.facts, survey.policy)
+        unchecked = (
+            coverage for backend in audit_kernels(surveyor, discovered, evidence) for coverage in backend.unchecked
+        )
+        functions = files_that_may_fill(gaps_in(build_matrices(evidence), unchecked), discovered.files)
         evidence = with_function_checks(evidence, surveyor, functions, progress)
-        matrices = build_matrices(evidence)
-        kernels = audit_kernels(surveyor, discovered, evidence)
 
     all_policies = (*discovered.policies, *discovered.files.values())
     policy_by_whitelist = {policy.whitelist.path: policy for policy in all_policies}
@@ -104,12 +102,12 @@ def audit(
         entries += _with_uses_in_ignored_tests(audited, surveyor, discovered, policy)
 
     result = AuditResult(
-        matrices=matrices,
+        matrices=build_matrices(evidence),
         calls=calls,
         entries=entries,
         ops_not_run=find_ops_not_run(evidence),
         never_run=find_never_run(evidence),
-        kernels=kernels,
+        kernels=audit_kernels(surveyor, discovered, evidence),
         loose_tolerances=find_loose_tolerances(evidence),
         opt_outs=[opt_out for facts in evidence.facts.values() for opt_out in facts.opt_outs],
         higher_order=higher_order_calls(evidence),

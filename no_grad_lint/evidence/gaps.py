@@ -44,7 +44,7 @@ def files_that_may_fill(gaps: Iterable[Gap], candidates: Mapping[str, Policy]) -
         places = [place for place in (os.path.dirname(path), policy.family_of(path)) if place in ops_by_place]
         source = policy.files.read_or_empty(path) if places else b""
         calls_a_checker = any(module.encode() in source for module in harness.CHECKER_MODULES)
-        if not (calls_a_checker or harness.takes_a_gradient(source)):
+        if not (calls_a_checker or harness.may_compare_by_hand(source)):
             continue
         named = functions_named_in(source)
         for place in places:

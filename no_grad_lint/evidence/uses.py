@@ -81,12 +81,14 @@ class Evidence:
         self.in_family = cache(
             lambda family: self._coverage([path for path in facts if self.family_of(path) == family])
         )
-        self._checks_in = cache(self._make_checks)
+        self._checks: dict[str, list[Check]] = {}  # by file
 
     def including(self, other: Evidence) -> Evidence:
         """Return the evidence of both. For a file that both have, the other's facts win."""
         facts = dict(sorted({**self.facts, **other.facts}.items()))
-        return Evidence(facts, lambda path: other.policy(path) if path in other.facts else self.policy(path))
+        both = Evidence(facts, lambda path: other.policy(path) if path in other.facts else self.policy(path))
+        both._checks = {path: self._checks[path] for path in self._checks.keys() - other.facts.keys()} | other._checks
+        return both
 
     def family_of(self, path: str) -> Family:
         return self.policy(path).family_of(path)
@@ -124,7 +126,9 @@ class Evidence:
 
         def checks() -> Iterator[Check]:
             for path in paths:
-                yield from self._checks_in(path)
+                if path not in self._checks:
+                    self._checks[path] = self._make_checks(path)
+                yield from self._checks[path]
             for vendor, policy in {self.family_of(path).folder: self.policy(path) for path in paths}.items():
                 if vendor and with_borrowed:
                     yield from (borrowed_check(test, policy) for test in policy.schedule.borrowed_tests(vendor))

@@ -182,6 +182,12 @@ def takes_a_gradient(code: bytes) -> bool:
     return b"backward(" in code or _CALL_FOR_A_GRADIENT.search(code) is not None
 
 
+def may_compare_by_hand(code: bytes) -> bool:
+    """Tell whether a file takes a gradient and also reads one, as a test that only trains a model does not."""
+    reads_one = b".grad" in code or b"@GRAD" in code or b"append_backward" in code or _CALL_FOR_A_GRADIENT.search(code)
+    return bool(reads_one) and takes_a_gradient(code)
+
+
 def home_of(function: str) -> str:
     """Return the last name of the module that has one of the `FUNCTION_CHECKS`."""
     if function in ASSERTIONS:

@@ -22,7 +22,8 @@ _SPARSE = "sparse"  # whose ops reuse the names of dense ones
 _DEFINITION = re.compile(rb"^(?:def|class) +(\w+)", re.MULTILINE)
 _OP_CALL = re.compile(rb"_C_ops\.(?<!\w_C_ops\.)(\w+)")
 _HELPER_CALL = re.compile(rb"\b(_\w+)\(")
-_ATTRIBUTE_OR_CALLEE = re.compile(rb"(?<=\.)\w+|\b\w+(?=\(| as )")
+_ATTRIBUTE = re.compile(rb"\.(?<!\bnp\.)(?<!numpy\.)(?<![^.]math\.)(\w+)")
+_IMPORT_FROM_PADDLE = re.compile(rb"from paddle[\w.]* import (\([^)]*\)|.*)")
 
 
 def function_name(api: str) -> str:
@@ -33,7 +34,9 @@ def function_name(api: str) -> str:
 
 def functions_named_in(code: bytes) -> set[str]:
     """Return the words of some code that may name one of Paddle's functions, as they are compared."""
-    return {word.decode() for word in set(_ATTRIBUTE_OR_CALLEE.findall(code.replace(b"_", b"").lower()))}
+    code = code.replace(b"_", b"").lower()
+    imported = re.findall(rb"\w+", b" ".join(_IMPORT_FROM_PADDLE.findall(code)))
+    return {word.decode() for word in {*_ATTRIBUTE.findall(code), *imported}}
 
 
 class OpFunctions:

@@ -15,7 +15,7 @@ from no_grad_lint.evidence.gaps import Gap, files_that_may_fill
 from no_grad_lint.evidence.uses import Evidence
 from no_grad_lint.model.errors import LintError
 from no_grad_lint.model.progress import Progress
-from no_grad_lint.paddle.harness import takes_a_gradient
+from no_grad_lint.paddle.harness import may_compare_by_hand
 from no_grad_lint.project.config import Config
 from no_grad_lint.project.git import LINK, SUBMODULE
 from no_grad_lint.project.policy import Options, Policy
@@ -241,7 +241,7 @@ class Side:
     def with_comparisons_by_hand(self, names: Iterable[str], evidence: Evidence) -> Evidence:
         """Return some evidence with all that these files compare by hand."""
         tests = (name for name in self.python_files.intersection(names) if not self._is_paddle_library(name))
-        paths = [self.path(name) for name in tests if takes_a_gradient(self.read(name) or b"")]
+        paths = [self.path(name) for name in tests if may_compare_by_hand(self.read(name) or b"")]
         with errors_naming_commit(self.files):
             return with_function_checks(evidence, self.surveyor, dict.fromkeys(paths, ()), self._progress)
 

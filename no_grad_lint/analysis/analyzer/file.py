@@ -93,10 +93,10 @@ def _collect_facts(path: str, observer: Observer, functions: Collection[str] | N
     conftests = import_packages_and_conftests(vm, path)
     module = run_module(vm, path, as_script=True)
     tests = ModuleTests(observer, module, conftests, is_thorough=is_thorough)
-    tests.run(functions)
-    function_checks = (*observer.function_check_log.reached, *observer.by_hand_log.comparisons())
     if functions is not None:
-        return FileFacts(function_checks=function_checks)
+        tests.run_for_functions(functions)
+        return FileFacts(function_checks=observer.function_checks())
+    tests.run()
     missing_bases = find_missing_bases(vm, observer.library.harness, observer.doubt_log, module, tests.test_classes)
     facts = FileFacts(
         classes=tuple(tests.op_classes.values()),
@@ -108,7 +108,7 @@ def _collect_facts(path: str, observer: Observer, functions: Collection[str] | N
         ignores=_all_ignore_comments(vm),
         possible_set_calls=calls_to_claim(module),
         claimed=claimed_calls(vm, [*tests.test_classes, *observer.library.harness.classes]),
-        function_checks=function_checks,
+        function_checks=observer.function_checks(),
     )
     if not is_thorough or text_might_pass_a_set(module.body.text or ""):
         require_valid_syntax(path, data)

@@ -17,8 +17,8 @@ from no_grad_lint.paddle import harness
 _ASSERTIONS = "all the assertions"
 
 
-def asserted_gradients(callers: Iterable[Define], functions: Mapping[str, Sequence[Define]]) -> set[str]:
-    """Return the tensors, as the code spells them, whose gradient gets to an assertion. Outputs are left out.
+def count_asserted_gradients(callers: Iterable[Define], functions: Mapping[str, Sequence[Define]]) -> int:
+    """Count the tensors whose gradient gets to an assertion. Outputs count only if there is no other, and as one.
 
     They are sought in the `callers` that led to the taking of a gradient, and in those `functions` that these name.
     """
@@ -30,7 +30,8 @@ def asserted_gradients(callers: Iterable[Define], functions: Mapping[str, Sequen
         new = flow.sources[target] - seen
         seen |= new
         reached += new
-    return {source for source in seen if isinstance(source, str)} - {_ASSERTIONS} - flow.outputs
+    gradients = {source for source in seen if isinstance(source, str)} - {_ASSERTIONS}
+    return len(gradients - flow.outputs) or min(len(gradients), 1)
 
 
 class _Flow:

@@ -31,6 +31,7 @@ from no_grad_lint.analysis.interpreter.values import (
     alternatives,
 )
 from no_grad_lint.analysis.models.library import PaddleLibrary
+from no_grad_lint.model.facts import FunctionCheck
 from no_grad_lint.model.naming import PytestNames
 from no_grad_lint.paddle.harness import CHECKS, mentions_a_check
 from no_grad_lint.source.imports import Resolver
@@ -39,7 +40,7 @@ from no_grad_lint.source.imports import Resolver
 class Observer:
     """Owns the interpreter that evaluates one file, and the logs in which its events are recorded.
 
-    Its public methods implement `Listener`, which documents them.
+    It implements `Listener`, which documents the events.
     """
 
     def __init__(
@@ -62,6 +63,10 @@ class Observer:
         self.by_hand_log = ByHandLog(self.vm, self.function_check_log)
         self.whitelist_edits = WhitelistEditFinder(whitelist_modules)
         self._loaded_code = LoadedCodeMonitor(self.vm, self.library.harness, self.doubt_log)
+
+    def function_checks(self) -> tuple[FunctionCheck, ...]:
+        """Return the checks of functions that the tests have made so far."""
+        return (*self.function_check_log.reached, *self.by_hand_log.comparisons())
 
     def check(self, vm: Machine, method: str, call: Invocation) -> None:
         if may_be_a_check(vm, self.library.harness, method, call):

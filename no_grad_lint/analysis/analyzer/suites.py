@@ -17,6 +17,7 @@ from no_grad_lint.analysis.frameworks.collection import Suite
 from no_grad_lint.analysis.frameworks.leaks import SharedWrites
 from no_grad_lint.analysis.frameworks.runner import MAX_ROUNDS
 from no_grad_lint.analysis.interpreter.attributes import optional_attribute
+from no_grad_lint.analysis.interpreter.budget import BUDGET
 from no_grad_lint.analysis.interpreter.machine import Machine
 from no_grad_lint.analysis.interpreter.modules import import_module, run_limited
 from no_grad_lint.analysis.interpreter.state import Writes
@@ -24,6 +25,8 @@ from no_grad_lint.analysis.interpreter.values import Class, Instance, Module
 from no_grad_lint.analysis.triage.suites import SuiteSelection
 from no_grad_lint.model.facts import GradCheck, OpClass, OpUnderTest, Span
 from no_grad_lint.source.files import ancestors
+
+_STEPS_FOR_FUNCTIONS = 500_000
 
 
 def import_packages_and_conftests(vm: Machine, path: str) -> list[Module]:
@@ -67,11 +70,19 @@ class ModuleTests:
         self.test_classes = [suite.holder for suite in self._selection.suites if type(suite.holder) is Class]
         self.op_classes: dict[Class | Module, OpClass] = {}
 
-    def run(self, functions: Collection[str] | None = None) -> None:
-        """Run the selected suites, or those that may check `functions`. A check outside a class is the module's."""
+    def run_for_functions(self, functions: Collection[str]) -> None:
+        """Run the suites that may check some functions, for as long as a smaller budget than the file's lasts."""
+        self._runner.start(self._module, self._conftests)
+        limit = BUDGET.left - _STEPS_FOR_FUNCTIONS
+        for suite in self._selection.suites_checking(functions):
+            if BUDGET.left > limit:
+                self._runner.run(suite, leaks={})
+
+    def run(self) -> None:
+        """Run the selected suites. The checks that are made outside any class are put down to the module."""
         module = self._module
         log = self._check_log
-        suites = self._selection.suites_to_run() if functions is None else self._selection.suites_checking(functions)
+        suites = self._selection.suites_to_run()
         if suites is not None:
             self._runner.start(module, self._conftests)
             module_checks = log.checks

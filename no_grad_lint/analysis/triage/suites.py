@@ -4,10 +4,12 @@ from __future__ import annotations
 
 import re
 from collections.abc import Collection
-from functools import cached_property, lru_cache
+from functools import cached_property, lru_cache, partial
 
 from no_grad_lint.analysis.frameworks.collection import Suite
+from no_grad_lint.analysis.frameworks.guards import guards_of
 from no_grad_lint.analysis.frameworks.runner import MODULE_HOOKS
+from no_grad_lint.analysis.interpreter.attributes import inherited
 from no_grad_lint.analysis.interpreter.machine import Machine
 from no_grad_lint.analysis.interpreter.values import Class, Module
 from no_grad_lint.analysis.models.library import PaddleLibrary, is_unresolved_base
@@ -79,10 +81,21 @@ class SuiteSelection:
         """
         checks = ReachSearch(self._collector, _might_check_a_function, ())
         suites = [suite for suite in self.suites if checks.reaches_target(suite.holder)]
-        names = ReachSearch(
-            self._collector, lambda text: not functions_named_in(_encoded(text)).isdisjoint(functions), ()
-        )
-        return [suite for suite in suites if functions and names.reaches_target(suite.holder)] or suites
+        chosen: set[int] = set()
+        for function in functions:
+            names = ReachSearch(self._collector, partial(_names_function, function), ())
+            naming = [suite for suite in suites if names.reaches_target(suite.holder)]
+            # A class that only inherits its tests as a rule repeats them with other numbers.
+            distinct = {self._tests_of(suite): suite for suite in reversed(naming)}
+            chosen.update(map(id, distinct.values() or suites))
+        return [suite for suite in suites if id(suite) in chosen or not functions]
+
+    def _tests_of(self, suite: Suite) -> tuple[object, ...]:
+        """Return a key that a suite shares with those that have the same tests and are not skipped in other ways."""
+        if type(suite.holder) is not Class:
+            return (suite.holder,)
+        tests = (inherited(self._vm, suite.holder.mro, name) for name in self._collector.test_names(suite.holder))
+        return len(guards_of(suite.holder)), *map(id, tests)
 
     def is_op_test(self, suite: Suite) -> bool:
         return type(suite.holder) is Class and self._library.harness.is_op_test(suite.holder)
@@ -148,6 +161,10 @@ class SuiteSelection:
 
 def _might_check_a_function(text: str) -> bool:
     return takes_a_gradient(_encoded(text)) or any(name in text for name in FUNCTION_CHECKS)
+
+
+def _names_function(function: str, text: str) -> bool:
+    return function in functions_named_in(_encoded(text))
 
 
 def _encoded(text: str) -> bytes:
