@@ -10,6 +10,7 @@ import libcst  # noqa: F401  (forked workers then need not import it for each te
 import pytest
 
 from no_grad_lint import cli
+from no_grad_lint.survey.worker import Worker
 
 ROOT = Path(__file__).parent.parent
 FIXTURES = Path(__file__).parent / "fixtures"
@@ -92,6 +93,22 @@ class Project:
         self.git("add", "-A")
         self.git("commit", "-q", "--allow-empty", "-m", "change")
         return self.git("rev-parse", "HEAD")
+
+
+@pytest.fixture(scope="session", autouse=True)
+def _let_workers_save_their_coverage(pytestconfig):
+    """A worker is killed when its work is done, which would lose what was measured in it."""
+    kill = Worker.close
+
+    def hang_up(worker):
+        worker.connection.close()
+        worker._process.join(timeout=5)
+        kill(worker)
+
+    with pytest.MonkeyPatch.context() as patch:
+        if pytestconfig.getoption("cov_source", None):
+            patch.setattr(Worker, "close", hang_up)
+        yield
 
 
 @pytest.fixture

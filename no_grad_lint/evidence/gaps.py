@@ -21,7 +21,7 @@ from no_grad_lint.project.policy import Policy
 
 Gap = tuple[str, str | Family]  # an op, with the folder or the family in which a check of it is wanted
 
-_MAX_FILES_BY_HAND = 4  # for one function in one place
+_MAX_FILES_BY_HAND = 6  # for one function in one place
 
 
 def gaps_in(matrices: Iterable[OpMatrix] = (), kernels: Iterable[KernelCoverage] = ()) -> Iterator[Gap]:

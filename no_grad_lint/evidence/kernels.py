@@ -84,7 +84,7 @@ class _KernelChecks:
         if best := min(sure, key=lambda check: (rank(check.strength), check.span), default=None):
             return result("checked", f"{code_span(best.function)} ({describe_strength(best.strength)})", best.span)
         if reaching:
-            return result("unknown", f"{code_span(reaching[0].function)} may check it", reaching[0].span)
+            return result("unknown", f"a test of {code_span(reaching[0].api or '')} may check it", reaching[0].span)
         if kernel.order == 1 and any(map(self._coverage.may_have_more, op_types)):
             return result("unknown", "its tests may check it in a way that was not followed")
         checks = [check for check in checks if check.kind != "by-hand"] or checks

@@ -12,6 +12,7 @@ from typing import NamedTuple
 
 CLASSES = ("OpTest", "XPUOpTest")
 XPU_FACTORY_MODULE = "get_test_cover_info"
+XPU_SKIP_DECORATORS = ("check_run_big_shape_test",)  # of that module; they skip unless an environment variable is set
 GRADIENT_CHECKER_MODULE = "gradient_checker"
 # Modules whose source is never evaluated.
 OPAQUE_MODULES = frozenset({XPU_FACTORY_MODULE, GRADIENT_CHECKER_MODULE})

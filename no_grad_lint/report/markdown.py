@@ -10,6 +10,8 @@ from no_grad_lint.report.safety import escape_controls, escape_markdown
 
 MAX_COMMENT_CHARACTERS = 60_000  # GitHub takes 65,536 in a comment
 
+_LEFT_OUT = "\nThe rest is left out for length: use `--format text` to see it.\n"
+
 
 def to_markdown(blocks: Iterable[Block], limit: int | None = None) -> str:
     """Return blocks as a page. If it would pass `limit` characters, a note takes the place of the last blocks."""
@@ -22,8 +24,8 @@ def to_markdown(blocks: Iterable[Block], limit: int | None = None) -> str:
         continues_list = isinstance(block, Prose) and isinstance(previous, Prose)
         if page and not continues_list:
             rendered = "\n" + rendered
-        if limit is not None and len(page) + len(rendered) > limit:
-            return f"{page}\nThe rest is left out for length: use `--format text` to see it.\n"
+        if limit is not None and len(page) + len(rendered) + len(_LEFT_OUT) > limit:
+            return page + _LEFT_OUT
         page += rendered
         previous = block
     return page

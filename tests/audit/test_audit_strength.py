@@ -102,3 +102,53 @@ def test_a_test_that_needs_a_gpu_is_not_listed_for_its_other_branch(project):
     skip = "import unittest\n@unittest.skipIf(not paddle.is_compiled_with_cuda(), '')\nclass "
     report = audit(project.write({"test_a.py": source.replace("class ", skip)}))
     assert (report["never_run"], cell(report)["devices"]) == ([], ["gpu"])
+
+
+def test_a_skipped_check_is_listed_although_its_test_makes_another(project):
+    source = op_test(CHECKS_BOTH, CHECKS_BOTH.replace(")", ", only_check_prim=True)"), op="mul")
+    assert [each["line"] for each in audit(project.write({"test_a.py": source}))["never_run"]] == [12]
+
+
+def with_dtype(expression, tolerance=0.005):
+    source = op_test(f"self.check_grad(['X', 'Y'], 'Out', max_relative_error={tolerance})", op="mul", check_all=False)
+    return "import os, unittest\n" + source.replace("np.ones(3)", f"np.ones(3).astype({expression})")
+
+
+def test_a_grade_comes_from_a_check_that_always_runs_or_else_names_its_condition(project):
+    guarded = with_dtype("'float64'").replace("class ", "@unittest.skipUnless(os.getenv('ALL'), '')\nclass ")
+    best = cell(audit(project.write({"test_a.py": guarded})))
+    assert (best["dtype"], [each["line"] for each in best["conditions"]]) == ("float64", [5])
+    assert "float64, 1e-07, conditional" in project.run("audit", ".").out
+    assert (
+        "Each of its checks runs only under a condition. Its best" in project.run("audit", ".", "--format", "html").out
+    )
+    best = cell(audit(project.write({"test_b.py": with_dtype("'float32'")})))
+    assert (best["dtype"], best["conditions"]) == ("float32", [])
+
+
+def test_a_class_that_runs_only_through_another_folder_has_that_folders_condition(project):
+    top = "add_subdirectory(ops)\nif(WITH_ONEDNN)\nadd_subdirectory(more)\nendif()"
+    project.write({"CMakeLists.txt": top, "ops/CMakeLists.txt": CMAKE, "more/CMakeLists.txt": CMAKE})
+    project.write({"ops/test_b.py": with_dtype("'float64'"), "more/test_c.py": "from test_b import TestOp"})
+    (condition,) = cell(audit(project))["conditions"]
+    assert (
+        condition["message"] == "it runs through `more/test_c.py`, and CMake adds the folder `more` only in some builds"
+    )
+    best = cell(audit(project.write({"ops/test_b.py": "", "more/test_c.py": with_dtype("'float64'")})))
+    assert best["conditions"] == []
+
+
+def test_a_tolerance_that_holds_only_in_some_builds_comes_last(project):
+    choice = "self.dtype = 'float32' if paddle.is_compiled_with_rocm() else 'float64'; self.inputs"
+    on_rocm = with_dtype("self.dtype", 1.0).replace("self.inputs", choice)
+    found = audit(project.write({"test_a.py": on_rocm, "test_b.py": with_dtype("'float32'", 0.2)}))["loose_tolerances"]
+    assert [(each["tolerance"], (each["condition"] or {}).get("message")) for each in found] == [
+        (0.2, None),
+        (1.0, "the check hangs on `is_compiled_with_rocm`"),
+    ]
+
+
+def test_a_test_for_big_shapes_on_an_xpu_needs_its_environment_variable(project):
+    source = with_dtype("'float64'").replace("class ", "@check_run_big_shape_test()\nclass ")
+    project.write({"test_a.py": f"from get_test_cover_info import check_run_big_shape_test\n{source}"})
+    assert [each["message"] for each in cell(audit(project))["conditions"]] == ["`TestOp` is skipped under a condition"]

@@ -89,3 +89,9 @@ def test_backticks_at_the_edge_of_a_name_survive_in_the_other_commands(repositor
     places = [line for line in lines if "/test_" in line and "tests/" not in line]
     assert places
     assert all("`a` `b`/test_" in line for line in places)
+
+
+@pytest.mark.parametrize("limit", range(100, 140))
+def test_a_page_never_passes_its_limit(limit):
+    page = to_markdown([Prose("a dozen long")] * 20, limit)
+    assert limit - len("- a dozen long\n") < len(page) <= limit and page.endswith("to see it.\n")

@@ -1,8 +1,11 @@
 """The strength of a check, given its setting."""
 
+import itertools
+from dataclasses import replace
+
 import pytest
 
-from no_grad_lint.evidence.strength import Strength, rank, strength
+from no_grad_lint.evidence.strength import Strength, rank, shortfall, strength, weakness
 from no_grad_lint.model.facts import GradCheck, Remark, Setting, Span
 from no_grad_lint.project.policy import Options, Policies
 from no_grad_lint.source.files import FileSystem
@@ -71,3 +74,61 @@ def test_the_best_is_the_most_precise_of_those_that_count():
         Strength(("cpu",), *each) for each in (("float16", 1e-3), ("float32", 0.5), ("float32", 0.01))
     )
     assert sorted([skipped, half, loose, tight], key=rank) == [tight, half, loose, skipped]
+
+
+PLAIN = Strength(("cpu", "gpu"), "float32", 0.01, passed_tolerance=0.01, modes_on=("check_pir",))
+REMARK = Remark(Span("a"), "why")
+
+
+@pytest.mark.parametrize(
+    ("old", "new", "expected"),
+    [
+        ({}, {}, "NONE"),
+        ({}, {"obstacle": REMARK}, "NOT_RUN"),
+        ({}, {"is_by_hand": True}, "BY_HAND"),
+        ({"is_by_hand": True}, {"is_by_hand": True}, "NONE"),
+        ({"order": 2}, {}, "ORDER"),
+        ({}, {"order": 2}, "NONE"),
+        ({}, {"dtype": "float64"}, "NONE"),
+        ({}, {"dtype": None}, "NONE"),
+        ({"dtype": "float64"}, {}, "DTYPE"),
+        ({"dtype": "float16"}, {"dtype": "float64"}, "DTYPE"),
+        ({}, {"dtype": "complex128"}, "DTYPE"),
+        ({}, {"devices": ("cpu",)}, "DEVICE"),
+        ({"own_device": "gpu"}, {"own_device": "gpu", "devices": ("gpu",)}, "NONE"),
+        ({"own_device": "xpu"}, {"own_device": "xpu", "devices": ("xpu",), "dtype": "float16"}, "NONE"),
+        ({"own_device": "xpu"}, {"own_device": "xpu", "dtype": "float16"}, "DTYPE"),
+        ({}, {"tolerance": 0.02}, "TOLERANCE"),
+        ({}, {"atol": 0.1}, "TOLERANCE"),
+        ({}, {"tolerance": None}, "NONE"),
+        ({"dtype": "float64", "tolerance": 1e-7}, {"dtype": None}, "NONE"),
+        ({}, {"dtype": None, "passed_tolerance": 0.02}, "TOLERANCE"),
+        ({}, {"modes_off": ("check_pir",)}, "MODE"),
+        ({}, {"modes_off": ("check_dygraph",)}, "NONE"),
+        ({}, {"conditions": (REMARK,)}, "CONDITION"),
+        ({}, {"folder_conditions": (REMARK,)}, "CONDITION"),
+        ({"conditions": (REMARK,)}, {"folder_conditions": (REMARK,)}, "NONE"),
+    ],
+)
+def test_the_way_in_which_a_check_is_weaker(old, new, expected):
+    assert weakness(replace(PLAIN, **old), replace(PLAIN, **new)).name == expected
+
+
+@pytest.mark.parametrize(
+    ("others", "expected"),
+    [
+        ([], "NOT_RUN"),
+        ([{"devices": ("cpu",)}, {"devices": ("gpu",)}], "NONE"),
+        ([{"devices": ("cpu",)}, {"devices": ("gpu",), "tolerance": 1}], "TOLERANCE"),
+        ([{"devices": ("cpu",)}, {"dtype": "float16"}], "DEVICE"),
+        ([{"dtype": "float64"}], "DTYPE"),
+    ],
+)
+def test_how_far_several_checks_fall_short_of_one(others, expected):
+    assert shortfall(PLAIN, [replace(PLAIN, **other) for other in others])[0].name == expected
+
+
+def test_a_check_that_always_runs_is_graded_before_a_closer_one():
+    ways = [{}, {"devices": ("gpu",)}, {"conditions": (REMARK,)}, {"is_by_hand": True}, {"own_device": "xpu"}]
+    checks = [replace(PLAIN, tolerance=0.01 / (index + 1), **way) for index, way in enumerate(ways)]
+    assert all(rank(better) < rank(worse) for better, worse in itertools.pairwise(checks))

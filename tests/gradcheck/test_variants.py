@@ -65,3 +65,10 @@ def test_a_convention_is_no_fault(said, name, kind):
 def test_a_crash_in_the_forward_only_warns(said):
     ending, warning = said["a crash in the forward"]
     assert ending == "passed" and "the forward of the variant `empty: size 2 becomes 0` fails: Segmentation" in warning
+
+
+@pytest.mark.parametrize(
+    ("name", "change"), [("counted from the end", "axis=-2"), ("counted from the start", "axis=1")]
+)
+def test_an_axis_is_also_counted_from_its_other_end(said, name, change):
+    assert f"  axis: {change} (shapes: " in said[name][1]

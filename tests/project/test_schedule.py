@@ -55,6 +55,12 @@ CASES = [
     (f"function(run name)\npy_test_modules(x MODULES ${{name}})\nendfunction()\n{DROP}\nrun(test_a)", EVERY, False),
     (f"function(tell name)\nmessage(slow)\nendfunction()\n{DROP}\ntell(test_a)", (), False),
     (under("NOT WITH_XPU", "return()"), ("xpu",), False),
+    ('list(FILTER OPS INCLUDE REGEX "_a$")', EVERY, False),
+    ('list(FILTER OPS INCLUDE REGEX "_b$")', (), False),
+    ('string(REGEX REPLACE "t_a" "t_b" OPS "${OPS}")', (), False),
+    (under("EXISTS ${CMAKE_CURRENT_SOURCE_DIR}/test_b.py", DROP), (), False),
+    (under("EXISTS ${CMAKE_CURRENT_SOURCE_DIR}/test_c.py", DROP), EVERY, False),
+    ("get_filename_component(SLOW /far/test_a.py NAME_WE)\nlist(REMOVE_ITEM OPS ${SLOW})", (), False),
     (
         "foreach(OP ${OPS})\n"
         + under('OP STREQUAL "test_a"', "continue()")
@@ -179,6 +185,51 @@ def test_what_cannot_be_followed_drops_nothing(project, text):
     assert slot(project, {"CMakeLists.txt": text}).builds == EVERY
 
 
+def run(arguments):
+    return f"project(tests)\nadd_test(NAME a COMMAND {arguments} WORKING_DIRECTORY ${{CMAKE_SOURCE_DIR}})\n"
+
+
+@pytest.mark.parametrize(
+    ("text", "runs"),
+    [
+        (GLOB + LOOP, False),
+        (GLOB.replace("GLOB", "GLOB_RECURSE") + LOOP, True),
+        (GLOB.replace("test_*", "*/test_*") + LOOP, True),
+        (GLOB.replace('"test_*', '"sub/test_*').replace("DIR}", "DIR}/sub") + LOOP, True),
+        (run("python sub/test_c.py"), True),
+        (run("python ${CMAKE_BINARY_DIR}/tests/sub/test_c.py"), True),
+        (run("python test_a.py"), False),
+        (run("python ../test_c.py") + RUN, False),
+        (run("python -m pytest ${CMAKE_SOURCE_DIR}/sub/"), True),
+        (run("python -m pytest"), True),
+        (run("bash sub/run.sh") + RUN, True),
+        (run("bash sub/other.sh") + RUN, False),
+        ("add_subdirectory(ops)", False),
+        ("add_subdirectory(cpp)", True),
+    ],
+)
+def test_a_folder_without_a_file_of_its_own_runs_what_the_one_above_collects(project, text, runs):
+    files = {"sub/test_c.py": "", "sub/run.sh": "python test_c.py", "sub/other.sh": "", "CMakeLists.txt": text}
+    files |= {"ops/CMakeLists.txt": RUN, "ops/test_a.py": "", "cpp/CMakeLists.txt": "add_library(x x.cc)"}
+    assert bool(slot(project, files, "sub/test_c.py").builds) == runs
+
+
+@pytest.mark.parametrize(
+    ("folder", "condition", "reach"),
+    [
+        ("ops", "WITH_XPU", (("xpu",), 0)),
+        ("ops", "WITH_ONEDNN", (EVERY, 1)),
+        ("ops", "WITH_GPU AND WITH_ROCM", ((), 0)),
+        ("ops", "WITH_ROCM", (("gpu",), 1)),
+        ("tests", "BUILD_TESTS", (EVERY, 0)),
+    ],
+)
+def test_a_folder_that_only_some_builds_enter(project, folder, condition, reach):
+    files = {"CMakeLists.txt": under(condition, f"add_subdirectory({folder})"), f"{folder}/CMakeLists.txt": RUN}
+    found = slot(project, files | {f"{folder}/test_a.py": ""}, f"{folder}/test_a.py")
+    assert (found.reach, found.conditions) == (reach, ())
+
+
 NAMES = [f"test_{letter}" for letter in "abcd"]
 
 
@@ -201,12 +252,19 @@ def random_cmake(seed):
                 f'set(PATTERN "_{letter}")\nlist(FILTER OPS EXCLUDE REGEX ${{PATTERN}})',
                 f"unset(OPS)\nlist(APPEND OPS {names()})",
                 "list(REVERSE OPS)",
+                "file(STRINGS ${CMAKE_CURRENT_LIST_DIR}/skip.txt SLOW)\nlist(REMOVE_ITEM OPS ${SLOW})",
+                "include(${CMAKE_CURRENT_LIST_DIR}/more.cmake)",
+                f'string(REGEX REPLACE "_{letter}" "_a" OPS "${{OPS}}")',
             ]
         )
 
     unmodelled = [
         "list(POP_FRONT OPS)",
-        "file(STRINGS skip.txt SLOW)\nlist(REMOVE_ITEM OPS ${SLOW})",
+        "file(STRINGS skip.txt SLOW LIMIT_COUNT 1)\nlist(REMOVE_ITEM OPS ${SLOW})",
+        "macro(drop)\nlist(REMOVE_ITEM OPS test_c)\nendmacro()\ndrop()",
+        "function(keep)\nset(OPS test_a PARENT_SCOPE)\nendfunction()\nkeep()",
+        'string(TOUPPER "${OPS}" OPS)',
+        "set(GO ON)\nwhile(GO)\nlist(REMOVE_ITEM OPS test_d)\nset(GO OFF)\nendwhile()",
         "list(TRANSFORM OPS REPLACE _a _b)",
     ]
     commands = [modelled() for _ in range(choices.randint(1, 3))]
@@ -226,6 +284,7 @@ def test_we_agree_with_cmake_or_say_that_we_cannot_tell(project, seed):
     text, is_modelled = random_cmake(seed)
     prelude = 'cmake_policy(VERSION 3.15)\nfunction(py_test_modules)\nmessage("${ARGV2};")\nendfunction()\n'
     files = {f"{name}.py": "" for name in (*NAMES, "test_last")}
+    files["more.cmake"] = "list(REMOVE_ITEM OPS test_c)\nreturn()\nlist(REMOVE_ITEM OPS test_d)\n"
     project.write(files | {"skip.txt": "test_b\n", "script.cmake": prelude + text, "CMakeLists.txt": text})
     for device in ("cpu", "gpu"):
         command = ["cmake", f"-DWITH_{device.upper()}=ON", "-P", "script.cmake"]

@@ -37,7 +37,7 @@ from no_grad_lint.analysis.interpreter.values import (
 )
 from no_grad_lint.analysis.lowered import form
 from no_grad_lint.analysis.lowered.form import Site
-from no_grad_lint.analysis.models.api import Place
+from no_grad_lint.analysis.models.api import Capability, Place
 from no_grad_lint.analysis.models.library import is_unresolved_base
 from no_grad_lint.analysis.models.op_test import Harness
 from no_grad_lint.analysis.models.precision import peek_dtype, settle_dtype
@@ -142,6 +142,7 @@ class CheckLog:
         outputs: Names = ()
         early_return = None
         if type(test) is Instance:
+            _split_on_dtype_of_build(vm, test)
             inputs = vm.recall(test, describe_inputs)
             outputs = vm.recall(test, output_names)
             if method != "get_grad_with_place" and is_xpu_test(test):
@@ -179,6 +180,13 @@ class CheckLog:
             api=_python_api(vm, test),
         )
         self.checks.append(check)
+
+
+def _split_on_dtype_of_build(vm: Machine, test: Instance) -> None:
+    """Make one case of each dtype that a test chooses by the build, as many choose float32 on ROCm."""
+    dtype = optional_attribute(vm, test, "dtype")
+    if type(dtype) is Either and all(type(unknown) is Capability for unknown in unknowns_behind(dtype.condition)):
+        vm.current_alternative(dtype)
 
 
 def _python_api(vm: Machine, test: Value) -> str | None:

@@ -7,10 +7,12 @@ from functools import partial
 from typing import Protocol
 
 from no_grad_lint.analysis.frameworks.dispatch import Frameworks
+from no_grad_lint.analysis.frameworks.guards import SKIPPED
 from no_grad_lint.analysis.frameworks.mock import escape_monkeypatch_target
 from no_grad_lint.analysis.interpreter.escape import lend
 from no_grad_lint.analysis.interpreter.loading import Loaded, call_loaded
 from no_grad_lint.analysis.interpreter.machine import Machine
+from no_grad_lint.analysis.interpreter.operators import truth
 from no_grad_lint.analysis.interpreter.stdlib import first_argument, standard_model
 from no_grad_lint.analysis.interpreter.values import (
     ABSENT,
@@ -142,6 +144,9 @@ class PaddleLibrary:
         if "op_test" in module:
             return self._op_test_model(name)
         if module.endswith(harness.XPU_FACTORY_MODULE):
+            if name in harness.XPU_SKIP_DECORATORS:
+                flag = Unknown("`os.environ`, which is not evaluated", varies_by_run=True, is_nonmutating=True)
+                return Native(lambda vm, call: self.frameworks.guards.decorator(SKIPPED, truth(vm, flag), call))
             return xpu_model(name)
         if module.endswith("decorator_helper") and name == "prog_scope":  # it only gives a test a fresh program
             return Native(lambda vm, call: Native(first_argument))

@@ -203,7 +203,9 @@ class Sections:
         else:
             yield Table(["backend", "unchecked", "kernels"], list(map(self._kernels_row, backends)))
         if borrowers := [kernels.backend for kernels in backends if kernels.borrows_tests]:
-            yield Prose(f"The tests that CI takes from Paddle's submodule for {listing(borrowers)} are not counted.")
+            yield Prose(
+                f"CI also runs Paddle's tests for {listing(borrowers)}, which may check more than their names tell."
+            )
 
     def _kernels_row(self, kernels: BackendKernels) -> Line:
         first_order_first = sorted(kernels.unchecked, key=lambda coverage: coverage.kernel.order)
