@@ -62,6 +62,11 @@ class InputCoverage(NamedTuple):
         return min(self.counting, key=lambda check: (rank(check.strength), check.span), default=None)
 
     @property
+    def is_unchecked(self) -> bool:
+        """Tell whether it may have a gradient, and it is sure that no test checks any part of it."""
+        return self.status is GradientStatus.UNCHECKED and not self.counting
+
+    @property
     def is_only_by_hand(self) -> bool:
         return any(check.strength.is_by_hand for check in self.counting)
 
@@ -168,6 +173,7 @@ class Coverage:
         }
         checks = [check for check, variable in named if check.grad_check and variable in check.grad_check.compared]
         checks += (check for part in parts.values() for check in part.checks)
+        # A list is graded by its weakest part, so a part that is only compared by hand stands for it.
         checks = next((part.checks for part in parts.values() if part.is_only_by_hand), checks)
         unchecked = tuple(variable for variable in parts if parts[variable].status is GradientStatus.UNCHECKED)
         return InputCoverage(

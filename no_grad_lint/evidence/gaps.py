@@ -19,13 +19,16 @@ from no_grad_lint.paddle.op_definitions import normalize_name
 from no_grad_lint.paddle.op_functions import functions_named_in
 from no_grad_lint.project.policy import Policy
 
-Gap = tuple[str, str | Family]  # an op, with the folder or the family in which a check of it is wanted
+_Place = str | Family | None  # a folder, a family, or anywhere
+Gap = tuple[str, _Place]  # an op, and where a check of it is wanted
 
 _MAX_FILES_BY_HAND = 6  # for one function in one place
 
 
 def gaps_in(matrices: Iterable[OpMatrix] = (), kernels: Iterable[KernelCoverage] = ()) -> Iterator[Gap]:
     for matrix in matrices:
+        if matrix.unchecked_inputs:
+            yield matrix.op_type, None
         for row in matrix.cells.values():
             yield from ((matrix.op_type, folder) for folder in row if row[folder].status is GradientStatus.UNCHECKED)
     for coverage in kernels:
@@ -35,13 +38,13 @@ def gaps_in(matrices: Iterable[OpMatrix] = (), kernels: Iterable[KernelCoverage]
 
 def files_that_may_fill(gaps: Iterable[Gap], candidates: Mapping[str, Policy]) -> dict[str, Names]:
     """Return some of the candidates, each with the functions to look for. Those named after one go first."""
-    ops_by_place: defaultdict[str | Family, set[str]] = defaultdict(set)
+    ops_by_place: defaultdict[_Place, set[str]] = defaultdict(set)
     for op_type, place in gaps:
         ops_by_place[place].add(op_type)
     wanted: defaultdict[str, set[str]] = defaultdict(set)
-    by_hand: defaultdict[tuple[str, str | Family], list[tuple[bool, int, str]]] = defaultdict(list)
+    by_hand: defaultdict[tuple[str, _Place], list[tuple[bool, int, str]]] = defaultdict(list)
     for path, policy in candidates.items() if ops_by_place else ():
-        places = [place for place in (os.path.dirname(path), policy.family_of(path)) if place in ops_by_place]
+        places = [place for place in (os.path.dirname(path), policy.family_of(path), None) if place in ops_by_place]
         source = policy.files.read_or_empty(path) if places else b""
         calls_a_checker = any(module.encode() in source for module in harness.CHECKER_MODULES)
         if not (calls_a_checker or harness.may_compare_by_hand(source)):

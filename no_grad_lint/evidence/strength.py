@@ -1,4 +1,4 @@
-"""Works out how much a check is worth, and compares two checks. Nothing else does either."""
+"""Works out how much a check is worth, and says whether one check is weaker than another."""
 
 from __future__ import annotations
 
@@ -143,7 +143,8 @@ def weakness(old: Strength, new: Strength) -> Weakness:
     if new.order < old.order:
         return Weakness.ORDER
     if old.misses_own_device and new.own_device in new.devices:  # The old one tested nothing of that device.
-        return Weakness.NONE
+        is_loosened = new.is_loose and exceeds(new.passed_tolerance, old.passed_tolerance)
+        return Weakness.TOLERANCE if is_loosened else Weakness.NONE
     # From float32 to float64 a test gets tighter. Any other dtype has a kernel of its own to check.
     if not may_share_dtype(old, new) and (old.dtype, new.dtype) != ("float32", "float64"):
         return Weakness.DTYPE

@@ -16,7 +16,7 @@ from no_grad_lint.source.files import FileSystem
 PADDLE_SUBMODULE = "Paddle"  # of a vendor's tree
 FOLDERS = ("paddle/phi/ops/yaml", f"{PADDLE_SUBMODULE}/paddle/phi/ops/yaml", "paddle/phi/api/yaml")
 
-_FILE_SUFFIXES = ("ops.yaml", "backward.yaml", "op_compat.yaml", "static.yaml")
+_FILE_SUFFIXES = ("_ops.yaml", "_backward.yaml", "_op_compat.yaml", "_static.yaml")
 _SKIPPED_PREFIXES = ("sparse_", "strings_")  # these ops reuse the names of dense ones, and are no test's `op_type`
 
 _TENSOR_ARGUMENT = re.compile(r"\bTensor(?:\[\])? +(\w+)")
@@ -198,7 +198,8 @@ class OpDefinitions:
 
 def may_define_ops(path: str) -> bool:
     """Tell whether a file is named like one that defines dense ops."""
-    return path.endswith(_FILE_SUFFIXES) and not os.path.basename(path).startswith(_SKIPPED_PREFIXES)
+    name = os.path.basename(path)
+    return f"_{name}".endswith(_FILE_SUFFIXES) and not name.startswith(_SKIPPED_PREFIXES)
 
 
 def _gradient_flags(backward: Entry) -> list[bool] | None:

@@ -67,8 +67,10 @@ def _parse(path: str, data: bytes) -> list[Entry]:
         place = f"{relative(path)}:{mark.line + 1}" if mark else relative(path)
         cause = getattr(error, "problem", None) or getattr(error, "reason", error)
         raise LintError(f"{place}: the op definitions are not valid YAML: {cause}") from None
+    if document is not None and not isinstance(document, yaml.SequenceNode):
+        raise LintError(f"{relative(path)}: the op definitions are not a list of entries")
     entries = []
-    for node in document.value if isinstance(document, yaml.SequenceNode) else ():
+    for node in document.value if document else ():
         fields = _fields(node)
         for kind in ("op", "backward_op"):
             if names := _NAMES.match(_text(fields.get(kind))):
@@ -78,9 +80,14 @@ def _parse(path: str, data: bytes) -> list[Entry]:
 
 
 def _fields(node: Node | None) -> dict[str, Node]:
-    if node is None or not node.tag.endswith("map"):
+    if node is None or getattr(node, "id", "") != "mapping":
         return {}
-    return {_text(key): value for key, value in node.value}
+    fields = {_text(key): value for key, value in node.value}
+    merged = fields.pop("<<", None)  # a mapping, or a list of them
+    for other in _descendants(merged) if merged else ():
+        if getattr(other, "id", "") == "mapping":
+            fields = {_text(key): value for key, value in other.value} | fields
+    return fields
 
 
 def _text(node: Node | None) -> str:

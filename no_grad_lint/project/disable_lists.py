@@ -69,7 +69,8 @@ def is_for_paddles_tests(path: str, files: FileSystem) -> bool:
     folder, name = os.path.split(path)
     scripts = (os.path.join(folder, script) for script in files.listing(folder).files if script.endswith(".sh"))
     commands = (line for script in scripts for line in files.read_or_empty(script).replace(b"\\\n", b"").splitlines())
-    return any(_PADDLE_TESTS in command and os.fsencode(name) in command for command in commands)
+    codes = (command.partition(b"#")[0] for command in commands)
+    return any(_PADDLE_TESTS in code and os.fsencode(name) in code for code in codes)
 
 
 def lists_in(folder: str, files: FileSystem) -> list[str]:

@@ -18,7 +18,6 @@ from no_grad_lint.project.cmake.builds import DEVICE_BUILDS, ROCM_BUILDS, Builds
 from no_grad_lint.project.cmake.file import CMakeFile
 from no_grad_lint.project.cmake.folder import Folder
 from no_grad_lint.project.cmake.variables import module_name
-from no_grad_lint.project.decoding import read_utf8
 from no_grad_lint.project.disable_lists import DisableLists, is_chip_list, is_for_paddles_tests, lists_in, read_entries
 from no_grad_lint.source.files import ancestors, is_within, relative
 from no_grad_lint.source.imports import TEST_FOLDERS, Resolver
@@ -48,7 +47,7 @@ class Scheduling(NamedTuple):
         if not self.builds:
             return self
         builds = tuple(device for device in self.builds if device in folder.builds)
-        folder_conditions = folder.conditions + folder.folder_conditions
+        folder_conditions = self.folder_conditions + folder.conditions + folder.folder_conditions
         return Scheduling(builds, self.limits + folder.limits, self.conditions, folder_conditions)
 
 
@@ -83,7 +82,8 @@ class Schedule:
     def _file_scheduling(self, path: str) -> Scheduling:
         folder = self._governing_folder(os.path.dirname(path))
         if folder is None:
-            return self._unless_disabled(Scheduling(), path)
+            above = next(filter(self._cmake_file, ancestors(os.path.dirname(path), self._root)), None)
+            return self._unless_disabled(_assumed(above) if above else Scheduling(), path)
         entered = self._of_folder(folder)
         if not entered.builds:
             return entered
@@ -125,10 +125,10 @@ class Schedule:
         conditions = [Remark(remark.span, prefix + remark.text) for remark in scheduling.folder_conditions]
         return scheduling._replace(folder_conditions=()).under(tuple(conditions))
 
-    def borrows(self, vendor_folder: str, name: str) -> bool:
-        """Tell whether a vendor's CI runs one of Paddle's tests."""
+    def borrowed_as(self, vendor_folder: str, name: str) -> BorrowedTest | None:
+        """Return the entry by which a vendor's CI runs one of Paddle's tests, if it does."""
         tests = [test for test in self.borrowed_tests(vendor_folder) if fnmatchcase(name, test.name)]
-        return bool(tests) and all(test.scheduling.builds for test in tests)
+        return tests[0] if tests and all(test.scheduling.builds for test in tests) else None
 
     def _find_borrowed_tests(self, vendor_folder: str) -> list[BorrowedTest]:
         """Return the tests from outside a vendor's folder that the CMake files or the scripts of its tests name."""
@@ -218,16 +218,17 @@ class Schedule:
             if removals:
                 return _never_run(_remark(folder, removals[-1].line, f"CMake drops {name}"))
             if cmake.is_partial or not self._runs_tests(folder):
-                return Scheduling()
+                return _assumed(folder)
             if "/" in module:
                 return _never_run(
                     _remark(folder, 1, f"CMake collects no test from {code_span(os.path.dirname(module))}")
                 )
             return _never_run(_remark(folder, 1, f"CMake does not run {name}"))
 
-        limits = {
-            _remark(folder, removal.line, f"CMake drops {name} in some builds"): removal.builds for removal in removals
-        }
+        limits = {}
+        for removal in removals:
+            text = f"CMake drops {name} in some builds" if removal.is_sure else f"CMake may drop {name}"
+            limits[_remark(folder, removal.line, text)] = removal.builds
         # One line may do so to many, so it names none.
         limits = limits or {_remark(folder, line, "CMake runs the test only in some builds"): ~running}
         doubts = [
@@ -236,16 +237,14 @@ class Schedule:
             )
             for function, line in cmake.tests.unfollowed_calls.get(module, {}).items()
         ]
-        return _in_builds(running, limits).under(tuple(doubts))
+        scheduling = _in_builds(running, limits).under(tuple(doubts))
+        return scheduling.within(_assumed(folder)) if cmake.leaves_its_lists else scheduling
 
     def _folder_scheduling(self, folder: str) -> Scheduling:
         """Return the builds that enter a folder which has a `CMakeLists.txt`.
 
         A condition above the top folder of tests holds for them all, and so counts for none.
         """
-        cmake = self._cmake_file(folder)
-        if cmake is None or cmake.is_project:
-            return Scheduling()
         name = code_span(os.path.basename(folder))
         for ancestor in ancestors(folder, self._root)[1:]:
             above = self._cmake_file(ancestor)
@@ -256,16 +255,19 @@ class Schedule:
                     scheduling = _in_builds(added.builds, {limit: ~added.builds})
                 return scheduling.within(self._of_folder(ancestor))
         parent = os.path.dirname(folder)
-        above = self._cmake_file(parent) if folder != self._root else None
-        if above is None or above.is_partial:
+        cmake, above = self._cmake_file(folder), self._cmake_file(parent) if folder != self._root else None
+        if above is None:
             return Scheduling()
+        if above.is_partial or (cmake and cmake.is_project):
+            return _assumed(parent)
         return _never_run(_remark(parent, 1, f"CMake leaves out the folder {name}"))
 
     def _cmake_file(self, folder: str) -> CMakeFile | None:
-        """Return what a folder's `CMakeLists.txt` does, or None if it is missing or empty."""
+        """Return what a folder's `CMakeLists.txt` does, or None if there is none."""
         if folder not in self._cmake_files:
-            text = read_utf8(os.path.join(folder, CMAKE_FILE), self._files)
-            self._cmake_files[folder] = CMakeFile(text, Folder(self._files, folder)) if text else None
+            beside = Folder(self._files, folder)
+            is_present = self._files.is_file(os.path.join(folder, CMAKE_FILE))
+            self._cmake_files[folder] = CMakeFile(beside.read(CMAKE_FILE), beside) if is_present else None
         return self._cmake_files[folder]
 
 
@@ -285,10 +287,13 @@ def _in_builds(running: Builds, limits: dict[Remark, Builds]) -> Scheduling:
 
 
 def may_schedule_tests(path: str) -> bool:
-    """Tell whether a file is named like one that says which tests run."""
-    if path.endswith(".txt"):
-        return path.endswith(CMAKE_FILE) or not TEST_FOLDERS.isdisjoint(path.replace(os.sep, "/").split("/"))
-    return path.endswith(".cmake") or is_chip_list(path)
+    """Tell whether a file is of a type that may say which tests run: CMake's, a list or a script."""
+    return path.endswith((".txt", ".cmake", ".sh")) or is_chip_list(path)
+
+
+def _assumed(folder: str) -> Scheduling:
+    """Return the scheduling of tests that are taken to run. To go there from known to run is to gain a condition."""
+    return Scheduling(folder_conditions=(_remark(folder, 1, "no CMake file is known to run it"),))
 
 
 def _never_run(reason: Remark) -> Scheduling:

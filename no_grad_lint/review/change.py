@@ -18,13 +18,14 @@ from no_grad_lint.project.git import LINK, Repository
 from no_grad_lint.project.owners import CODEOWNERS_PATHS
 from no_grad_lint.project.policy import Options
 from no_grad_lint.project.pytest_config import PYTEST_FILES
-from no_grad_lint.project.schedule import may_schedule_tests
+from no_grad_lint.project.schedule import CMAKE_FILE, may_schedule_tests
 from no_grad_lint.project.trees import GitTree
 from no_grad_lint.project.whitelists import WHITELIST_FILE
 from no_grad_lint.review.governance import Governance
 from no_grad_lint.review.repairs import repair_configs, repair_definitions, repair_encodings, repair_whitelists
 from no_grad_lint.review.sides import Side
 from no_grad_lint.source.files import is_within, relative
+from no_grad_lint.source.imports import TEST_FOLDERS
 
 PYPROJECT = "pyproject.toml"
 
@@ -126,7 +127,7 @@ class Change:
 
         # These are read only if the review needs them, so they get a stand-in only if the change touches them.
         touched = [files.path(name) for name in _edited_or_deleted(files, self._head_files)]
-        texts = {*map(files.path, CODEOWNERS_PATHS), *filter(may_schedule_tests, touched)}
+        texts = {*map(files.path, CODEOWNERS_PATHS), *filter(_is_decoded_for_tests, touched)}
         texts.update(path for path in touched if path.endswith(SOURCE_SUFFIXES) and b"\0" in files.read_or_empty(path))
         yield from repair_encodings(files, sorted(texts.intersection(touched)))
         yield from repair_definitions(files, list(filter(may_define_ops, touched)))
@@ -144,7 +145,7 @@ class Change:
 
     @cached_property
     def changed_schedules(self) -> set[str]:
-        """Return the CMake files, and the lists that those may read, whose content differs."""
+        """Return the CMake files, and the lists and scripts that those may use, whose content differs."""
         return {name for name in self._touched if may_schedule_tests(name) and self._differs(name)}
 
     @cached_property
@@ -213,6 +214,13 @@ class Change:
         if not prefixes:
             return set()
         return {name for name in self.head.tests if name.startswith(prefixes)}
+
+
+def _is_decoded_for_tests(path: str) -> bool:
+    """Tell whether a file is likely to be read as UTF-8 to learn which tests run."""
+    if path.endswith(".txt") and not path.endswith(CMAKE_FILE):
+        return not TEST_FOLDERS.isdisjoint(path.split(os.sep))
+    return may_schedule_tests(path) and not path.endswith(".sh")
 
 
 def _edited_or_deleted(old: GitTree, new: GitTree) -> list[str]:

@@ -88,7 +88,7 @@ def kernel_changes(change: Change) -> tuple[list[KernelChange], list[SharedCodeC
     tests = head.tests_of_ops({op_type for kernel in paths for op_type in kernel.op_types(definitions)})
     tests_of_families = {test for test in tests if head.policy("").family_of(head.path(test)) in families}
     evidence = head.evidence(tests_of_families, Interest.TESTS)
-    evidence = head.filling(gaps_in(kernels=kernel_coverage(evidence, paths, head.policy(""))), evidence)
+    evidence = head.with_gaps_filled(gaps_in(kernels=kernel_coverage(evidence, paths, head.policy(""))), evidence)
     removed = _removed_kernels(change)
     coverages = kernel_coverage(evidence, paths, head.policy(""))
     changes = [KernelChange(paths[coverage.kernel], coverage, coverage.kernel in removed) for coverage in coverages]

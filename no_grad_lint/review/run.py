@@ -155,7 +155,7 @@ def _with_evidence(change: Change, entry_changes: list[WhitelistChange]) -> Iter
 def _repository_evidence(side: Side, op_types: set[str]) -> Evidence:
     """Return every set in the repository, and every check of these ops, to tell what is checked elsewhere."""
     checks = side.evidence(side.tests_mentioning(op_types), Interest.CHECKS)
-    checks = side.filling(gaps_in(build_matrices(checks, op_types)), checks)
+    checks = side.with_gaps_filled(gaps_in(build_matrices(checks, op_types)), checks)
     return side.evidence(side.tests, Interest.SETS).including(checks)
 
 

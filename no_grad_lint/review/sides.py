@@ -229,7 +229,7 @@ class Side:
         }
         return self.tests_mentioning(op_types) | self.tests_depending_on(apis)
 
-    def filling(self, gaps: Iterable[Gap], evidence: Evidence) -> Evidence:
+    def with_gaps_filled(self, gaps: Iterable[Gap], evidence: Evidence) -> Evidence:
         """Return some evidence with the checks of functions that may fill its gaps."""
         if not (gaps := list(gaps)):
             return evidence

@@ -102,7 +102,7 @@ def test_a_removal_after_the_loop_comes_too_late(project):
 def test_a_function_that_is_not_followed_may_or_may_not_run_a_test(project, text):
     (condition,) = slot(project, {"CMakeLists.txt": text}).conditions
     assert condition.text == "CMake hands `test_a` to `handle`, which is not followed and may not run it"
-    assert slot(project, {}, "test_b.py").reach == (EVERY, False)
+    assert slot(project, {}, "test_b.py")[:3] == (EVERY, (), ())
 
 
 @pytest.mark.parametrize(

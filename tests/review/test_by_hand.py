@@ -42,6 +42,7 @@ COUNTS = {
         "paddle.hypot(x, y).backward()\nfound = []\nfound.append(x.gradient())\nverify(found)",
         "def verify(values):\n    assert [value for value in values] == [1]",
     ),
+    "after a cast": by_hand(COMPARES.replace(".backward", ".astype('float32').sum().backward")),
     "kept on the test": by_hand("paddle.hypot(x, y).backward()\nself.found = x.grad\nself.assertEqual(self.found, 1)"),
 }
 DOES_NOT_COUNT = {
@@ -52,6 +53,8 @@ DOES_NOT_COUNT = {
     "a sparse namesake": by_hand(COMPARES.replace("paddle.", "paddle.sparse.")),
     "skipped": by_hand(decorator='@unittest.skip("slow")'),
     "after a return": by_hand(f"return\n{COMPARES}"),
+    "asserted after a return": by_hand(COMPARES.replace("()\n", "()\nreturn\n")),
+    "asserted to be None": by_hand("paddle.hypot(x, y).backward()\nself.assertIsNone(x.grad)"),
     "no test": by_hand().replace("test_it", "helper"),
     "expected to raise": by_hand("with self.assertRaises(ValueError):\n" + textwrap.indent(COMPARES, "    ")),
 }
@@ -61,7 +64,7 @@ DOES_NOT_COUNT = {
 def test_a_new_op_that_is_compared_by_hand_gets_a_note(tree, name):
     report = review(tree.write(HYPOT | {TEST: COUNTS[name]}))
     assert report["coverage_lost"] == []
-    assert report["notes"][0].startswith(f"The new gradient of `hypot` is only compared by hand, at {TEST}:")
+    assert report["notes"][0].startswith(f"A new gradient of `hypot` is at most compared by hand, at {TEST}:")
 
 
 @pytest.mark.parametrize("name", DOES_NOT_COUNT)
@@ -84,6 +87,13 @@ def test_an_ops_function_is_found_in_paddles_source(tree, source, called, is_cov
     assert (lost(tree) == []) == is_covered
 
 
+def test_beside_check_grad_it_counts_only_for_the_inputs_that_it_looks_at(tree):
+    tree.write(HYPOT | {OP_TEST: suite_of("hypot", "xy", check("x")), TEST: COUNTS["through a loss"]})
+    assert [loss["subject"] for loss in review(tree)["coverage_lost"]] == ["y"]
+    report = review(tree.write({TEST: by_hand()}))
+    assert (report["coverage_lost"], len(report["notes"])) == ([], 1)
+
+
 def test_an_old_test_has_not_compared_a_new_gradient(tree):
     on_main(tree, {TEST: by_hand()})
     assert [kind for kind, _ in lost(tree.write(HYPOT))] == ["new-unchecked"]
@@ -97,9 +107,14 @@ def test_it_does_not_make_up_for_check_grad(tree):
 
 @pytest.mark.parametrize(
     ("others", "is_lost"),
-    [({}, True), ({OP_TEST: suite_of("hypot", "xy", check("x"))}, False), ({"test/more/test_b.py": by_hand()}, False)],
+    [
+        ({}, True),
+        ({OP_TEST: suite_of("hypot", "xy", check("x", "y"))}, False),
+        ({OP_TEST: suite_of("hypot", "xy", check("x"))}, True),
+        ({"test/more/test_b.py": by_hand()}, False),
+    ],
 )
-def test_its_removal_is_a_loss_only_if_nothing_else_checks_the_op(tree, others, is_lost):
+def test_its_removal_is_a_loss_only_if_nothing_else_checks_an_input(tree, others, is_lost):
     on_main(tree, HYPOT | {TEST: by_hand()} | others)
     (tree.path / TEST).unlink()
     expected = "the comparison by hand of the gradient of `paddle.hypot` is lost: the change removes it from `TestHand`"
@@ -119,7 +134,7 @@ def test_audit_says_what_it_is(project):
     assert audit() == ([("checked", "by-hand")] * 2, 0, [])
     assert f"is compared by hand at {TEST}:" in project.run("audit", ".", "--op", "hypot").out
     project.write({TEST: COUNTS["through a loss"]})  # which looks at one gradient of the two
-    assert audit() == ([("unknown", None)] * 2, 0, [])
+    assert audit() == ([("checked", "by-hand"), ("never-checked", None)], 0, [])
 
 
 def test_the_advice_on_a_set_says_what_it_is(project):

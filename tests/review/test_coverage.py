@@ -340,3 +340,36 @@ def test_the_gate_takes_an_approval_of_the_loss_as_it_now_stands(ops, is_configu
     assert status(rest(approved)) == 0
     edit(ops, "0.1", "0.2").commit()
     assert status(rest(approved)) == 1
+
+
+RUN_BY_NAME = "py_test_modules(a MODULES test_mv_op)\n"
+OTHER = "py_test_modules(b MODULES test_other)\n"
+FROM_A_LIST = "file(STRINGS ../ci/run.txt OPS)\n" + FILES[CMAKE].partition("# here\n")[2]
+THROUGH_A_SCRIPT = OTHER + "add_test(NAME a COMMAND bash run.sh)\n"
+
+
+@pytest.mark.parametrize(
+    ("before", "after", "kind"),
+    [
+        ({CMAKE: FROM_A_LIST, "ci/run.txt": "test_mv_op\ntest_other\n"}, {"ci/run.txt": "test_other\n"}, "not-run"),
+        ({CMAKE: THROUGH_A_SCRIPT, "ops/run.sh": "python test_mv_op.py"}, {"ops/run.sh": ""}, "not-run"),
+        (
+            {CMAKE: FILES[CMAKE].replace("# here", "include(more.cmake)"), "ops/more.cmake": ""},
+            {"ops/more.cmake": "unset(OPS)"},
+            "not-run",
+        ),
+        ({CMAKE: f"include(CTest)\n{RUN_BY_NAME}{OTHER}"}, {CMAKE: f"include(CTest)\n{OTHER}"}, "conditional"),
+        ({}, {CMAKE: FILES[CMAKE].partition("# here")[0]}, "conditional"),
+        ({}, {CMAKE: ""}, "conditional"),
+        ({"CMakeLists.txt": "add_subdirectory(ops)"}, {"CMakeLists.txt": ""}, "not-run"),
+        (
+            {},
+            {CMAKE: FILES[CMAKE].replace("# here", "string(CONCAT A test_mv _op)\nlist(REMOVE_ITEM OPS ${A})")},
+            "conditional",
+        ),
+        ({}, {CMAKE: FILES[CMAKE].replace("# here", "message(STATUS OPS)")}, None),
+    ],
+)
+def test_any_file_that_decides_which_tests_run_is_watched(ops, before, after, kind):
+    on_main(ops, before)
+    assert [found for found, _ in lost(ops.write(after))] == ([kind] if kind else [])

@@ -127,8 +127,8 @@ def test_another_functions_check_does_not_make_up_for_one(checks):
 
 
 def test_an_input_that_is_no_longer_varied(checks):
-    on_main(checks, {TEST: SOURCE.replace("[x]", "[x, x]")})
-    assert lost(swap(checks, TEST, "[x, x]", "[x]")) == [
+    on_main(checks, {TEST: SOURCE.replace("[x]", "[x, paddle.ones([4], 'float64')]")})
+    assert lost(swap(checks, TEST, "paddle.ones([4], 'float64')", "x")) == [
         ("check-removed", f"{TANH} lost: it now varies 1 of its 2 inputs in `TestTanh`")
     ]
 

@@ -334,6 +334,7 @@ SPELLINGS = {
     "quoted": lambda text: text.replace("op : hypot\n", "op: 'hypot'\n").encode(),
     "keys in another order": lambda text: yaml.dump(yaml.safe_load(text)).encode(),
     "flow style": lambda text: yaml.dump(yaml.safe_load(text), default_flow_style=True, width=999).encode(),
+    "merged in": lambda text: text.replace("backward : hypot_grad", "<<: {backward: hypot_grad}").encode(),
     "a BOM and CRLF": lambda text: text.replace("\n", "\r\n").encode("utf-8-sig"),
     "UTF-16": lambda text: text.encode("utf-16"),
 }
@@ -347,7 +348,11 @@ def test_no_spelling_of_the_yaml_hides_a_new_op(tree, name):
 
 @pytest.mark.parametrize(
     ("data", "cause"),
-    [(b"- op : [\n", f"{OPS}:2: the op definitions are not valid YAML"), (b"# caf\xe9 !\n", "UTF-8")],
+    [
+        (b"- op : [\n", f"{OPS}:2: the op definitions are not valid YAML"),
+        (b"# caf\xe9 !\n", "UTF-8"),
+        (b"ops: []", "not a list"),
+    ],
 )
 def test_broken_definitions_stop_a_review_but_not_that_of_their_repair(tree, data, cause):
     ran = tree.write({OPS: data}).run("review", "--base", "main")

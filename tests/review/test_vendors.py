@@ -3,7 +3,7 @@
 import os
 
 import pytest
-from paddle_tree import ON_NPU, check, registration, suite_of
+from paddle_tree import BACKWARD, ON_NPU, OPS, backward, check, forward, registration, suite_of
 from reviewing import lost, on_main, review, swap
 
 TEST = "backends/npu/tests/unittests/test_mv_op_npu.py"
@@ -87,6 +87,7 @@ RUNS_ALL = {
     "backends/npu/tests/run.sh": "python runner.py --path Paddle/test/legacy_test \\\n  --skip disabled_test.txt\n",
     "backends/npu/tests/disabled_test.txt": "test_audio*\n",
 }
+DEFINED = {OPS: forward("mv", "x"), BACKWARD: backward("mv", "x")}
 
 
 @pytest.fixture
@@ -105,7 +106,16 @@ def borrower(vendor):
         ({CMAKE: BORROWS.replace("test_min_op", "test_sum_op")}, ["test_sum_op"]),
         ({CMAKE: BORROWS.replace("test_min_op", "nothing"), IGNORE: "test_min_op\n"}, []),
         ({RUN_LIST: NAMES + "test_prod_op\n"}, []),
-        ({RUN_LIST: "test_max_op\n", "backends/npu/tests/unittests/test_sum_op_npu.py": ""}, []),
+        ({RUN_LIST: "test_max_op\n", "backends/npu/tests/unittests/test_sum_op_npu.py": "# grad"}, []),
+        ({RUN_LIST: "test_max_op\n", "backends/npu/tests/parked/test_sum_op_npu.py": "# grad"}, ["test_sum_op"]),
+        (
+            {
+                CMAKE: BORROWS.replace(
+                    "file(STRINGS default.txt NAMES)", "if(ALL)\nfile(STRINGS default.txt NAMES)\nendif()"
+                )
+            },
+            ["test_sum_op, test_max_op"],
+        ),
     ],
 )
 def test_a_borrowed_test_that_no_longer_runs(borrower, files, subjects):
@@ -118,8 +128,10 @@ def test_a_borrowed_test_that_no_longer_runs(borrower, files, subjects):
         ({}, True),
         ({RUN_LIST: NAMES + "test_mv_op\n"}, False),
         ({RUN_LIST: NAMES + "test_mv_op\n", IGNORE: "test_mv_op\n"}, True),
-        (RUNS_ALL, False),
-        (RUNS_ALL | {"backends/npu/tests/disabled_test.txt": "test_m*\n"}, True),
+        (RUNS_ALL, True),  # which does not tell that Paddle has a test of the op
+        (RUNS_ALL | DEFINED, False),
+        (RUNS_ALL | DEFINED | {"backends/npu/tests/run.sh": "# legacy_test disabled_test.txt"}, True),
+        (RUNS_ALL | DEFINED | {"backends/npu/tests/disabled_test.txt": "test_m*\n"}, True),
     ],
 )
 def test_a_test_that_a_borrowed_one_replaces(borrower, files, is_lost):

@@ -9,7 +9,7 @@ from dataclasses import replace
 from functools import cache, partial
 
 from no_grad_lint.analysis.analyzer.function_checks import FunctionCheckLog, items_in, plain_string
-from no_grad_lint.analysis.analyzer.gradient_flow import count_asserted_gradients
+from no_grad_lint.analysis.analyzer.gradient_flow import asserted_gradients
 from no_grad_lint.analysis.interpreter.budget import BUDGET
 from no_grad_lint.analysis.interpreter.machine import Machine
 from no_grad_lint.analysis.interpreter.values import Invocation, Member, Unknown, Value
@@ -79,10 +79,15 @@ class ByHandLog:
         functions: defaultdict[str, list[Define]] = defaultdict(list)
         for code in {function.code for function in self._vm.entered} if self._taken else ():
             functions[code.name].append(code)
-        count_asserted_by = cache(partial(count_asserted_gradients, functions=functions))
+        asserted_by = cache(partial(asserted_gradients, functions=functions))
         checks = []
         for check, callers in self._taken:
-            if count := count_asserted_by(callers):  # A call that returns the gradients has told how many they are.
-                is_told = check.function != "backward"
-                checks.append(check if is_told else replace(check, input_count=min(count, check.input_count)))
+            tensors = asserted_by(callers)
+            if tensors and check.function == "backward":
+                names = tuple(
+                    sorted(tensor.rpartition(".")[2] for tensor in tensors if tensor.replace(".", "").isidentifier())
+                )
+                checks.append(replace(check, inputs=names, input_count=min(len(tensors), check.input_count)))
+            elif tensors:  # A call that returns the gradients has told how many they are.
+                checks.append(check)
         return tuple(dict.fromkeys(checks))

@@ -102,7 +102,7 @@ class FunctionCheckLog:
         def argument(name: str, default: Value = None) -> Value:
             return call.get(parameters.index(name), name, default)
 
-        tensors = list(items_in(vm, argument("x")))
+        tensors = list({id(tensor): tensor for tensor in items_in(vm, argument("x"))}.values())
         names = list(map(_variable_name, tensors))
         inputs = None
         if None not in names:

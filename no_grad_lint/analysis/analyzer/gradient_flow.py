@@ -8,6 +8,7 @@ from __future__ import annotations
 from collections import defaultdict
 from collections.abc import Hashable, Iterable, Iterator, Mapping, Sequence
 
+from no_grad_lint.analysis.analyzer.syntax import unplaced
 from no_grad_lint.analysis.interpreter.budget import BUDGET
 from no_grad_lint.analysis.lowered import form
 from no_grad_lint.analysis.lowered.flows import MUTATORS
@@ -15,10 +16,11 @@ from no_grad_lint.analysis.lowered.form import Attribute, Call, Define, Name, No
 from no_grad_lint.paddle import harness
 
 _ASSERTIONS = "all the assertions"
+_ASSERT_NO_VALUE = ("assertRaises", "assertWarns", "assertIsNone")
 
 
-def count_asserted_gradients(callers: Iterable[Define], functions: Mapping[str, Sequence[Define]]) -> int:
-    """Count the tensors whose gradient gets to an assertion. Outputs count only if there is no other, and as one.
+def asserted_gradients(callers: Iterable[Define], functions: Mapping[str, Sequence[Define]]) -> set[str]:
+    """Return the tensors, as the code spells them, whose gradient gets to an assertion. Outputs come second.
 
     They are sought in the `callers` that led to the taking of a gradient, and in those `functions` that these name.
     """
@@ -31,7 +33,7 @@ def count_asserted_gradients(callers: Iterable[Define], functions: Mapping[str, 
         seen |= new
         reached += new
     gradients = {source for source in seen if isinstance(source, str)} - {_ASSERTIONS}
-    return len(gradients - flow.outputs) or min(len(gradients), 1)
+    return gradients - flow.outputs or gradients
 
 
 class _Flow:
@@ -54,6 +56,8 @@ class _Flow:
                 BUDGET.charge(len(nodes))
                 for node in nodes:
                     self._note(node, function)
+                if type(unplaced(statement)) is form.Leave and function.body.lowered[1] == "plain":
+                    break
 
     def _note(self, node: Node, function: Define) -> None:
         match node:
@@ -72,7 +76,7 @@ class _Flow:
 
     def _note_call(self, call: Call, function: Define) -> None:
         arguments = [*call.args, *call.keywords]
-        if call.name.lstrip("_").startswith("assert") and not call.name.startswith(("assertRaises", "assertWarns")):
+        if call.name.lstrip("_").startswith("assert") and not call.name.startswith(_ASSERT_NO_VALUE):
             self.sources[_ASSERTIONS].update(_read_by(arguments, function))
         elif call.name == "retain_grads":
             self.outputs.add(form.dotted_name(call.callee).rpartition(".")[0])

@@ -206,7 +206,10 @@ class PaddleLibrary:
             self._observer.gradient_taken(vm, method.name, call.with_args([owner]))
         if method.name in ("setattr", "delattr"):
             escape_monkeypatch_target(vm, call)
-        if type(owner) is Tensor and method.name != "astype" and method.name not in MUTATORS:
+        if type(owner) is Tensor and owner.api == "Tensor.astype" and method.name == "numpy":
+            return call_array_method(vm, Member(owner, "astype"), owner.call.with_args(owner.call.args[1:]))
+        casts_an_array = type(owner) is Tensor and owner.api == "Tensor.numpy" and method.name == "astype"
+        if type(owner) is Tensor and not casts_an_array and method.name not in MUTATORS:
             return call_tensor_api(vm, method, f"Tensor.{method.name}", call.with_args([owner, *call.args]))
         return call_array_method(vm, method, call)
 

@@ -32,6 +32,7 @@ class CMakeFile:
         self.tests = Tests(folder, self._variables)
         self.subdirectories: dict[str, Registration] = {}
         self.has_tests = False  # it is known to run the tests, so that those which it does not name are left out
+        self.leaves_its_lists = False  # it only lists its tests, and another file is taken to run them
         self.is_project = False  # it calls `project`, so a build may start from it
         self.is_partial = False  # it may take in more, by means that are not followed
         self._evaluate(text)
@@ -47,9 +48,9 @@ class CMakeFile:
             self.tests = Tests(self._folder, self._variables)
             return
         self.is_partial |= self._variables.misses_files or (self._runs_a_script and not self.has_tests)
-        takes_lists = not self.has_tests  # the lists are then for another file to run
-        self.tests.finish(takes_lists=takes_lists)
-        self.has_tests |= self.tests.has_own and not self.tests.unfollowed_calls
+        self.tests.take_removals()
+        if not self.has_tests:
+            self.has_tests = self.leaves_its_lists = self.tests.take_lists()
 
     def _run_block(self, commands: list[Command], builds: Builds) -> None:
         """Run commands in order, each in those of the builds that have not jumped past it."""
@@ -117,7 +118,8 @@ class CMakeFile:
         name, sources = name_and_sources(command)
         items = self._variables.expand(sources) if effect is not Effect.NONE else {}
         written = [*command.arguments, *self._commands.words_written_by(command.name)]
-        self._variables.touch(written, builds, command.line)
+        if not command.name.startswith(("message", "cmake_print")):
+            self._variables.touch(written, builds, command.line)
         if effect is Effect.NONE:
             return
         for script in [item for item in items if item.endswith(".sh") and self._folder.has_file(item)]:

@@ -83,21 +83,17 @@ class Tests:
         self._disabled[module] |= builds
         self.removals[module].append(Removal(module, line, builds))
 
-    def finish(self, *, takes_lists: bool) -> None:
-        """Take over the removals and, if asked, register all that the lists hold."""
+    def take_removals(self) -> None:
+        """Note the modules that have been taken off a list."""
         for removal in self._variables.removals:
             if module := self.module_named_by(removal.item):
                 self.removals[module].append(removal)
-        if takes_lists:
-            for items in self._variables.values.values():
-                for item, builds in items.items():
-                    if UNKNOWN not in item:
-                        self.add(item, builds, line=1)
 
-    @property
-    def has_own(self) -> bool:
-        """Tell whether any module in or below the folder is registered."""
-        return bool(self._patterns) or not all(map(is_outside, self._modules))
+    def take_lists(self) -> bool:
+        """Register all the modules that the lists hold, and tell whether there are any."""
+        lists = (items.items() for items in self._variables.values.values())
+        added = [self.add(item, builds, line=1) for items in lists for item, builds in items if UNKNOWN not in item]
+        return any(added)
 
 
 def _register(registrations: dict[str, Registration], key: str, builds: Builds, line: int) -> None:

@@ -30,6 +30,7 @@ class Removal(NamedTuple):
     item: str
     line: int
     builds: Builds
+    is_sure: bool = True  # False if the builds only stand for a doubt
 
 
 class TooComplex(Exception):
@@ -92,6 +93,11 @@ class Variables:
                 self._map(variable, [path], posixpath.basename, builds)
             case "get_filename_component", [variable, path, "NAME_WE" | "NAME_WLE"]:
                 self._map(variable, [path], module_name, builds)
+            case "string", [_, *arguments]:  # any of whose words may name its result
+                self.touch(arguments, builds, command.line)
+                for word in arguments:
+                    if word.isidentifier() and not isinstance(word, Quoted):
+                        self._append(word, _always([UNKNOWN]), builds)
             case _:
                 self.touch(command.arguments, builds, command.line)
 
@@ -163,6 +169,7 @@ class Variables:
     def _remove(self, variable: str, items: CMakeList, builds: Builds, line: int) -> None:
         """Take items off a list in these builds, and record each as a `Removal` at this line."""
         value = self.values.get(variable, {})
+        named = items
         for unknown in [item for item in items if UNKNOWN in item]:  # it may be any of them
             maybe = items[unknown] & arbitrary_builds(f"the removal at line {line}")
             items = items | {item: items.get(item, NO_BUILDS) | maybe for item in value}
@@ -170,7 +177,7 @@ class Variables:
             removed = value.get(item, NO_BUILDS) & item_builds & builds
             if removed and UNKNOWN not in item:
                 value[item] &= ~removed
-                self.removals.append(Removal(item, line, removed))
+                self.removals.append(Removal(item, line, removed, is_sure=item in named))
 
     def expand(self, arguments: list[str]) -> CMakeList:
         """Return the list that arguments stand for. A variable that the file does not set stays as it is written."""

@@ -22,14 +22,19 @@ from no_grad_lint.source.files import is_within
 _MAX_TESTS_NAMED = 30
 
 
-def is_replaced_by_a_borrowed_test(change: Change, old: InputCheck) -> bool:
-    """Tell whether the head runs Paddle's test of a check's op, or the one of which its file was a copy."""
-    vendor = old.check.policy.family_of(old.check.file).folder
+def borrowed_replacement(change: Change, old: InputCheck) -> str | None:
+    """Return the test that the head borrows for a deleted one: Paddle's of the same name, or of the same op."""
+    policy = change.head.policy("")
+    vendor = policy.family_of(old.check.file).folder
     if vendor is None or change.head.files.is_file(old.check.file):
-        return False
+        return None
     module = harness.stem(old.check.file)
-    names = [module, module.rpartition("_")[0], f"test_{old.op_type or old.function}_op"]
-    return any(change.head.policy("").schedule.borrows(vendor, name) for name in names)
+    is_paddles_op = policy.definitions is not None and policy.definitions.location(old.op_type) is not None
+    for name in (f"test_{old.op_type or old.function}_op", module.rpartition("_")[0], module):
+        test = policy.schedule.borrowed_as(vendor, name)
+        if test and (test.name == name or is_paddles_op):  # A pattern does not tell that Paddle has such a test.
+            return name
+    return None
 
 
 def borrowed_test_losses(change: Change) -> Iterator[Loss]:
@@ -45,15 +50,18 @@ def borrowed_test_losses(change: Change) -> Iterator[Loss]:
 
     families = (change.head.policy("").family_of(change.head.path(name)) for name in change.changed_schedules)
     for vendor in sorted({family.folder for family in families if family.folder}):
-        new_tests = _own_tests(change, vendor) - {harness.stem(name) for name in change.base.python_files}
-        own_copies = {name.rpartition("_")[0] for name in new_tests}
+        schedule = change.head.policy("").schedule
+        new_files = [path for path in map(change.head.path, change.changed & change.scope) if is_within(path, vendor)]
+        copies = [path for path in new_files if b"grad" in change.head.files.read_or_empty(path)]
+        replaced = {harness.stem(path).rpartition("_")[0] for path in copies if schedule.of_file(path).builds}
         dropped: defaultdict[Span, list[str]] = defaultdict(list)
-        for test in _borrowed_tests(change.base, vendor):
-            is_dropped = test.scheduling.builds and not change.head.policy("").schedule.borrows(vendor, test.name)
-            if is_dropped and test.name not in reported | own_copies:
-                dropped[Span(test.span.path)].append(test.name)
+        for old in _borrowed_tests(change.base, vendor):
+            new = schedule.borrowed_as(vendor, old.name)
+            is_kept = new is not None and len(new.scheduling.conditions) <= len(old.scheduling.conditions)
+            if old.scheduling.builds and not is_kept and old.name not in reported | replaced:
+                dropped[Span(old.span.path)].append(old.name)
         for span, names in dropped.items():
-            yield _loss(Remark(span, "the vendor's CI no longer takes in"), names)
+            yield _loss(Remark(span, "the vendor's CI no longer always runs"), names)
 
 
 def _newly_listed(change: Change, path: str, folder: str) -> dict[str, int]:

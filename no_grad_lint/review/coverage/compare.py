@@ -18,7 +18,7 @@ from no_grad_lint.model.facts import OptOut, Span
 from no_grad_lint.model.wording import quoted
 from no_grad_lint.paddle.families import Family
 from no_grad_lint.review.change import Change
-from no_grad_lint.review.coverage.borrowed_tests import borrowed_test_losses, is_replaced_by_a_borrowed_test
+from no_grad_lint.review.coverage.borrowed_tests import borrowed_replacement, borrowed_test_losses
 from no_grad_lint.review.coverage.causes import TEST_REMOVED, UNDETERMINED, Cause, CauseFinder
 from no_grad_lint.review.coverage.gradient_code import leaves_no_gradient
 from no_grad_lint.review.coverage.impact import Harm, Impact, describe_function_checks, impact_of, summarize_impacts
@@ -88,7 +88,7 @@ class _LossFinder:
         self._matched = match_checks(input_checks_in(self._before), self._head_checks)
         self._new_opt_outs = new_opt_outs(self._before, self._after)
         self._leaves_no_gradient = cache(partial(leaves_no_gradient, change))
-        self._is_unchecked = cache(self._find_unchecked)
+        self._unchecked_inputs = cache(self._find_unchecked_inputs)
         self._strengths_left: dict[Hashable, list[Strength]] = {}  # by gradient and folder
 
     def run(self) -> LostCoverage:
@@ -98,10 +98,13 @@ class _LossFinder:
         by_cause: defaultdict[Cause, list[_LostCheck]] = defaultdict(list)
         of_functions: defaultdict[tuple[Cause, bool], list[_LostCheck]] = defaultdict(list)
         removed_ops = set()
+        replaced = {}
         for lost in self._lost_checks():
             old = lost.old
-            if old.use is None:
-                if not old.strength.is_by_hand or self._was_the_last_check(old):
+            if lost.new is None and (borrowed := borrowed_replacement(self._change, old)):
+                replaced[relative(old.check.file)] = code_span(borrowed)
+            elif old.is_of_function:
+                if not old.strength.is_by_hand or self._was_the_last_check(old.check):
                     of_functions[lost.cause, old.strength.is_by_hand].append(lost)
             elif lost.new is None and self._leaves_no_gradient(old.op_type, self._before.family_of(old.check.file)):
                 removed_ops.add(old.op_type)
@@ -114,6 +117,7 @@ class _LossFinder:
         losses += self._null_gradient_losses()
         losses += (_function_loss(cause, group) for (cause, _), group in of_functions.items())
         notes = list(self._undetermined_strength_notes())
+        notes += (f"{path} gives way to Paddle's {test}, which was not read." for path, test in replaced.items())
         if removed_ops:
             notes.append(f"The change removes checks of {quoted(removed_ops)}, but leaves no gradient code for them.")
         for cause, group in by_cause.items():
@@ -166,16 +170,14 @@ class _LossFinder:
         gaps = [
             (old.op_type, backend) for (*_, backend), old in one_of_each.items() if not _peers(old, backend, evidence)
         ]
-        return head.filling(gaps, evidence)
+        return head.with_gaps_filled(gaps, evidence)
 
     def _lost_checks(self) -> Iterator[_LostCheck]:
         """Yield each weakened or removed check with its cause, unless other checks have taken its place."""
         change = self._change
         causes = CauseFinder(change.base, self._before, change.head, self._after, self._head_checks, self._new_opt_outs)
         for old, new in self._matched.lost:
-            is_replaced = new is None and (
-                self._gives_way_to_another_kind(old) or is_replaced_by_a_borrowed_test(change, old)
-            )
+            is_replaced = new is None and self._gives_way_to_another_kind(old)
             if not is_replaced and (cause := causes.find(old, new)):
                 yield _LostCheck(old, new, cause)
 
@@ -183,7 +185,7 @@ class _LossFinder:
         """Tell whether new checks of an op's function make up for a check of the op, or the other way round."""
         added = [new for new in self._matched.added if new.check.backend == old.check.backend]
         if old.use:
-            spans = {new.check.span for new in added if new.use is None}
+            spans = {new.check.span for new in added if new.is_of_function}
             checks = _peers(old, old.check.backend, self._after) if spans else []
             strengths = [check.strength for check in checks if check.span in spans]
         else:
@@ -192,24 +194,33 @@ class _LossFinder:
             strengths = [new.strength for new in of_op if is_complete]
         return shortfall(old.strength, strengths)[0] is Weakness.NONE
 
-    def _was_the_last_check(self, old: InputCheck) -> bool:
-        """Tell whether a comparison by hand was of an op's gradient, which its family no longer checks at all."""
-        check = old.check
-        op_types = check.policy.op_functions.ops_of(check.api) if check.api else [check.op_type or ""]
-        family = self._before.family_of(check.file)
-        return any(check.is_surely_of(op) and self._is_unchecked(op, family, check.strength.order) for op in op_types)
+    def _was_the_last_check(self, old: Check) -> bool:
+        """Tell whether a comparison by hand was of a gradient that its family no longer checks in any way."""
+        family = self._before.family_of(old.file)
+        op_types = old.policy.op_functions.ops_of(old.api) if old.api else [old.op_type or ""]
+        for op_type in filter(old.is_surely_of, op_types):
+            for name in self._unchecked_inputs(op_type, family, old.strength.order):
+                checks = self._before.everywhere.of_input(op_type, name, old.policy).checks if name else [old]
+                if old.span in (check.span for check in checks):
+                    return True
+        return False
 
-    def _find_unchecked(self, op_type: str, family: Family, order: int) -> bool:
+    def _find_unchecked_inputs(self, op_type: str, family: Family, order: int) -> list[str]:
+        """Return the inputs of an op that a family leaves unchecked on the head. An empty name stands for them all."""
         head = self._change.head
+        policy = head.policy("")
 
-        def is_unchecked_in(evidence: Evidence) -> bool:
-            checks = evidence.in_family(family).of_op(op_type, head.policy(""), order)
-            return not any(check.strength.counts for check in checks)
+        def unchecked_in(evidence: Evidence) -> list[str]:
+            coverage = evidence.in_family(family)
+            if not any(check.strength.counts for check in coverage.of_op(op_type, policy, order)):
+                return [""]
+            names = evidence.inputs.differentiable(op_type, policy) if order == 1 else []
+            return [name for name in names if coverage.of_input(op_type, name, policy).is_unchecked]
 
-        if not is_unchecked_in(self._after) or self._leaves_no_gradient(op_type, family):
-            return False
-        evidence = head.evidence(head.tests_mentioning([op_type]), Interest.CHECKS)
-        return is_unchecked_in(evidence) and is_unchecked_in(head.filling([(op_type, family)], evidence))
+        if not unchecked_in(self._after) or self._leaves_no_gradient(op_type, family):
+            return []
+        evidence = head.evidence(head.tests_mentioning([op_type]), Interest.CHECKS).including(self._after)
+        return unchecked_in(evidence) and unchecked_in(head.with_gaps_filled([(op_type, family)], evidence))
 
     def _weakening_loss(self, cause: Cause, group: list[_LostCheck]) -> Loss:
         """Return the one loss for all the checks of ops that are lost to a cause."""
@@ -255,7 +266,7 @@ class _LossFinder:
         """Yield notes on the checks that only seem kept, since part of their strength can no longer be determined."""
         classes: defaultdict[tuple[str, str], set[str]] = defaultdict(set)
         for old, new in self._matched.kept:
-            if old.check.kind == new.check.kind and (field := newly_undetermined(old.strength, new.strength)):
+            if field := newly_undetermined(old, new):
                 classes[new.check.file, field].add(new.owner)
         for (path, field), names in classes.items():
             yield f"The {field} of {quoted(names)} in {relative(path)} can no longer be determined, nor compared."
@@ -294,7 +305,7 @@ def _function_loss(cause: Cause, group: list[_LostCheck]) -> Loss:
     return replace(
         _loss(cause, group, ", ".join(sorted(subjects))),
         impact=f"{describe_function_checks(checks)} is {'lost' if is_gone else 'weaker'}",
-        harm=Harm.DTYPE if is_gone else Harm.TOLERANCE,
+        harm=Harm.CHECK if is_gone else Harm.TOLERANCE,
     )
 
 

@@ -32,6 +32,7 @@ class Harm(enum.IntEnum):
     UNCHECKED = enum.auto()
     BY_HAND = enum.auto()
     ACCELERATOR_ONLY = enum.auto()
+    CHECK = enum.auto()  # one of a function is gone
     DTYPE = enum.auto()
     DEVICE = enum.auto()
     TOLERANCE = enum.auto()

@@ -41,6 +41,10 @@ class InputCheck:
         return self.check.strength
 
     @property
+    def is_of_function(self) -> bool:
+        return self.use is None
+
+    @property
     def gradient(self) -> tuple[str, str, int]:
         """Return the key that is the same for all the checks of the same gradient, and for all those of functions."""
         return self.op_type, self.input, self.position
@@ -159,7 +163,7 @@ def _may_be_same(old: InputCheck, new: InputCheck) -> bool:
     """Tell whether two checks may be of the same function. One that is not known may be any, within its file."""
     if old.function and new.function:
         return old.function == new.function
-    if old.use or (old.check.cls, old.check.test) == (new.check.cls, new.check.test):
+    if not old.is_of_function or (old.check.cls, old.check.test) == (new.check.cls, new.check.test):
         return True
     return old.file_name == new.file_name and old.check.kind == new.check.kind
 
@@ -177,7 +181,12 @@ def _may_have_same_dtype(old: InputCheck, new: InputCheck) -> bool:
     return _may_be_same(old, new) and may_share_dtype(old.strength, new.strength)
 
 
-def newly_undetermined(old: Strength, new: Strength) -> str | None:
-    """Return the name of the first field of a strength that was known and can no longer be determined, if any."""
-    fields = ("dtype", "tolerance", "atol")
-    return next((name for name in fields if getattr(new, name) is None and getattr(old, name) is not None), None)
+def newly_undetermined(old: InputCheck, new: InputCheck) -> str | None:
+    """Return the first trait of a check that was known and can no longer be determined, if there is one."""
+    if old.function and not new.function:
+        return "function"
+    fields = ("dtype", "tolerance", "atol") if old.check.kind == new.check.kind else ()
+    return next(
+        (name for name in fields if getattr(new.strength, name) is None and getattr(old.strength, name) is not None),
+        None,
+    )

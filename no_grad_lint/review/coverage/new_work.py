@@ -65,7 +65,7 @@ def new_work(change: Change) -> Iterator[Loss | str]:
         if code := operator_code(change.head, change, op_type):
             names = [name for name in names if has_gradient_in_operator(code, name)]
         if names:
-            tests = OpTests(change.head.filling([(op_type, family)], all_after), op_type, family, policy)
+            tests = OpTests(change.head.with_gaps_filled([(op_type, family)], all_after), op_type, family, policy)
             yield from _test_losses(family, names, OpTests(after, op_type, family, policy), tests)
 
 
@@ -114,13 +114,17 @@ def _definition_losses(op: RedefinedOp, names: list[str], tests: OpTests) -> Ite
     other_names = [name for name in tests.names if op.after.has_gradient(op.op_type, name) is None]
     if span is None or any(check.grad_check for name in other_names for check in tests.cell(name).counting):
         return
-    if unchecked := list(filter(tests.is_unchecked, names)):
+    counting = [check for check in tests.checks if check.strength.counts]
+    by_hand = [check for check in counting if check.strength.is_by_hand]
+    # Which inputs a test compares by hand is partly a guess, so it is asked only beside checks that name theirs.
+    unchecked = [] if by_hand and by_hand == counting else list(filter(tests.is_unchecked, names))
+    if unchecked:
         yield _unchecked_loss(unchecked, tests, span, where="")
     yield from _loose_losses(names, tests)
-    checks = [check for check in tests.checks if check.strength.counts]
-    if checks and all(check.strength.is_by_hand for check in checks):
-        place = f"{relative(checks[0].span.path)}:{checks[0].span.line}"
-        yield f"The new gradient of {code_span(op.op_type)} is only compared by hand, at {place}."
+    covered = (tests.cell(name) for name in names if name not in unchecked)
+    if by_hand and any(cell.is_only_by_hand or not cell.counting for cell in covered):
+        place = f"{relative(by_hand[0].span.path)}:{by_hand[0].span.line}"
+        yield f"A new gradient of {code_span(op.op_type)} is at most compared by hand, at {place}."
 
 
 def _test_losses(family: Family, names: list[str], changed: OpTests, tests: OpTests) -> Iterator[Loss]:

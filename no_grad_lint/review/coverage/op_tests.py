@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from no_grad_lint.evidence.coverage import GradientStatus, InputCoverage
+from no_grad_lint.evidence.coverage import InputCoverage
 from no_grad_lint.evidence.uses import Evidence
 from no_grad_lint.paddle.families import GENERAL, Family
 from no_grad_lint.paddle.op_definitions import normalize_name
@@ -33,9 +33,7 @@ class OpTests:
         return self._coverage.of_input(self.op_type, name, self.policy)
 
     def is_unchecked(self, name: str) -> bool:
-        """Tell whether an input may have a gradient, and it is sure that no test checks any part of it."""
-        cell = self.cell(name)
-        return cell.status is GradientStatus.UNCHECKED and not cell.counting
+        return self.cell(name).is_unchecked
 
     def loose_tolerance(self, name: str) -> float | None:
         """Return the tightest tolerance at which an input is checked, if even that is loose."""

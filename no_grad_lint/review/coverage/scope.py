@@ -5,6 +5,7 @@ from __future__ import annotations
 import posixpath
 
 from no_grad_lint.project.other_whitelists import THRESHOLDS_FILE
+from no_grad_lint.project.schedule import CMAKE_FILE
 from no_grad_lint.review.change import Change
 
 
@@ -23,8 +24,8 @@ def files_to_compare(change: Change) -> tuple[set[str], set[str]]:
 
 def _rescheduled_files(change: Change) -> set[str]:
     """Return the files that a changed `CMakeLists.txt` or disable list runs in other builds than before."""
-    # A list or an included file may serve any `CMakeLists.txt` near it.
-    tops = (posixpath.dirname(name) if name.endswith(".txt") else "" for name in change.changed_schedules)
+    # A list, a script or an included file may serve any `CMakeLists.txt`.
+    tops = (posixpath.dirname(name) if name.endswith(CMAKE_FILE) else "" for name in change.changed_schedules)
     folders = tuple(posixpath.join(top, "") for top in tops)
     folders += tuple(posixpath.join(change.head.name(folder), "") for folder in change.changed_disable_lists.values())
     old_schedule = change.base.policy("").schedule
