@@ -238,12 +238,13 @@ class Side:
         with errors_naming_commit(self.files):
             return with_function_checks(evidence, self.surveyor, functions, self._progress)
 
-    def with_comparisons_by_hand(self, names: Iterable[str], evidence: Evidence) -> Evidence:
-        """Return some evidence with all that these files compare by hand."""
+    def with_comparisons_by_hand(self, names: Iterable[str], evidence: Evidence, ops: Iterable[str] = ()) -> Evidence:
+        """Return some evidence with what these files compare by hand: of some ops, or else of any."""
+        functions = tuple(sorted({function for op in ops for function in self.policy("").op_functions.of_op(op)}))
         tests = (name for name in self.python_files.intersection(names) if not self._is_paddle_library(name))
         paths = [self.path(name) for name in tests if may_compare_by_hand(self.read(name) or b"")]
         with errors_naming_commit(self.files):
-            return with_function_checks(evidence, self.surveyor, dict.fromkeys(paths, ()), self._progress)
+            return with_function_checks(evidence, self.surveyor, dict.fromkeys(paths, functions), self._progress)
 
     @cached_property
     def _sources(self) -> dict[str, bytes]:

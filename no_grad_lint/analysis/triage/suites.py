@@ -17,7 +17,7 @@ from no_grad_lint.analysis.triage.calls import loads_code, text_might_pass_a_set
 from no_grad_lint.analysis.triage.imports import imported_modules
 from no_grad_lint.analysis.triage.reach import ReachSearch, uses_reflection
 from no_grad_lint.paddle.harness import FUNCTION_CHECKS, mentions_a_check, takes_a_gradient
-from no_grad_lint.paddle.op_functions import functions_named_in
+from no_grad_lint.paddle.op_definitions import normalize_name
 from no_grad_lint.source.imports import is_library
 
 _NESTED_IMPORT = re.compile(r"[\n:][ \t]*(?<!\n)(?:from|import) +([\w.]+)")
@@ -164,7 +164,7 @@ def _might_check_a_function(text: str) -> bool:
 
 
 def _names_function(function: str, text: str) -> bool:
-    return function in functions_named_in(_encoded(text))
+    return re.search(rf"\b{re.escape(function)}\b", normalize_name(text)) is not None
 
 
 def _encoded(text: str) -> bytes:

@@ -135,12 +135,11 @@ def match_checks(before: list[InputCheck], after: list[InputCheck]) -> MatchedCh
     """
     old, old_disabled = _split_by_counting(before)
     new, new_disabled = _split_by_counting(after)
-    # A check that was disabled already must not be taken for what a working one has become.
-    pop_pairs(old_disabled, new_disabled, _RENAMED_OR_MOVED, _may_be_same)
-
     kept = []
     weakened = []
     for keys in (_SAME_TEST, _RENAMED_OR_MOVED):
+        # A check that was disabled already must not be taken for what a working one has become.
+        pop_pairs(old_disabled, new_disabled, keys, _may_be_same)
         kept += pop_pairs(old, new, keys, _is_unchanged)
         kept += pop_pairs(old, new, keys, _is_no_weaker)
         weakened += pop_pairs(old, new_disabled, keys, _may_be_same)

@@ -50,7 +50,7 @@ def new_work(change: Change) -> Iterator[Loss | str]:
         return
 
     all_after = change.head.evidence(change.head.tests_mentioning(op_types) | changed_tests, Interest.TESTS)
-    all_after = change.head.with_comparisons_by_hand(changed_tests, all_after)
+    all_after = change.head.with_comparisons_by_hand(changed_tests, all_after, op_types)
     all_before = change.base.evidence(change.base.tests_mentioning(op_types) | changed_tests, Interest.TESTS)
     reported: set[tuple[str, str]] = set()
     for op, names in gained:  # A test of a function that is left as it was cannot have checked a new gradient.
