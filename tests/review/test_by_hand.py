@@ -55,6 +55,10 @@ DOES_NOT_COUNT = {
     "after a return": by_hand(f"return\n{COMPARES}"),
     "asserted after a return": by_hand(COMPARES.replace("()\n", "()\nreturn\n")),
     "asserted to be None": by_hand("paddle.hypot(x, y).backward()\nself.assertIsNone(x.grad)"),
+    "asserted if there is one": by_hand(
+        "paddle.hypot(x, y).backward()\nif x.grad is not None:\n    assert x.grad == 1"
+    ),
+    "another call's asserted": by_hand("paddle.hypot(x, y).backward()\nassert paddle.grad(paddle.exp(x), x) == 1"),
     "no test": by_hand().replace("test_it", "helper"),
     "expected to raise": by_hand("with self.assertRaises(ValueError):\n" + textwrap.indent(COMPARES, "    ")),
 }

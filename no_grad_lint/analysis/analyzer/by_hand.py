@@ -83,6 +83,8 @@ class ByHandLog:
         checks = []
         for check, callers in self._taken:
             tensors = asserted_by(callers)
+            if check.function == "backward":  # what other calls return is not its gradient
+                tensors = tensors.difference(harness.RETURN_A_GRADIENT)
             if tensors and check.function == "backward":
                 names = tuple(
                     sorted(tensor.rpartition(".")[2] for tensor in tensors if tensor.replace(".", "").isidentifier())

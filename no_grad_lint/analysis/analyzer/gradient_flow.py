@@ -54,8 +54,10 @@ class _Flow:
             for statement in function.body.statements:
                 nodes = form.descend(statement)
                 BUDGET.charge(len(nodes))
+                optional = {inner for node in nodes for inner in _run_only_with_a_gradient(node)}
                 for node in nodes:
-                    self._note(node, function)
+                    if node not in optional:
+                        self._note(node, function)
                 if type(unplaced(statement)) is form.Leave and function.body.lowered[1] == "plain":
                     break
 
@@ -99,6 +101,15 @@ class _Flow:
                     self._assign([owner], values, function)
                 case form.Display(_, items):
                     self._assign(items, values, function)
+
+
+def _run_only_with_a_gradient(node: Node) -> Iterator[Node]:
+    """Yield the code under `if x.grad is not None`. An op that has no gradient at all passes what is asserted there."""
+    match node:
+        case form.If(form.Operation("is not", Attribute(_, name), form.Const(None)), body):
+            if name in harness.GRADIENT_ATTRIBUTES:
+                for statement in body:
+                    yield from form.descend(statement)
 
 
 def _read_by(expressions: Iterable[Node], function: Define) -> Iterator[Hashable]:
