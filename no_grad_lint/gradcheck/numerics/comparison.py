@@ -54,7 +54,8 @@ def compare_faint(differences: Differences, claim: Claim, precision: Precision) 
     for _ in range(_BANDS):
         sizes = np.abs(claim.gradient[indices])
         indices = indices[4 * precision.tolerance * sizes < precision.floor * sizes.max(initial=0)]
-        if not indices.size or differences.count_reached(int(indices[0])) > 1:
+        # The largest stands for them all, since one that is zero, as behind a dead unit, reaches no output.
+        if not indices.size or differences.count_reached(int(indices[np.abs(claim.gradient[indices]).argmax()])) > 1:
             return None
         faint = np.zeros_like(claim.gradient)
         faint[indices] = claim.gradient[indices]
@@ -169,8 +170,13 @@ def _clears(differences: Differences, claim: Claim, direction: Array) -> bool:
         if not terms.any() and slope.is_exactly_flat:
             return True
         noise = 10 * slope.noise
-        is_smooth = slope.spread <= _BENDING * step * norm(terms) + allowed / _STRICTNESS + noise
-        if noise <= allowed_for_one and is_smooth and abs(slope.value - terms.sum()) <= allowed / _STRICTNESS + noise:
+        slack = allowed / _STRICTNESS + noise
+        if not (noise <= allowed_for_one and abs(slope.value - terms.sum()) <= slack):
+            continue
+        if slope.spread <= _BENDING * step * norm(terms) + slack:
+            return True
+        # Many weights that move at once bend a function more. That gap halves with the step, where a kink's stays.
+        if abs(2 * differences.rough(direction, step / 2).spread - slope.spread) <= slack:
             return True
     return False
 
