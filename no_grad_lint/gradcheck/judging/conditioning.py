@@ -91,7 +91,7 @@ class Conditioning:
         Such a gradient, as of a bias ahead of a normalization, has no scale of its own, so it borrows one.
         """
         gradient = flat_gradient(gradients, name, self._reference.values[name])
-        scales = [differences.terms.max(initial=0) / differences.sizes.max(initial=1e-300)]
+        scales = [differences.terms.max(initial=0) / differences.sizes().max(initial=1e-300)]
         for other in gradients.values():
             if other is not None:
                 scales.append(np.abs(np.nan_to_num(other.flat, posinf=0, neginf=0)).max(initial=0))

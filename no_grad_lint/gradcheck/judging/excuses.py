@@ -24,7 +24,7 @@ def folds_onto_triangle(value: Value, differences: Differences, claim: Claim) ->
     shape = value.array.shape
     if len(shape) < 2 or shape[-1] != shape[-2] or shape[-1] < 2:
         return False
-    noise = value.shaped(signed_noise(3, value.flat.shape) * differences.sizes.min())
+    noise = value.shaped(signed_noise(3, value.flat.shape) * differences.sizes().min())
     gradient = value.shaped(claim.gradient)
     for half, other_half in ((np.triu(noise, 1), np.tril(gradient, -1)), (np.tril(noise, -1), np.triu(gradient, 1))):
         move = differences.precision.steps[0] * replace(value, array=half).flat

@@ -80,7 +80,7 @@ class Judge:
         gradient = flat_gradient(self._gradients, name, value)
         claim = Claim(gradient, precision.allowance(gradient), precision.largest)
         vanishes = self._conditioning(precision).vanishes(name, differences, self._gradients)
-        if vanishes and differences.terms.max(initial=0) <= _LARGE_OUTPUTS * differences.sizes.max(initial=1):
+        if vanishes and differences.terms.max(initial=0) <= _LARGE_OUTPUTS * differences.sizes().max(initial=1):
             return None
         verified, doubt = self._verify_reference(name, differences)
         first_finding = compare(differences, claim, verified)

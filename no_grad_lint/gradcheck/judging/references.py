@@ -54,10 +54,10 @@ def usable_references(judged: BoundFunction) -> Iterator[Reference]:
         candidates += [Reference(dtype, None) for dtype in wider]
     for reference in candidates:
         try:
-            outputs = reference.of(judged).evaluate()
+            shapes = _shapes(reference.of(judged).evaluate())
         except Exception:  # it has no such kernel, or has constants of its own in another dtype
             continue
-        if _shapes(outputs) == _shapes(judged.outputs):
+        if shapes == _shapes(judged.outputs):
             yield reference
     yield ITSELF
 
@@ -79,7 +79,7 @@ def differences_of(function: BoundFunction, name: str) -> Differences:
     value = function.values[name]
     point = value.flat
     at_point = joined(function.outputs.values())
-    undefined = np.full_like(at_point, np.nan)
+    undefined = np.broadcast_to(np.nan, at_point.shape)
 
     def evaluate(flat: Array) -> Array:
         if flat is point:

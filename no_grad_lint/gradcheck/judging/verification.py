@@ -22,16 +22,16 @@ def against_differences(judged: BoundFunction) -> Outcome:
     """Judge the gradient of each input. Raises what Paddle does in computing them."""
     if misfit := wording.find_misfit(judged, judged.gradients):
         return misfit
-    outputs = joined(judged.outputs.values())
-    undefined = np.count_nonzero(~np.isfinite(outputs))
-    if undefined and undefined == outputs.size:
+    is_finite = np.isfinite(joined(judged.outputs.values()))
+    undefined = np.count_nonzero(~is_finite)
+    if undefined and undefined == is_finite.size:
         return Outcome("inconclusive", "no output is finite at these inputs")
     if is_erratic(judged, repeats=1):
         return wording.ERRATIC
 
     outcome = _against_best_reference(judged)
     if undefined:
-        outcome = outcome.with_reservation(f"the function is not finite in {undefined} of {outputs.size} outputs")
+        outcome = outcome.with_reservation(f"the function is not finite in {undefined} of {is_finite.size} outputs")
     return outcome
 
 

@@ -6,7 +6,9 @@ its elements gets a rough difference, and the worst get careful ones.
 
 from __future__ import annotations
 
+from collections.abc import Iterator
 from dataclasses import replace
+from typing import NamedTuple
 
 import numpy as np
 
@@ -93,7 +95,7 @@ def _resolve_doubt(differences: Differences, claim: Claim, doubt: Doubt) -> Mism
 
 def _holds_over_long_steps(differences: Differences, mismatch: Mismatch) -> bool:
     """Over a long step `floor` has a slope too, so a gradient of zero is not blamed, nor is one at a large value."""
-    size = differences.sizes.max() if mismatch.index is None else differences.sizes[mismatch.index]
+    size = differences.sizes().max() if mismatch.index is None else differences.sizes(mismatch.index)
     return bool(mismatch.claimed and size <= LARGE and abs(mismatch.slope.value) > 10 * mismatch.slope.error)
 
 
@@ -104,8 +106,8 @@ def _compare_coarsely(differences: Differences, claim: Claim, precision: Precisi
 
 def _compare(differences: Differences, claim: Claim, verified: Array | None) -> Mismatch | Doubt | None:
     is_finite = np.isfinite(claim.gradient[differences.movable])
-    finite = differences.movable[is_finite]
     broken = differences.movable[~is_finite]
+    finite = differences.movable[is_finite] if broken.size else differences.movable
     of_broken = judge_non_finite(differences, claim, map(int, broken[: _afford(differences, _SCANNED)]))
     if isinstance(of_broken, Mismatch) or not finite.size:
         return of_broken
@@ -132,10 +134,9 @@ def _compare_with_verified(
 
 
 def _compare_with_slopes(differences: Differences, claim: Claim, indices: Array) -> Mismatch | Doubt | None:
-    random = differences.direction(indices, seed=1)
-    uphill = np.copysign(differences.direction(indices, seed=2), claim.gradient)  # an error of scale adds up along it
-    if all(_clears(differences, claim, direction) for direction in (random, uphill)):
+    if all(_clears(differences, claim, direction) for direction in _projections(differences, claim, indices)):
         return None
+    random = differences.direction(indices, seed=1)
     affordable = _afford(differences, _SCANNED)
     if affordable < _GLANCED and _is_drowned_in_jumps(differences, claim, random):
         return _scan(differences, claim, indices[:affordable]) or Doubt(findings.KINK)
@@ -161,19 +162,25 @@ def _compare_with_slopes(differences: Differences, claim: Claim, indices: Array)
     return finding
 
 
+def _projections(differences: Differences, claim: Claim, indices: Array) -> Iterator[Array]:
+    """Yield a random direction, and one that goes uphill, along which an error of scale adds up."""
+    yield differences.direction(indices, seed=1)
+    yield np.copysign(differences.direction(indices, seed=2), claim.gradient)
+
+
 def _clears(differences: Differences, claim: Claim, direction: Array) -> bool:
     """Tell whether a projection agrees so closely, and is so smooth, that no element needs a look of its own."""
-    terms, allowed = _project(claim, direction)
+    claimed, size, allowed = _project(claim, direction)
     allowed_for_one = float(np.abs(claim.allowance * direction).max())
     for step in differences.precision.steps:
         slope = differences.rough(direction, step)
-        if not terms.any() and slope.is_exactly_flat:
+        if not size and slope.is_exactly_flat:
             return True
         noise = 10 * slope.noise
         slack = allowed / _STRICTNESS + noise
-        if not (noise <= allowed_for_one and abs(slope.value - terms.sum()) <= slack):
+        if not (noise <= allowed_for_one and abs(slope.value - claimed) <= slack):
             continue
-        if slope.spread <= _BENDING * step * norm(terms) + slack:
+        if slope.spread <= _BENDING * step * size + slack:
             return True
         # Many weights that move at once bend a function more. That gap halves with the step, where a kink's stays.
         if abs(2 * differences.rough(direction, step / 2).spread - slope.spread) <= slack:
@@ -184,31 +191,39 @@ def _clears(differences: Differences, claim: Claim, direction: Array) -> bool:
 def _is_drowned_in_jumps(differences: Differences, claim: Claim, direction: Array) -> bool:
     """Tell whether kinks or jumps explain all that a projection is off, so that halving would only follow them."""
     slope = differences.rough(direction, min(differences.precision.steps))
-    off = abs(slope.value - float(_project(claim, direction)[0].sum()))
+    off = abs(slope.value - _project(claim, direction).slope)
     return slope.spread > off / 4 + 10 * slope.noise
 
 
 def agrees_along(differences: Differences, claim: Claim, direction: Array) -> bool:
     """Tell whether a projection agrees as closely as its elements have to."""
-    terms, allowed = _project(claim, direction)
+    claimed, _, allowed = _project(claim, direction)
     for step in differences.precision.steps:
         slope = differences.rough(direction, step)
-        if slope.noise <= 3 * allowed and abs(slope.value - terms.sum()) <= 3 * (allowed + slope.noise):
+        if slope.noise <= 3 * allowed and abs(slope.value - claimed) <= 3 * (allowed + slope.noise):
             return True
     return False
 
 
-def _project(claim: Claim, direction: Array) -> tuple[Array, float]:
-    """Return the terms of the claimed slope along a direction, and how far their sum may be off."""
+class _Projection(NamedTuple):
+    slope: float  # what the gradient claims
+    size: float  # the norm of that sum's terms
+    allowed: float  # how far it may be off
+
+
+def _project(claim: Claim, direction: Array) -> _Projection:
+    """Return what a gradient claims along a direction. Elements that do not move may be NaN."""
     moves = direction != 0
-    return claim.gradient[moves] * direction[moves], norm(claim.allowance[moves] * direction[moves])
+    allowed = norm((claim.allowance * direction)[moves])
+    terms = (claim.gradient * direction)[moves]
+    return _Projection(float(terms.sum()), norm(terms), allowed)
 
 
 def _compare_scale(differences: Differences, claim: Claim, indices: Array) -> Mismatch | Doubt | None:
     """Find a gradient that is too large or too small throughout, by less than rounding hides in any one element."""
     direction = np.zeros_like(claim.gradient)
-    indices = indices[differences.magnitudes[indices] > 0]  # most kinks lie at zero
-    direction[indices] = np.sign(claim.gradient[indices]) * differences.sizes[indices]
+    indices = indices[differences.magnitudes(indices) > 0]  # most kinks lie at zero
+    direction[indices] = np.sign(claim.gradient[indices]) * differences.sizes(indices)
     claimed = float(claim.gradient[indices] @ direction[indices])
     if not claimed:
         return Doubt(findings.LOST_PRECISION)
@@ -221,14 +236,16 @@ def _compare_scale(differences: Differences, claim: Claim, indices: Array) -> Mi
         return None
     # Kinks in many elements can add up to what looks like a smooth slope, but then it changes with the step.
     is_steady = all(abs(slope.value - best.value) < off / 4 + slope.noise for slope in slopes if slope.step < best.step)
-    if is_steady and allowed + differences.precision.margin * best.error < off < best.value / 4:
+    # A gradient that is far off may be a straight-through estimator's, unless the slope is measured very well.
+    is_telling = off < best.value / 4 or best.error < abs(best.value) / 8
+    if is_steady and is_telling and allowed + differences.precision.margin * best.error < off:
         return Mismatch(None, claimed, best)
     return Doubt(findings.LOST_PRECISION)
 
 
 def _afford(differences: Differences, count: int) -> int:
     """Return how many of this number of elements can be looked at, given the size of the function."""
-    size = differences.sizes.size + differences.terms.size
+    size = differences.movable.size + differences.terms.size
     return max(count // (1 + size // _COSTLY), 2)
 
 
@@ -251,7 +268,7 @@ def _scan(differences: Differences, claim: Claim, indices: Array) -> Mismatch | 
     largest = float(np.abs(claim.gradient[indices]).max(initial=0))
     excesses = {}
     for index in map(int, indices):
-        slope = differences.rough(differences.axis(index), step * differences.sizes[index])
+        slope = differences.rough(differences.axis(index), step * differences.sizes(index))
         is_smooth = slope.spread <= _BENDING * step * largest + claim.allowance[index] + 10 * slope.noise
         if not (is_smooth and claim.is_borne_out(index, slope, slope.noise)):
             excess = abs(slope.value - claim.gradient[index]) - slope.spread - claim.allowance[index]

@@ -3,14 +3,20 @@
 from __future__ import annotations
 
 import functools
+import math
 from collections.abc import Callable
 from dataclasses import dataclass
+from typing import Union
 
 import numpy as np
 
 from no_grad_lint.gradcheck.numerics.precision import Array, Precision
 
 _TINIEST = 1e-280  # a step that is relative to a smaller value would underflow
+_MOST_CACHED = 100_000  # elements of noise
+
+Indices = Union[int, slice, Array]
+ALL = slice(None)
 
 
 @dataclass(frozen=True)
@@ -45,17 +51,32 @@ class Differences:
         self._point = point
         self._all_grad_outputs = grad_outputs
         outputs = function(point)
-        self._counted = np.isfinite(outputs) & (grad_outputs != 0)
+        is_counted = np.isfinite(outputs) & (grad_outputs != 0)
+        self._counted = ALL if is_counted.all() else is_counted  # a slice takes no copy
         self._outputs = outputs[self._counted]
         self._grad_outputs = grad_outputs[self._counted]
-        self.terms = np.abs(self._grad_outputs * self._outputs)  # of the weighted sum
 
-        self.movable = np.flatnonzero(np.isfinite(point))
-        self.magnitudes = np.abs(np.nan_to_num(point, posinf=0, neginf=0))
-        self.magnitudes[self.magnitudes < _TINIEST] = 0
-        typical = min(self.magnitudes.max(initial=0), 1) or 1
+        self.movable = np.flatnonzero(np.isfinite(point)).astype(np.min_scalar_type(-point.size - 1))
+        magnitudes = self.magnitudes()
+        typical = min(magnitudes.max(initial=0), 1) or 1
         # Powers of two make the steps exact in a narrow dtype.
-        self.sizes = 2 ** np.floor(np.log2(np.maximum(self.magnitudes, typical)))
+        self._exponents = np.floor(np.log2(np.maximum(magnitudes, typical))).astype(np.int16)
+
+    # These three are computed on demand, since each is as large as the function's input or output.
+
+    @property
+    def terms(self) -> Array:
+        """The size of each term of the weighted sum."""
+        return np.asarray(np.abs(self._grad_outputs * self._outputs))
+
+    def magnitudes(self, indices: Indices = ALL) -> Array:
+        """Return the absolute values of some elements, with zero for those that are not finite or too small to move."""
+        magnitudes = np.abs(self._point[indices])
+        return np.where((magnitudes >= _TINIEST) & (magnitudes < np.inf), magnitudes, 0)
+
+    def sizes(self, indices: Indices = ALL) -> Array:
+        """Return the unit in which each of some elements is moved."""
+        return np.asarray(np.ldexp(1.0, self._exponents[indices]))
 
     def at_precision(self, precision: Precision) -> Differences:
         return Differences(self._function, self._point, self._all_grad_outputs, precision)
@@ -63,7 +84,7 @@ class Differences:
     def direction(self, indices: Array, seed: int = 0) -> Array:
         """Return a random direction that moves just these elements, each by about its size."""
         direction = np.zeros_like(self._point)
-        direction[indices] = (signed_noise(seed, self._point.shape) * self.sizes)[indices]
+        direction[indices] = np.ldexp(signed_noise(seed, self._point.shape), self._exponents)[indices]
         return direction
 
     def axis(self, index: int) -> Array:
@@ -71,17 +92,23 @@ class Differences:
         direction[index] = 1
         return direction
 
-    def changes(self, move: Array) -> Array:
-        """Return how each term changes. Outputs that do not move then cost the sum no precision."""
-        return np.asarray(self._grad_outputs * (self._function(self._point + move)[self._counted] - self._outputs))
+    def changes(self, direction: Array, step: float = 1) -> Array:
+        """Return how each term changes over a step. Outputs that do not move then cost the sum no precision."""
+        changes = self._function(self._point + step * direction)[self._counted] - self._outputs
+        changes *= self._grad_outputs
+        return np.asarray(changes)
 
     def rough(self, direction: Array, step: float) -> Slope:
         """Return the central difference, from two evaluations. Its spread is the gap between the one-sided ones."""
-        below = self.changes(-step * direction)
-        above = self.changes(step * direction)
-        value = float(np.sum(above - below)) / (2 * step)
-        gap = abs(float(np.sum(above + below))) / step
-        return Slope(value, step, gap, self._rounding((below != 0) | (above != 0)) / step)
+        below, has_moved_below = self._rise(direction, -step)
+        above, has_moved_above = self._rise(direction, step)
+        noise = self._rounding(has_moved_below | has_moved_above) / step
+        return Slope((above - below) / (2 * step), step, abs(above + below) / step, noise)
+
+    def _rise(self, direction: Array, step: float) -> tuple[float, Array]:
+        """Return how the sum changes over a step, and which of its terms do."""
+        changes = self.changes(direction, step)
+        return float(changes.sum()), changes != 0
 
     def careful(self, direction: Array, step: float, jitter: float = 0) -> Slope:
         """Return a slope from points up to two steps away. `jitter` is the noise that was measured, if any.
@@ -90,11 +117,10 @@ class Differences:
         """
         offsets, estimators = _estimators(self.precision.points)
         rises = np.zeros_like(offsets)
-        has_moved = np.zeros(self.terms.shape, bool)
+        has_moved = np.zeros(self._outputs.shape, bool)
         for position in np.flatnonzero(offsets):
-            changes = self.changes(offsets[position] * step * direction)
-            rises[position] = changes.sum()
-            has_moved |= changes != 0
+            rises[position], moved_terms = self._rise(direction, offsets[position] * step)
+            has_moved |= moved_terms
         if not np.isfinite(rises).all():
             return Slope(np.nan, step, np.inf, 0)
         estimates = estimators @ rises / step
@@ -106,12 +132,13 @@ class Differences:
 
         It is measured beside the point, since the point itself may be a kink.
         """
-        rises = [self.changes(times * self.precision.noise_step * direction).sum() for times in range(3, 12)]
+        rises = [self.changes(direction, times * self.precision.noise_step).sum() for times in range(3, 12)]
         return float(np.nan_to_num(np.median(np.abs(np.diff(rises, 4))) / 4))
 
     def count_reached(self, index: int) -> int:
         """Return how many outputs an element moves."""
-        return int(np.count_nonzero(self.changes(self.precision.steps[0] * self.sizes[index] * self.axis(index))))
+        step = self.precision.steps[0] * float(self.sizes(index))
+        return int(np.count_nonzero(self.changes(self.axis(index), step)))
 
     def rounds_outputs_to(self, precision: Precision) -> bool:
         """Tell whether the outputs have no more digits than a dtype holds, even where the inputs have more."""
@@ -149,9 +176,15 @@ def norm(vector: Array) -> float:
     return largest * float(np.linalg.norm(vector / largest))
 
 
-@functools.lru_cache(maxsize=32)
 def signed_noise(seed: int, shape: tuple[int, ...]) -> Array:
     """Return random numbers with two decimals, none so near to zero that it would hide an element."""
-    noise = np.asarray(np.random.RandomState(seed).choice(np.r_[-150:-49, 50:151], shape) / 100)
+    return (_cached_noise if math.prod(shape) <= _MOST_CACHED else _noise)(seed, shape)
+
+
+def _noise(seed: int, shape: tuple[int, ...]) -> Array:
+    noise = np.asarray(np.random.RandomState(seed).choice(np.r_[-150:-49, 50:151] / 100, shape))
     noise.setflags(write=False)
     return noise
+
+
+_cached_noise = functools.lru_cache(maxsize=32)(_noise)

@@ -41,11 +41,11 @@ def judge_finite(differences: Differences, claim: Claim, index: int) -> Mismatch
     """Judge an element that is finite. None means that it is right."""
     claimed = float(claim.gradient[index])
     axis = differences.axis(index)
-    jitter = differences.jitter(axis * differences.sizes[index])
+    jitter = differences.jitter(axis * differences.sizes(index))
     slopes = []
     for step in _steps(differences, index):
         # To a much shorter step, what was measured as noise is the function's own shape, such as the stairs of `floor`.
-        if step > differences.precision.noise_step * differences.sizes[index] / 10:
+        if step > differences.precision.noise_step * differences.sizes(index) / 10:
             slopes.append(differences.careful(axis, step, jitter))
         else:
             own_jitter = differences.jitter(axis * step / differences.precision.steps[0])
@@ -114,11 +114,11 @@ def _probe_bound(differences: Differences, index: int, largest: float) -> tuple[
 def _steps(differences: Differences, index: int) -> list[float]:
     """Return the steps at which an element's slope is measured."""
     precision = differences.precision
-    size = float(differences.sizes[index])
+    size = float(differences.sizes(index))
     steps = [step * size for step in precision.steps]
     if size > LARGE:  # a function of large values may still turn within a unit, as `sin` and `floor` do
         steps.append(max(precision.steps[0], 100 * precision.epsilon * size))
-    magnitude = float(differences.magnitudes[index])
+    magnitude = float(differences.magnitudes(index))
     if 0 < magnitude < size / 16:  # and a function of a small value may turn within that value, as `log` does
         steps.append(precision.steps[0] * 2 ** float(np.floor(np.log2(magnitude))))
     return list(dict.fromkeys(steps))

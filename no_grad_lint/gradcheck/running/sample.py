@@ -72,7 +72,7 @@ class Sample:
             if isinstance(given, paddle.Tensor) and not given.is_sparse():
                 values[name] = Value.of_tensor(given)
             elif isinstance(given, np.ndarray) and given.dtype.kind in "biufc" and names is None:
-                values[name] = Value.of_array(given, device)
+                values[name] = Value.of_array(given.copy(), device)
             else:
                 for layer in _layers_behind(given):
                     layers.setdefault(layer, f"{name}.")

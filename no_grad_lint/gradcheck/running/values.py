@@ -18,7 +18,10 @@ _COMPLEX = {"float64": "complex128", "float32": "complex64"}
 
 @dataclass(frozen=True, eq=False)
 class Value:
-    """A tensor's content, dtype, device and layout. Floats are held in double precision, whatever the dtype."""
+    """A tensor's content, dtype, device and layout.
+
+    Floats are held in double precision, whatever the dtype. Values share their arrays, so none may be written to.
+    """
 
     array: Array
     dtype: str
@@ -27,13 +30,13 @@ class Value:
 
     @classmethod
     def of_array(cls, array: Array, device: str) -> Value:
-        """Take an array as `paddle.to_tensor` would, for which uint16 stands for bfloat16."""
+        """Take an array as `paddle.to_tensor` would, for which uint16 stands for bfloat16. It may share memory."""
         array = np.asarray(array)
         if array.dtype == np.uint16:
             floats = np.asarray(array.astype(np.uint32) << np.uint32(16)).view(np.float32)
             return cls(floats.astype(np.float64), "bfloat16", device)
         held = {"f": np.float64, "c": np.complex128}.get(array.dtype.kind, array.dtype)
-        return cls(array.astype(held, order="C"), array.dtype.name, device)
+        return cls(array.astype(held, order="C", copy=False), array.dtype.name, device)
 
     @classmethod
     def of_tensor(cls, tensor: Any) -> Value:
@@ -103,7 +106,7 @@ class Value:
     def _stored(self) -> Array:
         """Return the content in its dtype, with the bits of bfloat16 as uint16."""
         if self.dtype != "bfloat16":
-            return self.array.astype(self.dtype)
+            return self.array.astype(self.dtype, copy=False)
         bits = self.array.astype(np.float32).view(np.uint32).astype(np.uint64)
         return np.asarray((bits + np.uint64(0x8000)) >> np.uint64(16)).astype(np.uint16)
 
@@ -115,7 +118,8 @@ def dtype_of(tensor: Any) -> str:
 
 def joined(values: Iterable[Value]) -> Array:
     """Return the values as one flat vector of reals."""
-    return np.concatenate([np.zeros(0), *(value.flat for value in values)])
+    parts = [value.flat for value in values]
+    return parts[0] if len(parts) == 1 else np.concatenate([np.zeros(0), *parts])
 
 
 def _strides_of(tensor: Any) -> tuple[int, ...] | None:
