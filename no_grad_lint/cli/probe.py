@@ -7,6 +7,7 @@ import math
 import re
 import signal
 from collections.abc import Iterator
+from dataclasses import replace
 from typing import Any
 
 import click
@@ -110,6 +111,9 @@ def probe(
 
     This command, alone, EXECUTES the tests and all that they import. Use it only on code that you trust.
     """
+    from no_grad_lint.gradcheck.account import Status
+    from no_grad_lint.model.wording import listing
+    from no_grad_lint.probe.accounting import account_of
     from no_grad_lint.probe.known import Known
     from no_grad_lint.probe.output.issues import require_folder, write_issues
     from no_grad_lint.probe.output.json_format import probe_document
@@ -149,25 +153,39 @@ def probe(
     with _interrupt_on_hangup(), progress_bar("Probing") as progress:
         options = Options(**flags)
         if since is not None:
-            result = probe_changed(changed_ops(since, paths, options, progress), request, options, progress)
+            changed = changed_ops(since, paths, device if plan else None, options, progress)
+            result = probe_changed(changed, request, options, progress)
         elif api:
             result = probe_api(paths, request, options, progress)
         else:
             result = probe(paths, request, options, progress)
-    issue_paths = write_issues(result, repro) if repro else {}
+    is_interrupted = bool(result.partial)
+    issue_paths = {}
+    try:
+        issue_paths = write_issues(result, repro) if repro else {}
+    except (LintError, OSError) as error:
+        result = replace(result, partial=result.partial or f"the files for --repro were not written: {error}")
+    account = account_of(result, known_failures)
     if output == "html":
         from no_grad_lint.probe.output.page import probe_page
 
-        print_report(probe_page(result, known_failures))
+        print_report(probe_page(result, known_failures, account))
     else:
-        blocks = render_probe(result, known_failures, issue_paths)
-        print_in_format(output, lambda: probe_document(result, known_failures, issue_paths), blocks)
+        blocks = render_probe(result, known_failures, account, issue_paths)
+        print_in_format(output, lambda: probe_document(result, known_failures, account, issue_paths), blocks)
 
-    has_failing_baseline = any(run.outcome.verdict == "baseline-failed" for run in result.runs)
-    may_be_idle = shard is not None or since is not None  # a shard, or a change, may have nothing that can be probed
-    if not result.ops and (has_failing_baseline or not may_be_idle):
-        raise LintError("nothing could be probed: every op was left out; the report says why")
-    return any(run.outcome.failed and not known_failures.covers(run) for run in result.runs)
+    if is_interrupted:
+        raise KeyboardInterrupt
+    if result.partial:
+        raise LintError(result.partial)
+    if account.having(Status.FAILED):
+        return 1
+    if not account.is_complete:
+        missing = listing((entry.subject for entry in account.missing), most=5)
+        raise LintError(
+            f"{f'{missing} could not be' if account.missing else 'nothing was'} verified; the report says why"
+        )
+    return 0
 
 
 def _choose_trials(named: tuple[str, ...], order: int | None, *, jacobian: bool) -> tuple[str, ...] | None:

@@ -6,6 +6,7 @@ is the one that Paddle computes for the sample as it is. A *reference*, as a rul
 says what it should be.
 
     assertion     `assert_gradients` and `assert_op_gradients`
+    inspection    takes their call and its variants through the trials, to a `result`, and shows its `progress`
     benches       where a checker runs: in forked processes, or in this one
     checker       does one trial on one sample, and turns what Paddle raises into an outcome
     omissions     says what the trials will leave out
@@ -17,6 +18,7 @@ says what it should be.
 
 These need neither Paddle nor numpy, so `probe` uses them in the linter's own Python:
 
+    account       how each thing ended that was asked for; whether a run passes is decided here
     examination   chooses the trials, puts them in order, and repeats those that fail
     diagnosis     reads Paddle's errors and native stacks
     isolation     worker processes, whose crash or hang is an answer

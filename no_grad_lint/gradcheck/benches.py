@@ -18,7 +18,7 @@ from no_grad_lint.gradcheck import diagnosis, isolation
 from no_grad_lint.gradcheck.checker import Checker
 from no_grad_lint.gradcheck.isolation import Death, Worker
 from no_grad_lint.gradcheck.outcomes import Description, Outcome
-from no_grad_lint.gradcheck.running import settings
+from no_grad_lint.gradcheck.running import devices, settings
 from no_grad_lint.gradcheck.running.sample import Sample
 from no_grad_lint.gradcheck.trials import FIRST, Trial
 
@@ -49,8 +49,11 @@ class LocalBench:
 
     def _guard(self, work: Callable[[], Answer]) -> Answer | Outcome:
         alarm = _Alarm(self._timeout)
-        with settings.keeping_random_state(self._device), contextlib.suppress(_Hang), alarm.armed():
-            answer = work()
+        with settings.keeping_random_state(self._device), devices.full_precision(self._device):  # noqa: SIM117
+            with contextlib.suppress(_Hang), alarm.armed():
+                answer = work()
+        if failure := devices.find_failure(self._device):
+            return diagnosis.of_device_failure(failure)
         if alarm.has_rung:  # Paddle may have turned the exception into an error of its own
             return diagnosis.of_hang(self._timeout)
         return answer
@@ -120,8 +123,8 @@ def bench_for(
 ) -> ForkedBench | LocalBench:
     """Return the safest bench for a sample, or for the variant of it that `prepare` makes.
 
-    For a variant, `is_local` says where the original had to run. A variant may be no valid call, so it runs in this
-    process only if it must.
+    `is_local` is None where either place will do. For a variant it says where the original ran, since a variant may be
+    no valid call, and so runs in this process only if it must.
     """
     checker = Checker(prepare, may_fall_back=True)
     local = LocalBench(checker, sample.device, timeout)

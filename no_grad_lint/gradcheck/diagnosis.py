@@ -2,8 +2,11 @@
 
 from __future__ import annotations
 
+import itertools
+import os
 import re
 import signal
+import sys
 import traceback
 from dataclasses import replace
 
@@ -14,6 +17,10 @@ _MAX_DETAIL = 300
 _NATIVE_FRAME = re.compile(r"^\d+ +(?:[^(<\n]* )?([\w:]+)[(<]", re.MULTILINE)
 _SUMMARY = re.compile(r"^\s*(\w+Error: \S.*|\([A-Z]\w+\) \S.*)", re.MULTILINE)
 _PYTHON_FRAMES = re.compile(r"\n\s*At:\n.*", re.DOTALL)  # Paddle adds them to what a backward in Python raises
+_PYTHON_FRAME = re.compile(r"^ *(.+)\((\d+)\): (\S+)$", re.MULTILINE)
+_OWN_FOLDER = os.path.dirname(os.path.dirname(__file__)) + os.sep
+
+DEVICE_FAILURE = "an error of the device"  # a cause
 
 # Paddle's own errors start with a code and name a place in its source. "External" wraps somebody else's.
 _PADDLES_OWN = re.compile(r"\((?!External\))[A-Z]\w+\) .*\(at [^()]*paddle[/\\](?:phi|fluid)[/\\][^()]*\)", re.DOTALL)
@@ -43,7 +50,31 @@ def of_error(error: BaseException) -> Outcome:
         cause = f"{detail.partition(':')[0]} in {kernel}"
     else:
         cause = re.sub(r"\d+", "N", re.split(r" \[Hint| \(at ", detail)[0])
-    return Outcome("error", detail, cause, kernel, lacks_kernel=bool(_MISSING_KERNEL.search(message)))
+    lacks_kernel = bool(_MISSING_KERNEL.search(message))
+    return Outcome("error", detail, cause, kernel, lacks_kernel=lacks_kernel, traceback=_users_traceback(error))
+
+
+def _users_traceback(error: BaseException) -> str:
+    """Return the frames from the checked function down to an error, or nothing if all of them are Paddle's."""
+    if listed := _PYTHON_FRAMES.search(str(error)):
+        found = _PYTHON_FRAME.findall(listed[0])
+        inner_first = [traceback.FrameSummary(path, int(line), name) for path, line, name in found]
+    else:
+        inner_first = traceback.extract_tb(error.__traceback__)[::-1]
+    frames = list(itertools.takewhile(lambda frame: not frame.filename.startswith(_OWN_FOLDER), inner_first))[::-1]
+    frames = list(itertools.dropwhile(lambda frame: _is_paddles(frame.filename), frames))
+    return "".join(["Traceback (most recent call last):\n", *traceback.format_list(frames)]) if frames else ""
+
+
+def _is_paddles(path: str) -> bool:
+    """Tell whether a file is in Paddle's package, or is code that a decorator of Paddle's generates."""
+    folders = getattr(sys.modules.get("paddle"), "__path__", ())
+    return path.startswith(("<decorator-gen", *(folder + os.sep for folder in folders)))
+
+
+def of_device_failure(error: BaseException) -> Outcome:
+    """Return the `crash` outcome for a device that no longer works."""
+    return Outcome("crash", f"the device stopped working: {of_error(error).detail}", DEVICE_FAILURE)
 
 
 def of_death(death: Death, timeout: float) -> Outcome:

@@ -43,6 +43,8 @@ def examine(
             confirmed[trial.name, outcome] = confirm(bench, trial, outcome)
         outcome = confirmed[trial.name, outcome]
         has_just_crashed = outcome.verdict == "crash"
+        if trial.has_baseline and outcome.verdict == "ok" and _is_unverified(outcomes[FIRST]):
+            outcome = Outcome("inconclusive", f"it agrees with `{FIRST}`, which could not be verified")
         outcomes[trial] = _allow_for_hidden_leaves(description, trial, outcome)
     return {trial: _note_unvaried(description, trial, outcomes[trial]) for trial in chosen}
 
@@ -89,6 +91,10 @@ def confirm(bench: Bench, trial: Trial, outcome: Outcome) -> Outcome:
     return Outcome("inconclusive", detail, is_flaky=True, is_partial=again.verified_something)
 
 
+def _is_unverified(outcome: Outcome) -> bool:
+    return not (outcome.failed or outcome.verified_something)
+
+
 def _find_obstacle(trial: Trial, outcomes: Mapping[Trial, Outcome]) -> Outcome | None:
     """Return the outcome of a trial that an earlier one makes pointless, or None if it should run."""
     earlier_outcomes = {earlier: outcome for earlier, outcome in outcomes.items() if trial.depends_on(earlier)}
@@ -114,13 +120,7 @@ def _allow_for_hidden_leaves(description: Description, trial: Trial, outcome: Ou
 
 
 def _note_unvaried(description: Description, trial: Trial, outcome: Outcome) -> Outcome:
-    """Say in the outcome if there were too many inputs or outputs for each to get a turn."""
-    if outcome.detail or not trial.has_baseline:
+    """Say in the outcome if there were too many outputs for each to get a turn."""
+    if outcome.detail or not (trial.has_baseline and trial.used) or len(description.outputs) <= MOST_VARIED:
         return outcome
-    if trial.frozen:
-        kind, names = "inputs", description.inputs
-    else:
-        kind, names = "outputs", description.outputs
-    if len(names) <= MOST_VARIED:
-        return outcome
-    return replace(outcome, detail=f"only {MOST_VARIED} of the {len(names)} {kind} are varied")
+    return replace(outcome, detail=f"only {MOST_VARIED} of the {len(description.outputs)} outputs are varied")

@@ -25,7 +25,7 @@ _STALL_SECONDS = 1
 _STALL_TICKS = 5  # hundredths of a second; a process that polls for something uses a few
 
 _parent: Connection | None = None  # in a worker, where its messages go
-_on_heartbeat: Callable[[], object] | None = None
+_listeners: list[Callable[[], object]] = []
 _last_heartbeat = 0.0
 
 
@@ -46,8 +46,8 @@ def heartbeat() -> None:
     if now - _last_heartbeat < _POLL_SECONDS:
         return
     _last_heartbeat = now
-    if _on_heartbeat is not None:
-        _on_heartbeat()
+    for listener in _listeners:
+        listener()
     if _parent is not None:
         _parent.send(("heartbeat", None))
 
@@ -55,12 +55,11 @@ def heartbeat() -> None:
 @contextlib.contextmanager
 def listening_for_heartbeats(listener: Callable[[], object]) -> Iterator[None]:
     """Call the listener at each heartbeat of this very process."""
-    global _on_heartbeat
-    outer, _on_heartbeat = _on_heartbeat, listener
+    _listeners.append(listener)
     try:
         yield
     finally:
-        _on_heartbeat = outer
+        _listeners.remove(listener)
 
 
 def note(value: Any) -> None:
@@ -227,11 +226,12 @@ class _StallWatch:
 
 def _serve_forever(serve: Callable[[Any], Any], connection: Connection, output: int) -> NoReturn:
     """Answer requests until the parent hangs up. Nothing of the parent's, such as an exit handler, runs afterwards."""
-    global _parent, _on_heartbeat
+    global _parent
     try:
         import resource  # Windows lacks it
 
-        _parent, _on_heartbeat = connection, None
+        _parent = connection
+        _listeners.clear()
         # The parent's garbage may hold an executor, which crashes if it is destroyed without its threads.
         gc.freeze()
         resource.setrlimit(resource.RLIMIT_CORE, (0, 0))

@@ -10,24 +10,39 @@ import numpy as np
 import paddle
 
 from no_grad_lint.gradcheck.numerics.differences import signed_noise
-from no_grad_lint.gradcheck.numerics.precision import PRECISIONS
+from no_grad_lint.gradcheck.outcomes import CLOSE_OVER, DO_NOT_RETURN, Omission
 from no_grad_lint.gradcheck.running import nests
 from no_grad_lint.gradcheck.running.functions import BoundFunction
-from no_grad_lint.gradcheck.running.sample import Sample
-from no_grad_lint.gradcheck.running.values import dtype_of
+from no_grad_lint.gradcheck.running.graph import floats_inside
+from no_grad_lint.gradcheck.running.sample import Sample, parameter_name
+from no_grad_lint.gradcheck.running.values import is_float_tensor
+
+_OPENED = "a list, tuple, dict or dataclass"
 
 
-def find_omissions(sample: Sample) -> Iterator[str]:
-    """Yield a sentence for each part of the call that no trial checks."""
+def find_omissions(sample: Sample) -> Iterator[Omission]:
+    """Yield each part of a prepared call that no trial checks."""
+    yield from unchecked_arguments(sample)
     if sample.outputs_without_graph:
         for name in _moving_outputs(replace(sample, outputs=sample.outputs_without_graph).bound):
-            yield f"{name} depends on the inputs, but has no graph (`stop_gradient=True`)"
-    for _, leaf in nests.leaves(sample.arguments):
-        if isinstance(leaf, paddle.Tensor) and dtype_of(leaf) in PRECISIONS:
-            yield "a sparse tensor among the arguments is passed as a constant"
+            yield Omission(name, "depends on the inputs, but has no graph (`stop_gradient=True`)", DO_NOT_RETURN)
+    for name in sample.outputs_in_objects:
+        yield Omission(name, f"holds a tensor that has a graph, but only {_OPENED} is opened", DO_NOT_RETURN)
     if names := [leaf.name for leaf in sample.graph.other_leaves]:
         listed = textwrap.shorten(", ".join(names), 80, placeholder=" ...")
-        yield f"the function closes over tensors that want a gradient ({listed}); pass them or their layer as arguments"
+        reason = f"closes over tensors that want a gradient ({listed}); pass them or their layer as arguments"
+        yield Omission("the function", reason)
+
+
+def unchecked_arguments(sample: Sample) -> Iterator[Omission]:
+    """Yield the arguments that hold floats, and are passed as constants all the same."""
+    for path, leaf in nests.leaves(sample.arguments):
+        if isinstance(leaf, paddle.Tensor):
+            reason = "is a sparse tensor" if is_float_tensor(leaf) else ""
+        else:
+            reason = f"holds a float tensor, but only {_OPENED} is opened" if floats_inside(leaf) else ""
+        if reason:
+            yield Omission(nests.spell(parameter_name(sample.function, path[0]), path[1:]), reason, CLOSE_OVER)
 
 
 def _moving_outputs(function: BoundFunction) -> list[str]:

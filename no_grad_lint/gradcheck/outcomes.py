@@ -2,10 +2,35 @@
 
 from __future__ import annotations
 
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 
 FAILURES = ("wrong-gradient", "error", "crash", "timeout")
 STAIRCASE = "a staircase, as from rounding, whose overall slope is the gradient"  # a reason for `inconclusive`
+
+# How to leave something out on purpose.
+CLOSE_OVER = "To leave it out, close over it, as in `lambda x: function(x, constant)`"
+DO_NOT_RETURN = "To leave it out, return only the others, as in `lambda x: function(x)[0]`"
+
+
+@dataclass(frozen=True)
+class Omission:
+    """A part of a call that goes unchecked. One that has a remedy fails an assertion, and the others only warn."""
+
+    subject: str
+    reason: str  # it goes on from the subject
+    remedy: str = ""
+
+    @property
+    def is_required(self) -> bool:
+        return bool(self.remedy)
+
+    @property
+    def key(self) -> str:
+        """Its name in `known`."""
+        return f"{self.subject}: not verified"
+
+    def __str__(self) -> str:
+        return f"{self.subject} {self.reason}. {self.remedy}." if self.remedy else f"{self.subject} {self.reason}"
 
 
 @dataclass(frozen=True)
@@ -17,7 +42,7 @@ class Description:
     dtype: str  # the narrowest among the inputs
     shapes: str  # of the tensors among the arguments, in words
     highest_order: int = 2
-    omissions: tuple[str, ...] = ()  # a sentence for each part of the call that no trial will check
+    omissions: tuple[Omission, ...] = ()  # the parts of the call that no trial will check
     has_hidden_leaves: bool = False  # the graph has leaves for which `paddle.grad` cannot be asked
 
 
@@ -54,6 +79,9 @@ class Outcome:
     is_flaky: bool = False
     is_partial: bool = False  # it is inconclusive, but some of the gradient was verified
     lacks_kernel: bool = False  # the device has no kernel for a part of the call
+    wrong_inputs: tuple[str, ...] = ()  # all whose gradient is wrong; the detail is about the first
+    omissions: tuple[Omission, ...] = field(default=(), compare=False)  # inputs and outputs that it left out whole
+    traceback: str = ""  # of an error in the user's Python
 
     @property
     def failed(self) -> bool:

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Callable, Iterator, Sequence
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 
 MOST_VARIED = 12  # inputs that are frozen in turn, and outputs that are used in turn
 
@@ -17,6 +17,7 @@ class Trial:
     frozen: tuple[str, ...] = ()  # the inputs that have `stop_gradient=True`
     used: str | None = None  # the one output, or at second order the one first gradient, that is differentiated
     constant_grad_outputs: bool = False  # the output gradients have `stop_gradient=True`, as in a gradient penalty
+    trainable: tuple[str, ...] = field(default=(), compare=False)  # the inputs that are not frozen, for its name
 
     @property
     def is_plain(self) -> bool:
@@ -52,7 +53,10 @@ class Trial:
     def __str__(self) -> str:
         if self.is_plain:
             return self.name
-        return f"{self.name} ({self.condition.replace(' frozen', '')})"
+        wordings = [self.condition.replace(" frozen", "")]
+        if self.trainable and len(self.frozen) > len(self.trainable):
+            wordings.append(f"only {', '.join(self.trainable)} trainable")
+        return f"{self.name} ({min(wordings, key=len)})"
 
 
 @dataclass(frozen=True)
@@ -68,11 +72,21 @@ def _leave_plain(plain: Trial, inputs: Sequence[str], outputs: Sequence[str]) ->
 
 
 def _freeze_inputs(plain: Trial, inputs: Sequence[str], outputs: Sequence[str]) -> Iterator[Trial]:
-    """Freeze each input alone, and then all inputs but each."""
+    """Freeze each input alone, and then all inputs but each. Of very many, some get that turn and all are halved."""
     alone = [(name,) for name in varied(inputs)]
     all_but_one = [tuple(other for other in inputs if other != name) for name in varied(inputs)]
-    for frozen in dict.fromkeys(alone + all_but_one):
-        yield replace(plain, frozen=frozen)
+    halves = _halves(inputs) if len(inputs) > MOST_VARIED else []
+    for frozen in dict.fromkeys(alone + all_but_one + halves):
+        yield replace(plain, frozen=frozen, trainable=tuple(name for name in inputs if name not in frozen))
+
+
+def _halves(names: Sequence[str]) -> list[tuple[str, ...]]:
+    """Split the names by each bit of their positions. For any two, some half then has the first and not the second."""
+    return [
+        tuple(name for position, name in enumerate(names) if position >> bit & 1 == side)
+        for bit in range((len(names) - 1).bit_length())
+        for side in (0, 1)
+    ]
 
 
 def _use_one_output(plain: Trial, inputs: Sequence[str], outputs: Sequence[str]) -> Iterator[Trial]:

@@ -4,6 +4,8 @@ from __future__ import annotations
 
 from typing import NamedTuple
 
+from no_grad_lint.model.spans import Remark
+
 
 class ChangedOps(NamedTuple):
     """The ops whose kernels, definitions or tests have changed since a revision."""
@@ -12,3 +14,5 @@ class ChangedOps(NamedTuple):
     op_types: set[str]  # those whose gradient an op test in the paths checks
     tests: list[str]  # the paths of those tests
     untested: set[str]  # the others that have a gradient
+    other_devices: set[tuple[str, str]]  # each op with a changed kernel that this probe cannot reach, and its device
+    problems: list[Remark]  # the changed tests that cannot be analyzed

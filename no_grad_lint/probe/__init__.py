@@ -12,4 +12,5 @@ gradient checker. Each attempt is a *run*, and the failed runs of one op that ha
     session    asks a runner about one target; `sandbox` starts the runners, with the `import_path` that a test needs
     runner/    runs in Paddle's Python
     results    what a probe finds; `known` compares it with earlier reports, and `output/` writes it down
+    accounting says how each op ended, which decides the exit status
 """

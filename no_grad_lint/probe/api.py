@@ -6,7 +6,7 @@ from dataclasses import replace
 
 from no_grad_lint.gradcheck.outcomes import Outcome
 from no_grad_lint.model.errors import LintError
-from no_grad_lint.probe.results import Probed
+from no_grad_lint.probe.results import OnClassTried, Probed
 from no_grad_lint.probe.runner.messages import EXAMPLE, Failed, FindGradients, ListFunctions, ReadExample, SampleChoice
 from no_grad_lint.probe.session import Session
 from no_grad_lint.probe.targets import ApiTarget
@@ -23,11 +23,12 @@ def find_functions(session: Session, names: list[str]) -> list[ApiTarget]:
         if not functions:
             raise LintError(f"the module `{name}`, given to --api, has no public function")
         for function in functions:
-            targets.setdefault(function.identity, ApiTarget(function.path, function.name))
+            target = targets.get(function.identity) or ApiTarget(function.path, function.name)
+            targets[function.identity] = replace(target, is_named=target.is_named or function.name == name)
     return list(targets.values())
 
 
-def probe_function(session: Session, plan: Plan) -> Probed:
+def probe_function(session: Session, plan: Plan, on_class_tried: OnClassTried) -> Probed:
     target = session.target
     example = session.ask(ReadExample())
     if isinstance(example, Failed):
@@ -48,5 +49,6 @@ def probe_function(session: Session, plan: Plan) -> Probed:
         sample = replace(sample, inputs=with_gradients)
 
     runs = runner.run(sample, is_complex=example.is_complex)
+    on_class_tried(runs)
     reason = "" if any(run.is_probe for run in runs) else runs[0].outcome.detail
     return Probed(target, runs, reason, constants=constants).with_variants(runner.vary())

@@ -2,11 +2,10 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable
 from dataclasses import replace
 
 from no_grad_lint.probe.modes import Candidate, Mode, Unfit
-from no_grad_lint.probe.results import Probed, Run
+from no_grad_lint.probe.results import OnClassTried, Probed, Run
 from no_grad_lint.probe.runner.messages import CPU, Failed, FindGradients, SampleChoice
 from no_grad_lint.probe.session import Session
 from no_grad_lint.probe.targets import Selection, Target
@@ -31,7 +30,7 @@ class Jacobians(Mode):
         is_complex = any(variable.dtype.startswith("complex") for variable in candidate.fullest.variables)
         return self._runner.run(self._without_constants(candidate), is_complex=is_complex)
 
-    def probe(self, on_class_tried: Callable[[], None]) -> Probed:
+    def probe(self, on_class_tried: OnClassTried) -> Probed:
         return super().probe(on_class_tried).with_variants(self._runner.vary())
 
     def _without_constants(self, candidate: Candidate) -> SampleChoice:

@@ -5,16 +5,19 @@ from __future__ import annotations
 import json
 import os
 from collections import defaultdict
-from collections.abc import Sequence
-from typing import NamedTuple
+from collections.abc import Collection, Sequence
+from typing import Any, NamedTuple
 
 from no_grad_lint.gradcheck.outcomes import FAILURES
 from no_grad_lint.model.errors import LintError
 from no_grad_lint.probe.results import Run
 from no_grad_lint.probe.runner.messages import CPU
 
+_WRONG_VALUE = "wrong-gradient"
+_AS_WRITTEN = "baseline-failed"  # the verdict of a test that fails before anything is changed
 
-class _Way(NamedTuple):
+
+class _Attempt(NamedTuple):
     """How an op was tried."""
 
     op_type: str
@@ -32,85 +35,118 @@ class _Key(NamedTuple):
 
     file: str
     class_name: str
-    way: _Way
+    attempt: _Attempt
 
 
 class Known:
     def __init__(self, paths: Sequence[str] = ()) -> None:
         """Raises `LintError` unless each file is a report of `probe`."""
-        self._verdicts: dict[_Key, set[str]] = {}
+        self._by_class: defaultdict[_Key, set[str]] = defaultdict(set)  # the verdicts
+        self._by_attempt: defaultdict[_Attempt, set[str]] = defaultdict(set)
+        self._verified: defaultdict[str, set[_Attempt]] = defaultdict(set)  # by op
+        self._listed_ops: set[str] = set()
+        self._unusable_files: set[str] = set()
         for path in paths:
-            for key, verdict in _read(path):
-                self._verdicts.setdefault(key, set()).add(verdict)
-        self._by_way: defaultdict[_Way, set[str]] = defaultdict(set)
-        for key, verdicts in self._verdicts.items():
-            self._by_way[key.way] |= verdicts
+            try:
+                with open(path, "rb") as file:
+                    self._read(json.load(file))
+            except OSError as error:
+                raise LintError(f"cannot read {path}, given as --known: {error.strerror}") from None
+            except (ValueError, LookupError, TypeError, AttributeError, RecursionError):
+                raise LintError(f"{path}, given as --known, is not a report from `probe --format json`") from None
 
     def covers(self, run: Run) -> bool:
         """Tell whether a failure is an old one: its op has failed in this trial before, and its class has not passed.
 
-        How it fails does not count: a kernel that reads stray memory may crash today and give a wrong value tomorrow.
+        A kernel that reads stray memory may crash today and give a wrong value tomorrow, so a crash covers the rest.
         """
         key = _key(run)
-        earlier = self._by_way.get(key.way, set())
-        if self._verdicts.get(key) == {"ok"}:
-            return _may_pass_by_luck(run) and run.outcome.verdict in earlier
-        return run.outcome.failed and not earlier.isdisjoint(FAILURES)
+        earlier = self._by_attempt.get(key.attempt, set()).intersection(FAILURES)
+        if not run.failure or (earlier == {_WRONG_VALUE} and run.failure != _WRONG_VALUE):
+            return False
+        if self._by_class.get(key) == {"ok"}:
+            return _may_pass_by_luck(run) and run.failure in earlier
+        return bool(earlier)
 
     def fixed(self, runs: Sequence[Run]) -> list[Run]:
         """Return the runs that failed before and now pass."""
-        still_there = {_key(run).way for run in runs if _may_pass_by_luck(run)}
+        still_there = {_key(run).attempt for run in runs if _may_pass_by_luck(run)}
         passing = [run for run in runs if run.outcome.verdict == "ok" and not run.outcome.is_flaky]
-        return [run for run in passing if self._failed(_key(run)) and _key(run).way not in still_there]
+        return [run for run in passing if self._failed(_key(run)) and _key(run).attempt not in still_there]
+
+    def has_verified(self, op_type: str, device: str | None, trials: Collection[str]) -> bool:
+        """Tell whether an op was verified by one of these trials on this device, or with no device by the harness."""
+        attempts = self._verified.get(op_type, ())
+        if device is None:
+            return any(attempt.action and not attempt.trial for attempt in attempts)
+        return any(attempt.trial in trials and attempt.device == _where(device, None)[0] for attempt in attempts)
+
+    def has_left_unverified(self, op_type: str) -> bool:
+        return op_type in self._listed_ops and op_type not in self._verified
+
+    def has_unusable_file(self, path: str) -> bool:
+        """Tell whether a file could not be parsed or imported before either."""
+        return os.path.basename(path) in self._unusable_files
 
     def _failed(self, key: _Key) -> bool:
-        return not self._verdicts.get(key, set()).isdisjoint(FAILURES)
+        return not self._by_class.get(key, set()).isdisjoint(FAILURES)
 
-
-def _may_pass_by_luck(run: Run) -> bool:
-    """Tell whether a failure may come and go. With an input frozen, a kernel may read a buffer that it never filled."""
-    return run.action == "exclude" and run.outcome.verdict == "wrong-gradient"
-
-
-def _key(run: Run) -> _Key:
-    trial_name = condition = None
-    if run.trial:
-        trial_name, condition = run.trial.name, run.trial.condition
-    way = _Way(
-        run.target.op_type, trial_name, condition, run.action, run.input, run.variant, *_where(run.device, run.dtype)
-    )
-    return _Key(os.path.basename(run.target.path), run.class_name, way)
-
-
-def _where(device: str, dtype: str | None) -> tuple[str, str | None]:
-    """Return the device and the dtype of a way. Two cards of one kind run the same kernels."""
-    if device == CPU:
-        return CPU, None
-    return device.partition(":")[0], dtype
-
-
-def _read(path: str) -> list[tuple[_Key, str]]:
-    """Return what each run of a report tried, and its verdict."""
-    try:
-        with open(path, "rb") as file:
-            rows = json.load(file)["results"]
-        found = []
-        for row in rows:
-            # Reports that lack some of these keys are from before there were trials, variants or devices.
-            where = _where(row.get("device") or CPU, row.get("dtype"))
-            way = _Way(
+    def _read(self, report: Any) -> None:
+        """Keys that a row may lack are from after the first reports, which had no trials, variants or devices."""
+        for row in report["results"]:
+            device, dtype = _where(row.get("device") or CPU, row.get("dtype"))
+            attempt = _Attempt(
                 row["op_type"],
                 row.get("trial"),
                 row.get("condition"),
                 row["action"],
                 row["input"],
                 row.get("variant"),
-                *where,
+                device,
+                dtype,
             )
-            key = _Key(row["path"].rpartition("/")[2], row["class"], way)
-            found.append((key, "flaky" if row.get("flaky") else row["verdict"]))
-        return list(dict.fromkeys(found))
-    except OSError as error:
-        raise LintError(f"cannot read {path}, given as --known: {error.strerror}") from None
-    except (ValueError, LookupError, TypeError, AttributeError, RecursionError):
-        raise LintError(f"{path}, given as --known, is not a report from `probe --format json`") from None
+            verdicts = _verdicts_of(row)
+            if (
+                row["verdict"] == _AS_WRITTEN and "failure" not in row
+            ):  # it may stand for a file that cannot be imported
+                self._unusable_files.add(_file_name(row))
+            self._by_class[_Key(_file_name(row), row["class"], attempt)] |= verdicts
+            self._by_attempt[attempt] |= verdicts
+            self._listed_ops.add(row["op_type"])
+            is_conclusive = attempt.trial == "first" if attempt.trial else bool(attempt.action)
+            if row.get("verified", is_conclusive and row["verdict"] == "ok"):
+                self._verified[row["op_type"]].add(attempt)
+        self._listed_ops.update(row["op_type"] or row["path"] for row in report.get("left_out", ()))
+        self._unusable_files.update(map(_file_name, report.get("problems", ())))
+
+
+def _verdicts_of(row: Any) -> set[str]:
+    """Return how a run may have ended. The first reports did not say how a test failed as written."""
+    if row["verdict"] != _AS_WRITTEN:
+        return {"flaky" if row.get("flaky") else row["verdict"]}
+    if "failure" in row:
+        return {row["failure"] or _AS_WRITTEN}
+    return {_WRONG_VALUE} if row.get("in_gradient") and not row.get("kernel") else set(FAILURES)
+
+
+def _file_name(row: Any) -> str:
+    return str(row["path"].rpartition("/")[2])
+
+
+def _may_pass_by_luck(run: Run) -> bool:
+    """Tell whether a failure may come and go. With an input frozen, a kernel may read a buffer that it never filled."""
+    return run.action == "exclude" and run.outcome.verdict == _WRONG_VALUE
+
+
+def _key(run: Run) -> _Key:
+    trial, condition = (run.trial.name, run.trial.condition) if run.trial else (None, None)
+    device, dtype = _where(run.device, run.dtype)
+    attempt = _Attempt(run.target.op_type, trial, condition, run.action, run.input, run.variant, device, dtype)
+    return _Key(os.path.basename(run.target.path), run.class_name, attempt)
+
+
+def _where(device: str, dtype: str | None) -> tuple[str, str | None]:
+    """Return the device and the dtype in which a trial ran. Two cards of one kind run the same kernels."""
+    if device == CPU:
+        return CPU, None
+    return device.partition(":")[0], dtype

@@ -4,15 +4,15 @@ from __future__ import annotations
 
 from abc import ABC, abstractmethod
 from collections import deque
-from collections.abc import Callable, Iterable, Sequence
+from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
 from typing import ClassVar
 
 from no_grad_lint.gradcheck.outcomes import Outcome
 from no_grad_lint.model.facts import Input
 from no_grad_lint.probe.patterns import by_pattern
-from no_grad_lint.probe.results import Probed, Run
-from no_grad_lint.probe.runner.messages import Failed, SampleChoice, Sight, Sighting, Tests
+from no_grad_lint.probe.results import OnClassTried, Probed, Run
+from no_grad_lint.probe.runner.messages import Failed, Load, SampleChoice, Sight, Sighting, Tests
 from no_grad_lint.probe.session import Session
 from no_grad_lint.probe.targets import Selection, Target
 
@@ -85,10 +85,13 @@ class Mode(ABC):
         """Say what spares the target even the import of its file, if anything does."""
         return None
 
-    def probe(self, on_class_tried: Callable[[], None]) -> Probed:
+    def probe(self, on_class_tried: OnClassTried) -> Probed:
         target = self.target
         if reason := self.objection_from_source():
             return Probed(target, [], reason)
+        loading = self.session.ask(Load())
+        if isinstance(loading, Failed) and loading.outcome.failed:
+            return Probed(target, [], "its file cannot be imported", import_error=loading.outcome.detail)
         takes_all = self.selection.takes_every_class
         classes = [cls for cls in target.classes if takes_all or not cls.is_half] or target.classes
         sighted = {cls.tests: self.session.ask(Sight(cls.tests)) for cls in classes}
@@ -116,7 +119,7 @@ class Mode(ABC):
         return Probed(target, runs if takes_all else _without_skipped_classes(runs), reason)
 
     def _run_within_budget(
-        self, candidates: dict[str, Candidate], on_class_tried: Callable[[], None]
+        self, candidates: dict[str, Candidate], on_class_tried: OnClassTried
     ) -> dict[str, list[Run]]:
         """Run one class of each pattern. One that is skipped gives way to the next of its pattern, for free."""
         if self.selection.takes_every_class:
@@ -129,7 +132,7 @@ class Mode(ABC):
         while groups and budget:
             name, *others = groups.popleft()
             runs_by_class[name] = self.run(candidates[name])
-            on_class_tried()
+            on_class_tried(runs_by_class[name])
             if not all(map(_is_skipped_class, runs_by_class[name])):
                 budget -= 1
             elif others:

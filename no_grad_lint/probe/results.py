@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from collections import defaultdict
-from collections.abc import Iterable, Mapping
+from collections.abc import Callable, Iterable, Mapping
 from dataclasses import dataclass, field, replace
 from functools import cached_property
 from typing import Literal
@@ -39,15 +39,32 @@ class Run:
     sample: SampleChoice | None = None  # the class's call of its API, if it has one
     dtype: str | None = None  # in which a trial's gradient was computed
     never_checked: frozenset[str] = frozenset()  # the inputs that the class excludes and does not check
-    in_gradient: bool = False  # it fails as written, and in computing a gradient
+    written_failure: str | None = None  # the verdict, if it fails as written by a crash or in computing a gradient
 
     @classmethod
     def as_written(cls, target: AnyTarget, class_name: str, outcome: Outcome) -> Run:
-        """Return the run of a class that could not be varied. A failure of that is no finding of the probe's."""
+        """Return the run of a class that could not be varied. An error outside a gradient only leaves it unverified."""
         if not outcome.failed:
             return cls(target, class_name, outcome)
-        in_gradient = outcome.verdict == "wrong-gradient" or "grad" in (outcome.kernel or "").lower()
-        return cls(target, class_name, replace(outcome, verdict="baseline-failed"), in_gradient=in_gradient)
+        is_fault = outcome.verdict in ("wrong-gradient", "crash") or _is_in_gradient_kernel(outcome)
+        failure = outcome.verdict if is_fault else None
+        return cls(target, class_name, replace(outcome, verdict="baseline-failed"), written_failure=failure)
+
+    @property
+    def failure(self) -> str | None:
+        """How the run fails the probe, if it does."""
+        return self.outcome.verdict if self.outcome.failed else self.written_failure
+
+    @property
+    def in_gradient(self) -> bool:
+        """Whether it fails as written, and in computing a gradient."""
+        return self.written_failure == "wrong-gradient" or (
+            self.written_failure is not None and _is_in_gradient_kernel(self.outcome)
+        )
+
+    @property
+    def verified_something(self) -> bool:
+        return self.is_probe and self.outcome.verified_something
 
     @property
     def input(self) -> str | None:
@@ -82,6 +99,13 @@ class Run:
     def is_probe(self) -> bool:
         """Whether it tried a gradient in a way of the probe's own."""
         return bool(self.variation or self.trial) and self.outcome.verdict != "skipped" and not self.lacks_kernel
+
+
+OnClassTried = Callable[[list[Run]], None]  # is given the runs of each class as soon as they are done
+
+
+def _is_in_gradient_kernel(outcome: Outcome) -> bool:
+    return "grad" in (outcome.kernel or "").lower()
 
 
 @dataclass(frozen=True)
@@ -143,6 +167,8 @@ class Probed:
     scripts: Mapping[Fault, Script | str] = field(default_factory=dict)  # or why there is none
     varied: Varied = field(default_factory=Varied)
     constants: tuple[str, ...] = ()  # the float arguments of an example that get no gradient
+    import_error: str = ""  # why its file cannot be imported, if it cannot
+    is_cut_short: bool = False  # the probe was interrupted before it was done
 
     def with_variants(self, varied: Varied) -> Probed:
         return replace(self, runs=self.runs + varied.runs, varied=varied)
@@ -153,6 +179,16 @@ class Probed:
 
 
 @dataclass(frozen=True)
+class Scope:
+    """What a probe was asked for."""
+
+    named: frozenset[str] = frozenset()  # the ops that must be verified, unlike those that a folder or a module brings
+    trials: tuple[str, ...] = ()
+    is_narrowed: bool = False  # to some classes or inputs
+    may_be_idle: bool = False  # a shard, or a change, may have nothing that can be probed
+
+
+@dataclass(frozen=True)
 class ProbeResult:
     probed: list[Probed]
     unprobed: list[Omission]  # from the source alone
@@ -160,9 +196,12 @@ class ProbeResult:
     timeout: float
     device: str | None  # on which the trials ran; None without `--jacobian`
     whitelists: list[Whitelist]
-    problems: list[Remark]  # files that could not be analyzed, so were not probed
+    problems: list[Remark]  # files that could not be analyzed or imported, so were not probed
     paddle_version: str | None
     notes: tuple[str, ...] = ()  # on how `--since` chose the ops
+    scope: Scope = Scope()
+    other_devices: tuple[tuple[str, str], ...] = ()  # each op whose changed kernel is for another device, with that
+    partial: str = ""  # why some of the work was not done, if it was not
 
     @cached_property
     def runs(self) -> list[Run]:

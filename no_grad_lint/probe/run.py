@@ -3,12 +3,13 @@
 from __future__ import annotations
 
 import contextlib
+import functools
 import os
 import shutil
 import sys
 import tempfile
 import threading
-from collections import Counter
+from collections import Counter, defaultdict
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 from concurrent.futures import Executor, ThreadPoolExecutor, as_completed
 from dataclasses import dataclass, replace
@@ -19,20 +20,22 @@ from no_grad_lint.model.changed_ops import ChangedOps
 from no_grad_lint.model.code_spans import code_span
 from no_grad_lint.model.errors import LintError
 from no_grad_lint.model.progress import Progress, no_progress
-from no_grad_lint.model.wording import count, listing, quoted
+from no_grad_lint.model.spans import Remark, Span
+from no_grad_lint.model.wording import count, listing
 from no_grad_lint.probe.api import find_functions, probe_function
 from no_grad_lint.probe.exclusions import Exclusions
 from no_grad_lint.probe.import_path import ImportFinder, Imports
 from no_grad_lint.probe.jacobians import Jacobians
 from no_grad_lint.probe.modes import Mode
 from no_grad_lint.probe.repro import script_for
-from no_grad_lint.probe.results import Probed, ProbeResult, group_faults
-from no_grad_lint.probe.runner.messages import CPU, EXAMPLE, Failed, Identify
+from no_grad_lint.probe.results import Probed, ProbeResult, Run, Scope, group_faults
+from no_grad_lint.probe.runner.messages import CPU, EXAMPLE, Failed, Identify, Installation
 from no_grad_lint.probe.sandbox import Sandboxes
 from no_grad_lint.probe.session import Session, no_paddle_message
 from no_grad_lint.probe.targets import (
     AnyTarget,
     ApiTarget,
+    Omission,
     Selection,
     Target,
     find_omissions,
@@ -41,8 +44,10 @@ from no_grad_lint.probe.targets import (
 )
 from no_grad_lint.probe.trials import Plan
 from no_grad_lint.project.policy import Options
-from no_grad_lint.source.files import relative
 from no_grad_lint.survey.gather import default_jobs, survey
+
+_NO_TEST = "it has no gradient test to probe; add one, or try `--api`"
+_INTERRUPTED = "the probe was interrupted"
 
 
 @dataclass(frozen=True)
@@ -54,6 +59,16 @@ class Request:
     with_scripts: bool = False
     device: str = CPU  # for the trials
 
+    def scope(self, named: Iterable[str] = ()) -> Scope:
+        """Return what this asks for, with some more ops that must be verified."""
+        selection = self.selection
+        return Scope(
+            frozenset({*selection.ops, *named}),
+            tuple(self.plan.trials) if self.plan else (),
+            is_narrowed=bool(selection.classes or selection.inputs),
+            may_be_idle=selection.shard is not None,
+        )
+
 
 def probe(paths: Sequence[str], request: Request, options: Options, progress: Progress = no_progress) -> ProbeResult:
     """Probe op tests. Raises `LintError` if there are none, or no Paddle, harness or device to do it with."""
@@ -62,17 +77,16 @@ def probe(paths: Sequence[str], request: Request, options: Options, progress: Pr
         surveyed = survey(paths, options, Interest.TESTS, progress)
         evidence = Evidence(surveyed.facts, surveyed.policy)
         problems = list(dict.fromkeys(problem for facts in surveyed.facts.values() for problem in facts.unreadable))
-        if problems and not evidence.uses:
-            path = relative(problems[0].span.path)
-            raise LintError(f"nothing to probe: {path} cannot be analyzed: {problems[0].text}")
-        require_known(evidence, selection)
+        if evidence.uses or not problems:
+            require_known(evidence, selection)
         targets = find_targets(evidence, selection)
         omissions = list(find_omissions(evidence, selection, targets))
-        if not (targets or omissions or (selection.shard and evidence.uses)):
+        if not (targets or omissions or problems or (selection.shard and evidence.uses)):
             raise LintError("nothing to probe: no chosen class is an op test with a gradient check")
-        notes = () if targets or omissions else ("Nothing to probe: no op falls in this shard.",)
+        notes = () if targets or omissions or problems else ("Nothing to probe: no op falls in this shard.",)
         finder = ImportFinder(surveyed.files)
         result = prober.probe_all({target: finder.imports_of(target.path, target.policy) for target in targets})
+    problems += result.problems
     return replace(result, unprobed=omissions, whitelists=surveyed.whitelists, problems=problems, notes=notes)
 
 
@@ -80,25 +94,28 @@ def probe_changed(
     changed: ChangedOps, request: Request, options: Options, progress: Progress = no_progress
 ) -> ProbeResult:
     """Probe the ops that have changed. If there are none, that needs no Paddle and is no error."""
-    op_types = changed.op_types
-    untested = changed.untested
-    if wanted := request.selection.ops:
-        op_types = op_types.intersection(wanted)
-        untested = untested.intersection(wanted)
+    selection = request.selection
+    op_types = {op_type for op_type in changed.op_types if selection.takes_op(op_type)}
+    untested = sorted(filter(selection.takes_op, changed.untested))
+    other_devices = tuple(sorted(pair for pair in changed.other_devices if selection.takes_op(pair[0])))
     since = f"since {code_span(changed.revision)}"
     if op_types:
-        request = replace(request, selection=replace(request.selection, ops=tuple(sorted(op_types))))
-        result = probe(changed.tests, request, options, progress)
-        notes = [
-            f"The kernels, definitions or tests of {count(len(op_types), 'op')} have changed {since}.",
-            *result.notes,
-        ]
+        narrowed = replace(request, selection=replace(selection, ops=tuple(sorted(op_types))))
+        result = probe(changed.tests, narrowed, options, progress)
     else:
         result = ProbeResult([], [], request.python or sys.executable, request.timeout, None, [], [], None)
-        notes = [f"Nothing to probe: no op with a gradient test has a changed kernel, definition or test {since}."]
-    if untested:
-        notes.append(f"Changed, but with no gradient test to probe: {quoted(untested)}. Try `--api`.")
-    return replace(result, notes=tuple(notes))
+    if changed_count := len({*op_types, *untested, *(op_type for op_type, _ in other_devices)}):
+        note = f"The kernels, definitions or tests of {count(changed_count, 'op')} have changed {since}."
+    else:
+        note = f"Nothing to probe: no op with a gradient test has a changed kernel, definition or test {since}."
+    return replace(
+        result,
+        unprobed=[*result.unprobed, *(Omission(os.getcwd(), op_type, _NO_TEST) for op_type in untested)],
+        problems=list(dict.fromkeys([*result.problems, *changed.problems])),
+        notes=(note, *result.notes),
+        scope=replace(request.scope([*op_types, *untested]), may_be_idle=True),
+        other_devices=other_devices,
+    )
 
 
 def probe_api(
@@ -111,7 +128,8 @@ def probe_api(
         if unknown := set(request.selection.ops) - {function.op_type for function in functions}:
             raise LintError(f"`{min(unknown)}`, given as --op, is not among these functions")
         chosen = [function for function in functions if request.selection.takes(function.op_type, EXAMPLE.class_name)]
-        return prober.probe_all(dict.fromkeys(chosen, imports))
+        result = prober.probe_all(dict.fromkeys(chosen, imports))
+    return replace(result, scope=request.scope(function.op_type for function in chosen if function.is_named))
 
 
 @contextlib.contextmanager
@@ -144,29 +162,48 @@ class _Prober:
         self._pool = pool
         self._progress = progress
         self._device = request.device
+        self._version: str | None = None  # Paddle's
 
     def find_functions(self, names: list[str], imports: Imports) -> list[ApiTarget]:
         with self._open(ApiTarget(names[0], names[0]), imports) as session:
             return self._pool.submit(find_functions, session, names).result()
 
     def probe_all(self, targets: Mapping[AnyTarget, Imports]) -> ProbeResult:
-        """Return the results in the order of the targets. Raises the first error as soon as it comes."""
+        """Return the results in the order of the targets, after Ctrl-C too. Raises the first error when it comes."""
         request = self._request
-        probed, version = [], None
-        if targets:
-            identified = self._pool.submit(self._identify, *next(iter(targets.items())))
-            if self._device != CPU or (request.plan and request.plan.variant_kinds):  # their names are checked first
-                identified.result()
-            tally = _Tally(targets, self._progress)
-            # The largest go first, so that no thread is left with one at the end.
-            by_size = sorted(targets, key=lambda target: -target.class_count)
-            futures = {target: self._pool.submit(self._probe, target, targets[target], tally) for target in by_size}
-            version = identified.result()
-            for future in as_completed(futures.values()):
-                future.result()
-            probed = [futures[target].result() for target in targets]
-        device = self._device if request.plan else None
-        return ProbeResult(probed, [], str(request.python), request.timeout, device, [], [], version)
+        tally = _Tally(targets, self._progress)
+        partial = ""
+        try:
+            self._run(targets, tally)
+        except KeyboardInterrupt:
+            partial = _INTERRUPTED
+        probed = [tally.result_of(target) for target in targets]
+        return ProbeResult(
+            probed,
+            unprobed=[],
+            python=str(request.python),
+            timeout=request.timeout,
+            device=self._device if request.plan else None,
+            whitelists=[],
+            problems=list(dict.fromkeys(_import_problem(each) for each in probed if each.import_error)),
+            paddle_version=self._version,
+            scope=request.scope(),
+            partial=partial,
+        )
+
+    def _run(self, targets: Mapping[AnyTarget, Imports], tally: _Tally) -> None:
+        if not targets:
+            return
+        plan = self._request.plan
+        identified = self._pool.submit(self._identify, *next(iter(targets.items())))
+        if self._device != CPU or (plan and plan.variant_kinds):  # their names are checked first
+            identified.result()
+        # The largest go first, so that no thread is left with one at the end.
+        by_size = sorted(targets, key=lambda target: -target.class_count)
+        futures = [self._pool.submit(self._probe, target, targets[target], tally) for target in by_size]
+        self._version = identified.result()
+        for future in as_completed(futures):
+            future.result()
 
     def _identify(self, target: AnyTarget, imports: Imports) -> str | None:
         """Return Paddle's version, and check the names of the device and of the kinds of variant."""
@@ -184,22 +221,22 @@ class _Prober:
             known = listing(installation.variant_kinds, most=len(installation.variant_kinds))
             raise LintError(f"there is no kind of variant `{min(unknown)}`; the groups and kinds are {known}")
         if self._device != CPU:
-            self._device = _find_device(self._device, installation.devices, python)
+            self._device = _find_device(self._device, installation, python)
         return installation.version
 
-    def _probe(self, target: AnyTarget, imports: Imports, tally: _Tally) -> Probed:
+    def _probe(self, target: AnyTarget, imports: Imports, tally: _Tally) -> None:
         request = self._request
+        on_class_tried = functools.partial(tally.add_class, target)
         with self._open(target, imports) as session:
             if isinstance(target, ApiTarget):
                 assert request.plan is not None
-                probed = probe_function(session, request.plan)
+                probed = probe_function(session, request.plan, on_class_tried)
             else:
-                probed = self._mode(session, target).probe(lambda: tally.count_class(target))
+                probed = self._mode(session, target).probe(on_class_tried)
             if request.with_scripts:
                 scripts = {fault: script_for(fault, session) for fault in group_faults(probed.runs)}
                 probed = replace(probed, scripts=scripts)
-        tally.count_rest(target)
-        return probed
+        tally.add_target(probed)
 
     def _mode(self, session: Session, target: Target) -> Mode:
         if self._request.plan is None:
@@ -210,21 +247,35 @@ class _Prober:
         return contextlib.closing(Session(self._sandboxes, target, imports, self._request.timeout, self._device))
 
 
+def _import_problem(probed: Probed) -> Remark:
+    return Remark(Span(probed.target.path), f"it cannot be imported: {probed.import_error}")
+
+
 class _Tally:
-    """Counts the classes that are done, for the progress bar."""
+    """Keeps the work that is done, for the progress bar and for an interrupted probe's report."""
 
     def __init__(self, targets: Iterable[AnyTarget], progress: Progress) -> None:
         self._total = sum(target.class_count for target in targets)
         self._progress = progress
-        self._done: Counter[AnyTarget] = Counter()
+        self._done: Counter[AnyTarget] = Counter()  # classes
+        self._runs: defaultdict[AnyTarget, list[Run]] = defaultdict(list)
+        self._finished: dict[AnyTarget, Probed] = {}
         self._lock = threading.Lock()
 
-    def count_class(self, target: AnyTarget) -> None:
+    def add_class(self, target: AnyTarget, runs: list[Run]) -> None:
+        self._runs[target] += runs
         self._update(target, self._done[target] + 1)
 
-    def count_rest(self, target: AnyTarget) -> None:
-        """Count the classes that were passed over too."""
-        self._update(target, target.class_count)
+    def add_target(self, probed: Probed) -> None:
+        self._finished[probed.target] = probed
+        self._update(probed.target, probed.target.class_count)  # the classes that were passed over count too
+
+    def result_of(self, target: AnyTarget) -> Probed:
+        """Return what a target gave, or what it has given so far."""
+        if target in self._finished:
+            return self._finished[target]
+        runs = list(self._runs[target])
+        return Probed(target, runs, _INTERRUPTED, dict.fromkeys(group_faults(runs), _INTERRUPTED), is_cut_short=True)
 
     def _update(self, target: AnyTarget, done: int) -> None:
         with self._lock:
@@ -232,15 +283,21 @@ class _Tally:
             self._progress(self._done.total(), self._total)
 
 
-def _find_device(wanted: str, available: Sequence[str], python: str) -> str:
+def _find_device(wanted: str, installation: Installation, python: str) -> str:
     """Return Paddle's spelling of a device, or raise `LintError`. Without a number it is the first of its kind."""
+    available = installation.devices
     for device in available:
         kind, _, number = device.partition(":")
         for spelling in (kind, f"{kind}:{number or 0}"):
             if spelling.lower() == wanted.lower():
                 return spelling
+    kind = wanted.lower().partition(":")[0]
+    if kind in installation.built_for and not any(device.startswith(f"{kind}:") for device in available):
+        raise LintError(f"Paddle in {python} is built for `{kind}`, but there is no card, or its driver does not start")
     devices = listing(dict.fromkeys([CPU, *available]), most=len(available) + 1)
-    raise LintError(
-        f"Paddle in {python} has no device `{wanted}`; it has {devices}. "
-        "For a plug-in device, install its package there, or name its folder in CUSTOM_DEVICE_ROOT"
-    )
+    advice = "For a plug-in device, install its package there, or name its folder in CUSTOM_DEVICE_ROOT"
+    if kind in ("gpu", "xpu"):
+        advice = (
+            "Choose one of those" if kind in installation.built_for else f"Install a Paddle that is built for {kind}"
+        )
+    raise LintError(f"Paddle in {python} has no device `{wanted}`; it has {devices}. {advice}")

@@ -34,13 +34,12 @@ class Selection:
         return self.all_classes or bool(self.classes)
 
     def takes(self, op_type: str | None, class_name: str) -> bool:
-        """Tell whether a class is chosen. An op's shard goes by its name alone, so it outlasts changes to the tree."""
+        return self.takes_op(op_type) and (not self.classes or class_name in self.classes)
+
+    def takes_op(self, op_type: str | None) -> bool:
+        """Tell whether an op is chosen. Its shard goes by its name alone, so it outlasts changes to the tree."""
         index, count = self.shard or (1, 1)
-        return (
-            (not self.ops or op_type in self.ops)
-            and (not self.classes or class_name in self.classes)
-            and zlib.crc32((op_type or "").encode()) % count == index - 1
-        )
+        return (not self.ops or op_type in self.ops) and zlib.crc32((op_type or "").encode()) % count == index - 1
 
 
 @dataclass(frozen=True)
@@ -81,6 +80,7 @@ class ApiTarget:
 
     path: str  # of its source
     op_type: str  # its dotted name
+    is_named: bool = False  # it was asked for by itself, and not only as a member of a module
     class_count = 1
 
 

@@ -9,6 +9,7 @@ from no_grad_lint.model.changed_ops import ChangedOps
 from no_grad_lint.model.facts import FileFacts
 from no_grad_lint.model.progress import Progress
 from no_grad_lint.paddle.families import Family
+from no_grad_lint.paddle.kernels import Kernel
 from no_grad_lint.project.policy import Options
 from no_grad_lint.review.change import Change
 from no_grad_lint.review.definitions import redefined_ops
@@ -16,19 +17,27 @@ from no_grad_lint.review.edited_classes import edited_ops
 from no_grad_lint.review.kernels import touched_kernels
 
 
-def changed_ops(revision: str, paths: Sequence[str], options: Options, progress: Progress) -> ChangedOps:
+def changed_ops(
+    revision: str, paths: Sequence[str], device: str | None, options: Options, progress: Progress
+) -> ChangedOps:
     """Compare the working tree with its merge base with a revision. May raise `LintError`.
 
-    A kernel concerns the tests of its own family, a definition those of any family, and a test only itself.
+    A kernel concerns the tests of its own family, a definition those of any family, and a test only itself. `device`
+    is where the probe will run, or None if the tests will choose.
     """
     change = Change.between(revision, None, paths, options, progress)
     head = change.head
     definitions = head.policy("").definitions
     changed: set[tuple[str, Family | None]] = set()
     differentiable = set()
+    other_devices = set()
     for kernels in touched_kernels(change).values():
         for kernel in kernels:
             users = kernel.op_types(definitions)
+            if not _is_reached(kernel, device):
+                if kernel.order or not (definitions and definitions.lacks_backward(users[0])):
+                    other_devices.add((users[0], _device_flag(kernel)))
+                continue
             changed.update((op_type, kernel.family) for op_type in users)
             if kernel.order:
                 differentiable.add(users[0])
@@ -49,7 +58,22 @@ def changed_ops(revision: str, paths: Sequence[str], options: Options, progress:
         if chosen:
             tests.append(path)
             op_types |= chosen
-    return ChangedOps(revision, op_types, tests, differentiable - op_types)
+    edited = (facts for path, facts in evidence.facts.items() if head.name(path) in change.changed)
+    problems = [problem for facts in edited for problem in facts.unreadable]
+    return ChangedOps(revision, op_types, tests, differentiable - op_types, other_devices, problems)
+
+
+def _is_reached(kernel: Kernel, device: str | None) -> bool:
+    """Tell whether a probe runs a kernel. Left to choose, a general test may well run on the CPU alone."""
+    if device is None:
+        return kernel.family.device is not None or "cpu" in kernel.devices
+    kind = device.lower().partition(":")[0]
+    return (kind if kind in ("cpu", "gpu", "xpu") else "custom") in kernel.devices
+
+
+def _device_flag(kernel: Kernel) -> str:
+    """Return what `--device` must be to reach a kernel."""
+    return kernel.backend if kernel.devices[0] == "custom" else kernel.devices[0]
 
 
 def _ops_of_changed_tests(change: Change, path: str, facts: FileFacts) -> set[str]:

@@ -29,17 +29,18 @@ def against_baseline(function: BoundFunction, trial: Trial) -> Outcome:
         if wording.find_misfit(varied, baseline.gradients):
             return Outcome("skipped", f"`{FIRST}` fails already")
         return misfit
+    failures: dict[str, Outcome] = {}
     for name in varied.inputs:
         index = _find_most_different(baseline, name, gradients)
         if index is None:
             continue
-        if is_erratic(function):
+        if not failures and is_erratic(function):
             return wording.ERRATIC
         value = function.values[name]
         actual = None if gradients[name] is None else flat_gradient(gradients, name, value)[index]
         expected = flat_gradient(baseline.gradients, name, value)[index]
-        return wording.wrong_element(name, value, index, actual, expected, source)
-    return Outcome("ok")
+        failures[name] = wording.wrong_element(name, value, index, actual, expected, source)
+    return wording.first_of(failures) if failures else Outcome("ok")
 
 
 def _find_most_different(baseline: BoundFunction, name: str, gradients: Gradients) -> int | None:

@@ -11,8 +11,9 @@ from no_grad_lint.gradcheck.numerics.comparison import agrees_along
 from no_grad_lint.gradcheck.numerics.differences import Differences, signed_noise
 from no_grad_lint.gradcheck.numerics.elements import Claim
 from no_grad_lint.gradcheck.numerics.findings import Doubt, Mismatch
+from no_grad_lint.gradcheck.numerics.precision import Array
 from no_grad_lint.gradcheck.running.functions import BoundFunction
-from no_grad_lint.gradcheck.running.values import Value
+from no_grad_lint.gradcheck.running.values import Value, joined
 
 TRIANGLE = "a function that reads one triangle, whose gradient is right for symmetric changes"
 TIE = "a tie"
@@ -62,6 +63,28 @@ def with_ties_broken(judged: BoundFunction) -> BoundFunction:
         sizes = np.maximum(sizes, min(sizes.max(initial=0), 1) or 1)
         arrays[name] = array + share * sizes * np.random.RandomState(seed).uniform(-1, 1, array.shape)
     return judged.moved(arrays)
+
+
+def is_only_masked(judged: BoundFunction) -> bool:
+    """Tell whether the outputs that are not finite come from a mask, which spoils no gradient as a pole does.
+
+    A mask gives minus infinity whatever the inputs are. A product with infinity would change its sign with theirs.
+    """
+    outputs = joined(judged.outputs.values())
+    is_masked = ~np.isfinite(outputs)
+
+    def masked_outputs(sign: int) -> Array:
+        arrays = {}
+        for name in judged.inputs:
+            array = judged.values[name].array
+            arrays[name] = np.where(np.isfinite(array), sign * abs(signed_noise(0, array.shape)) / 2, array)
+        return np.asarray(joined(judged.moved(arrays).outputs.values())[is_masked])
+
+    try:
+        stays = np.isneginf(outputs[is_masked]).all() and np.isneginf(masked_outputs(1)).all()
+        return bool(stays and not np.isposinf(masked_outputs(-1)).any())
+    except Exception:  # it has left the function's domain
+        return False
 
 
 def _ignoring_phase(judged: BoundFunction) -> BoundFunction:

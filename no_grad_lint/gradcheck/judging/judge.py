@@ -22,7 +22,7 @@ from no_grad_lint.gradcheck.numerics.differences import Differences
 from no_grad_lint.gradcheck.numerics.elements import Claim
 from no_grad_lint.gradcheck.numerics.findings import ILL_CONDITIONED, LOST_PRECISION, SIGNS_OF_ROUNDING, Doubt, Mismatch
 from no_grad_lint.gradcheck.numerics.precision import PRECISIONS, Array, Precision
-from no_grad_lint.gradcheck.outcomes import Difference, Outcome
+from no_grad_lint.gradcheck.outcomes import CLOSE_OVER, Difference, Omission, Outcome
 from no_grad_lint.gradcheck.running.functions import BoundFunction, Gradients
 
 _MOST_DOUBTS = 3  # that an outcome names
@@ -51,26 +51,40 @@ class Judge:
         return output_error(self._judged, self._reference)
 
     def outcome(self) -> Outcome:
+        failures: dict[str, Outcome] = {}
         doubts = []
-        has_verified = False
+        omissions = []
         for name in self._judged.inputs:
             value = self._judged.values[name]
             finding = self.finding(name)
-            if finding is not None and is_erratic(self._judged):
+            if finding is not None and self._is_erratic:
                 return wording.ERRATIC
             if isinstance(finding, Mismatch):
                 finding = self._excuse(name, finding)
             if isinstance(finding, Mismatch):
-                return self._blame(name, finding)
+                failures[name] = self._blame(name, finding)
+                continue
             if finding is None and not np.isfinite(value.flat).all():
                 finding = Doubt("inputs that are not finite", is_partial=bool(np.isfinite(value.flat).any()))
             if finding is not None:
                 doubts.append(f"{finding.reason}, at {wording.describe_place(name, value, finding.index)}")
-            if value.array.size and (finding is None or finding.is_partial):
-                has_verified = True
+            if not value.array.size:
+                omissions.append(Omission(name, "is empty", CLOSE_OVER))
+            elif finding is not None and not finding.is_partial:
+                omissions.append(
+                    Omission(name, f"has no element that differences can judge: {finding.reason}", CLOSE_OVER)
+                )
+        if failures:
+            return replace(wording.first_of(failures), omissions=tuple(omissions))
         if not doubts:
-            return Outcome("ok")
-        return Outcome("inconclusive", "; ".join(doubts[:_MOST_DOUBTS]), is_partial=has_verified)
+            return Outcome("ok", omissions=tuple(omissions))
+        has_verified = len(omissions) < len(self._judged.inputs)
+        detail = "; ".join(doubts[:_MOST_DOUBTS])
+        return Outcome("inconclusive", detail, is_partial=has_verified, omissions=tuple(omissions))
+
+    @cached_property
+    def _is_erratic(self) -> bool:
+        return is_erratic(self._judged)
 
     def finding(self, name: str) -> Mismatch | Doubt | None:
         """Compare one input's gradient: at first with the usual allowance, and then with all that rounding explains."""
@@ -187,12 +201,18 @@ class Judge:
             return Doubt("a gradient that is not finite, as some outputs are not", mismatch.index, is_partial)
         return excuses.find_excuse(self._judged, name, mismatch, is_wrong) or mismatch
 
+    @cached_property
+    def _is_only_masked(self) -> bool:
+        return excuses.is_only_masked(self._judged)
+
     def _may_inherit_nan(self, name: str, mismatch: Mismatch) -> bool:
         """Tell whether outputs that are not finite may be what spoils an element, as zero times infinity does."""
         outputs = self._judged.outputs
         finite = [key for key, output in outputs.items() if np.isfinite(output.array).all()]
-        if len(finite) in (0, len(outputs)):
-            return not finite
+        if len(finite) == len(outputs) or self._is_only_masked:
+            return False
+        if not finite:
+            return True
         gradients = self._judged.gradients_from(finite)
         return bool(np.isfinite(flat_gradient(gradients, name, self._judged.values[name])[mismatch.index]))
 

@@ -2,6 +2,9 @@
 
 from __future__ import annotations
 
+from collections.abc import Iterator
+from dataclasses import replace
+
 import numpy as np
 
 from no_grad_lint.gradcheck.judging import wording
@@ -12,7 +15,7 @@ from no_grad_lint.gradcheck.judging.references import (
     usable_references,
 )
 from no_grad_lint.gradcheck.numerics.findings import Mismatch
-from no_grad_lint.gradcheck.outcomes import Outcome
+from no_grad_lint.gradcheck.outcomes import DO_NOT_RETURN, Omission, Outcome
 from no_grad_lint.gradcheck.running.functions import BoundFunction, Gradients
 from no_grad_lint.gradcheck.running.settings import CPU
 from no_grad_lint.gradcheck.running.values import joined
@@ -32,7 +35,13 @@ def against_differences(judged: BoundFunction) -> Outcome:
     outcome = _against_best_reference(judged)
     if undefined:
         outcome = outcome.with_reservation(f"the function is not finite in {undefined} of {is_finite.size} outputs")
-    return outcome
+    return replace(outcome, omissions=(*outcome.omissions, *_unchecked_outputs(judged)))
+
+
+def _unchecked_outputs(judged: BoundFunction) -> Iterator[Omission]:
+    for name, output in judged.outputs.items():
+        if not np.isfinite(output.array).any():
+            yield Omission(name, "has no finite element" if output.array.size else "is empty", DO_NOT_RETURN)
 
 
 def _against_best_reference(judged: BoundFunction) -> Outcome:

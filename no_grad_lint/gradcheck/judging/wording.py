@@ -2,6 +2,9 @@
 
 from __future__ import annotations
 
+from collections.abc import Mapping
+from dataclasses import replace
+
 import numpy as np
 
 from no_grad_lint.gradcheck.outcomes import Difference, Element, Outcome
@@ -14,6 +17,7 @@ WRONG_VALUE = "a wrong gradient"
 
 def find_misfit(function: BoundFunction, gradients: Gradients) -> Outcome | None:
     """Return the failure if a gradient has another shape or dtype than its input."""
+    failures = {}
     for name in function.inputs:
         given, gradient = function.values[name], gradients[name]
         if gradient is None:
@@ -22,10 +26,15 @@ def find_misfit(function: BoundFunction, gradients: Gradients) -> Outcome | None
             ("shape", list(gradient.array.shape), list(given.array.shape)),
             ("dtype", gradient.dtype, given.dtype),
         ):
-            if actual != expected:
+            if actual != expected and name not in failures:
                 detail = f"the gradient of {name} has the {aspect} {actual}, not {expected}"
-                return Outcome("wrong-gradient", detail, f"a gradient of the wrong {aspect}")
-    return None
+                failures[name] = Outcome("wrong-gradient", detail, f"a gradient of the wrong {aspect}")
+    return first_of(failures) if failures else None
+
+
+def first_of(failures: Mapping[str, Outcome]) -> Outcome:
+    """Return one failure for those of some inputs. It tells of the first, and names them all."""
+    return replace(next(iter(failures.values())), wrong_inputs=tuple(failures))
 
 
 def wrong_element(

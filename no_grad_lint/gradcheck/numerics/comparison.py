@@ -268,7 +268,7 @@ def _scan(differences: Differences, claim: Claim, indices: Array) -> Mismatch | 
     largest = float(np.abs(claim.gradient[indices]).max(initial=0))
     excesses = {}
     for index in map(int, indices):
-        slope = differences.rough(differences.axis(index), step * differences.sizes(index))
+        slope = differences.rough(differences.axis(index), step * float(differences.sizes(index)))
         is_smooth = slope.spread <= _BENDING * step * largest + claim.allowance[index] + 10 * slope.noise
         if not (is_smooth and claim.is_borne_out(index, slope, slope.noise)):
             excess = abs(slope.value - claim.gradient[index]) - slope.spread - claim.allowance[index]

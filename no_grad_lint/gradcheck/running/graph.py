@@ -7,14 +7,17 @@ takes a kernel into a branch that the user's own `backward()` never reaches, whe
 
 from __future__ import annotations
 
+import functools
 import gc
 import inspect
 from collections import deque
-from collections.abc import Container, Iterable, Iterator, Mapping
+from collections.abc import Callable, Container, Iterable, Iterator, Mapping
 from dataclasses import dataclass
 from typing import Any
 
 import paddle
+
+from no_grad_lint.gradcheck.running.values import is_float_tensor
 
 _MOST_SEARCHED = 50_000  # objects
 
@@ -34,7 +37,7 @@ def survey_graph(outputs: Iterable[Any], own: Iterable[Any], holder: object) -> 
     has_py_layer = any(name.startswith("GradNodePyLayer") for name in names.values())
     unknown = _leaves_among(names) - own_nodes
     found: dict[int | None, Any] = {}
-    tensors = _tensors_held_by(holder)
+    tensors = _tensors_held_by(holder, _referents)
     while unknown and (tensor := next(tensors, None)) is not None:
         # The result of an earlier computation counts as a leaf, since the graph behind it may have been freed.
         if _node_address(tensor) in names and own_nodes.isdisjoint(_node_names([tensor])):
@@ -63,7 +66,17 @@ def _node_names(outputs: Iterable[Any], ends: Container[int | None] = ()) -> dic
     return names
 
 
-def _tensors_held_by(holder: object) -> Iterator[Any]:
+def floats_inside(value: object) -> list[Any]:
+    """Return the float tensors among an object's own data. What a function closes over is not its data."""
+
+    def data_of(item: Any) -> list[Any]:
+        is_code = inspect.isroutine(item) or inspect.isclass(item) or inspect.ismodule(item)
+        return [] if is_code or isinstance(item, (paddle.nn.Layer, functools.partial)) else gc.get_referents(item)
+
+    return list(filter(is_float_tensor, _tensors_held_by(value, data_of)))
+
+
+def _tensors_held_by(holder: object, referents: Callable[[Any], list[Any]]) -> Iterator[Any]:
     """Yield the tensors that an object refers to, the nearest first."""
     pending = deque([holder])
     seen = {id(holder)}
@@ -72,7 +85,7 @@ def _tensors_held_by(holder: object) -> Iterator[Any]:
         if isinstance(item, paddle.Tensor):
             yield item
             continue
-        for referent in _referents(item):
+        for referent in referents(item):
             if id(referent) not in seen:
                 seen.add(id(referent))
                 pending.append(referent)

@@ -12,14 +12,14 @@ from typing import Any, Dict, Union
 import numpy as np
 import paddle
 
-from no_grad_lint.gradcheck.numerics.precision import PRECISIONS, narrowest
+from no_grad_lint.gradcheck.numerics.precision import narrowest
 from no_grad_lint.gradcheck.running import nests
 from no_grad_lint.gradcheck.running.autograd import Tensors
 from no_grad_lint.gradcheck.running.functions import BoundFunction
-from no_grad_lint.gradcheck.running.graph import Graph, survey_graph
+from no_grad_lint.gradcheck.running.graph import Graph, floats_inside, survey_graph
 from no_grad_lint.gradcheck.running.layers import Layers, state_of
 from no_grad_lint.gradcheck.running.settings import CPU
-from no_grad_lint.gradcheck.running.values import Value, dtype_of
+from no_grad_lint.gradcheck.running.values import Value, is_float_tensor
 
 Arguments = Dict[Union[int, str], Any]  # by position or keyword
 
@@ -48,11 +48,13 @@ class Sample:
     is_twin: bool = False  # the function is the in-place twin of the one that was given
     is_static: bool = False  # it runs as a static program
     may_ignore_elements: bool = False  # by convention, an element that the function ignores may still get a gradient
-    may_divide_gradient: bool = False  # by design, the gradient may be divided by a count
+    gradient_divisors: frozenset[int] = frozenset()  # by design, the gradient may be divided by one of these counts
+    surrogate: Callable[..., Any] | None = None  # the gradient is meant to be this function's
 
     # `prepared` fills these in.
     outputs: tuple[str, ...] = ()  # named as expressions, such as `out[0]`
     outputs_without_graph: tuple[str, ...] = ()
+    outputs_in_objects: tuple[str, ...] = ()  # the objects that are not opened, but hold a tensor with a graph
     has_chosen_outputs: bool = False  # they are only some of those that have a graph
     graph: Graph = field(default_factory=Graph)
     in_place: bool = False  # the function writes to an input, which Paddle allows of no leaf
@@ -110,15 +112,15 @@ class Sample:
     @cached_property
     def bound(self) -> BoundFunction:
         def function(bound: BoundFunction, tensors: Tensors, is_differentiated: bool) -> Tensors:
-            returned = float_outputs(self.call(tensors))
+            returned = float_outputs(self.call(tensors, None if is_differentiated else self.surrogate))
             if self.transposes_outputs:
                 return {name: returned[name].T for name in self.outputs}
             return {name: returned[name] for name in self.outputs}
 
         return BoundFunction(function, self.values, self.inputs, self.device, self.layers, self.graph)
 
-    def call(self, tensors: Tensors) -> Any:
-        """Call the function with these tensors in the slots."""
+    def call(self, tensors: Tensors, instead: Callable[..., Any] | None = None) -> Any:
+        """Call the function, or another instead, with these tensors in the slots."""
 
         def fill(path: nests.Path, given: Any) -> Any:
             if not isinstance(given, Slot):
@@ -130,6 +132,8 @@ class Sample:
         filled = nests.map_leaves(fill, self.arguments)
         positional = [value for key, value in filled.items() if isinstance(key, int)]
         keywords = {key: value for key, value in filled.items() if isinstance(key, str)}
+        if instead is not None:
+            return instead(*positional, **keywords)
         function = _compiled(self.function) if self.is_static else self.function
         return function(*positional, **keywords)
 
@@ -140,7 +144,9 @@ class Sample:
         """
         try:
             with self.bound.new_tensors() as tensors:
-                outputs = float_outputs(self.call(tensors))
+                returned = self.call(tensors)
+                outputs = float_outputs(returned)
+                in_objects = tuple(_objects_with_graph(returned))
                 graph = survey_graph(outputs.values(), tensors.values(), (self.function, self.arguments))
                 is_overwritten = not all(tensors[name].is_leaf for name in self.inputs)  # some ops do not refuse
                 with_graph = [name for name, output in outputs.items() if not output.stop_gradient] or list(outputs)
@@ -151,12 +157,29 @@ class Sample:
         if is_overwritten and not self.in_place:
             return replace(self, in_place=True).prepared()
         without_graph = tuple(name for name in outputs if name not in with_graph)
-        return replace(self, outputs=tuple(with_graph), outputs_without_graph=without_graph, graph=graph)
+        if self.surrogate is not None:
+            self._require_like_outputs(outputs)
+        return replace(
+            self,
+            outputs=tuple(with_graph),
+            outputs_without_graph=without_graph,
+            outputs_in_objects=in_objects,
+            graph=graph,
+        )
+
+    def _require_like_outputs(self, outputs: Tensors) -> None:
+        """Raise `ValueError` unless the surrogate's float outputs have the places and shapes of the function's."""
+        with self.bound.new_tensors() as tensors:
+            of_surrogate = float_outputs(self.call(tensors, self.surrogate))
+        expected, actual = ({name: list(each[name].shape) for name in each} for each in (outputs, of_surrogate))
+        if actual != expected:
+            raise ValueError(f"the surrogate's outputs have the shapes {actual}, and the function's {expected}")
 
     def choosing_outputs(self, names: Collection[str]) -> Sample:
         """Return a prepared sample with only these of its outputs, or with its first if it has none of them."""
         outputs = tuple(name for name in self.outputs if name in names) or self.outputs[:1]
-        return replace(self, outputs=outputs, outputs_without_graph=(), has_chosen_outputs=outputs != self.outputs)
+        chosen = replace(self, outputs=outputs, has_chosen_outputs=outputs != self.outputs)
+        return replace(chosen, outputs_without_graph=(), outputs_in_objects=())
 
     def holding(self, arrays: Mapping[str, Any]) -> Sample:
         """Return the sample with another content, of any shape, in these tensors."""
@@ -188,11 +211,15 @@ def float_outputs(returned: Any) -> Tensors:
     """Return the float tensors among what a function returned, each under the expression that leads to it."""
     outputs = {}
     for path, leaf in nests.leaves(returned):
-        if not isinstance(leaf, paddle.Tensor) or dtype_of(leaf) not in PRECISIONS:
-            continue
-        if leaf._is_initialized() or 0 in leaf.shape:
+        if is_float_tensor(leaf) and (leaf._is_initialized() or 0 in leaf.shape):
             outputs[nests.spell("out", path)] = leaf.to_dense() if leaf.is_sparse() else leaf
     return outputs
+
+
+def _objects_with_graph(returned: Any) -> Iterator[str]:
+    for path, leaf in nests.leaves(returned):
+        if not isinstance(leaf, paddle.Tensor) and not all(tensor.stop_gradient for tensor in floats_inside(leaf)):
+            yield nests.spell("out", path)
 
 
 @functools.lru_cache(maxsize=1)

@@ -116,6 +116,10 @@ def dtype_of(tensor: Any) -> str:
     return _OLD_NAMES.get(name, name)
 
 
+def is_float_tensor(value: Any) -> bool:
+    return isinstance(value, paddle.Tensor) and dtype_of(value) in PRECISIONS
+
+
 def joined(values: Iterable[Value]) -> Array:
     """Return the values as one flat vector of reals."""
     parts = [value.flat for value in values]

@@ -40,13 +40,15 @@ def flipped_flag(sample: Sample) -> Iterator[Variant]:
         name = parameter_name(sample.function, key)
         if type(value) is not bool or name == "is_test":  # that one promises that no backward will follow
             continue
-        flipped = replace(sample.with_arguments({key: not value}), may_ignore_elements=True)
+        flipped = sample.with_arguments({key: not value})
         if name in ("upper", "lower"):  # it says which triangle a matrix has
             arrays = {slot: tensor.array for slot, tensor in sample.tensor_arguments.items()}
             flipped = flipped.holding(
                 {slot: array.swapaxes(-1, -2) for slot, array in arrays.items() if is_triangular(array)}
             )
-        yield Variant(f"{name}={not value}", [flipped], _is_no_mere_completion, may_scale_gradient=True)
+        yield Variant(
+            f"{name}={not value}", [flipped], lambda *pair: not _only_completes_a_basis(*pair), flips_flag=True
+        )
 
 
 def scalar_as_tensor(sample: Sample) -> Iterator[Variant]:
@@ -89,15 +91,15 @@ def _with_defaults(sample: Sample) -> Arguments:
     return {**sample.arguments, **defaults}
 
 
-def _is_no_mere_completion(original: Sample, varied: Sample) -> bool:
-    """A flag may add arbitrary columns that complete a basis, and by convention those get no gradient."""
+def _only_completes_a_basis(original: Sample, varied: Sample) -> bool:
+    """Tell whether a flag only adds arbitrary columns, as `full_matrices` does in `svd`. Those get no gradient."""
     before, after = original.bound.outputs, varied.bound.outputs
     if before.keys() != after.keys() or any(before[name].array.ndim != after[name].array.ndim for name in before):
-        return True
+        return False
     if all(before[name].array.shape == after[name].array.shape for name in before):
-        return True
+        return False
     blocks = {
         name: replace(after[name], array=after[name].array[tuple(map(slice, before[name].array.shape))])
         for name in before
     }
-    return not agree(before, blocks, original)
+    return agree(before, blocks, original)

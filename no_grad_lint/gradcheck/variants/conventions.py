@@ -4,8 +4,13 @@ from __future__ import annotations
 
 import math
 
+import numpy as np
+
+from no_grad_lint.gradcheck.judging.excuses import with_ties_broken
+from no_grad_lint.gradcheck.numerics.precision import Array
 from no_grad_lint.gradcheck.outcomes import Outcome
 from no_grad_lint.gradcheck.running.sample import Sample
+from no_grad_lint.gradcheck.running.values import joined
 
 _STRAY = 1e10  # a larger gradient comes from stray memory, and from no convention
 
@@ -18,10 +23,36 @@ def allow_for_convention(sample: Sample, outcome: Outcome) -> Outcome:
     if element is None or element.difference is None:
         return outcome
     actual, expected = float(element.actual or 0), float(element.expected)
-    # An update that a later one overwrites gets a gradient all the same, as does the input of a hard one-hot.
     if sample.may_ignore_elements and expected == 0 and abs(actual) < _STRAY:
         return Outcome("inconclusive", f"perhaps by convention, as the function ignores the element: {outcome.detail}")
-    count = expected / actual if actual else 0
-    if sample.may_divide_gradient and 1.5 < count < _STRAY and math.isclose(count, round(count), rel_tol=0.02):
+    tolerance = 4 * sample.bound.precision.tolerance
+    if any(math.isclose(actual * count, expected, rel_tol=tolerance) for count in sample.gradient_divisors):
         return Outcome("inconclusive", f"perhaps by design, as a flag divides it by a count: {outcome.detail}")
     return outcome
+
+
+def may_ignore_elements(varied: Sample) -> bool:
+    """Tell whether a flag that changes the outputs may, by convention, leave a gradient to an element that it ignores.
+
+    It may make a repeated index overwrite, as in `scatter`, or make the whole function flat, as a hard one-hot is.
+    """
+    if any(np.unique(array).size < array.size for array in _integers(varied)):
+        return True
+    here, nearby = (joined(function.outputs.values()) for function in (varied.bound, with_ties_broken(varied.bound)))
+    return np.allclose(nearby, here, rtol=0, atol=4 * varied.bound.precision.epsilon * abs(here).max(initial=0))
+
+
+def gradient_divisors(varied: Sample) -> frozenset[int]:
+    """Return the counts by which a flag that leaves the outputs alone may divide the gradient, as its whole purpose.
+
+    Those are what the integer arguments say: the length of a sequence, or how often an index occurs.
+    """
+    counts: set[int] = set()
+    for array in _integers(varied):
+        values, frequencies = np.unique(array, return_counts=True)
+        counts.update(values.tolist(), frequencies.tolist())
+    return frozenset(count for count in counts if count > 1)
+
+
+def _integers(sample: Sample) -> list[Array]:
+    return [value.array for value in sample.tensor_arguments.values() if value.is_integer and value.array.size]

@@ -41,6 +41,7 @@ KINDS = {
     "in-place": Kind("layout", execution.in_place_twin),
     "static": Kind("execution", execution.static_program),
 }
+NAMES = (*dict.fromkeys(kind.group for kind in KINDS.values()), *KINDS)  # by which variants are chosen
 
 
 def variants_of(sample: Sample, chosen: Collection[str] = ()) -> dict[str, Variant]:

@@ -10,6 +10,7 @@ import numpy as np
 from no_grad_lint.gradcheck.running import settings
 from no_grad_lint.gradcheck.running.sample import Sample
 from no_grad_lint.gradcheck.running.values import Value
+from no_grad_lint.gradcheck.variants import conventions
 
 
 class Refused(Exception):
@@ -40,7 +41,7 @@ class Variant:
     change: str  # in words; it names the variant within its kind
     samples: Sequence[Sample]  # ways to make the change, of which the first that is accepted counts
     is_valid: Callable[[Sample, Sample], bool] = always  # given the original and the varied sample, both prepared
-    may_scale_gradient: bool = False  # if it leaves the outputs alone, it may be meant for the backward
+    flips_flag: bool = False  # some flags are meant to give another gradient than the derivative
 
     def prepared(self, original: Sample) -> Sample:
         """Return the first sample that is accepted, with the prepared original's outputs. Raises `Refused`."""
@@ -67,6 +68,8 @@ class Variant:
                 raise Refused("its outputs depend on stray memory")
         if not self.is_valid(original, sample):
             raise Refused("its outputs show that the function does not support it")
-        if self.may_scale_gradient and gives_same_outputs(original, sample):
-            return replace(sample, may_divide_gradient=True)
-        return sample
+        if not self.flips_flag:
+            return sample
+        if gives_same_outputs(original, sample):
+            return replace(sample, gradient_divisors=conventions.gradient_divisors(sample))
+        return replace(sample, may_ignore_elements=conventions.may_ignore_elements(sample))

@@ -6,6 +6,7 @@ from collections import Counter
 from collections.abc import Mapping
 
 from no_grad_lint.check.output.json_format import header
+from no_grad_lint.gradcheck.account import Account, Entry
 from no_grad_lint.gradcheck.outcomes import Element
 from no_grad_lint.probe.known import Known
 from no_grad_lint.probe.output.failures import describe_approval, regression_test, repeat_command
@@ -16,11 +17,15 @@ from no_grad_lint.report.json_format import Json, remark
 from no_grad_lint.source.files import relative
 
 
-def probe_document(result: ProbeResult, known: Known, issue_paths: Mapping[Fault, IssuePaths]) -> Json:
+def probe_document(
+    result: ProbeResult, known: Known, account: Account, issue_paths: Mapping[Fault, IssuePaths]
+) -> Json:
     """Return the whole report of `probe`."""
     run_indices = {run: index for index, run in enumerate(result.runs)}
     return header(result.whitelists) | {
         "paddle": result.paddle_version,
+        "partial": result.partial or None,
+        "account": [_entry_json(entry) for entry in account.entries],
         "summary": dict(Counter(run.outcome.verdict for run in result.runs)),
         "results": [_attempt_json(result, run) | _outcome_json(result, run, known) for run in result.runs],
         "faults": [_fault_json(fault, run_indices, known, issue_paths.get(fault)) for fault in result.faults],
@@ -39,6 +44,15 @@ def probe_document(result: ProbeResult, known: Known, issue_paths: Mapping[Fault
         ],
         "problems": [remark(problem) for problem in result.problems],
         "notes": result.notes,
+    }
+
+
+def _entry_json(entry: Entry) -> Json:
+    return {
+        "name": entry.subject,
+        "status": entry.status.name.lower(),
+        "reason": entry.reason,
+        "required": entry.is_required,
     }
 
 
@@ -63,8 +77,10 @@ def _outcome_json(result: ProbeResult, run: Run, known: Known) -> Json:
     """Return how a run ended and, if it failed, how to repeat it."""
     outcome = run.outcome
     described: Json = {"verdict": outcome.verdict, "detail": outcome.detail, "flaky": outcome.is_flaky}
+    described["verified"] = run.verified_something
     if outcome.verdict == "baseline-failed":
-        return described | {"kernel": outcome.kernel, "in_gradient": run.in_gradient}
+        how = {"kernel": outcome.kernel, "in_gradient": run.in_gradient, "failure": run.failure}
+        return described | how | {"known": known.covers(run)}
     if not outcome.failed:
         return described
     return described | {

@@ -4,10 +4,11 @@ from __future__ import annotations
 
 from typing import NamedTuple
 
+from no_grad_lint.gradcheck.account import Account
 from no_grad_lint.probe.known import Known
 from no_grad_lint.probe.output.failures import describe_approval, describe_verdict, regression_test, repeat_command
 from no_grad_lint.probe.output.grid import verdict_grid
-from no_grad_lint.probe.output.text import count_lines, describe_runs, render_remarks, verdict_line
+from no_grad_lint.probe.output.text import count_lines, describe_runs, headline, render_remarks
 from no_grad_lint.probe.results import Fault, ProbeResult, Script
 from no_grad_lint.report.html import render_page, sections_of
 
@@ -27,18 +28,18 @@ class _FaultCard(NamedTuple):
     approval: str
 
 
-def probe_page(result: ProbeResult, known: Known) -> str:
+def probe_page(result: ProbeResult, known: Known, account: Account) -> str:
     new_faults = [fault for fault in result.faults if not all(map(known.covers, fault.runs))]
     known_faults = [fault for fault in result.faults if fault not in new_faults]
     ids = {fault: f"fault-{number}" for number, fault in enumerate(new_faults + known_faults, 1)}
     return render_page(
         "probe/output/page.html",
-        verdict=verdict_line(result, new_faults) if result.runs else "",
+        verdict=headline(result, account) if account.entries else "",
         lines=[*result.notes, *count_lines(result)] if result.probed else result.notes,
         grid=verdict_grid(result, known, ids),
         new_faults=[_card(result, fault, known, ids[fault]) for fault in new_faults],
         known_faults=[_card(result, fault, known, ids[fault]) for fault in known_faults],
-        remarks=sections_of(render_remarks(result, known)),
+        remarks=sections_of(render_remarks(result, known, account)),
     )
 
 

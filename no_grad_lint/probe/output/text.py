@@ -7,6 +7,7 @@ from collections import Counter, defaultdict
 from collections.abc import Iterable, Iterator, Mapping
 
 from no_grad_lint.check.output.phrases import whitelist_lines
+from no_grad_lint.gradcheck.account import Account, Entry, Status
 from no_grad_lint.model.code_spans import code_span, verbatim
 from no_grad_lint.model.wording import count, listing
 from no_grad_lint.probe.known import Known
@@ -31,11 +32,13 @@ _MAX_OPS_LEFT_OUT = 10_000  # in effect, all of them
 _MAX_OPS_IN_SUMMARY = 50
 
 
-def render_probe(result: ProbeResult, known: Known, issue_paths: Mapping[Fault, IssuePaths]) -> Iterator[Block]:
+def render_probe(
+    result: ProbeResult, known: Known, account: Account, issue_paths: Mapping[Fault, IssuePaths]
+) -> Iterator[Block]:
     """Yield the whole report of `probe`: a table, each new fault in full, the rest in brief, and a summary."""
     if result.notes:
         yield from ([note] for note in result.notes)
-        if not result.probed and not result.unprobed:
+        if not account.entries:
             return
         yield []
     probed_ops = [probed for probed in result.probed if probed.classes_tried]
@@ -52,32 +55,36 @@ def render_probe(result: ProbeResult, known: Known, issue_paths: Mapping[Fault, 
 
     known_faults = [fault for fault in result.faults if fault not in new_faults]
     yield from _render_section("Known failures", map(_describe_fault, known_faults))
-    yield from render_remarks(result, known)
+    yield from render_remarks(result, known, account)
 
-    verdict = verdict_line(result, new_faults)
-    if new_faults:
-        yield [(f"{verdict}: {_list_ops({fault.op_type for fault in new_faults})}.", "bold red")]
-    else:
-        yield [(f"{verdict}.", "bold")]
-    failing_baselines = [run for run in result.runs if run.in_gradient]
-    if failing_baselines:
-        ops = _list_ops({run.target.op_type for run in failing_baselines})
-        yield [(f"Failing as written, in a gradient kernel: {ops}.", "bold yellow")]
+    yield [(f"{headline(result, account)}.", "bold" if account.passes else "bold red")]
+    if failed := account.having(Status.FAILED):
+        yield [(f"Failed: {_list_subjects(failed)}.", "bold red")]
+    if account.missing:
+        yield [(f"Asked for, but not verified: {_list_subjects(account.missing)}.", "bold red")]
     for line in (*count_lines(result), *whitelist_lines(result.whitelists)):
         yield [line]
 
 
-def render_remarks(result: ProbeResult, known: Known) -> Iterator[Block]:
+def render_remarks(result: ProbeResult, known: Known, account: Account) -> Iterator[Block]:
     """Yield the sections on all that is no fault."""
-    failing_baselines = (_describe_failing_baseline(run) for run in result.runs if run.in_gradient)
+    failing_baselines = (_describe_failing_baseline(run, known) for run in result.runs if run.written_failure)
     problems = (f"{verbatim(place(problem.span))}: not probed: {problem.text}" for problem in result.problems)
+    failing_ops = {run.target.op_type for run in result.runs if run.failure and not known.covers(run)}
+    regressions = [entry for entry in account.having(Status.FAILED) if entry.subject not in failing_ops]
+    other_devices = (
+        f"{code_span(op_type)} needs {code_span(f'--jacobian --device {device}')}"
+        for op_type, device in result.other_devices
+    )
     yield from _render_section("Fixed", _describe_fixed(known.fixed(result.runs)))
-    yield from _render_section("Tests that fail as written, in a gradient kernel", failing_baselines)
+    yield from _render_section("Tests that fail as written", failing_baselines)
+    yield from _render_section("No longer verified", (f"{code_span(it.subject)}: {it.reason}" for it in regressions))
+    yield from _render_section("Changed kernels of other devices", other_devices)
     yield from _render_section("Variants that crash in the forward", _describe_forward_crashes(result))
     yield from _render_section("Inputs that get no gradient", _describe_constants(result))
     yield from _render_section("Not findings", _describe_non_findings(result))
     yield from _render_section("Left out", _describe_left_out(result))
-    yield from _render_section("Files that could not be analyzed", problems)
+    yield from _render_section("Files that could not be analyzed or imported", problems)
 
 
 def _render_section(title: str, items: Iterable[str]) -> Iterator[Block]:
@@ -135,13 +142,13 @@ def _describe_fixed(runs: Iterable[Run]) -> Iterator[str]:
         yield f"{code_span(op_type)}: {'; '.join(dict.fromkeys(attempts))}"
 
 
-def _describe_failing_baseline(run: Run) -> str:
+def _describe_failing_baseline(run: Run, known: Known) -> str:
     """Say how a test fails as written, and in which kernel."""
     outcome = run.outcome
     line = f"{code_span(run.target.op_type)} ({verbatim(node_id(run))}): {outcome.detail}"
     if outcome.kernel and outcome.kernel not in outcome.detail:
         line += f" (in {outcome.kernel})"
-    return line
+    return f"{line} (known)" if known.covers(run) else line
 
 
 def _describe_forward_crashes(result: ProbeResult) -> Iterator[str]:
@@ -180,11 +187,11 @@ def _describe_non_findings(result: ProbeResult) -> Iterator[str]:
 def _deserves_remark(run: Run) -> bool:
     """Tell whether a run belongs under "Not findings": it has a detail to report, but did not fail.
 
-    Unsupported runs and skipped trials are too common to list, and failures in a gradient have their own section.
+    Unsupported runs and skipped trials are too common to list, and failures as written have their own section.
     Variants are made to hit kinks and edges.
     """
     outcome = run.outcome
-    if not outcome.detail or outcome.failed or run.in_gradient or run.variant:
+    if not outcome.detail or run.failure or run.variant:
         return False
     is_skipped_trial = run.trial is not None and outcome.verdict == "skipped"
     return outcome.verdict != "unsupported" and not is_skipped_trial
@@ -200,18 +207,18 @@ def _describe_left_out(result: ProbeResult) -> Iterator[str]:
         yield f"{listing(names, most=_MAX_OPS_LEFT_OUT)}: {reason}"
 
 
-def verdict_line(result: ProbeResult, new_faults: list[Fault]) -> str:
-    """Say how many ops failed, and how many of them in a new way."""
-    failing_ops = {fault.op_type for fault in result.faults}
-    newly_failing_ops = {fault.op_type for fault in new_faults}
-    verdict = f"{len(failing_ops)} of {count(len(result.ops), 'probed op')} failed"
-    if new_faults != result.faults:
-        verdict += f", {len(newly_failing_ops) or 'none'} in a new way"
-    return verdict
+def headline(result: ProbeResult, account: Account) -> str:
+    """Count how the ops ended, and say so if the report is partial."""
+    files = len({problem.span.path for problem in result.problems})
+    subjects = count(len(account.entries) - files, "function" if result.is_of_api else "op")
+    if files:
+        subjects += f" and {count(files, 'unusable file')}"
+    line = f"{subjects}: {account.tally()}"
+    return f"Partial report, as {result.partial}. {line}" if result.partial else line
 
 
-def _list_ops(op_types: set[str]) -> str:
-    return listing(map(verbatim, sorted(op_types)), most=_MAX_OPS_IN_SUMMARY)
+def _list_subjects(entries: Iterable[Entry]) -> str:
+    return listing((verbatim(entry.subject) for entry in entries), most=_MAX_OPS_IN_SUMMARY)
 
 
 def count_lines(result: ProbeResult) -> Iterator[str]:

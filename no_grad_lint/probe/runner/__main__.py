@@ -11,6 +11,7 @@ import importlib.util
 import os
 import pickle
 import sys
+import zlib  # noqa: F401  (the CUDA wheel has a copy of its own, which breaks Python's if it is loaded first)
 
 
 def import_own_package() -> None:
@@ -29,7 +30,11 @@ def preload_paddle() -> None:
     """Import Paddle once for all the forks. If it finds a device, start again, since no driver survives a fork."""
     try:
         paddle = importlib.import_module("paddle")
-        is_safe = paddle.get_device() == "cpu" and not paddle.is_compiled_with_cuda()
+        cards = importlib.import_module("no_grad_lint.gradcheck.running.devices").count_cards()
+        is_safe = paddle.get_device() == "cpu" and not any(cards.values())
+        if cards.get("gpu") == 0:
+            # Tests take this for a sign of a card and ask for one, which ends the process.
+            paddle.base.core.is_compiled_with_cuda = lambda: False
         importlib.import_module("no_grad_lint.probe.runner.sample_server")
         if is_safe:
             importlib.import_module("no_grad_lint.gradcheck.benches").rehearse()

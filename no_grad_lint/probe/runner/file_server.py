@@ -41,6 +41,9 @@ class FileServer:
         return _guarded(lambda: self._dispatch(request))
 
     def _dispatch(self, request: Request[Any]) -> object:
+        if isinstance(request, messages.Load):
+            self._file.load()
+            return None
         if isinstance(request, messages.Sight):
             return self._capture(request.tests).sightings
         if isinstance(request, SampleRequest):
@@ -88,7 +91,7 @@ class FileServer:
         source = self._source_of(request.sample.tests)
         server = self._sample_server
         if self._job.file.device != CPU:
-            return server.serve(request, source)
+            return _on_device(self._job.file.device, lambda: server.serve(request, source))
         if request.needs_fresh_process:
             self._trial_process.close()
         timeout = self._job.file.timeout
@@ -130,12 +133,23 @@ def _guarded(work: Callable[[], object]) -> object:
         return Failed(diagnosis.of_error(error))
 
 
+def _on_device(device: str, work: Callable[[], object]) -> object:
+    """Return what the work returns, or a crash if the device does not survive it."""
+    from no_grad_lint.gradcheck.running import devices
+
+    with devices.full_precision(device):
+        answer = _guarded(work)
+    failure = devices.find_failure(device)
+    return answer if failure is None else Failed(diagnosis.of_device_failure(failure))
+
+
 def _identify() -> Installation:
     try:
         paddle = importlib.import_module("paddle")
     except ImportError:
         return Installation(None)
+    from no_grad_lint.gradcheck.running import devices
+    from no_grad_lint.gradcheck.variants.table import NAMES
+
     version = f"{paddle.__version__} (commit {paddle.version.commit[:12]})"
-    kinds = importlib.import_module("no_grad_lint.gradcheck.variants.table").KINDS
-    groups = dict.fromkeys(kind.group for kind in kinds.values())
-    return Installation(version, tuple(paddle.device.get_available_device()), (*groups, *kinds))
+    return Installation(version, tuple(devices.list_devices()), NAMES, tuple(devices.count_cards()))

@@ -96,6 +96,11 @@ class Sighting:
 
 
 @dataclass(frozen=True)
+class Load(Request[None]):
+    """Import the test file."""
+
+
+@dataclass(frozen=True)
 class Sight(Request[Tuple[Sighting, ...]]):
     """Tell what a class would check, without checking it."""
 
@@ -234,6 +239,7 @@ class Installation:
     version: str | None  # None if there is no Paddle, which a harness need not use
     devices: tuple[str, ...] = ()
     variant_kinds: tuple[str, ...] = ()  # and their groups
+    built_for: tuple[str, ...] = ()  # "gpu" or "xpu", whether or not there is a card
 
 
 @dataclass(frozen=True)

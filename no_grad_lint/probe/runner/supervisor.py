@@ -33,7 +33,9 @@ class Supervisor:
         if self._worker is None:
             self._folder, self._worker = job.folder, _new_worker(job)
         answer = _ask(self._worker, job)
-        if runs_trials_itself and isinstance(request, Attempt):
+        if isinstance(answer, Failed) and answer.outcome.cause == diagnosis.DEVICE_FAILURE:
+            self._worker.close()  # only a new process can start the device again
+        elif runs_trials_itself and isinstance(request, Attempt):
             # An XPU falls back to the CPU even when that is switched off, and only the log tells.
             return diagnosis.of_fallback(self._worker.log) or answer
         return answer

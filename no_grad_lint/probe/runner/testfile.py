@@ -74,6 +74,10 @@ class TestFile:
         getattr(module, "setUpModule", lambda: None)()
         return module
 
+    def load(self) -> None:
+        """Import the file, unless that has been done. Raises what the file does."""
+        _ = self.module
+
     def global_name(self, wanted: str) -> str:
         """Return a class's name in the module. Factories add a suffix that only the run knows, such as a dtype."""
         names = vars(self.module)

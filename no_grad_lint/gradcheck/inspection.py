@@ -1,0 +1,96 @@
+"""Takes a call, and its variants, through the trials that an assertion asks for."""
+
+from __future__ import annotations
+
+import contextlib
+import functools
+from collections.abc import Callable, Collection, Iterator, Sequence
+from dataclasses import dataclass, replace
+
+from no_grad_lint.gradcheck import diagnosis
+from no_grad_lint.gradcheck.benches import bench_for
+from no_grad_lint.gradcheck.examination import Bench, examine, examine_variant
+from no_grad_lint.gradcheck.outcomes import Description, Omission, Outcome
+from no_grad_lint.gradcheck.progress import Progress
+from no_grad_lint.gradcheck.result import Call, Result
+from no_grad_lint.gradcheck.running.sample import Sample
+from no_grad_lint.gradcheck.trials import Trial
+from no_grad_lint.gradcheck.variants.table import variants_of
+from no_grad_lint.gradcheck.variants.variant import Variant
+
+
+@dataclass(frozen=True)
+class Inspection:
+    """What an assertion asks for."""
+
+    name: str
+    sample: Sample
+    prepare: Callable[[], Sample]  # returns the sample prepared, and may run in another process
+    trials: Collection[str]
+    variant_kinds: Collection[str] | None  # None for no variants, and empty for all kinds
+    known: Sequence[str]
+    timeout: float
+    isolate: bool
+
+    def run(self) -> Result | Outcome:
+        """Return the result, or the outcome of a call that fails before it is differentiated."""
+        progress = Progress(self.name)
+        # Without isolation, the terminal belongs to the user's `print` and debugger.
+        with progress.shown() if self.isolate else contextlib.nullcontext():
+            bench = bench_for(self.sample, self.prepare, self.timeout, is_local=None if self.isolate else True)
+            with contextlib.closing(bench):
+                description = bench.describe()
+                if isinstance(description, Outcome):
+                    return description
+                outcomes = examine(_Announced(bench, progress), description, self.trials)
+            result = Result(self.name, self.known, Call(outcomes), description.omissions)
+            if self.variant_kinds is None:
+                return result
+            return self._with_variants(result, progress, is_local=bench.is_local)
+
+    def _with_variants(self, result: Result, progress: Progress, *, is_local: bool) -> Result:
+        calls = []
+        refused = {}
+        omissions = [*result.omissions, *self._idle_kinds()]
+        for name, variant in variants_of(self.sample, self.variant_kinds or ()).items():
+            prepare = functools.partial(self._prepare_variant, variant)
+            with contextlib.closing(bench_for(self.sample, prepare, self.timeout, is_local=is_local)) as bench:
+                description = bench.describe()
+                if isinstance(description, Description):
+                    announced = _Announced(bench, progress, f"{name}, ")
+                    outcomes = examine_variant(announced, description, self.trials, result.given.outcomes, shown=())
+                    calls.append(Call(outcomes, name, description.shapes))
+                elif description.verdict == "error":
+                    refused[name] = description.detail
+                elif description.cause == diagnosis.DEVICE_FAILURE:  # and this process cannot start the device again
+                    reason = f"could not run: {description.detail}"
+                    remedy = "Choose other kinds with `vary=[...]`"
+                    omissions.append(Omission(f"the variant `{name}`, and each after it,", reason, remedy))
+                    break
+                else:
+                    omissions.append(Omission(f"the forward of the variant `{name}`", f"fails: {description.detail}"))
+        return replace(result, omissions=omissions, variants=calls, refused=refused)
+
+    def _idle_kinds(self) -> Iterator[Omission]:
+        for kind in self.variant_kinds or ():
+            if not variants_of(self.sample, [kind]):
+                yield Omission(f"`{kind}`", "gives no variant of this call")
+
+    def _prepare_variant(self, variant: Variant) -> Sample:
+        return variant.prepared(self.prepare())
+
+
+@dataclass(frozen=True)
+class _Announced:
+    """A bench that tells the progress line of each trial."""
+
+    bench: Bench
+    progress: Progress
+    prefix: str = ""
+
+    def describe(self) -> Description | Outcome:
+        return self.bench.describe()
+
+    def attempt(self, trial: Trial, *, afresh: bool = False) -> Outcome:
+        self.progress.step = f"{self.prefix}{trial}"
+        return self.bench.attempt(trial, afresh=afresh)

@@ -1,0 +1,56 @@
+"""Says how each op ended that a probe was asked to check. Its exit status and its headline come from this alone."""
+
+from __future__ import annotations
+
+from collections import defaultdict
+from collections.abc import Iterator
+
+from no_grad_lint.gradcheck.account import Account, Entry, Status
+from no_grad_lint.probe.known import Known
+from no_grad_lint.probe.results import ProbeResult, Run
+from no_grad_lint.source.files import relative
+
+
+def account_of(result: ProbeResult, known: Known) -> Account:
+    """Return an entry for each op, and for each file whose ops could not even be reached."""
+    return Account([*_op_entries(result, known), *_file_entries(result, known)], result.scope.may_be_idle)
+
+
+def _op_entries(result: ProbeResult, known: Known) -> Iterator[Entry]:
+    runs: defaultdict[str, list[Run]] = defaultdict(list)
+    for run in result.runs:
+        runs[run.target.op_type].append(run)
+    reasons: dict[str, str] = {}
+    for omission in result.left_out:
+        reasons.setdefault(omission.op_type or relative(omission.path), omission.reason)
+    for op_type in sorted(runs.keys() | reasons.keys()):
+        yield _op_entry(op_type, runs[op_type], reasons.get(op_type), result, known)
+    for op_type, device in result.other_devices:
+        yield Entry(
+            f"{op_type} on {device}", Status.UNVERIFIED, f"its changed kernel needs `--jacobian --device {device}`"
+        )
+
+
+def _op_entry(op_type: str, runs: list[Run], left_out: str | None, result: ProbeResult, known: Known) -> Entry:
+    """`left_out` says why nothing was tried, if that is so."""
+    failures = [run for run in runs if run.failure]
+    if new := [run for run in failures if not known.covers(run)]:
+        return Entry(op_type, Status.FAILED, new[0].outcome.detail)
+    if any(run.verified_something for run in runs):
+        return Entry(op_type, Status.ACCEPTED if failures else Status.VERIFIED)
+    if failures and any(run.is_probe for run in failures):
+        return Entry(op_type, Status.ACCEPTED)
+
+    reason = left_out or next((run.outcome.detail for run in runs if run.outcome.detail), "")
+    is_finished = not any(probed.is_cut_short for probed in result.probed if probed.target.op_type == op_type)
+    if is_finished and not result.scope.is_narrowed and known.has_verified(op_type, result.device, result.scope.trials):
+        return Entry(op_type, Status.FAILED, f"it was verified in the known report, and now is not: {reason}")
+    if failures or (is_finished and known.has_left_unverified(op_type)):
+        return Entry(op_type, Status.ACCEPTED, reason)
+    return Entry(op_type, Status.UNVERIFIED, reason, is_required=op_type in result.scope.named)
+
+
+def _file_entries(result: ProbeResult, known: Known) -> Iterator[Entry]:
+    for problem in {problem.span.path: problem for problem in result.problems}.values():
+        status = Status.ACCEPTED if known.has_unusable_file(problem.span.path) else Status.UNVERIFIED
+        yield Entry(relative(problem.span.path), status, problem.text, is_required=True)
