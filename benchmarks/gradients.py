@@ -21,31 +21,48 @@ CLONE = Path(__file__).resolve().parent.parent
 # Each comparison's command, its peer, and the ratio that it should stay within.
 COMPARISONS = {
     "matmul": ("assert_gradients, 10 by 10 matmul", "torch.autograd.gradcheck", 1.0),
+    "local": ("assert_gradients, 10 by 10 matmul, isolate=False", "torch.autograd.gradcheck", 0.5),
+    "transformer": ("assert_gradients, TransformerEncoder", "one forward and backward of it", 1000.0),
+    "memory": ("memory for 10 million float32 elements", "that input's own", 39.0),
     "jacobian": ("probe --jacobian", "probe --jacobian at 2f94df8", 0.7),
     "vary": ("probe --vary", "probe --jacobian at 2f94df8", 4.0),
 }
 
-# Each program prints the median of 21 calls, so the imports and the first call do not count.
-TIMING = "import statistics, timeit; print(statistics.median(timeit.repeat(check, number=1, repeat=21)))"
-PROGRAMS = {
-    "assert_gradients, 10 by 10 matmul": """
-import numpy as np, paddle
-from no_grad_lint.gradcheck import assert_gradients
-x, y = np.random.rand(2, 10, 10)
-check = lambda: assert_gradients(paddle.matmul, x, y)
-""",
-    "torch.autograd.gradcheck": """
+# A timed program prints the median of its calls, so the imports and the first call do not count.
+TIMING = "import statistics, timeit; print(statistics.median(timeit.repeat(check, number=1, repeat={})))"
+IMPORTS = "import numpy as np, paddle\nfrom no_grad_lint.gradcheck import assert_gradients\n"
+MATMUL = IMPORTS + "x, y = np.random.rand(2, 10, 10)\ncheck = lambda: assert_gradients(paddle.matmul, x, y, {})\n"
+ENCODER = f"""{IMPORTS}
+paddle.seed(0)
+encoder = paddle.nn.TransformerEncoder(paddle.nn.TransformerEncoderLayer(128, 2, 512), 2)
+inputs = paddle.rand((2, 4, 128)), paddle.rand((2, 2, 4, 4))
+check = lambda: {{}}
+"""
+TORCH = """
 import torch
 x, y = (torch.rand(10, 10, dtype=torch.float64, requires_grad=True) for _ in range(2))
 check = lambda: torch.autograd.gradcheck(torch.matmul, (x, y))
-""",
+"""
+PEAK_MEMORY = f"""{IMPORTS}
+import resource, sys
+assert_gradients(paddle.tanh, np.random.rand(10**7).astype("float32"), isolate=False)
+print(resource.getrusage(resource.RUSAGE_SELF).ru_maxrss / (1e6 if sys.platform == "darwin" else 1e3))
+"""
+PROGRAMS = {
+    "assert_gradients, 10 by 10 matmul": MATMUL.format("") + TIMING.format(21),
+    "assert_gradients, 10 by 10 matmul, isolate=False": MATMUL.format("isolate=False") + TIMING.format(21),
+    "torch.autograd.gradcheck": TORCH + TIMING.format(21),
+    "assert_gradients, TransformerEncoder": ENCODER.format("assert_gradients(encoder, *inputs)") + TIMING.format(3),
+    "one forward and backward of it": ENCODER.format("encoder(*inputs).sum().backward()") + TIMING.format(21),
+    "memory for 10 million float32 elements": PEAK_MEMORY,
+    "that input's own": "print(4 * 10**7 / 1e6)",
 }
 
 
 def time_once(name: str, options: argparse.Namespace) -> float:
     if name in PROGRAMS:
         environment = os.environ | {"PYTHONPATH": str(CLONE)}
-        command = [options.python, "-c", PROGRAMS[name] + TIMING]
+        command = [options.python, "-c", PROGRAMS[name]]
         return float(subprocess.run(command, env=environment, capture_output=True, check=True).stdout)
     executable, flag = {
         "probe --jacobian": ("no-grad-lint", "--jacobian"),
@@ -74,7 +91,8 @@ def main() -> None:
     print("| run | median | peer | its median | ratio | budget |\n" + "| --- " * 6 + "|")
     for ours, peer, budget in chosen:
         own, other = (statistics.median(seconds[name]) for name in (ours, peer))
-        print(f"| {ours} | {own:.3g} s | {peer} | {other:.3g} s | {own / other:.2f} | {budget} |")
+        unit = "MB" if ours.startswith("memory") else "s"
+        print(f"| {ours} | {own:.4g} {unit} | {peer} | {other:.4g} {unit} | {own / other:.2f} | {budget} |")
 
 
 if __name__ == "__main__":

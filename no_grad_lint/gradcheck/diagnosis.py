@@ -25,7 +25,7 @@ DEVICE_FAILURE = "an error of the device"  # a cause
 # Paddle's own errors start with a code and name a place in its source. "External" wraps somebody else's.
 _PADDLES_OWN = re.compile(r"\((?!External\))[A-Z]\w+\) .*\(at [^()]*paddle[/\\](?:phi|fluid)[/\\][^()]*\)", re.DOTALL)
 _NO_DERIVATIVE = re.compile(
-    r"doesn't have any grad op"
+    r"doesn't have any grad ?op"
     r"|kernel\b.*\b\w+_grad`? is not registered"
     r"|(?:\b|_)(?:grad\w*|backward|derivative)\b.*\b(?:not (?:yet )?(?:supported|implemented)|only supports?)"
     r"|\bnot (?:support|implement)\w*\b.*\b(?:grad\w*|backward|derivative)\b"

@@ -77,8 +77,13 @@ class Result:
     def warnings(self) -> Iterator[str]:
         """Yield what the user should hear of a pass: what it left out, and which known failures have gone."""
         remarks = [f"  {omission}" for omission in self._open_omissions]
-        outcomes = self._unaccepted(self.given).items()
-        doubts = {trial: outcome for trial, outcome in outcomes if outcome.detail and outcome.verdict != "skipped"}
+        unaccepted = self._unaccepted(self.given)
+        accepted = [outcome for trial, outcome in self.given.outcomes.items() if trial not in unaccepted]
+        doubts = {
+            trial: outcome
+            for trial, outcome in unaccepted.items()
+            if outcome.detail and outcome.verdict != "skipped" and outcome not in accepted  # those only repeat one
+        }
         if remarks := remarks + _list_outcomes(doubts):
             yield "\n".join([f"the gradients of {self.name} were not fully checked:", *remarks])
         if gone := [key for key in self.known if key not in self._keys]:

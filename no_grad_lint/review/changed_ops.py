@@ -64,9 +64,9 @@ def changed_ops(
 
 
 def _is_reached(kernel: Kernel, device: str | None) -> bool:
-    """Tell whether a probe runs a kernel. Left to choose, a general test may well run on the CPU alone."""
+    """Tell whether a probe runs a kernel. Left to choose, only a vendor's tests are sure to go beyond the CPU."""
     if device is None:
-        return kernel.family.device is not None or "cpu" in kernel.devices
+        return "cpu" in kernel.devices or "custom" in kernel.devices
     kind = device.lower().partition(":")[0]
     return (kind if kind in ("cpu", "gpu", "xpu") else "custom") in kernel.devices
 

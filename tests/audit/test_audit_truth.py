@@ -162,6 +162,21 @@ def test_gradient_checker_counts_at_the_first_order(project, call, expected):
     assert set(states(audit(project, {"test_a.py": skipped})).values()) == {"never-checked"}
 
 
+@pytest.mark.parametrize(
+    ("options", "state"),
+    [
+        ("trials=['first'], isolate=False", "checked"),
+        ("known=['frozen (X): crash']", "checked"),
+        ("trials=['frozen']", "never-checked"),
+        ("known=['first: wrong gradient of Y']", "never-checked"),
+    ],
+)
+def test_an_assertion_that_accepts_a_wrong_gradient_does_not_count(project, options, state):
+    source = op_test(f"assert_op_gradients(self, ['X', 'Y'], 'Out', {options})", check_all=False)
+    files = {"test_a.py": f"from no_grad_lint.gradcheck import assert_op_gradients\n{source}"}
+    assert set(states(audit(project, files)).values()) == {state}
+
+
 TODAYS_HARNESS = """\
     import os, unittest
     import paddle

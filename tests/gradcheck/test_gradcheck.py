@@ -41,6 +41,7 @@ def test_a_small_error_is_found_in_each_dtype_whatever_the_reference(cases, dtyp
         ("beside half precision", "wrong-gradient: first", "the gradient at args[0]["),
         ("one term of a float32 mean", "wrong-gradient: first", "but differences give"),
         ("nan beside an infinite output", "wrong-gradient: first", "at x[1] is nan"),
+        ("only nan", "wrong-gradient: first", "at x[0, 0] is nan"),
         ("unwritten", "wrong-gradient: first", "e+16"),
         ("attributes", "wrong-gradient: first", "at p['w']["),
         ("deque", "wrong-gradient: first", "at p[0]["),
@@ -111,9 +112,6 @@ def test_both_values_are_given(cases):
         ("edge", "a slope that is not bounded"),
         ("some nan outputs", "not finite in 1 of 2 outputs"),
         ("closed over a spent graph", "closes over tensors that want a gradient"),
-        ("tiny beside large", "lost precision, at args[0]"),
-        ("sparse", "a sparse tensor"),
-        ("lost graph", "out[1] depends on the inputs, but has no graph"),
         ("closed over", "closes over tensors that want a gradient"),
         ("closed over at second order", "closes over tensors that want a gradient"),
     ],
@@ -129,7 +127,6 @@ def test_a_pass_that_left_something_out_says_what(cases, name, reason):
         ("no second", "second derivative", "unsupported: second"),
         ("no graph", "gradient", "no input gets a gradient"),
         ("never finite", "gradient", "no output is finite"),
-        ("only nan", "gradient", "a gradient that is not finite"),
         ("only kinks", "gradient", "a kink"),
         ("unseeded", "gradient", "randomness"),
     ],
@@ -137,6 +134,24 @@ def test_a_pass_that_left_something_out_says_what(cases, name, reason):
 def test_verifying_nothing_is_no_pass(cases, name, derivative, reason):
     ending, report = cases["said"][name]
     assert ending == "failed" and report.startswith(f"nothing of the {derivative} of") and reason in report
+
+
+@pytest.mark.parametrize(
+    ("name", "reason"),
+    [
+        ("tiny beside large", "args[0] has no element that differences can judge: lost precision"),
+        ("sparse", "s is a sparse tensor"),
+        ("lost graph", "out[1] depends on the inputs, but has no graph"),
+    ],
+)
+def test_a_whole_input_or_output_that_is_left_out_is_no_pass(cases, name, reason):
+    ending, report = cases["said"][name]
+    assert ending == "failed" and reason in report and "To leave it out" in report
+
+
+def test_the_owner_of_a_model_has_control():
+    done = in_paddle(FIXTURES / "gradients" / "control.py")
+    assert done.returncode == 0 and "Ran 16 tests" in done.stderr, done.stderr
 
 
 def test_a_saturated_kernel_is_not_blamed(cases):

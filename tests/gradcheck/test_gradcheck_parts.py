@@ -1,6 +1,8 @@
 """The parts of the checker that need no Paddle: the numerics, the processes, and the reading of errors."""
 
 import contextlib
+import itertools
+import math
 import os
 import signal
 
@@ -86,6 +88,28 @@ def test_inputs_are_frozen_alone_and_all_but_each():
     assert frozen == [("a",), ("b",), ("c",), ("b", "c"), ("a", "c"), ("a", "b")]
 
 
+@pytest.mark.parametrize("count", [2, 3, 12, 13, 16, 17, 40, 200])
+def test_each_input_is_frozen_while_each_other_is_not(count):
+    names = [f"x{number}" for number in range(count)]
+    frozen = [set(trial.frozen) for trial in trials.plan(names, ["out"]) if trial.name == "frozen"]
+    assert all(any(a in each and b not in each for each in frozen) for a, b in itertools.permutations(names, 2))
+    assert len(frozen) <= 2 * trials.MOST_VARIED + 2 * math.ceil(math.log2(count))
+
+
+def test_a_trial_is_named_by_the_shorter_list_and_known_by_its_frozen_inputs():
+    *_, last = (
+        trial for trial in trials.plan(["x", "weight", "scale", "shift", "b"], ["out"]) if trial.name == "frozen"
+    )
+    assert (str(last), last.condition) == ("frozen (only b trainable)", "x, weight, scale, shift frozen")
+
+
+def test_a_function_that_bends_is_cleared_by_its_projections_but_a_kink_is_not():
+    calls, point = [], np.linspace(1, 2, 300)
+    assert finding(lambda x: calls.append(1) or x + 1e4 * (x - point) ** 2, point, np.ones(300)) is None
+    assert len(calls) < 20
+    assert isinstance(finding(lambda x: x + abs(x - 1), point, np.where(point == 1, 1, 2.0)), Doubt)
+
+
 def test_work_goes_on_after_a_death_and_its_log_is_capped():
     def work(item):
         if item == "die":
@@ -134,6 +158,7 @@ IN_PADDLE = " (at /paddle/paddle/phi/core/kernel_factory.cc:276)"
     ("message", "is_denial"),
     [
         ("(Unavailable) The Op foo_grad doesn't have any grad op." + IN_PADDLE, True),
+        ("(Unavailable) The Op foo_grad doesn't have any gradop." + IN_PADDLE, True),
         ("(NotFound) The kernel `foo_double_grad` is not registered." + IN_PADDLE, True),
         ("(InvalidArgument) Foo op grad grad only supports bar." + IN_PADDLE, True),
         ("(InvalidArgument) foo_double_grad only support reduce = 'add' yet" + IN_PADDLE, True),

@@ -53,6 +53,7 @@ def test_what_is_no_fault_passes_in_silence(said, name):
     [
         ("an overwritten update", "repeated-index"),
         ("a completed basis", "flag"),
+        ("a hard choice", "flag"),
         ("a triangular factor", "equal"),
         ("a triangular factor", "flag"),
     ],
@@ -60,6 +61,11 @@ def test_what_is_no_fault_passes_in_silence(said, name):
 def test_a_convention_is_no_fault(said, name, kind):
     assert "as given" in said[name][1] or said[name][0] == "passed"
     assert kind not in failing_kinds(said, name)
+
+
+@pytest.mark.parametrize("name", ["a gradient divided by no count", "a mask that the backward forgets"])
+def test_a_flag_excuses_nothing_by_itself(said, name):
+    assert "flag" in failing_kinds(said, name)
 
 
 def test_a_crash_in_the_forward_only_warns(said):

@@ -129,12 +129,6 @@ def test_a_hidden_gradient_is_checked(lab):
     ]
 
 
-def test_a_failing_baseline_is_no_finding(lab):
-    ran = probe(plant(lab, 'gradients["X"] = np.zeros(3)', when="True"))
-    assert (ran.status, verdicts(ran)) == (2, {None: "baseline-failed"})
-    assert "nothing could be probed" in ran.err
-
-
 def test_a_skipped_class_gives_way_to_the_next(lab):
     plant(
         lab,
@@ -149,7 +143,7 @@ def test_a_skipped_class_gives_way_to_the_next(lab):
 
 def test_reports(lab):
     plant(lab, "os.abort()")
-    assert "1 of 1 probed op failed: product." in lab.run("probe", "unit").out
+    assert "1 op: 1 failed, 0 verified.\nFailed: product." in lab.run("probe", "unit").out
     assert "|  |  |  | Y excluded | crash |" in lab.run("probe", "unit", "--format", "markdown").out
 
 
@@ -265,7 +259,10 @@ def test_each_op_left_out_has_its_reason(lab):
 def test_a_test_that_fails_as_written_in_a_gradient_kernel_stands_out(lab, frame, is_shown):
     plant(lab, f'print("0   void phi::{frame}<double>(int)"); os.kill(os.getpid(), 11)', when="True")
     assert probe(lab).json["results"][0]["in_gradient"] is is_shown
-    assert ("Failing as written, in a gradient kernel: product." in lab.run("probe", "unit").out) is is_shown
+    assert (
+        f"Tests that fail as written\n  `product` (unit/test_product.py::Product): Segmentation fault in phi::{frame}"
+        in lab.run("probe", "unit").out
+    )
 
 
 def test_failures_with_one_cause_are_grouped(lab):

@@ -128,7 +128,7 @@ def test_a_script_names_the_device_and_fails_only_there(probe, report, op_type, 
 def test_the_command_repeats_a_failure_and_a_report_makes_it_known(probe, report):
     (row,) = [row for row in report["results"] if row["op_type"] == "tanh" and "command" in row]
     done = probe("--known", "report.json", command=shlex.split(row["command"])[1:])
-    assert done.returncode == 0 and "1 of 1 probed op failed, none in a new way." in done.stdout
+    assert done.returncode == 0 and "1 op: 1 accepted as known, 0 verified." in done.stdout
     table = [line.split() for line in done.stdout.splitlines()[:3]]
     assert table == [
         ["op", "classes", "dtype", "first"],
@@ -157,3 +157,29 @@ def test_variants_and_examples_run_on_the_device_too(probe):
     varied = {(row["op_type"], row["device"], row["dtype"], row["verdict"]) for row in rows if row["variant"]}
     assert varied == {("paddle.sin", "FakeCPU", "float32", "ok"), ("paddle.sin", "FakeCPU", "float16", "ok")}
     assert done.returncode == 1 and {row["op_type"] for row in rows if "command" in row} == {"paddle.sinh"}
+
+
+TRAPPING = '''
+import paddle
+
+def trapped(*args, **keywords):
+    raise OSError("(External) CUDA error(719), unspecified launch failure.")
+
+def sine(x):
+    """
+    >>> sine(paddle.rand([2, 3]))
+    """
+    if x.ndim == 0:
+        paddle.to_tensor = trapped  # as on a GPU, no call works after this
+        trapped()
+    return paddle.sin(x)
+'''
+
+
+def test_after_an_error_of_the_device_the_variants_go_on_in_a_new_process(probe):
+    (probe.folder / "trapping.py").write_text(TRAPPING)
+    command = ("probe", "--api", "trapping.sine", "--vary", "--order", "1", "--python", PADDLE_PYTHON)
+    done = probe("--kind", "zero-dim", "--kind", "batch", "--device", "FakeCPU", "--format", "json", command=command)
+    report = json.loads(done.stdout)
+    assert report["variants"] == {"tried": 2, "refused": 0}  # in float32 and in float16
+    assert ["the device stopped working" in crash["detail"] for crash in report["forward_crashes"]] == [True, True]

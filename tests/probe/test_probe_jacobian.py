@@ -165,7 +165,7 @@ def test_the_command_repeats_one_trial(tree, report):
 
 def test_order_one_and_known_failures(tree, report):
     done = probe(tree, "--op", "square", "--op", "shift", "--order", "1", "--known", "report.json")
-    assert done.returncode == 0 and "1 of 2 probed ops failed, none in a new way." in done.stdout
+    assert done.returncode == 0 and "2 ops: 1 accepted as known, 1 verified." in done.stdout
     assert done.stdout.splitlines()[0].split() == ["op", "classes", "first", "frozen"]
 
 

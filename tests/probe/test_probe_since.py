@@ -79,11 +79,30 @@ def test_a_fault_fails_it(tree):
 
 
 def test_with_nothing_to_probe_it_passes_and_says_so(tree):
-    tree.write({f"{KERNELS}/cpu/new.cc": registration("fresh_grad")})
     ran = tree.run("probe", "--since", "main", "--jacobian", "--python", "no-such-python")
-    assert ran.status == 0
-    assert "Nothing to probe" in ran.out
-    assert "with no gradient test to probe: `fresh`" in ran.out
+    assert (ran.status, "Nothing to probe" in ran.out) == (0, True)
+
+
+def test_a_changed_kernel_without_a_test_is_no_pass_unless_it_is_known(tree):
+    tree.write({f"{KERNELS}/cpu/new.cc": registration("fresh_grad")})
+    ran = tree.run("probe", "--since", "main")
+    assert (ran.status, "fresh: it has no gradient test to probe" in ran.out) == (2, True)
+    tree.write({"known.json": tree.run("probe", "--since", "main", "--format", "json").out})
+    assert tree.run("probe", "--since", "main", "--known", "known.json").status == 0
+
+
+@pytest.mark.parametrize(("backend", "device"), [("GPU", "gpu"), ("GPUDNN", "gpu"), ("XPU", "xpu")])
+@pytest.mark.parametrize("flags", [[], ["--jacobian"]])
+def test_a_kernel_of_another_device_is_never_ok(tree, backend, device, flags):
+    tree.write({f"{KERNELS}/{backend.lower()}/one.cc": registration("one_grad", backend)})
+    ran = tree.run("probe", "--since", "main", *flags)
+    assert ran.status == 0 and f"`one` needs `--jacobian --device {device}`" in ran.out
+    assert "1 op: 0 verified, 1 not verified." in ran.out
+
+
+def test_a_changed_test_that_cannot_be_parsed_is_no_pass(tree):
+    ran = swap(tree, SHARED, "OFFSET = 2", "OFFSET = (").run("probe", "--since", "main")
+    assert (ran.status, SHARED in ran.err) == (2, True)
 
 
 @pytest.mark.parametrize(

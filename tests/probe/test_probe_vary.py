@@ -203,7 +203,7 @@ def test_a_users_module_is_probed_through_its_examples_with_no_network(tree):
 
 def test_a_function_of_paddles_needs_no_tests(tmp_path):
     done = probe(tmp_path, "--api", "paddle.cross", "paddle.tanh")
-    assert done.returncode == 1 and "1 of 2 probed ops failed: paddle.cross." in done.stdout
+    assert done.returncode == 1 and "2 functions: 1 failed, 1 verified.\nFailed: paddle.cross." in done.stdout
     assert "no-grad-lint probe --api paddle.cross --trial frozen" in done.stdout
     table = [line.split()[:3] for line in done.stdout.splitlines()[:3]]
     assert table == [["function", "first", "frozen"], ["paddle.cross", "ok", "crash"], ["paddle.tanh", "ok", "-"]]

@@ -32,7 +32,8 @@ from no_grad_lint.model.facts import FunctionCheck, Remark, Setting, Span
 from no_grad_lint.paddle import harness
 from no_grad_lint.paddle.harness import ASSERT_GRADIENTS, ASSERT_OP_GRADIENTS, GRADIENT_CHECKER_FUNCTIONS
 
-_ASSERTION_OPTIONS = ("order", "vary", "timeout")  # `assert_gradients` hands its other keywords to the function
+# `assert_gradients` hands its other keywords to the function.
+_ASSERTION_OPTIONS = ("order", "trials", "vary", "known", "surrogate", "isolate", "timeout")
 _DTYPE_POSITIONS = {"data": 2, "create_parameter": 1, "to_tensor": 1}
 
 
@@ -139,7 +140,21 @@ class FunctionCheckLog:
     def _order_and_setting(self, call: Invocation, span: Span) -> tuple[int, Setting]:
         """Return what both assertions have. They run in dynamic mode only, and an undetermined order counts as 1."""
         order = 2 if self._vm.narrow(call.get(None, "order", 1)) == 2 else 1
-        return order, replace(self.setting((None,), span), modes_off=("check_pir",))
+        setting = replace(self.setting((None,), span), modes_off=("check_pir",))
+        trials, known = (self._strings_in(call.get(None, name)) for name in ("trials", "known"))
+        if trials:
+            order = 2 if "second" in trials else 1
+        reason = None
+        if trials and "first" not in trials and "second" not in trials:
+            reason = "`trials` leaves out the comparison with differences"
+        elif any(name.startswith("first:") for name in known):
+            reason = "`known` accepts a first gradient that is wrong or not verified"
+        if reason and not setting.obstacle:
+            setting = replace(setting, obstacle=Remark(span, reason))
+        return order, setting
+
+    def _strings_in(self, value: Value) -> list[str]:
+        return list(filter(None, map(plain_string, items_in(self._vm, value))))
 
     def setting(self, places: tuple[Value, ...], span: Span) -> Setting:
         """Describe the devices on which the present call runs, and what may keep it from counting."""
