@@ -107,7 +107,7 @@ def test_a_function_that_bends_is_cleared_by_its_projections_but_a_kink_is_not()
     calls, point = [], np.linspace(1, 2, 300)
     assert finding(lambda x: calls.append(1) or x + 1e4 * (x - point) ** 2, point, np.ones(300)) is None
     assert len(calls) < 20
-    assert isinstance(finding(lambda x: x + abs(x - 1), point, np.where(point == 1, 1, 2.0)), Doubt)
+    assert isinstance(finding(lambda x: x + abs(x - 1), np.array([1.0, 2.0]), np.array([1.0, 2.0])), Doubt)
 
 
 def test_work_goes_on_after_a_death_and_its_log_is_capped():
