@@ -118,7 +118,7 @@ def probe(
     from no_grad_lint.probe.output.issues import require_folder, write_issues
     from no_grad_lint.probe.output.json_format import probe_document
     from no_grad_lint.probe.output.text import render_probe
-    from no_grad_lint.probe.run import Request, probe, probe_api, probe_changed
+    from no_grad_lint.probe.run import ProbeSettings, probe, probe_api, probe_changed
     from no_grad_lint.probe.runner.messages import CPU
     from no_grad_lint.probe.targets import Selection
     from no_grad_lint.probe.trials import Plan
@@ -145,7 +145,7 @@ def probe(
     if device is None or device.lower() == CPU:
         device = CPU
     with_scripts = repro is not None or output == "html"
-    request = Request(selection, plan, python, timeout, with_scripts, device)
+    settings = ProbeSettings(selection, plan, python, timeout, with_scripts, device)
     known_failures = Known(known)
     if repro is not None:
         require_folder(repro)
@@ -154,11 +154,11 @@ def probe(
         options = Options(**flags)
         if since is not None:
             changed = changed_ops(since, paths, device if plan else None, options, progress)
-            result = probe_changed(changed, request, options, progress)
+            result = probe_changed(changed, settings, options, progress)
         elif api:
-            result = probe_api(paths, request, options, progress)
+            result = probe_api(paths, settings, options, progress)
         else:
-            result = probe(paths, request, options, progress)
+            result = probe(paths, settings, options, progress)
     is_interrupted = bool(result.partial)
     issue_paths = {}
     try:

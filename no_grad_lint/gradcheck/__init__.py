@@ -7,7 +7,7 @@ says what it should be.
 
     assertion     `assert_gradients` and `assert_op_gradients`
     inspection    takes their call and its variants through the trials, to a `result`, and shows its `progress`
-    benches       where a checker runs: in forked processes, or in this one
+    hosts         where a checker runs: in forked processes, or in this one
     checker       does one trial on one sample, and turns what Paddle raises into an outcome
     omissions     says what the trials will leave out
     op_tests/     makes a sample of one of Paddle's op tests

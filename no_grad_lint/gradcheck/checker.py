@@ -11,8 +11,8 @@ from functools import cached_property
 import numpy as np
 
 from no_grad_lint.gradcheck import diagnosis
+from no_grad_lint.gradcheck.judging.ambiguities import with_ties_broken
 from no_grad_lint.gradcheck.judging.baseline import against_baseline
-from no_grad_lint.gradcheck.judging.excuses import with_ties_broken
 from no_grad_lint.gradcheck.judging.verification import against_differences
 from no_grad_lint.gradcheck.omissions import find_omissions
 from no_grad_lint.gradcheck.outcomes import Description, Element, Outcome

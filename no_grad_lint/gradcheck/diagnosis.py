@@ -54,6 +54,15 @@ def of_error(error: BaseException) -> Outcome:
     return Outcome("error", detail, cause, kernel, lacks_kernel=lacks_kernel, traceback=_users_traceback(error))
 
 
+def name_error(outcome: Outcome) -> str:
+    """Return an error's type and where it was raised. Paddle wraps whatever a backward in Python raises in one type."""
+    wrapped = re.search(r"External(?:\)|Error:) (\w+):", outcome.detail)
+    kind = wrapped[1] if wrapped else outcome.detail.partition(":")[0]
+    functions = re.findall(r'^  File ".*, in (\S+)$', outcome.traceback, re.MULTILINE)
+    place = functions[-1] if functions else outcome.kernel
+    return f"{kind} in {place}" if place else kind
+
+
 def _users_traceback(error: BaseException) -> str:
     """Return the frames from the checked function down to an error, or nothing if all of them are Paddle's."""
     if listed := _PYTHON_FRAMES.search(str(error)):

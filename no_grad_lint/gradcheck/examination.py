@@ -10,7 +10,7 @@ from no_grad_lint.gradcheck.outcomes import STAIRCASE, Description, Outcome
 from no_grad_lint.gradcheck.trials import FIRST, MOST_VARIED, Trial, plan
 
 
-class Bench(Protocol):
+class Host(Protocol):
     """A place where the trials of one sample run."""
 
     def describe(self) -> Description | Outcome:
@@ -21,7 +21,7 @@ class Bench(Protocol):
 
 
 def examine(
-    bench: Bench, description: Description, wanted: Collection[str], inherited: Mapping[Trial, Outcome] | None = None
+    host: Host, description: Description, wanted: Collection[str], inherited: Mapping[Trial, Outcome] | None = None
 ) -> dict[Trial, Outcome]:
     """Return the outcomes of the trials that have these names. Those with `inherited` outcomes are not run again."""
     planned = list(plan(description.inputs, description.outputs))
@@ -35,22 +35,22 @@ def examine(
         if obstacle := (inherited or {}).get(trial) or _find_obstacle(trial, outcomes):
             outcomes[trial] = obstacle
             continue
-        outcome = bench.attempt(trial)
+        outcome = host.attempt(trial)
         # One fault often fails many trials of a kind in the very same way, and one repeat vouches for them all. That
         # holds for a crash only in a process that has run nothing else, as after another crash.
         is_alike = outcome.verdict == "error" or (outcome.verdict == "crash" and has_just_crashed)
         if not (is_alike and (trial.name, outcome) in confirmed):
-            confirmed[trial.name, outcome] = confirm(bench, trial, outcome)
+            confirmed[trial.name, outcome] = confirm(host, trial, outcome)
         outcome = confirmed[trial.name, outcome]
         has_just_crashed = outcome.verdict == "crash"
-        if trial.has_baseline and outcome.verdict == "ok" and _is_unverified(outcomes[FIRST]):
-            outcome = Outcome("inconclusive", f"it agrees with `{FIRST}`, which could not be verified")
+        if trial.has_baseline:
+            outcome = _resting_on(outcomes[FIRST], outcome, is_reported=FIRST in chosen)
         outcomes[trial] = _allow_for_hidden_leaves(description, trial, outcome)
     return {trial: _note_unvaried(description, trial, outcomes[trial]) for trial in chosen}
 
 
 def examine_variant(
-    bench: Bench,
+    host: Host,
     description: Description,
     wanted: Collection[str],
     as_written: Mapping[Trial, Outcome],
@@ -62,9 +62,14 @@ def examine_variant(
     """
     inherited = {trial: outcome for trial, outcome in as_written.items() if outcome.verdict == "unsupported"}
     inherited.update({trial: outcome for trial, outcome in as_written.items() if outcome.failed})
+    wrong_already = as_written[FIRST].wrong_inputs if FIRST in as_written else ()
+    if wrong_already:  # the gradients of the other inputs are still to be checked
+        del inherited[FIRST]
     is_straight_through = FIRST in as_written and STAIRCASE in as_written[FIRST].detail
     news = {}
-    for trial, outcome in examine(bench, description, wanted, inherited).items():
+    for trial, outcome in examine(host, description, wanted, inherited).items():
+        if trial == FIRST and wrong_already and outcome.wrong_inputs:
+            outcome = _without_inputs(outcome, wrong_already)
         is_repeat = trial in inherited or (outcome.failed and signature(trial, outcome) in shown)
         if is_straight_through and outcome.element is not None:  # its gradient is not meant to be the derivative
             continue
@@ -73,17 +78,28 @@ def examine_variant(
     return news
 
 
+def _without_inputs(outcome: Outcome, names: Collection[str]) -> Outcome:
+    """Return a wrong gradient's outcome, less what it says of some inputs."""
+    others = tuple(name for name in outcome.wrong_inputs if name not in names)
+    if not others:
+        return Outcome("skipped", "it is wrong as written too")
+    if others[0] == outcome.wrong_inputs[0]:
+        return replace(outcome, wrong_inputs=others)
+    return replace(outcome, detail=f"the gradient of {others[0]} is wrong", element=None, wrong_inputs=others)
+
+
 def signature(trial: Trial, outcome: Outcome) -> tuple[str, str]:
     """Return what the failures of one fault share. A wrong value has no kernel to tell it by, so its trial counts."""
     return outcome.cause, trial.name if outcome.verdict == "wrong-gradient" else ""
 
 
-def confirm(bench: Bench, trial: Trial, outcome: Outcome) -> Outcome:
+def confirm(host: Host, trial: Trial, outcome: Outcome) -> Outcome:
     """Repeat a failure alone, since an earlier trial may have damaged the process, and get its native stack."""
     if not outcome.failed or outcome.verdict == "timeout":
         return outcome
-    again = bench.attempt(trial, afresh=True)
-    if again.verdict == "timeout":  # Paddle's signal handler, which prints the stack, hangs on a crash within `malloc`
+    again = host.attempt(trial, afresh=True)
+    # Paddle's signal handler, which prints the stack, hangs on a crash within `malloc`. A dead device runs nothing.
+    if again.verdict in ("timeout", "skipped"):
         return outcome
     if again.failed:
         return again
@@ -91,8 +107,11 @@ def confirm(bench: Bench, trial: Trial, outcome: Outcome) -> Outcome:
     return Outcome("inconclusive", detail, is_flaky=True, is_partial=again.verified_something)
 
 
-def _is_unverified(outcome: Outcome) -> bool:
-    return not (outcome.failed or outcome.verified_something)
+def _resting_on(first: Outcome, outcome: Outcome, *, is_reported: bool) -> Outcome:
+    """Return the outcome of a comparison with the plain trial's gradients, which verifies no more than that did."""
+    if outcome.verdict == "ok" and not (first.verified_something or (first.failed and is_reported)):
+        return Outcome("inconclusive", f"it agrees with `{FIRST}`, which could not be verified: {first.detail}")
+    return replace(outcome, omissions=first.omissions)
 
 
 def _find_obstacle(trial: Trial, outcomes: Mapping[Trial, Outcome]) -> Outcome | None:

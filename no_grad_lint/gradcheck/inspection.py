@@ -8,8 +8,8 @@ from collections.abc import Callable, Collection, Iterator, Sequence
 from dataclasses import dataclass, replace
 
 from no_grad_lint.gradcheck import diagnosis
-from no_grad_lint.gradcheck.benches import bench_for
-from no_grad_lint.gradcheck.examination import Bench, examine, examine_variant
+from no_grad_lint.gradcheck.examination import Host, examine, examine_variant
+from no_grad_lint.gradcheck.hosts import host_for
 from no_grad_lint.gradcheck.outcomes import Description, Omission, Outcome
 from no_grad_lint.gradcheck.progress import Progress
 from no_grad_lint.gradcheck.result import Call, Result
@@ -37,31 +37,31 @@ class Inspection:
         progress = Progress(self.name)
         # Without isolation, the terminal belongs to the user's `print` and debugger.
         with progress.shown() if self.isolate else contextlib.nullcontext():
-            bench = bench_for(self.sample, self.prepare, self.timeout, is_local=None if self.isolate else True)
-            with contextlib.closing(bench):
-                description = bench.describe()
+            host = host_for(self.sample, self.prepare, self.timeout, is_local=None if self.isolate else True)
+            with contextlib.closing(host):
+                description = host.describe()
                 if isinstance(description, Outcome):
                     return description
-                outcomes = examine(_Announced(bench, progress), description, self.trials)
+                outcomes = examine(_Announced(host, progress), description, self.trials)
             result = Result(self.name, self.known, Call(outcomes), description.omissions)
             if self.variant_kinds is None:
                 return result
-            return self._with_variants(result, progress, is_local=bench.is_local)
+            return self._with_variants(result, progress, is_local=host.is_local)
 
     def _with_variants(self, result: Result, progress: Progress, *, is_local: bool) -> Result:
         calls = []
         refused = {}
-        omissions = [*result.omissions, *self._idle_kinds()]
+        omissions = list(result.omissions)
         for name, variant in variants_of(self.sample, self.variant_kinds or ()).items():
             prepare = functools.partial(self._prepare_variant, variant)
-            with contextlib.closing(bench_for(self.sample, prepare, self.timeout, is_local=is_local)) as bench:
-                description = bench.describe()
+            with contextlib.closing(host_for(self.sample, prepare, self.timeout, is_local=is_local)) as host:
+                description = host.describe()
                 if isinstance(description, Description):
-                    announced = _Announced(bench, progress, f"{name}, ")
+                    announced = _Announced(host, progress, f"{name}, ")
                     outcomes = examine_variant(announced, description, self.trials, result.given.outcomes, shown=())
                     calls.append(Call(outcomes, name, description.shapes))
                 elif description.verdict == "error":
-                    refused[name] = description.detail
+                    refused[name] = description.detail.partition("Refused: ")[2] or description.detail
                 elif description.cause == diagnosis.DEVICE_FAILURE:  # and this process cannot start the device again
                     reason = f"could not run: {description.detail}"
                     remedy = "Choose other kinds with `vary=[...]`"
@@ -69,12 +69,13 @@ class Inspection:
                     break
                 else:
                     omissions.append(Omission(f"the forward of the variant `{name}`", f"fails: {description.detail}"))
+        omissions += self._idle_kinds({call.variant for call in calls})
         return replace(result, omissions=omissions, variants=calls, refused=refused)
 
-    def _idle_kinds(self) -> Iterator[Omission]:
+    def _idle_kinds(self, tried: set[str]) -> Iterator[Omission]:
         for kind in self.variant_kinds or ():
-            if not variants_of(self.sample, [kind]):
-                yield Omission(f"`{kind}`", "gives no variant of this call")
+            if tried.isdisjoint(variants_of(self.sample, [kind])):
+                yield Omission(f"`{kind}`", "gives no variant that the function accepts")
 
     def _prepare_variant(self, variant: Variant) -> Sample:
         return variant.prepared(self.prepare())
@@ -82,15 +83,15 @@ class Inspection:
 
 @dataclass(frozen=True)
 class _Announced:
-    """A bench that tells the progress line of each trial."""
+    """A host that tells the progress line of each trial."""
 
-    bench: Bench
+    host: Host
     progress: Progress
     prefix: str = ""
 
     def describe(self) -> Description | Outcome:
-        return self.bench.describe()
+        return self.host.describe()
 
     def attempt(self, trial: Trial, *, afresh: bool = False) -> Outcome:
         self.progress.step = f"{self.prefix}{trial}"
-        return self.bench.attempt(trial, afresh=afresh)
+        return self.host.attempt(trial, afresh=afresh)

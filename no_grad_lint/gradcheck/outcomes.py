@@ -8,7 +8,9 @@ FAILURES = ("wrong-gradient", "error", "crash", "timeout")
 STAIRCASE = "a staircase, as from rounding, whose overall slope is the gradient"  # a reason for `inconclusive`
 
 # How to leave something out on purpose.
-CLOSE_OVER = "To leave it out, close over it, as in `lambda x: function(x, constant)`"
+CLOSE_OVER = (
+    "To leave it out, close over it, as in `lambda x: function(x, constant)`, or freeze it if it is a parameter"
+)
 DO_NOT_RETURN = "To leave it out, return only the others, as in `lambda x: function(x)[0]`"
 
 

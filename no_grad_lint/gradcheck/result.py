@@ -9,9 +9,10 @@ from dataclasses import dataclass, field
 from functools import cached_property
 from typing import NamedTuple
 
+from no_grad_lint.gradcheck import diagnosis
 from no_grad_lint.gradcheck.account import Account, Entry, Status
 from no_grad_lint.gradcheck.outcomes import Omission, Outcome
-from no_grad_lint.gradcheck.trials import FIRST, Trial
+from no_grad_lint.gradcheck.trials import Trial
 
 _MOST_NAMED = 6  # trials that share an entry of the report
 _DERIVATIVES = {1: "gradient", 2: "second derivative"}
@@ -122,8 +123,13 @@ class Result:
 
     @cached_property
     def _all_omissions(self) -> list[Omission]:
-        first = self.given.outcomes.get(FIRST)
-        return [*self.omissions, *(first.omissions if first and (first.verified_something or first.failed) else ())]
+        of_trials = (
+            omission
+            for trial, outcome in self.given.outcomes.items()
+            if trial.order == 1 and (outcome.verified_something or outcome.failed)
+            for omission in outcome.omissions
+        )
+        return list(dict.fromkeys([*self.omissions, *of_trials]))
 
     @property
     def _open_omissions(self) -> list[Omission]:
@@ -152,10 +158,10 @@ def _keys_of(call: Call, trial: Trial, outcome: Outcome) -> list[str]:
     if outcome.wrong_inputs:
         return [f"{subject}: wrong gradient of {name}" for name in outcome.wrong_inputs]
     if outcome.verdict == "error":
-        return [f"{subject}: {outcome.cause if outcome.kernel else outcome.detail.partition(':')[0]}"]
+        return [f"{subject}: {diagnosis.name_error(outcome)}"]
     if outcome.failed:
         return [f"{subject}: {outcome.verdict}"]
-    if trial.is_plain and not (call.variant or outcome.verified_something or outcome.verdict == "skipped"):
+    if trial.is_plain and not (call.variant or outcome.verified_something):
         return [f"{subject}: not verified"]
     return []
 

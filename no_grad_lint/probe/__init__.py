@@ -1,6 +1,6 @@
 """The `probe` command. Nothing else in the linter executes the user's code.
 
-A *target* is one op in one test file. Each of its classes is *sighted*: run up to its gradient checks. The classes are
+A *target* is one op in one test file. Each of its classes is run up to its gradient checks. The classes are
 sorted by *pattern*, and a *mode* tries one of each: `exclusions` with the project's harness, or `jacobians` with the
 gradient checker. Each attempt is a *run*, and the failed runs of one op that have one cause are a *fault*.
 

@@ -13,7 +13,10 @@ from no_grad_lint.source.files import relative
 
 def account_of(result: ProbeResult, known: Known) -> Account:
     """Return an entry for each op, and for each file whose ops could not even be reached."""
-    return Account([*_op_entries(result, known), *_file_entries(result, known)], result.scope.may_be_idle)
+    # Tests that fail before any gradient, as in a broken environment, are something to probe.
+    is_broken = any(run.outcome.verdict == "baseline-failed" for run in result.runs)
+    entries = [*_op_entries(result, known), *_file_entries(result, known)]
+    return Account(entries, may_be_idle=result.scope.may_be_idle and not is_broken)
 
 
 def _op_entries(result: ProbeResult, known: Known) -> Iterator[Entry]:

@@ -86,7 +86,7 @@ class Known:
 
     def has_unusable_file(self, path: str) -> bool:
         """Tell whether a file could not be parsed or imported before either."""
-        return os.path.basename(path) in self._unusable_files
+        return any(path.endswith("/" + listed.rpartition("../")[2].lstrip("/")) for listed in self._unusable_files)
 
     def _failed(self, key: _Key) -> bool:
         return not self._by_class.get(key, set()).isdisjoint(FAILURES)
@@ -106,18 +106,17 @@ class Known:
                 dtype,
             )
             verdicts = _verdicts_of(row)
-            if (
-                row["verdict"] == _AS_WRITTEN and "failure" not in row
-            ):  # it may stand for a file that cannot be imported
-                self._unusable_files.add(_file_name(row))
-            self._by_class[_Key(_file_name(row), row["class"], attempt)] |= verdicts
+            self._by_class[_Key(row["path"].rpartition("/")[2], row["class"], attempt)] |= verdicts
             self._by_attempt[attempt] |= verdicts
             self._listed_ops.add(row["op_type"])
             is_conclusive = attempt.trial == "first" if attempt.trial else bool(attempt.action)
             if row.get("verified", is_conclusive and row["verdict"] == "ok"):
                 self._verified[row["op_type"]].add(attempt)
         self._listed_ops.update(row["op_type"] or row["path"] for row in report.get("left_out", ()))
-        self._unusable_files.update(map(_file_name, report.get("problems", ())))
+        self._unusable_files.update(row["path"] for row in report.get("problems", ()))
+        if "account" not in report:  # it lists a file that cannot be imported as one whose classes all fail as written
+            usable = {row["path"] for row in report["results"] if row["verdict"] != _AS_WRITTEN}
+            self._unusable_files |= {row["path"] for row in report["results"]} - usable
 
 
 def _verdicts_of(row: Any) -> set[str]:
@@ -127,10 +126,6 @@ def _verdicts_of(row: Any) -> set[str]:
     if "failure" in row:
         return {row["failure"] or _AS_WRITTEN}
     return {_WRONG_VALUE} if row.get("in_gradient") and not row.get("kernel") else set(FAILURES)
-
-
-def _file_name(row: Any) -> str:
-    return str(row["path"].rpartition("/")[2])
 
 
 def _may_pass_by_luck(run: Run) -> bool:

@@ -12,7 +12,7 @@ from no_grad_lint.gradcheck.outcomes import Outcome
 from no_grad_lint.model.facts import Input
 from no_grad_lint.probe.patterns import by_pattern
 from no_grad_lint.probe.results import OnClassTried, Probed, Run
-from no_grad_lint.probe.runner.messages import Failed, Load, SampleChoice, Sight, Sighting, Tests
+from no_grad_lint.probe.runner.messages import CheckCall, Failed, ListChecks, Load, SampleChoice, Tests
 from no_grad_lint.probe.session import Session
 from no_grad_lint.probe.targets import Selection, Target
 
@@ -23,26 +23,26 @@ class Candidate:
 
     target: Target
     tests: Tests
-    sightings: Sequence[Sighting]
+    check_calls: Sequence[CheckCall]
     checked_slots: frozenset[str]  # by any class of the target
 
     @property
     def name(self) -> str:
         return self.tests.class_name
 
-    def inputs(self, sighting: Sighting) -> list[str]:
+    def inputs(self, check_call: CheckCall) -> list[str]:
         """Return the variables that have a gradient, for all that the tests and the op's definition say."""
         names = []
-        for variable in sighting.variables:
+        for variable in check_call.variables:
             is_constant = self.target.policy.has_gradient(self.target.op_type, Input(variable.slot)) is False
             if variable.is_float and (variable.slot in self.checked_slots or not is_constant):
                 names.append(variable.name)
         return names
 
     @property
-    def fullest(self) -> Sighting:
+    def fullest(self) -> CheckCall:
         """The check that compares the most gradients."""
-        return max(self.sightings, key=lambda sighting: len(set(sighting.checked) - sighting.excluded))
+        return max(self.check_calls, key=lambda check_call: len(set(check_call.checked) - check_call.excluded))
 
     @property
     def sample(self) -> SampleChoice:
@@ -94,13 +94,13 @@ class Mode(ABC):
             return Probed(target, [], "its file cannot be imported", import_error=loading.outcome.detail)
         takes_all = self.selection.takes_every_class
         classes = [cls for cls in target.classes if takes_all or not cls.is_half] or target.classes
-        sighted = {cls.tests: self.session.ask(Sight(cls.tests)) for cls in classes}
-        slots = _find_checked_slots(answer for answer in sighted.values() if not isinstance(answer, Failed))
+        listed = {cls.tests: self.session.ask(ListChecks(cls.tests)) for cls in classes}
+        slots = _find_checked_slots(answer for answer in listed.values() if not isinstance(answer, Failed))
 
         candidates: dict[str, Candidate] = {}
         runs_by_class: dict[str, list[Run]] = {}
         objections = []
-        for tests, answer in sighted.items():
+        for tests, answer in listed.items():
             name = tests.class_name
             if isinstance(answer, Failed):
                 runs_by_class[name] = [Run.as_written(target, name, answer.outcome)]
@@ -140,12 +140,12 @@ class Mode(ABC):
         return runs_by_class
 
 
-def _find_checked_slots(classes: Iterable[Sequence[Sighting]]) -> frozenset[str]:
+def _find_checked_slots(classes: Iterable[Sequence[CheckCall]]) -> frozenset[str]:
     slots = set()
-    for sightings in classes:
-        for sighting in sightings:
-            for variable in sighting.variables:
-                if variable.name in sighting.checked or variable.slot in sighting.checked:
+    for check_calls in classes:
+        for check_call in check_calls:
+            for variable in check_call.variables:
+                if variable.name in check_call.checked or variable.slot in check_call.checked:
                     slots.add(variable.slot)
     return frozenset(slots)
 
@@ -156,7 +156,7 @@ def _is_skipped_class(run: Run) -> bool:
 
 def _without_skipped_classes(runs: list[Run]) -> list[Run]:
     """Drop the classes that were skipped. If all were, the first stands for them."""
-    return [run for run in runs if run.variation or not _is_skipped_class(run)] or runs[:1]
+    return [run for run in runs if run.change or not _is_skipped_class(run)] or runs[:1]
 
 
 def _explain_idleness(runs: list[Run], objections: list[str]) -> str:

@@ -6,7 +6,7 @@ import math
 from collections import Counter, defaultdict
 from collections.abc import Hashable, Iterator, Mapping
 
-from no_grad_lint.probe.runner.messages import Sighting
+from no_grad_lint.probe.runner.messages import CheckCall
 from no_grad_lint.probe.targets import HALF_PRECISION
 
 Pattern = frozenset[tuple[Hashable, ...]]
@@ -14,7 +14,7 @@ Pattern = frozenset[tuple[Hashable, ...]]
 _LARGE = 20_000  # elements
 
 
-def by_pattern(classes: Mapping[str, Sighting]) -> list[list[str]]:
+def by_pattern(classes: Mapping[str, CheckCall]) -> list[list[str]]:
     """Return the classes of each pattern, the fittest first. Each pattern adds the most to those before it."""
     groups: defaultdict[Pattern, list[str]] = defaultdict(list)
     # Ties keep the order of the file, which has its simple cases first.
@@ -37,12 +37,12 @@ def _novelty(features: Pattern) -> int:
     return sum(1 if kind == "attribute" else 2 for kind, *_ in features)
 
 
-def _features(sighting: Sighting) -> Iterator[tuple[Hashable, ...]]:
+def _features(check_call: CheckCall) -> Iterator[tuple[Hashable, ...]]:
     """Yield what is likely to choose a branch in a kernel."""
-    variables = sighting.variables
+    variables = check_call.variables
     lengths = Counter(variable.slot for variable in variables)
     shapes = list(dict.fromkeys(variable.shape for variable in variables if variable.is_float))
-    yield "api", sighting.api
+    yield "api", check_call.api
     yield "inputs", *sorted((slot, min(length, 3)) for slot, length in lengths.items())
     yield "broadcast", *dict.fromkeys(tuple(min(size, 2) for size in shape) for shape in shapes)
     yield "same shapes", len(shapes) == 1
@@ -50,15 +50,15 @@ def _features(sighting: Sighting) -> Iterator[tuple[Hashable, ...]]:
     for variable in variables:
         yield "rank", variable.slot, len(variable.shape)
         yield "least size", variable.slot, min([*variable.shape, 2])
-    for name, kind in sighting.attributes.items():
+    for name, kind in check_call.attributes.items():
         yield "attribute", name, kind
 
 
-def _cost(sighting: Sighting) -> tuple[bool, ...]:
+def _cost(check_call: CheckCall) -> tuple[bool, ...]:
     """Return a sort key by which small, real classes in float64 come first."""
-    dtypes = {variable.dtype for variable in sighting.variables}
+    dtypes = {variable.dtype for variable in check_call.variables}
     is_half = not dtypes.isdisjoint(HALF_PRECISION)
     is_complex = not dtypes.isdisjoint({"complex64", "complex128"})
-    is_large = sum(math.prod(variable.shape) for variable in sighting.variables) > _LARGE
+    is_large = sum(math.prod(variable.shape) for variable in check_call.variables) > _LARGE
     is_narrow = dtypes.isdisjoint({"float64", "complex128"})
     return is_half, is_complex, is_large, is_narrow

@@ -52,8 +52,8 @@ def _trial_of(run: Run) -> Trial:
     """Return a run's trial, or the one that does what a run of the harness did."""
     if run.trial:
         return run.trial
-    if run.variation and run.variation.action == "exclude":
-        return Trial("frozen", 1, frozen=(run.variation.input,))
+    if run.change and run.change.action == "exclude":
+        return Trial("frozen", 1, frozen=(run.change.input,))
     return FIRST
 
 

@@ -17,7 +17,7 @@ from no_grad_lint.project.whitelists import Whitelist
 
 
 @dataclass(frozen=True)
-class Variation:
+class CheckChange:
     """A change to a test's own gradient check."""
 
     action: Literal["exclude", "check"]
@@ -28,12 +28,12 @@ class Variation:
 
 @dataclass(frozen=True, eq=False)
 class Run:
-    """One attempt on one class. With neither a variation nor a trial, it is the test as written."""
+    """One attempt on one class. With neither a changed check nor a trial, it is the test as written."""
 
     target: AnyTarget
     class_name: str
     outcome: Outcome
-    variation: Variation | None = None
+    change: CheckChange | None = None
     trial: Trial | None = None
     call: HarnessCall | None = None  # the harness's last check
     sample: SampleChoice | None = None  # the class's call of its API, if it has one
@@ -69,16 +69,16 @@ class Run:
     @property
     def input(self) -> str | None:
         """What is excluded, checked or frozen."""
-        if self.variation:
-            return self.variation.input
+        if self.change:
+            return self.change.input
         if self.trial and self.trial.frozen:
             return ", ".join(self.trial.frozen)
         return None
 
     @property
     def action(self) -> str | None:
-        if self.variation:
-            return self.variation.action
+        if self.change:
+            return self.change.action
         return "exclude" if self.input else None
 
     @property
@@ -98,7 +98,7 @@ class Run:
     @property
     def is_probe(self) -> bool:
         """Whether it tried a gradient in a way of the probe's own."""
-        return bool(self.variation or self.trial) and self.outcome.verdict != "skipped" and not self.lacks_kernel
+        return bool(self.change or self.trial) and self.outcome.verdict != "skipped" and not self.lacks_kernel
 
 
 OnClassTried = Callable[[list[Run]], None]  # is given the runs of each class as soon as they are done
@@ -148,7 +148,7 @@ class ForwardCrash:
 
 
 @dataclass
-class Varied:
+class VariantRuns:
     """What the variants of one target gave."""
 
     runs: list[Run] = field(default_factory=list)
@@ -165,12 +165,12 @@ class Probed:
     runs: list[Run]
     reason: str = ""  # why nothing was probed, if that is so
     scripts: Mapping[Fault, Script | str] = field(default_factory=dict)  # or why there is none
-    varied: Varied = field(default_factory=Varied)
+    varied: VariantRuns = field(default_factory=VariantRuns)
     constants: tuple[str, ...] = ()  # the float arguments of an example that get no gradient
     import_error: str = ""  # why its file cannot be imported, if it cannot
     is_cut_short: bool = False  # the probe was interrupted before it was done
 
-    def with_variants(self, varied: Varied) -> Probed:
+    def with_variants(self, varied: VariantRuns) -> Probed:
         return replace(self, runs=self.runs + varied.runs, varied=varied)
 
     @property

@@ -51,7 +51,7 @@ _INTERRUPTED = "the probe was interrupted"
 
 
 @dataclass(frozen=True)
-class Request:
+class ProbeSettings:
     selection: Selection
     plan: Plan | None = None  # for the gradient checker; None for the project's harness
     python: str | None = None
@@ -70,10 +70,12 @@ class Request:
         )
 
 
-def probe(paths: Sequence[str], request: Request, options: Options, progress: Progress = no_progress) -> ProbeResult:
+def probe(
+    paths: Sequence[str], settings: ProbeSettings, options: Options, progress: Progress = no_progress
+) -> ProbeResult:
     """Probe op tests. Raises `LintError` if there are none, or no Paddle, harness or device to do it with."""
-    selection = request.selection
-    with _prober(request, options, progress) as prober:
+    selection = settings.selection
+    with _prober(settings, options, progress) as prober:
         surveyed = survey(paths, options, Interest.TESTS, progress)
         evidence = Evidence(surveyed.facts, surveyed.policy)
         problems = list(dict.fromkeys(problem for facts in surveyed.facts.values() for problem in facts.unreadable))
@@ -91,19 +93,19 @@ def probe(paths: Sequence[str], request: Request, options: Options, progress: Pr
 
 
 def probe_changed(
-    changed: ChangedOps, request: Request, options: Options, progress: Progress = no_progress
+    changed: ChangedOps, settings: ProbeSettings, options: Options, progress: Progress = no_progress
 ) -> ProbeResult:
     """Probe the ops that have changed. If there are none, that needs no Paddle and is no error."""
-    selection = request.selection
+    selection = settings.selection
     op_types = {op_type for op_type in changed.op_types if selection.takes_op(op_type)}
     untested = sorted(filter(selection.takes_op, changed.untested))
     other_devices = tuple(sorted(pair for pair in changed.other_devices if selection.takes_op(pair[0])))
     since = f"since {code_span(changed.revision)}"
     if op_types:
-        narrowed = replace(request, selection=replace(selection, ops=tuple(sorted(op_types))))
+        narrowed = replace(settings, selection=replace(selection, ops=tuple(sorted(op_types))))
         result = probe(changed.tests, narrowed, options, progress)
     else:
-        result = ProbeResult([], [], request.python or sys.executable, request.timeout, None, [], [], None)
+        result = ProbeResult([], [], settings.python or sys.executable, settings.timeout, None, [], [], None)
     if changed_count := len({*op_types, *untested, *(op_type for op_type, _ in other_devices)}):
         note = f"The kernels, definitions or tests of {count(changed_count, 'op')} have changed {since}."
     else:
@@ -113,31 +115,31 @@ def probe_changed(
         unprobed=[*result.unprobed, *(Omission(os.getcwd(), op_type, _NO_TEST) for op_type in untested)],
         problems=list(dict.fromkeys([*result.problems, *changed.problems])),
         notes=(note, *result.notes),
-        scope=replace(request.scope([*op_types, *untested]), may_be_idle=True),
+        scope=replace(settings.scope([*op_types, *untested]), may_be_idle=True),
         other_devices=other_devices,
     )
 
 
 def probe_api(
-    names: Sequence[str], request: Request, options: Options, progress: Progress = no_progress
+    names: Sequence[str], settings: ProbeSettings, options: Options, progress: Progress = no_progress
 ) -> ProbeResult:
     """Probe functions and modules, which may lie in the working directory. Raises `LintError` as `probe` does."""
     imports = Imports((os.getcwd(),), {})
-    with _prober(request, options, progress) as prober:
+    with _prober(settings, options, progress) as prober:
         functions = prober.find_functions(list(names), imports)
-        if unknown := set(request.selection.ops) - {function.op_type for function in functions}:
+        if unknown := set(settings.selection.ops) - {function.op_type for function in functions}:
             raise LintError(f"`{min(unknown)}`, given as --op, is not among these functions")
-        chosen = [function for function in functions if request.selection.takes(function.op_type, EXAMPLE.class_name)]
+        chosen = [function for function in functions if settings.selection.takes(function.op_type, EXAMPLE.class_name)]
         result = prober.probe_all(dict.fromkeys(chosen, imports))
-    return replace(result, scope=request.scope(function.op_type for function in chosen if function.is_named))
+    return replace(result, scope=settings.scope(function.op_type for function in chosen if function.is_named))
 
 
 @contextlib.contextmanager
-def _prober(request: Request, options: Options, progress: Progress) -> Iterator[_Prober]:
+def _prober(settings: ProbeSettings, options: Options, progress: Progress) -> Iterator[_Prober]:
     """Yield a prober, and end its runners and remove their files afterwards."""
     if not hasattr(os, "fork"):
         raise LintError("probe needs Linux or macOS; on Windows, run it in WSL")
-    python = request.python or sys.executable
+    python = settings.python or sys.executable
     executable = shutil.which(python)
     if executable is None:
         raise LintError(f"there is no Python at {python}; give the one that has Paddle with --python")
@@ -145,9 +147,9 @@ def _prober(request: Request, options: Options, progress: Progress) -> Iterator[
         tempfile.TemporaryDirectory(prefix="no-grad-lint-", ignore_cleanup_errors=True) as scratch,
         ThreadPoolExecutor(options.jobs or default_jobs()) as pool,
     ):
-        sandboxes = Sandboxes(os.path.abspath(executable), scratch, request.device if request.plan else None)
+        sandboxes = Sandboxes(os.path.abspath(executable), scratch, settings.device if settings.plan else None)
         try:
-            yield _Prober(replace(request, python=python), sandboxes, pool, progress)
+            yield _Prober(replace(settings, python=python), sandboxes, pool, progress)
         finally:
             pool.shutdown(wait=False, cancel_futures=True)
             sandboxes.close()
@@ -156,12 +158,12 @@ def _prober(request: Request, options: Options, progress: Progress) -> Iterator[
 class _Prober:
     """Probes targets, each in one of several threads, which has a runner to itself."""
 
-    def __init__(self, request: Request, sandboxes: Sandboxes, pool: Executor, progress: Progress) -> None:
-        self._request = request
+    def __init__(self, settings: ProbeSettings, sandboxes: Sandboxes, pool: Executor, progress: Progress) -> None:
+        self._settings = settings
         self._sandboxes = sandboxes
         self._pool = pool
         self._progress = progress
-        self._device = request.device
+        self._device = settings.device
         self._version: str | None = None  # Paddle's
 
     def find_functions(self, names: list[str], imports: Imports) -> list[ApiTarget]:
@@ -170,7 +172,7 @@ class _Prober:
 
     def probe_all(self, targets: Mapping[AnyTarget, Imports]) -> ProbeResult:
         """Return the results in the order of the targets, after Ctrl-C too. Raises the first error when it comes."""
-        request = self._request
+        settings = self._settings
         tally = _Tally(targets, self._progress)
         partial = ""
         try:
@@ -181,20 +183,20 @@ class _Prober:
         return ProbeResult(
             probed,
             unprobed=[],
-            python=str(request.python),
-            timeout=request.timeout,
-            device=self._device if request.plan else None,
+            python=str(settings.python),
+            timeout=settings.timeout,
+            device=self._device if settings.plan else None,
             whitelists=[],
             problems=list(dict.fromkeys(_import_problem(each) for each in probed if each.import_error)),
             paddle_version=self._version,
-            scope=request.scope(),
+            scope=settings.scope(),
             partial=partial,
         )
 
     def _run(self, targets: Mapping[AnyTarget, Imports], tally: _Tally) -> None:
         if not targets:
             return
-        plan = self._request.plan
+        plan = self._settings.plan
         identified = self._pool.submit(self._identify, *next(iter(targets.items())))
         if self._device != CPU or (plan and plan.variant_kinds):  # their names are checked first
             identified.result()
@@ -209,7 +211,7 @@ class _Prober:
         """Return Paddle's version, and check the names of the device and of the kinds of variant."""
         with self._open(target, imports) as session:
             installation = session.ask(Identify())
-        kinds = self._request.plan.variant_kinds if self._request.plan else None
+        kinds = self._settings.plan.variant_kinds if self._settings.plan else None
         if self._device == CPU and not kinds:
             return None if isinstance(installation, Failed) else installation.version
         python = self._sandboxes.python
@@ -225,26 +227,26 @@ class _Prober:
         return installation.version
 
     def _probe(self, target: AnyTarget, imports: Imports, tally: _Tally) -> None:
-        request = self._request
+        settings = self._settings
         on_class_tried = functools.partial(tally.add_class, target)
         with self._open(target, imports) as session:
             if isinstance(target, ApiTarget):
-                assert request.plan is not None
-                probed = probe_function(session, request.plan, on_class_tried)
+                assert settings.plan is not None
+                probed = probe_function(session, settings.plan, on_class_tried)
             else:
                 probed = self._mode(session, target).probe(on_class_tried)
-            if request.with_scripts:
+            if settings.with_scripts:
                 scripts = {fault: script_for(fault, session) for fault in group_faults(probed.runs)}
                 probed = replace(probed, scripts=scripts)
         tally.add_target(probed)
 
     def _mode(self, session: Session, target: Target) -> Mode:
-        if self._request.plan is None:
-            return Exclusions(session, target, self._request.selection)
-        return Jacobians(session, target, self._request.selection, self._request.plan)
+        if self._settings.plan is None:
+            return Exclusions(session, target, self._settings.selection)
+        return Jacobians(session, target, self._settings.selection, self._settings.plan)
 
     def _open(self, target: AnyTarget, imports: Imports) -> contextlib.closing[Session]:
-        return contextlib.closing(Session(self._sandboxes, target, imports, self._request.timeout, self._device))
+        return contextlib.closing(Session(self._sandboxes, target, imports, self._settings.timeout, self._device))
 
 
 def _import_problem(probed: Probed) -> Remark:

@@ -8,7 +8,7 @@ from dataclasses import dataclass, replace
 from no_grad_lint.gradcheck.examination import examine, examine_variant, signature
 from no_grad_lint.gradcheck.outcomes import Description, Outcome
 from no_grad_lint.gradcheck.trials import FIRST, Trial
-from no_grad_lint.probe.results import ForwardCrash, Run, Varied
+from no_grad_lint.probe.results import ForwardCrash, Run, VariantRuns
 from no_grad_lint.probe.runner.messages import (
     CPU,
     Attempt,
@@ -35,7 +35,7 @@ class Plan:
 
 
 @dataclass(frozen=True)
-class _RemoteBench:
+class _RemoteHost:
     """A sample in a runner."""
 
     session: Session
@@ -63,7 +63,7 @@ class TrialRunner:
         self._as_written: dict[SampleChoice, dict[Trial, Outcome]] = {}
 
     def describe(self, sample: SampleChoice) -> Description | Outcome:
-        return _RemoteBench(self._session, sample).describe()
+        return _RemoteHost(self._session, sample).describe()
 
     def run(self, sample: SampleChoice, *, is_complex: bool) -> list[Run]:
         """Run a sample as written. There is always a run, if only to say why nothing was tried."""
@@ -79,9 +79,9 @@ class TrialRunner:
             reason = "it has too few inputs or outputs for the chosen trials"
         return [Run(self._target, sample.tests.class_name, Outcome("skipped", reason))]
 
-    def vary(self) -> Varied:
+    def vary(self) -> VariantRuns:
         """Run the variants of the first few samples that were run, if the plan has any."""
-        varied = Varied()
+        varied = VariantRuns()
         if self._plan.variant_kinds is None:
             return varied
         shown = {signature(*pair) for outcomes in self._as_written.values() for pair in outcomes.items()}
@@ -99,13 +99,13 @@ class TrialRunner:
         return varied
 
     def _run_variant(
-        self, sample: SampleChoice, as_written: dict[Trial, Outcome], shown: set[tuple[str, str]], varied: Varied
+        self, sample: SampleChoice, as_written: dict[Trial, Outcome], shown: set[tuple[str, str]], varied: VariantRuns
     ) -> None:
-        bench = _RemoteBench(self._session, sample)
-        description = bench.describe()
+        host = _RemoteHost(self._session, sample)
+        description = host.describe()
         if isinstance(description, Description):
             varied.tried += 1
-            outcomes = examine_variant(bench, description, self._plan.trials, as_written, shown)
+            outcomes = examine_variant(host, description, self._plan.trials, as_written, shown)
             varied.runs += self._as_runs(sample, description, outcomes)
         elif description.verdict in _DEATHS:
             varied.forward_crashes.append(ForwardCrash(self._target, sample, description))
@@ -153,7 +153,7 @@ class TrialRunner:
         return [Run.as_written(self._target, name, refusal)]
 
     def _examine(self, sample: SampleChoice, description: Description) -> list[Run]:
-        outcomes = examine(_RemoteBench(self._session, sample), description, self._plan.trials)
+        outcomes = examine(_RemoteHost(self._session, sample), description, self._plan.trials)
         if FIRST in outcomes:
             outcomes[FIRST] = self._allow_for_design(sample, outcomes[FIRST])
         self._as_written[sample] = outcomes

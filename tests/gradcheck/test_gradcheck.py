@@ -139,7 +139,7 @@ def test_verifying_nothing_is_no_pass(cases, name, derivative, reason):
 @pytest.mark.parametrize(
     ("name", "reason"),
     [
-        ("tiny beside large", "args[0] has no element that differences can judge: lost precision"),
+        ("tiny beside large", "args[0] has no element that differences can judge at these values: lost precision"),
         ("sparse", "s is a sparse tensor"),
         ("lost graph", "out[1] depends on the inputs, but has no graph"),
     ],
@@ -151,7 +151,7 @@ def test_a_whole_input_or_output_that_is_left_out_is_no_pass(cases, name, reason
 
 def test_the_owner_of_a_model_has_control():
     done = in_paddle(FIXTURES / "gradients" / "control.py")
-    assert done.returncode == 0 and "Ran 16 tests" in done.stderr, done.stderr
+    assert done.returncode == 0 and "Ran 19 tests" in done.stderr, done.stderr
 
 
 def test_a_saturated_kernel_is_not_blamed(cases):

@@ -13,7 +13,7 @@ import pytest
 from conftest import ROOT
 from markdown_it import MarkdownIt
 
-from no_grad_lint.probe.run import Request
+from no_grad_lint.probe.run import ProbeSettings
 from no_grad_lint.probe.run import probe as run_probe
 from no_grad_lint.probe.targets import Selection
 from no_grad_lint.project.policy import Options
@@ -367,5 +367,5 @@ def test_repro_replaces_no_file_and_follows_no_link(lab):
 def test_progress_moves_with_each_class(lab):
     plant(lab, more=variant("Flagged", 'self.attrs = {"flag": True}') + "class Same(Product): pass\n")
     steps = []
-    run_probe(["unit"], Request(Selection()), Options(), lambda done, total: steps.append((done, total)))
+    run_probe(["unit"], ProbeSettings(Selection()), Options(), lambda done, total: steps.append((done, total)))
     assert steps[-3:] == [(1, 3), (2, 3), (3, 3)]

@@ -61,6 +61,11 @@ def test_a_run_that_verifies_nothing_is_no_pass(lab):  # noqa: F811
     assert (ran.status, "nothing was verified" in ran.err) == (2, True)
 
 
+def test_a_shard_may_be_idle_but_not_broken(lab):  # noqa: F811
+    assert probe(plant(lab, SKIP, when="True"), "--shard", "1/1").status == 0
+    assert probe(plant(lab, "1 / 0", when="True"), "--shard", "1/1").status == 2
+
+
 @pytest.mark.parametrize("when", ["True", '"Y" not in wanted'], ids=["as written", "excluded"])
 @pytest.mark.parametrize(("before", "after", "status"), [(WRONG, CRASH, 1), (CRASH, WRONG, 0), (WRONG, WRONG, 0)])
 def test_a_known_wrong_value_does_not_cover_a_crash(lab, when, before, after, status):  # noqa: F811

@@ -37,11 +37,12 @@ def test_each_input_that_is_no_longer_excluded_is_reported(repository):
     assert kind == "no-longer-excluded" and "`Z`" in message
 
 
-def test_a_class_that_is_replaced_is_shown_at_its_line(repository):
-    source = suite_of("mv", "X", check("X"))
-    on_main(repository, {TEST: source, "other/test_mv_op.py": source})
-    (loss,) = review(repository.write({TEST: source + "class TestOp(unittest.TestCase):\n    pass\n"}))["coverage_lost"]
-    assert ("a later class" in loss["message"], loss["line"]) == (True, source.count("\n") + 1)
+def test_a_class_that_stops_being_an_op_test_is_shown_at_its_line(repository):
+    narrower = suite_of("mv", "X", check("X"), dtype="float32", name="Narrower")
+    on_main(repository, {TEST: suite_of("mv", "X", check("X")), "ops/test_mv_too.py": narrower})
+    repository.write({TEST: suite_of("mv", "X", "pass").replace("(OpTest)", "(unittest.TestCase)")})
+    (loss,) = review(repository)["coverage_lost"]
+    assert ("no longer a base" in loss["message"], loss["line"]) == (True, 5)
 
 
 def test_a_function_that_checks_two_inputs_is_not_replaced_by_a_check_of_one(repository):
@@ -84,3 +85,8 @@ def test_a_folder_of_functions_alone_has_its_own_cell(project):
     project.write({OPS: forward("mv", "x"), TEST: suite_of("mv", "X", check("X")), "api/test_mv.py": by_function})
     (op,) = audit(project)["ops"]
     assert {cell["backend"]: cell["kind"] for cell in op["cells"]} == {"api": "assert_gradients", "ops": "check_grad"}
+
+
+def test_a_tolerance_that_float64_overrides_is_no_loss(repository):
+    on_main(repository, {TEST: suite_of("mv", "X", check("X"), dtype="float32")})
+    assert lost(repository.write({TEST: suite_of("mv", "X", check("X", more=", max_relative_error=0.05"))})) == []

@@ -5,5 +5,5 @@ call in a wider dtype or on the CPU, and at worst the judged function itself; `r
 
 `verification` has a `judge` compare with each reference's differences, and `baseline` compares with the gradients of
 the plain trial. Before either blames a gradient, `conditioning` works out how far rounding alone could have moved it,
-and `excuses` tries the known ways in which a right gradient differs from a slope. `wording` writes the outcomes.
+and `ambiguities` tries the known ways in which a right gradient differs from a slope. `wording` writes the outcomes.
 """

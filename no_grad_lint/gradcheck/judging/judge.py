@@ -8,7 +8,7 @@ from functools import cached_property
 
 import numpy as np
 
-from no_grad_lint.gradcheck.judging import excuses, wording
+from no_grad_lint.gradcheck.judging import ambiguities, wording
 from no_grad_lint.gradcheck.judging.conditioning import Conditioning, flat_gradient
 from no_grad_lint.gradcheck.judging.references import (
     ITSELF,
@@ -60,7 +60,7 @@ class Judge:
             if finding is not None and self._is_erratic:
                 return wording.ERRATIC
             if isinstance(finding, Mismatch):
-                finding = self._excuse(name, finding)
+                finding = self._as_ambiguity(name, finding)
             if isinstance(finding, Mismatch):
                 failures[name] = self._blame(name, finding)
                 continue
@@ -72,7 +72,9 @@ class Judge:
                 omissions.append(Omission(name, "is empty", CLOSE_OVER))
             elif finding is not None and not finding.is_partial:
                 omissions.append(
-                    Omission(name, f"has no element that differences can judge: {finding.reason}", CLOSE_OVER)
+                    Omission(
+                        name, f"has no element that differences can judge at these values: {finding.reason}", CLOSE_OVER
+                    )
                 )
         if failures:
             return replace(wording.first_of(failures), omissions=tuple(omissions))
@@ -102,8 +104,8 @@ class Judge:
             return faint
         if first_finding is None:
             return doubt
-        if excuses.folds_onto_triangle(value, differences, claim):
-            return Doubt(excuses.TRIANGLE, first_finding.index)
+        if ambiguities.folds_onto_triangle(value, differences, claim):
+            return Doubt(ambiguities.TRIANGLE, first_finding.index)
         if isinstance(first_finding, Doubt):
             return first_finding
         if vanishes:
@@ -189,7 +191,7 @@ class Judge:
         except Exception:  # the backward is written for one dtype or device
             return None
 
-    def _excuse(self, name: str, mismatch: Mismatch) -> Mismatch | Doubt:
+    def _as_ambiguity(self, name: str, mismatch: Mismatch) -> Mismatch | Doubt:
         def is_wrong(function: BoundFunction) -> bool:
             try:
                 return isinstance(Judge(function, function.gradients, self._how).finding(name), Mismatch)
@@ -199,11 +201,11 @@ class Judge:
         if not np.isfinite(mismatch.claimed) and self._may_inherit_nan(name, mismatch):
             is_partial = bool(np.isfinite(flat_gradient(self._gradients, name, self._judged.values[name])).any())
             return Doubt("a gradient that is not finite, as some outputs are not", mismatch.index, is_partial)
-        return excuses.find_excuse(self._judged, name, mismatch, is_wrong) or mismatch
+        return ambiguities.find_ambiguity(self._judged, name, mismatch, is_wrong) or mismatch
 
     @cached_property
     def _is_only_masked(self) -> bool:
-        return excuses.is_only_masked(self._judged)
+        return ambiguities.is_only_masked(self._judged)
 
     def _may_inherit_nan(self, name: str, mismatch: Mismatch) -> bool:
         """Tell whether outputs that are not finite may be what spoils an element, as zero times infinity does."""

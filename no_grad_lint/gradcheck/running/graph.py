@@ -66,12 +66,15 @@ def _node_names(outputs: Iterable[Any], ends: Container[int | None] = ()) -> dic
     return names
 
 
-def floats_inside(value: object) -> list[Any]:
+def floats_inside(value: object, *, enters_layers: bool = False) -> list[Any]:
     """Return the float tensors among an object's own data. What a function closes over is not its data."""
 
     def data_of(item: Any) -> list[Any]:
-        is_code = inspect.isroutine(item) or inspect.isclass(item) or inspect.ismodule(item)
-        return [] if is_code or isinstance(item, (paddle.nn.Layer, functools.partial)) else gc.get_referents(item)
+        if inspect.isroutine(item) or inspect.isclass(item) or inspect.ismodule(item):
+            return []
+        if isinstance(item, paddle.nn.Layer):
+            return [parameter for parameter in item.parameters() if enters_layers and not parameter.stop_gradient]
+        return [] if isinstance(item, functools.partial) else gc.get_referents(item)
 
     return list(filter(is_float_tensor, _tensors_held_by(value, data_of)))
 

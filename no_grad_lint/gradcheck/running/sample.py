@@ -12,7 +12,7 @@ from typing import Any, Dict, Union
 import numpy as np
 import paddle
 
-from no_grad_lint.gradcheck.numerics.precision import narrowest
+from no_grad_lint.gradcheck.numerics.precision import Array, narrowest
 from no_grad_lint.gradcheck.running import nests
 from no_grad_lint.gradcheck.running.autograd import Tensors
 from no_grad_lint.gradcheck.running.functions import BoundFunction
@@ -54,7 +54,7 @@ class Sample:
     # `prepared` fills these in.
     outputs: tuple[str, ...] = ()  # named as expressions, such as `out[0]`
     outputs_without_graph: tuple[str, ...] = ()
-    outputs_in_objects: tuple[str, ...] = ()  # the objects that are not opened, but hold a tensor with a graph
+    has_opaque_outputs: bool = False  # it also returns floats in numpy arrays, or in objects that are not opened
     has_chosen_outputs: bool = False  # they are only some of those that have a graph
     graph: Graph = field(default_factory=Graph)
     in_place: bool = False  # the function writes to an input, which Paddle allows of no leaf
@@ -146,7 +146,7 @@ class Sample:
             with self.bound.new_tensors() as tensors:
                 returned = self.call(tensors)
                 outputs = float_outputs(returned)
-                in_objects = tuple(_objects_with_graph(returned))
+                is_opaque = bool(opaque_outputs(returned))
                 graph = survey_graph(outputs.values(), tensors.values(), (self.function, self.arguments))
                 is_overwritten = not all(tensors[name].is_leaf for name in self.inputs)  # some ops do not refuse
                 with_graph = [name for name, output in outputs.items() if not output.stop_gradient] or list(outputs)
@@ -163,7 +163,7 @@ class Sample:
             self,
             outputs=tuple(with_graph),
             outputs_without_graph=without_graph,
-            outputs_in_objects=in_objects,
+            has_opaque_outputs=is_opaque,
             graph=graph,
         )
 
@@ -179,7 +179,7 @@ class Sample:
         """Return a prepared sample with only these of its outputs, or with its first if it has none of them."""
         outputs = tuple(name for name in self.outputs if name in names) or self.outputs[:1]
         chosen = replace(self, outputs=outputs, has_chosen_outputs=outputs != self.outputs)
-        return replace(chosen, outputs_without_graph=(), outputs_in_objects=())
+        return replace(chosen, outputs_without_graph=(), has_opaque_outputs=False)
 
     def holding(self, arrays: Mapping[str, Any]) -> Sample:
         """Return the sample with another content, of any shape, in these tensors."""
@@ -216,10 +216,15 @@ def float_outputs(returned: Any) -> Tensors:
     return outputs
 
 
-def _objects_with_graph(returned: Any) -> Iterator[str]:
+def opaque_outputs(returned: Any) -> dict[str, list[Array]]:
+    """Return the floats that a function returned in numpy arrays, or in objects that are not opened."""
+    outputs = {}
     for path, leaf in nests.leaves(returned):
-        if not isinstance(leaf, paddle.Tensor) and not all(tensor.stop_gradient for tensor in floats_inside(leaf)):
-            yield nests.spell("out", path)
+        if isinstance(leaf, np.ndarray) and leaf.dtype.kind in "fc":
+            outputs[nests.spell("out", path)] = [leaf]
+        elif not isinstance(leaf, paddle.Tensor) and (tensors := floats_inside(leaf)):
+            outputs[nests.spell("out", path)] = [tensor.numpy() for tensor in tensors if tensor._is_initialized()]
+    return outputs
 
 
 @functools.lru_cache(maxsize=1)

@@ -82,7 +82,9 @@ def keeping_random_state(device: str) -> Iterator[None]:
     """Put back afterwards all that `seed_all` changes."""
     devices = {CPU, device, paddle.get_device()}
     if paddle.is_compiled_with_cuda() and paddle.device.cuda.device_count():
-        devices.add("gpu:0")  # `paddle.seed` seeds the GPUs even when none is in use
+        devices.add("gpu:0")  # `paddle.seed` seeds every card, even when none is in use
+    if paddle.is_compiled_with_xpu() and paddle.base.core.get_xpu_device_count():
+        devices.add("xpu:0")
     with contextlib.ExitStack() as restoring:
         restoring.callback(random.setstate, random.getstate())
         restoring.callback(np.random.set_state, np.random.get_state())

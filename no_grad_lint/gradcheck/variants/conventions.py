@@ -6,7 +6,7 @@ import math
 
 import numpy as np
 
-from no_grad_lint.gradcheck.judging.excuses import with_ties_broken
+from no_grad_lint.gradcheck.judging.ambiguities import with_ties_broken
 from no_grad_lint.gradcheck.numerics.precision import Array
 from no_grad_lint.gradcheck.outcomes import Outcome
 from no_grad_lint.gradcheck.running.sample import Sample

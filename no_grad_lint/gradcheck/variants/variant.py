@@ -50,7 +50,7 @@ class Variant:
             try:
                 return self._accept(original, sample)
             except Exception as error:
-                reason = reason or str(error)
+                reason = reason or str(error) or type(error).__name__
         raise Refused(reason)
 
     def _accept(self, original: Sample, sample: Sample) -> Sample:

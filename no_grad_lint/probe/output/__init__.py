@@ -1,6 +1,6 @@
 """The formats of `probe`.
 
-A *run* is one attempt on one test class: the class as written, a *variation* that excludes or checks one input, or a
+A *run* is one attempt on one test class: the class as written, a *change* that excludes or checks one input, or a
 *trial* of `--jacobian`. A *fault* is the failed runs of one op that have one cause.
 
 `text` turns a `ProbeResult` into blocks, for a terminal or Markdown, with the tables from `tables`. `json_format` turns

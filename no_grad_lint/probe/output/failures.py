@@ -7,13 +7,13 @@ from collections.abc import Iterable
 
 from no_grad_lint.model.code_spans import code_span, verbatim
 from no_grad_lint.paddle.harness import PERMANENT_LIST, TEMPORARY_LIST
-from no_grad_lint.probe.results import ProbeResult, Run, Variation
+from no_grad_lint.probe.results import CheckChange, ProbeResult, Run
 from no_grad_lint.probe.runner.messages import CPU, HarnessCall
 from no_grad_lint.probe.targets import ApiTarget
 from no_grad_lint.report.phrases import command_line, path_argument
 from no_grad_lint.source.files import relative
 
-PAST_TENSE = {"exclude": "excluded", "check": "checked"}  # of a variation's action
+PAST_TENSE = {"exclude": "excluded", "check": "checked"}  # of a change's action
 
 
 def describe_verdict(verdict: str) -> str:
@@ -32,9 +32,9 @@ def describe_attempt(run: Run) -> str:
         if run.variant:
             attempt += f" [{run.variant}]"
         return attempt
-    if run.variation is None:
+    if run.change is None:
         return "as written"
-    return f"{run.variation.input} {PAST_TENSE[run.variation.action]}"
+    return f"{run.change.input} {PAST_TENSE[run.change.action]}"
 
 
 def distinct_attempts(runs: Iterable[Run]) -> list[str]:
@@ -63,8 +63,8 @@ def repeat_command(result: ProbeResult, run: Run) -> str:
         arguments += ["--trial", run.trial.name]
     if run.device != CPU:
         arguments += ["--device", run.device]
-    if run.variation:
-        arguments += ["--input", run.variation.input]
+    if run.change:
+        arguments += ["--input", run.change.input]
     if run.outcome.verdict == "timeout":
         arguments += ["--timeout", f"{result.timeout:g}"]
     arguments += ["--python", result.python]
@@ -73,15 +73,15 @@ def repeat_command(result: ProbeResult, run: Run) -> str:
 
 def regression_test(result: ProbeResult, run: Run) -> str | None:
     """Return the source of a test that fails as the run did, or None if there is none."""
-    if run.call is not None and run.variation is not None:
-        return _check_grad_test(run.call, run.variation)
+    if run.call is not None and run.change is not None:
+        return _check_grad_test(run.call, run.change)
     for script in result.written_scripts:
         if script.run is run:
             return script.regression_test
     return None
 
 
-def _check_grad_test(call: HarnessCall, variation: Variation) -> str:
+def _check_grad_test(call: HarnessCall, change: CheckChange) -> str:
     """Return the source of a test class that makes this call of `check_grad`.
 
     The test gets a class of its own, since a new method would run in every subclass too, whatever inputs those have.
@@ -93,10 +93,10 @@ def _check_grad_test(call: HarnessCall, variation: Variation) -> str:
     for keyword, value in call.literals.items():
         arguments.append(f"{keyword}={value},")
     for keyword in call.others:
-        arguments.append(f"# {keyword}: as in {variation.test}, for these inputs")
+        arguments.append(f"# {keyword}: as in {change.test}, for these inputs")
 
-    preposition = "without" if variation.action == "exclude" else "with"
-    words = [preposition, *re.findall(r"[^\W_]+", variation.input)]
+    preposition = "without" if change.action == "exclude" else "with"
+    words = [preposition, *re.findall(r"[^\W_]+", change.input)]
     class_suffix = "".join(word[0].upper() + word[1:] for word in words)
     method_suffix = "_".join(words).lower()
     base = call.base

@@ -53,8 +53,8 @@ def _column_of(run: Run) -> str:
         return run.variant.partition(":")[0]
     if run.trial:
         return run.trial.name
-    if run.variation:
-        return f"input {PAST_TENSE[run.variation.action]}"
+    if run.change:
+        return f"input {PAST_TENSE[run.change.action]}"
     return _AS_WRITTEN
 
 

@@ -57,6 +57,6 @@ def _card(result: ProbeResult, fault: Fault, known: Known, fault_id: str) -> _Fa
         command=repeat_command(result, run),
         script=script.text.rstrip() if isinstance(script, Script) else "",
         why_no_script="" if isinstance(script, Script) else script,
-        regression_test=(regression_test(result, run) or "") if run.variation else "",
+        regression_test=(regression_test(result, run) or "") if run.change else "",
         approval=describe_approval(run),
     )

@@ -60,9 +60,9 @@ def input_table(probed_ops: list[Probed]) -> Table:
     for probed in probed_ops:
         inputs_by_row: defaultdict[tuple[str, str, Styled], list[str]] = defaultdict(list)
         for run in probed.runs:
-            if run.variation:
-                key = (run.class_name, run.variation.action, _verdict_cell(run.outcome))
-                inputs_by_row[key].append(run.variation.input)
+            if run.change:
+                key = (run.class_name, run.change.action, _verdict_cell(run.outcome))
+                inputs_by_row[key].append(run.change.input)
 
         # An op and a class are named only in their first row.
         op_cells = _op_cells(probed)

@@ -107,7 +107,7 @@ def _render_fault(result: ProbeResult, fault: Fault, known: Known, paths: IssueP
         yield Prose(f"Cause: {run.outcome.detail}")
     yield Prose("To repeat it:")
     yield Code(repeat_command(result, run), "shell")
-    test = regression_test(result, run) if run.variation else None
+    test = regression_test(result, run) if run.change else None
     if test:
         yield Prose("A regression test, to follow the file's other classes:")
         yield Code(test)

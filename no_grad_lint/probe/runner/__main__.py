@@ -37,7 +37,7 @@ def preload_paddle() -> None:
             paddle.base.core.is_compiled_with_cuda = lambda: False
         importlib.import_module("no_grad_lint.probe.runner.sample_server")
         if is_safe:
-            importlib.import_module("no_grad_lint.gradcheck.benches").rehearse()
+            importlib.import_module("no_grad_lint.gradcheck.hosts").warm_up()
             paddle.base.framework.OpProtoHolder.instance()  # the harness needs it, and it is slow to build
     except Exception:  # a test that needs it will say so
         is_safe = False

@@ -12,7 +12,7 @@ import numpy as np
 
 from no_grad_lint.gradcheck.op_tests.slots import variables
 from no_grad_lint.gradcheck.running.nests import map_leaves
-from no_grad_lint.probe.runner.messages import Sighting, Tests, Variable
+from no_grad_lint.probe.runner.messages import CheckCall, Tests, Variable
 from no_grad_lint.probe.runner.testfile import NO_DEVICE, Check, TestFile
 
 
@@ -21,16 +21,16 @@ class Capture:
     """A class's gradient checks. The first has the test as it was at that moment."""
 
     checks: tuple[Check, ...]
-    sightings: tuple[Sighting, ...]
+    check_calls: tuple[CheckCall, ...]
 
 
 def capture(file: TestFile, tests: Tests) -> Capture:
     """Raises `SkipTest` if the tests reach no check, and what they raise before the first."""
     checks: list[Check] = []
-    sightings: list[Sighting] = []
+    check_calls: list[CheckCall] = []
 
     def keep(check: Check) -> None:
-        sightings.append(_describe(check))
+        check_calls.append(_describe(check))
         if not checks:
             check = replace(check, test=_snapshot(check.test))
         checks.append(check)
@@ -43,7 +43,7 @@ def capture(file: TestFile, tests: Tests) -> Capture:
             raise
     if not checks:
         raise unittest.SkipTest(skip_reason or NO_DEVICE)
-    return Capture(tuple(checks), tuple(sightings))
+    return Capture(tuple(checks), tuple(check_calls))
 
 
 def _snapshot(test: Any) -> Any:
@@ -59,14 +59,14 @@ def _snapshot(test: Any) -> Any:
     return snapshot
 
 
-def _describe(check: Check) -> Sighting:
+def _describe(check: Check) -> CheckCall:
     test = check.test
     api = getattr(test, "python_api", None)
     inputs = []
     for slot, name, given in variables(getattr(test, "inputs", None)):
         array = np.asarray(given)
         inputs.append(Variable(str(name), str(slot), array.shape, array.dtype.name))
-    return Sighting(
+    return CheckCall(
         test=test._testMethodName,
         variables=tuple(inputs),
         attributes={str(key): _kind_of(value) for key, value in (getattr(test, "attrs", None) or {}).items()},

@@ -7,9 +7,9 @@ from collections.abc import Callable, Iterator
 from dataclasses import replace
 from typing import NamedTuple, TypeVar
 
-from no_grad_lint.gradcheck.benches import ForkedBench, LocalBench
 from no_grad_lint.gradcheck.checker import Checker
 from no_grad_lint.gradcheck.examination import confirm
+from no_grad_lint.gradcheck.hosts import ForkedHost, LocalHost
 from no_grad_lint.gradcheck.isolation import Death, Worker
 from no_grad_lint.gradcheck.judging.references import is_seeded
 from no_grad_lint.gradcheck.outcomes import Outcome
@@ -75,15 +75,15 @@ class _Failure:
 
     def attempt(self, sample: Sample) -> Outcome:
         """Return the trial's outcome for a sample, or `skipped` if the sample is no valid call or lacks the trial."""
-        with contextlib.closing(self._bench(sample)) as bench:
-            description = bench.describe()
+        with contextlib.closing(self._host(sample)) as host:
+            description = host.describe()
             if isinstance(description, Outcome):
                 return Outcome("skipped")
             has_trial = set(self._trial.frozen) < set(description.inputs)
             if not has_trial or self._trial.used not in (None, *description.inputs, *description.outputs):
                 return Outcome("skipped")
-            outcome = confirm(bench, self._trial, bench.attempt(self._trial))
-            if outcome.failed and sample is not self._sample and self._trial != FIRST and bench.attempt(FIRST).failed:
+            outcome = confirm(host, self._trial, host.attempt(self._trial))
+            if outcome.failed and sample is not self._sample and self._trial != FIRST and host.attempt(FIRST).failed:
                 return Outcome("skipped")  # the call has merely become invalid
             return outcome
 
@@ -126,11 +126,11 @@ class _Failure:
             return [name for name in wanted if gradient_name(name) in present]
         return wanted
 
-    def _bench(self, sample: Sample) -> ForkedBench | LocalBench:
+    def _host(self, sample: Sample) -> ForkedHost | LocalHost:
         checker = Checker(lambda: self._prepare(sample))
         if self._can_fork:
-            return ForkedBench(checker, self._timeout)
-        return LocalBench(checker, sample.device, self._timeout)
+            return ForkedHost(checker, self._timeout)
+        return LocalHost(checker, sample.device, self._timeout)
 
     def _safely(self, work: Callable[[], Result]) -> Result | None:
         """Return what the work returns, or None if it fails."""

@@ -44,8 +44,8 @@ class FileServer:
         if isinstance(request, messages.Load):
             self._file.load()
             return None
-        if isinstance(request, messages.Sight):
-            return self._capture(request.tests).sightings
+        if isinstance(request, messages.ListChecks):
+            return self._capture(request.tests).check_calls
         if isinstance(request, SampleRequest):
             return self._hand_on(request)
         if isinstance(request, messages.RunHarness):

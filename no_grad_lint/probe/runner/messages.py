@@ -82,7 +82,7 @@ class Variable:
 
 
 @dataclass(frozen=True)
-class Sighting:
+class CheckCall:
     """One gradient check, as seen by running a class up to it."""
 
     test: str
@@ -101,7 +101,7 @@ class Load(Request[None]):
 
 
 @dataclass(frozen=True)
-class Sight(Request[Tuple[Sighting, ...]]):
+class ListChecks(Request[Tuple[CheckCall, ...]]):
     """Tell what a class would check, without checking it."""
 
     tests: Tests

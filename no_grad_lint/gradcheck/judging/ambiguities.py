@@ -37,7 +37,7 @@ def folds_onto_triangle(value: Value, differences: Differences, claim: Claim) ->
     return False
 
 
-def find_excuse(
+def find_ambiguity(
     judged: BoundFunction, name: str, mismatch: Mismatch, is_wrong: Callable[[BoundFunction], bool]
 ) -> Doubt | None:
     """Return the doubt that a mismatch comes down to, if any. `is_wrong` judges the input's gradient in a like call."""

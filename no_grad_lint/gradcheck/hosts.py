@@ -26,7 +26,7 @@ Answer = TypeVar("Answer")
 _Request = Tuple["Trial | None", bool]  # the trial, or None for the description; and whether to get stacks
 
 
-class LocalBench:
+class LocalHost:
     """Runs trials in this process. A crash ends it, and only a hang in the main thread's Python code is caught."""
 
     is_local = True
@@ -35,6 +35,7 @@ class LocalBench:
         self._checker = checker
         self._device = device
         self._timeout = timeout
+        self._has_lost_device = False
 
     def describe(self) -> Description | Outcome:
         return self._guard(self._checker.describe)
@@ -48,25 +49,28 @@ class LocalBench:
         """There is nothing to end."""
 
     def _guard(self, work: Callable[[], Answer]) -> Answer | Outcome:
+        if self._has_lost_device:
+            return Outcome("skipped", "the device has stopped working")
         alarm = _Alarm(self._timeout)
         with settings.keeping_random_state(self._device), devices.full_precision(self._device):  # noqa: SIM117
             with contextlib.suppress(_Hang), alarm.armed():
                 answer = work()
         if failure := devices.find_failure(self._device):
+            self._has_lost_device = True
             return diagnosis.of_device_failure(failure)
         if alarm.has_rung:  # Paddle may have turned the exception into an error of its own
             return diagnosis.of_hang(self._timeout)
         return answer
 
 
-class ForkedBench:
+class ForkedHost:
     """Runs trials in a forked process, and in a new one after a crash.
 
     A fork has only the thread that made it. So a function that needs another, as a compiled one needs its executor's,
     waits there for ever. From then on the trials go to the `fallback`, if there is one.
     """
 
-    def __init__(self, checker: Checker, timeout: float, fallback: LocalBench | None = None) -> None:
+    def __init__(self, checker: Checker, timeout: float, fallback: LocalHost | None = None) -> None:
         self._checker = checker
         self._timeout = timeout
         self._fallback = fallback
@@ -118,20 +122,20 @@ class ForkedBench:
         return self._checker.attempt(trial, with_stacks=with_stacks)
 
 
-def bench_for(
+def host_for(
     sample: Sample, prepare: Callable[[], Sample], timeout: float, *, is_local: bool | None = None
-) -> ForkedBench | LocalBench:
-    """Return the safest bench for a sample, or for the variant of it that `prepare` makes.
+) -> ForkedHost | LocalHost:
+    """Return the safest host for a sample, or for the variant of it that `prepare` makes.
 
     `is_local` is None where either place will do. For a variant it says where the original ran, since a variant may be
     no valid call, and so runs in this process only if it must.
     """
     checker = Checker(prepare, may_fall_back=True)
-    local = LocalBench(checker, sample.device, timeout)
+    local = LocalHost(checker, sample.device, timeout)
     if is_local or not can_fork(sample.device):
         return local
-    rehearse()
-    return ForkedBench(checker, timeout, fallback=local if is_local is None else None)
+    warm_up()
+    return ForkedHost(checker, timeout, fallback=local if is_local is None else None)
 
 
 def can_fork(device: str) -> bool:
@@ -140,7 +144,7 @@ def can_fork(device: str) -> bool:
 
 
 @functools.lru_cache(maxsize=None)
-def rehearse() -> None:
+def warm_up() -> None:
     """Check a harmless function here, so that not every fork has to set up what Paddle makes on first use."""
     ones = np.ones((2, 2))
     sample = Sample.of(lambda x, y: x * y, {0: ones, 1: ones}).to(settings.CPU)
