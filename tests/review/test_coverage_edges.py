@@ -90,3 +90,29 @@ def test_a_folder_of_functions_alone_has_its_own_cell(project):
 def test_a_tolerance_that_float64_overrides_is_no_loss(repository):
     on_main(repository, {TEST: suite_of("mv", "X", check("X"), dtype="float32")})
     assert lost(repository.write({TEST: suite_of("mv", "X", check("X", more=", max_relative_error=0.05"))})) == []
+
+
+def test_a_new_name_for_the_only_output_is_no_loss(repository):
+    on_main(repository, {TEST: suite_of("mv", "X", check("X"))})
+    assert lost(swap(repository, TEST, '"Out"', '"Result"')) == []
+
+
+def test_only_the_new_entry_of_a_disable_list_is_reported(repository):
+    listed = "backends/npu/tests/ignore.txt"
+    on_main(repository, {"backends/npu/tests/test_mv.py": suite_of("mv", "X", check("X")), listed: "test_old_op\n"})
+    ((_, message),) = lost(repository.write({listed: "test_old_op\ntest_new_op\n"}))
+    assert "test_new_op" in message and "test_old_op" not in message
+
+
+def test_a_comparison_by_hand_may_go_with_its_ops_gradient(repository):
+    compares = "import paddle\ndef test_it():\n    x = paddle.rand([3])\n    paddle.mv(x).backward()\n    assert x.grad"
+    on_main(repository, {OPS: forward("mv", "x"), BACKWARD: backward("mv", "x"), TEST: compares})
+    assert lost(repository.write({TEST: "import paddle\n"})) != []
+    assert lost(repository.write({OPS: forward("mv", "x", has_backward=False), BACKWARD: "[]\n"})) == []
+
+
+def test_a_check_of_one_member_is_of_the_only_list(project):
+    lines = ["self.inputs['X'] = [(f'x{n}', np.ones(3)) for n in range(size())]"]
+    project.write({TEST: suite_of("concat", "X", *lines, check("x0"))})
+    (op,) = audit(project)["ops"]
+    assert [cell["input"] for cell in op["cells"]] == ["X"] and op["cells"][0]["checked_at"]
