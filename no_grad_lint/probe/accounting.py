@@ -4,6 +4,7 @@ from __future__ import annotations
 
 from collections import defaultdict
 from collections.abc import Iterator
+from dataclasses import replace
 
 from no_grad_lint.gradcheck.account import Account, Entry, Status
 from no_grad_lint.probe.known import Known
@@ -16,7 +17,17 @@ def account_of(result: ProbeResult, known: Known) -> Account:
     # Tests that fail before any gradient, as in a broken environment, are something to probe.
     is_broken = any(run.outcome.verdict == "baseline-failed" for run in result.runs)
     entries = [*_op_entries(result, known), *_file_entries(result, known)]
-    return Account(entries, may_be_idle=result.scope.may_be_idle and not is_broken)
+    account = Account(entries, may_be_idle=result.scope.may_be_idle and not is_broken)
+    is_idle = account.is_idle and not account.may_be_idle
+    # An op that is left out again counts as accepted only where it would keep the run from passing.
+    for index, entry in enumerate(entries):
+        if (
+            (entry.is_required or is_idle)
+            and entry.status is Status.UNVERIFIED
+            and known.has_left_unverified(entry.subject)
+        ):
+            entries[index] = replace(entry, status=Status.ACCEPTED, is_required=False)
+    return replace(account, entries=entries)
 
 
 def _op_entries(result: ProbeResult, known: Known) -> Iterator[Entry]:
@@ -48,7 +59,7 @@ def _op_entry(op_type: str, runs: list[Run], left_out: str | None, result: Probe
     is_finished = not any(probed.is_cut_short for probed in result.probed if probed.target.op_type == op_type)
     if is_finished and not result.scope.is_narrowed and known.has_verified(op_type, result.device, result.scope.trials):
         return Entry(op_type, Status.FAILED, f"it was verified in the known report, and now is not: {reason}")
-    if failures or (is_finished and known.has_left_unverified(op_type)):
+    if failures:
         return Entry(op_type, Status.ACCEPTED, reason)
     return Entry(op_type, Status.UNVERIFIED, reason, is_required=op_type in result.scope.named)
 

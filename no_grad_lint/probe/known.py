@@ -44,6 +44,7 @@ class Known:
         self._by_class: defaultdict[_Key, set[str]] = defaultdict(set)  # the verdicts
         self._by_attempt: defaultdict[_Attempt, set[str]] = defaultdict(set)
         self._verified: defaultdict[str, set[_Attempt]] = defaultdict(set)  # by op
+        self._causes: set[tuple[str, str]] = set()  # of each op's faults
         self._listed_ops: set[str] = set()
         self._unusable_files: set[str] = set()
         for path in paths:
@@ -61,6 +62,9 @@ class Known:
         A kernel that reads stray memory may crash today and give a wrong value tomorrow, so a crash covers the rest.
         """
         key = _key(run)
+        if key.attempt not in self._by_attempt and run.outcome.kernel and run.trial and len(run.trial.frozen) > 1:
+            # The report did not freeze these very inputs, but may have met the same error in that kernel with others.
+            return run.outcome.failed and (key.attempt.op_type, run.outcome.cause) in self._causes
         earlier = self._by_attempt.get(key.attempt, set()).intersection(FAILURES)
         if not run.failure or (earlier == {_WRONG_VALUE} and run.failure != _WRONG_VALUE):
             return False
@@ -112,6 +116,7 @@ class Known:
             is_conclusive = attempt.trial == "first" if attempt.trial else bool(attempt.action)
             if row.get("verified", is_conclusive and row["verdict"] == "ok"):
                 self._verified[row["op_type"]].add(attempt)
+        self._causes.update((fault["op_type"], fault["cause"]) for fault in report.get("faults", ()))
         self._listed_ops.update(row["op_type"] or row["path"] for row in report.get("left_out", ()))
         self._unusable_files.update(row["path"] for row in report.get("problems", ()))
         if "account" not in report:  # it lists a file that cannot be imported as one whose classes all fail as written

@@ -10,6 +10,12 @@ import time
 import pytest
 from test_probe import KERNEL, lab, plant, probe  # noqa: F401
 
+from no_grad_lint.gradcheck.outcomes import Outcome
+from no_grad_lint.gradcheck.trials import Trial
+from no_grad_lint.probe.known import Known
+from no_grad_lint.probe.results import Run
+from no_grad_lint.probe.targets import ApiTarget
+
 WRONG, CRASH = 'gradients["X"] = np.zeros(3)', "os.abort()"
 SKIP = 'self.skipTest("needs a GPU")'
 
@@ -53,12 +59,17 @@ def test_an_op_that_is_named_must_be_verified(lab):  # noqa: F811
     both = ("--op", "product", "--op", "other")
     ran = lab.run("probe", "unit", *both)
     assert ran.status == 2 and "2 ops: 1 verified, 1 not verified.\nAsked for, but not verified: other." in ran.out
-    assert probe(remember(lab), *both, "--known", "known.json").status == 0
+    assert account(probe(remember(lab), *both, "--known", "known.json")) == (
+        0,
+        {"other": "accepted", "product": "verified"},
+    )
+    assert account(probe(lab, "--known", "known.json")) == (0, {"other": "unverified", "product": "verified"})
 
 
 def test_a_run_that_verifies_nothing_is_no_pass(lab):  # noqa: F811
     ran = probe(plant(lab, SKIP, when="True"))
     assert (ran.status, "nothing was verified" in ran.err) == (2, True)
+    assert probe(remember(lab), "--known", "known.json").status == 0
 
 
 def test_a_shard_may_be_idle_but_not_broken(lab):  # noqa: F811
@@ -112,3 +123,12 @@ def test_a_folder_for_scripts_that_goes_away_does_not_cost_the_report(lab):  # n
     ran = lab.run("probe", "unit", "--repro", "found")
     assert ran.status == 2 and "Y excluded  crash" in ran.out
     assert "Partial report, as the files for --repro were not written" in ran.out
+
+
+@pytest.mark.parametrize(("cause", "is_known"), [("ValueError in phi::Rnn", True), ("IndexError in phi::Rnn", False)])
+def test_other_frozen_inputs_that_meet_a_known_error_are_known(tmp_path, cause, is_known):
+    report = {"results": [], "faults": [{"op_type": "rnn", "cause": "ValueError in phi::Rnn"}]}
+    (tmp_path / "known.json").write_text(json.dumps(report))
+    outcome, trial = Outcome("error", "", cause, "phi::Rnn"), Trial("frozen", 1, ("a", "b"))
+    run = Run(ApiTarget("rnn.py", "rnn"), "example", outcome, trial=trial)
+    assert Known([str(tmp_path / "known.json")]).covers(run) is is_known
