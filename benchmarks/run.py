@@ -22,6 +22,8 @@ from dataclasses import dataclass, field
 from pathlib import Path
 
 RULE = Path(__file__).with_name("ast-grep-rule.yml")
+CPP_RULE = Path(__file__).with_name("ast-grep-cpp-rule.yml")
+KERNELS = "paddle/phi/kernels"
 COPIED = ("test", "paddle/phi/ops/yaml", ".github", "pyproject.toml")
 
 # Each comparison's command, its peer, and the ratio that it should stay within.
@@ -36,6 +38,7 @@ COMPARISONS = {
     "subclasses": ("check 2,000 subclasses", "check 200 subclasses", 11.0),
     "review": ("review one file, empty cache", "check, no cache", 1.5),
     "audit": ("audit, no cache", "ast-grep", 3.0),
+    "kernels": ("check the kernels, no cache", "ast-grep on the kernels", 2.0),
     "slim": ("check PaddleSlim, no cache", "ast-grep on PaddleSlim", None),
 }
 SETTLING_SECONDS = 3  # neither git nor the cache trusts the times of a file that has only just been written
@@ -154,6 +157,10 @@ def make_commands(names: set[str], tree: Path, slim: Path, file: str, scratch: P
         "check ten copies, no cache": lambda: ten_copies(tree, scratch),
         "review one file, empty cache": lambda: one_file_review(tree, file, scratch),
         "audit, no cache": lambda: Command(["no-grad-lint", "audit", "--no-cache", "test"], tree),
+        "ast-grep on the kernels": lambda: Command(
+            ["ast-grep", "scan", "--rule", str(CPP_RULE.resolve()), KERNELS], tree
+        ),
+        "check the kernels, no cache": lambda: Command(["no-grad-lint", "check", "--no-cache", KERNELS], tree),
         "ast-grep on PaddleSlim": lambda: Command(["ast-grep", "scan", "--rule", str(RULE.resolve()), "."], slim),
         "check PaddleSlim, no cache": lambda: Command(["no-grad-lint", "check", "--no-cache", "."], slim),
     }

@@ -9,12 +9,15 @@ from typing import NamedTuple
 from no_grad_lint.evidence.kernels import KernelCoverage, kernel_coverage
 from no_grad_lint.evidence.uses import Evidence
 from no_grad_lint.model.errors import LintError
+from no_grad_lint.model.facts import UnguardedOutput
 from no_grad_lint.paddle.families import Family
 from no_grad_lint.project.policy import Policy
+from no_grad_lint.rules import judge
 from no_grad_lint.source.imports import TEST_FOLDERS
 from no_grad_lint.source.walk import Walker
 from no_grad_lint.survey.discovery import Discovered
 from no_grad_lint.survey.gather import Surveyor
+from no_grad_lint.survey.kernel_facts import kernel_facts
 
 
 class BackendKernels(NamedTuple):
@@ -28,13 +31,8 @@ class BackendKernels(NamedTuple):
 
 def audit_kernels(surveyor: Surveyor, discovered: Discovered, evidence: Evidence) -> list[BackendKernels]:
     """Return the kernels of each backend whose tests were all audited. Of the others, nothing can be said."""
-    policies: dict[tuple[str, Family], Policy] = {}
-    for path in evidence.facts:
-        policy = evidence.policy(path)
-        policies.setdefault((policy.project.root, policy.family_of(path)), policy)
-
     backends = []
-    for (_, family), policy in policies.items():
+    for (_, family), policy in _families_in(evidence).items():
         if _has_unseen_test(surveyor, discovered, policy, family):
             continue
         borrows = bool(family.folder and policy.schedule.borrowed_tests(family.folder))
@@ -47,6 +45,26 @@ def audit_kernels(surveyor: Surveyor, discovered: Discovered, evidence: Evidence
             unchecked = [by_name[name] for name in sorted(by_name) if by_name[name].is_unchecked]
             backends.append(BackendKernels(backend, len(by_name), unchecked, borrows))
     return sorted(backends, key=lambda kernels: kernels.backend.lower())
+
+
+def unguarded_outputs(discovered: Discovered, evidence: Evidence) -> list[UnguardedOutput]:
+    """Return what NG011 reports of the kernels in the audit's paths, and of those that its tests are written for."""
+    sources = dict(discovered.kernel_sources)
+    for (_, family), policy in _families_in(evidence).items():
+        sources.update((kernel.span.path, policy) for kernel in policy.kernel_sources.gradient_kernels(family))
+    facts = kernel_facts(sources)
+    reported = {finding.span for finding in judge(Evidence(facts, sources.__getitem__))}
+    outputs = {output for each in facts.values() for output in each.unguarded_outputs if output.span in reported}
+    return sorted(outputs, key=lambda output: (output.backend.lower(), output.kernel, output.span))
+
+
+def _families_in(evidence: Evidence) -> dict[tuple[str, Family], Policy]:
+    """Return a policy for each family that has a test, with the root of its project."""
+    policies: dict[tuple[str, Family], Policy] = {}
+    for path in evidence.facts:
+        policy = evidence.policy(path)
+        policies.setdefault((policy.project.root, policy.family_of(path)), policy)
+    return policies
 
 
 def _test_folders(policy: Policy, family: Family) -> Iterator[str]:

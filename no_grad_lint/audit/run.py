@@ -9,7 +9,7 @@ from no_grad_lint.analysis.triage.signs import Interest
 from no_grad_lint.audit.calls import CallRow, call_rows, higher_order_calls
 from no_grad_lint.audit.entries import EntryAudit, audit_entries
 from no_grad_lint.audit.gaps import find_gap, ignored_tests
-from no_grad_lint.audit.kernels import BackendKernels, audit_kernels
+from no_grad_lint.audit.kernels import BackendKernels, audit_kernels, unguarded_outputs
 from no_grad_lint.audit.weak_checks import (
     LooseTolerance,
     NeverRun,
@@ -23,7 +23,7 @@ from no_grad_lint.evidence.matrix import OpMatrix, build_matrices
 from no_grad_lint.evidence.uses import Evidence
 from no_grad_lint.model.code_spans import code_span
 from no_grad_lint.model.errors import LintError
-from no_grad_lint.model.facts import FunctionCheck, OptOut, Remark, Span
+from no_grad_lint.model.facts import FunctionCheck, OptOut, Remark, Span, UnguardedOutput
 from no_grad_lint.model.progress import Progress, no_progress
 from no_grad_lint.model.wording import suggestion
 from no_grad_lint.project.policy import Options, Policy
@@ -44,6 +44,7 @@ class AuditResult:
     ops_not_run: list[OpNotRun]
     never_run: list[NeverRun]
     kernels: list[BackendKernels]
+    unguarded_outputs: list[UnguardedOutput]
     loose_tolerances: list[LooseTolerance]
     opt_outs: list[OptOut]
     higher_order: list[FunctionCheck]
@@ -108,6 +109,7 @@ def audit(
         ops_not_run=find_ops_not_run(evidence),
         never_run=find_never_run(evidence),
         kernels=audit_kernels(surveyor, discovered, evidence),
+        unguarded_outputs=unguarded_outputs(discovered, evidence),
         loose_tolerances=find_loose_tolerances(evidence),
         opt_outs=[opt_out for facts in evidence.facts.values() for opt_out in facts.opt_outs],
         higher_order=higher_order_calls(evidence),
@@ -118,7 +120,7 @@ def audit(
         skipped=discovered.skipped,
         definition_folders=_definition_folders(discovered),
         absent_paddle=_absent_paddle(discovered),
-        files_seen=len(discovered.files),
+        files_seen=len(discovered.files) or len(discovered.kernel_sources),
         files_excluded=discovered.excluded,
         files=survey.files,
     )
@@ -169,6 +171,7 @@ def _require_known_ops(result: AuditResult, ops: Sequence[str]) -> None:
     known_ops.update(entry.op_type for entry in result.entries)
     known_ops.update(_api_name(check) for check in result.higher_order)
     known_ops.update(coverage.op_type for kernels in result.kernels for coverage in kernels.unchecked)
+    known_ops.update(output.op_type for output in result.unguarded_outputs)
     for op_type in ops:
         if op_type not in known_ops:
             hint = suggestion(op_type, known_ops)
@@ -185,6 +188,7 @@ def _only_ops(result: AuditResult, ops: set[str]) -> AuditResult:
         ops_not_run=[op for op in result.ops_not_run if op.op_type in ops],
         never_run=[group for group in result.never_run if ops.intersection(group.op_types)],
         kernels=[_only_kernels_of(kernels, ops) for kernels in result.kernels],
+        unguarded_outputs=[output for output in result.unguarded_outputs if output.op_type in ops],
         loose_tolerances=[loose for loose in result.loose_tolerances if loose.op_type in ops],
         opt_outs=[opt_out for opt_out in result.opt_outs if ops.intersection(opt_out.op_types)],
         higher_order=[check for check in result.higher_order if _api_name(check) in ops],

@@ -20,6 +20,7 @@ from no_grad_lint.model.progress import Progress, no_progress
 from no_grad_lint.project.policy import Options
 from no_grad_lint.rules import enabled_rules, judge, not_none
 from no_grad_lint.survey.gather import Survey, Surveyor
+from no_grad_lint.survey.kernel_facts import with_kernel_facts
 from no_grad_lint.survey.neighbours import with_neighbours
 from no_grad_lint.survey.worker import Worker
 
@@ -35,7 +36,7 @@ def check(
     surveyor = Surveyor(options or Options(), early_worker=early_worker)
     discovered = surveyor.discover(paths)
     with surveyor.workers():
-        surveyed = surveyor.gather(discovered, discovered.files, Interest.SETS, progress)
+        surveyed = with_kernel_facts(surveyor.gather(discovered, discovered.files, Interest.SETS, progress))
         evidence = evidence_with_neighbours(surveyor, surveyed, progress)
     return build_result(surveyed, evidence, judge(evidence))
 
@@ -68,7 +69,7 @@ def build_result(surveyed: Survey, evidence: Evidence, findings: list[Finding]) 
         guidance=guidance_for(evidence, findings),
         failed=any(_fails_the_run(finding, surveyed) for finding in findings),
         whitelists=surveyed.whitelists,
-        files_seen=len(discovered.files),
+        files_seen=len(discovered.files) + len(discovered.kernel_sources),
         files_excluded=discovered.excluded,
         files_without_rules=files_without_rules,
         skipped=discovered.skipped,
@@ -88,7 +89,7 @@ def _count_files_without_rules(surveyed: Survey) -> int:
 
     It looks up the rules of every policy, so a misspelled rule is an error even where nothing is found.
     """
-    file_policies = surveyed.discovered.files.values()
+    file_policies = [*surveyed.discovered.files.values(), *surveyed.discovered.kernel_sources.values()]
     all_policies = {*file_policies, *surveyed.discovered.policies}
     without_rules = {policy for policy in all_policies if not enabled_rules(policy.config)}
     if not without_rules:

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import os
 from collections import defaultdict
 from collections.abc import Iterable
 from dataclasses import dataclass
@@ -28,10 +29,9 @@ class KernelCoverage:
 
     kernel: Kernel
     op_type: str
-    likely_api: str  # the function that is named after the op, which may not exist
     status: KernelStatus
     description: str  # of the strongest check, or of why there is none
-    tests: Names = ()  # the files in which an op test checks the op's gradient, whether or not that counts
+    tests: Names = ()  # the files with a `check_grad` of the op, counting or not; its namesakes come first
     check: Span | None = None  # the strongest check, or one that would reach the kernel if it counted
 
     @property
@@ -69,11 +69,11 @@ class _KernelChecks:
         op_checks = [check for op_type in op_types for check in self._by_other_op.get(op_type, ())]
         checks = [check for op in op_types for check in self._coverage.of_op(op, self._policy, kernel.order)]
         checks += op_checks if kernel.order == 1 else ()
-        tests = tuple(sorted({check.file for check in op_checks}))
-        api = f"paddle.{current_name(op_types[0], self._policy.definitions)}"
+        files = {check.file for check in op_checks if check.op_type == op_types[0]}
+        tests = tuple(sorted(files, key=lambda path: (op_types[0] not in os.path.basename(path), len(path), path)))
 
         def result(status: KernelStatus, description: str, check: Span | None = None) -> KernelCoverage:
-            return KernelCoverage(kernel, op_types[0], api, status, description, tests, check)
+            return KernelCoverage(kernel, op_types[0], status, description, tests, check)
 
         if kernel.is_sparse:
             return result("no-test", "no op test has sparse tensors or selected rows")

@@ -199,6 +199,23 @@ class IgnoreComment:
 
 
 @dataclass(frozen=True)
+class UnguardedOutput:
+    """A use, in a gradient kernel, of an output that is null when some inputs are frozen."""
+
+    span: Span  # in the kernel's own code, where the guard belongs
+    variable: str  # as it is spelled there
+    dereference: Span  # the same place, or one in a shared helper
+    registration: Span
+    kernel: str
+    op_type: str
+    backend: str
+    device: str  # as `probe --device` takes it
+    order: int
+    frozen: Names
+    is_item: bool  # the output is an item of a list
+
+
+@dataclass(frozen=True)
 class PossibleSetCall:
     """A call that might pass a set, whether or not a test reaches it."""
 
@@ -292,6 +309,7 @@ class FileFacts:
     function_checks: tuple[FunctionCheck, ...] = ()
     plain_classes: Names = ()  # the module's own classes that are known not to be op tests
     imports: tuple[ResolvedImport, ...] = ()
+    unguarded_outputs: tuple[UnguardedOutput, ...] = ()  # of a kernel's source file
 
     @property
     def may_hide_checks(self) -> bool:

@@ -24,6 +24,7 @@ class RuleInfo:
     instead: str  # code to write in its place
     remedy: str  # how to get from the one to the other, in prose
     can_be_silenced: bool = True  # by an ignore comment
+    language: str = "python"  # of the examples
 
 
 @dataclass(frozen=True, slots=True)

@@ -6,14 +6,13 @@ import re
 from collections.abc import Iterator
 from typing import NamedTuple
 
-_COMMENT_OR_LITERAL = re.compile(r"""//[^\n]*|/\*.*?\*/|"(?:\\.|[^"\\\n])*"|'(?:\\.|[^'\\\n])'""", re.DOTALL)
+COMMENT_OR_LITERAL = re.compile(r"""//[^\n]*|/\*.*?\*/|"(?:\\.|[^"\\\n])*"|'(?:\\.|[^'\\\n])'""", re.DOTALL)
 _DEAD_BLOCK = re.compile(r"^[ \t]*#[ \t]*if[ \t]+0\b.*?^[ \t]*#[ \t]*(?:endif|else)\b", re.DOTALL | re.MULTILINE)
 _INCLUDE = re.compile(rb'^[ \t]*#[ \t]*include[ \t]*["<]([^">\n]+)', re.MULTILINE)
 _DEFINE = re.compile(r"^[ \t]*#[ \t]*define[ \t]+(\w+)\(([^)]*)\)((?:.*\\\n)*.*)", re.MULTILINE)
 _MACRO_CALL = re.compile(r"\b([A-Z][A-Z0-9_]+)\s*\(([^()]*)")
 _WORD = re.compile(r"\w+")
 _TOKEN_PASTING = re.compile(r"\s*##\s*")
-_START_OF_DECLARATION = re.compile(r"\n\s*\n(?=\S)")
 _MAX_MACRO_DEPTH = 4
 
 
@@ -38,12 +37,12 @@ def code_of(data: bytes) -> str:
 
     # The names that matter are ASCII, and vendors' comments come in several encodings.
     text = data.decode("utf-8-sig", "replace").replace("\r\n", "\n")
-    return _DEAD_BLOCK.sub(_newlines_of, _COMMENT_OR_LITERAL.sub(without_comment, text))
+    return _DEAD_BLOCK.sub(_newlines_of, COMMENT_OR_LITERAL.sub(without_comment, text))
 
 
 def without_strings(code: str) -> str:
     """Return code without its string literals, in which a name is only mentioned."""
-    return _COMMENT_OR_LITERAL.sub('""', code)
+    return COMMENT_OR_LITERAL.sub('""', code)
 
 
 def _newlines_of(match: re.Match[str]) -> str:
@@ -53,12 +52,6 @@ def _newlines_of(match: re.Match[str]) -> str:
 def included_names(data: bytes) -> list[str]:
     """Return the names of the files that a file includes, as it spells them."""
     return [name.decode(errors="replace") for name in _INCLUDE.findall(data)]
-
-
-def declarations(code: str) -> list[str]:
-    """Cut code at each blank line that an unindented one follows, and return the pieces with their spacing evened."""
-    pieces = (" ".join(piece.split()) for piece in _START_OF_DECLARATION.split(code))
-    return list(filter(None, pieces))
 
 
 def pointer_parameters(code: str, function: str) -> list[str] | None:

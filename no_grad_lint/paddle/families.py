@@ -9,6 +9,7 @@ from typing import NamedTuple
 from no_grad_lint.source.files import relative
 
 VENDORS_FOLDER = "backends"
+GENERAL_TESTS = "legacy_test"  # the folder that has most of the op tests for the CPU and the GPU
 
 
 class Family(NamedTuple):

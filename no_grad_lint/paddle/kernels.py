@@ -64,6 +64,11 @@ class Kernel(NamedTuple):
         return _without_gradient_suffix(self.name).removesuffix("_raw")
 
     @property
+    def device_flag(self) -> str:
+        """Return what `probe --device` must be to reach the kernel."""
+        return self.backend if self.devices[0] == "custom" else self.devices[0]
+
+    @property
     def is_sparse(self) -> bool:
         """Tell whether the kernel is for sparse tensors or selected rows, which no `check_grad` feeds."""
         return not {"sparse", "selected_rows"}.isdisjoint(self.span.path.split(os.sep)[-3:])
@@ -76,6 +81,11 @@ class Kernel(NamedTuple):
             {_without_gradient_suffix(user) for user in users} or {stem}, key=lambda name: (name != stem, name)
         )
         return tuple(dict.fromkeys(op_type_of(name, definitions) for name in names))
+
+
+def is_kernel_folder(folder: str) -> bool:
+    """Tell whether a folder is, or lies in, one that is named like those that hold kernels."""
+    return not {"kernels", "operators"}.isdisjoint(folder.replace(os.sep, "/").split("/"))
 
 
 def _without_gradient_suffix(name: str) -> str:
@@ -101,7 +111,7 @@ class KernelSources:
     def registered_in(self, path: str) -> list[Kernel]:
         """Return the kernels that a file registers, once for each name and backend."""
         if path not in self._kernels:
-            data = self._read(path)
+            data = self.read(path)
             found = self._registrations(path, data) if b"KERNEL" in data else ()
             self._kernels[path] = list({(kernel.name, kernel.backend): kernel for kernel in found}.values())
         return self._kernels[path]
@@ -109,7 +119,7 @@ class KernelSources:
     def gradient_kernels(self, family: Family) -> list[Kernel]:
         """Return the gradient kernels that a family's tests are written for."""
         if family not in self._gradient_kernels:
-            paths = [path for path in self._compiled_files(family.folder) if b"_grad" in self._read(path)]
+            paths = [path for path in self._compiled_files(family.folder) if b"_grad" in self.read(path)]
             kernels = (kernel for path in paths for kernel in self.registered_in(path))
             self._gradient_kernels[family] = [kernel for kernel in kernels if kernel.order and kernel.family == family]
         return self._gradient_kernels[family]
@@ -124,19 +134,23 @@ class KernelSources:
 
     def outputs_of(self, kernel: Kernel) -> list[str] | None:
         """Return the names of a kernel's outputs, or None if the file that registers it does not define it."""
-        return cpp.pointer_parameters(cpp.code_of(self._read(kernel.span.path)), kernel.function)
+        return cpp.pointer_parameters(cpp.code_of(self.read(kernel.span.path)), kernel.function)
 
     def depending_on(self, path: str) -> list[Kernel]:
         """Return the kernels that are registered in a file, or in one that includes it, directly or not."""
+        return [kernel for source in self.files_depending_on(path) for kernel in self.registered_in(source)]
+
+    def files_depending_on(self, path: str) -> list[str]:
+        """Return a file, and those of the kernels' source that include it, directly or not."""
         reached = {path}
         queue = [path]
         for included in queue:  # the list grows as it is read
             includers = self._includers[included] - reached
             reached |= includers
             queue += includers
-        return [kernel for source in sorted(reached) for kernel in self.registered_in(source)]
+        return sorted(reached)
 
-    def _read(self, path: str) -> bytes:
+    def read(self, path: str) -> bytes:
         """Return a file without its BOM. Any encoding will do in which ASCII stays as it is."""
         data = self._files.read_or_empty(path)
         if b"\0" in data:
@@ -173,17 +187,17 @@ class KernelSources:
                 queue += self._compiled_files(os.path.join(vendors, name))
         seen = set(queue)
         for path in queue:  # the list grows as it is read
-            for included in self._included_by(path):
+            for included in self.included_by(path):
                 includers[included].add(path)
                 if included not in seen:
                     seen.add(included)
                     queue.append(included)
         return includers
 
-    def _included_by(self, path: str) -> Iterator[str]:
+    def included_by(self, path: str) -> Iterator[str]:
         """Yield the project's files that a file includes. A name is sought from the file's folder upwards."""
         folders = ancestors(os.path.dirname(path), self._root)
-        for name in cpp.included_names(self._read(path)):
+        for name in cpp.included_names(self.read(path)):
             first_part = name.partition("/")[0]
             for folder in folders:
                 listing = self._files.listing(folder)

@@ -85,6 +85,36 @@ class OpDefinitions:
         """Return the ops that run a kernel, in their forward or their backward."""
         return self._users_by_kernel.get(kernel, [])
 
+    def inputs_by_output(self, kernel: str) -> list[list[str | None]]:
+        """Return, for each backward that runs a kernel, the input whose gradient each of its outputs is, if any."""
+        found = []
+        for backward in self._backwards_by_kernel.get(kernel, ()):
+            inputs = _TENSOR_ARGUMENT.findall(backward.text("forward").partition("->")[0])
+            names = (output.removesuffix("_grad") for output in _OUTPUT.findall(backward.text("output")))
+            found.append([name if name in inputs else None for name in names])
+        return found
+
+    def op_of_backward(self, name: str) -> str | None:
+        """Return the op type that a backward of any order differentiates, or None if there is no such backward."""
+        return self.op_type(self._forward_of(name)) if self._entries("backward_op", name) else None
+
+    def ops_with_backward_infermeta(self, function: str) -> set[str]:
+        """Return the op types that have a backward whose shapes this function infers."""
+        return {
+            self.op_type(self._forward_of(name))
+            for (kind, name), entries in self._index.entries.items()
+            if function and kind == "backward_op" and any(it.text("infer_meta", "func") == function for it in entries)
+        }
+
+    @cached_property
+    def _backwards_by_kernel(self) -> dict[str, list[Entry]]:
+        backwards = defaultdict(list)
+        for (kind, _), entries in self._index.entries.items():
+            for entry in entries if kind == "backward_op" else ():
+                for kernel in _kernels_of(entry):
+                    backwards[kernel].append(entry)
+        return backwards
+
     def ops_defined_otherwise(self, other: OpDefinitions) -> set[str]:
         """Return the op types whose entries differ from those in other definitions. Moves and spacing do not count."""
         names = set()
@@ -107,7 +137,7 @@ class OpDefinitions:
         users: defaultdict[str, list[str]] = defaultdict(list)
         for (_, name), entries in self._index.entries.items():
             for entry in entries:
-                for kernel in re.findall(r"\w+", _KERNEL_SIGNATURE.sub("", entry.text("kernel", "func"))):
+                for kernel in _kernels_of(entry):
                     users[kernel].append(self._forward_of(name))
         return users
 
@@ -200,6 +230,10 @@ def may_define_ops(path: str) -> bool:
     """Tell whether a file is named like one that defines dense ops."""
     name = os.path.basename(path)
     return f"_{name}".endswith(_FILE_SUFFIXES) and not name.startswith(_SKIPPED_PREFIXES)
+
+
+def _kernels_of(entry: Entry) -> list[str]:
+    return re.findall(r"\w+", _KERNEL_SIGNATURE.sub("", entry.text("kernel", "func")))
 
 
 def _gradient_flags(backward: Entry) -> list[bool] | None:

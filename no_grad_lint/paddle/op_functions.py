@@ -15,11 +15,12 @@ from functools import cache, cached_property
 
 from no_grad_lint.paddle.op_definitions import PADDLE_SUBMODULE, OpDefinitions, normalize_name
 from no_grad_lint.paddle.op_names import current_name
-from no_grad_lint.source.files import FileSystem
+from no_grad_lint.source.files import FileSystem, relative
 
 _PACKAGES = ("python/paddle", f"{PADDLE_SUBMODULE}/python/paddle")
 _SPARSE = "sparse"  # whose ops reuse the names of dense ones
 _DEFINITION = re.compile(rb"^(?:def|class) +(\w+)", re.MULTILINE)
+_ALL = re.compile(rb"^__all__ = \[([^\]]*)", re.MULTILINE)
 _OP_CALL = re.compile(rb"_C_ops\.(?<!\w_C_ops\.)(\w+)")
 _HELPER_CALL = re.compile(rb"\b(_\w+)\(")
 _ATTRIBUTE = re.compile(rb"\.(?<!\bnp\.)(?<!numpy\.)(?<![^.]math\.)(\w+)")
@@ -58,6 +59,27 @@ class OpFunctions:
             return {name: True}
         return {caller: self._ops_called[caller] == {name} for caller in sorted(callers)}
 
+    def public_name(self, op_type: str) -> str | None:
+        """Return the dotted name of a public function that is sure to run an op, if the package's source has one."""
+        names = (self._public_names.get(name) for name, is_sure in self.of_op(op_type).items() if is_sure)
+        return next(filter(None, names), None) if self.namesake(op_type) in self._callers else None
+
+    @cached_property
+    def _public_names(self) -> dict[str, str]:
+        """Map the functions that a module lists in `__all__` to their dotted names, the shortest of several."""
+        names: dict[str, str] = {}
+        for package, path in sorted(
+            self._modules(), key=lambda module: (len(module[1].removesuffix("__init__.py")), module), reverse=True
+        ):
+            if path.endswith("__init__.py") or os.path.dirname(path) == package:
+                module = relative(path, os.path.dirname(package)).removesuffix(".py").removesuffix("/__init__")
+                listed = _ALL.search(self._files.read_or_empty(path))
+                for name in re.findall(
+                    r"""["']([a-z]\w*[a-z\d])["']""", listed[1].decode(errors="replace") if listed else ""
+                ):
+                    names[normalize_name(name)] = f"{module.replace('/', '.')}.{name}"
+        return names
+
     def ops_of(self, api: str) -> list[str]:
         """Return the defined ops with a backward whose function this is."""
         return self._ops_by_function.get(function_name(api), [])
@@ -93,11 +115,18 @@ class OpFunctions:
         return dict(called)
 
     def _sources(self) -> Iterator[bytes]:
-        packages = (os.path.join(self._root, *name.split("/")) for name in _PACKAGES)
-        folders = list(filter(self._files.is_folder, packages))
-        for folder in folders:  # the list grows as it is read
-            listing = self._files.listing(folder)
-            folders += (os.path.join(folder, name) for name in listing.folders - listing.special - {_SPARSE, "tests"})
-            for name in listing.files:
-                if name.endswith(".py") and b"_C_ops." in (source := self._files.read_or_empty(f"{folder}/{name}")):
-                    yield source
+        sources = (self._files.read_or_empty(path) for _, path in self._modules())
+        return (source for source in sources if b"_C_ops." in source)
+
+    def _modules(self) -> Iterator[tuple[str, str]]:
+        """Yield the folder of Paddle's package with the path of each module in it."""
+        for package in filter(
+            self._files.is_folder, (os.path.join(self._root, *name.split("/")) for name in _PACKAGES)
+        ):
+            folders = [package]
+            for folder in folders:  # the list grows as it is read
+                listing = self._files.listing(folder)
+                folders += (
+                    os.path.join(folder, name) for name in listing.folders - listing.special - {_SPARSE, "tests"}
+                )
+                yield from ((package, os.path.join(folder, name)) for name in listing.files if name.endswith(".py"))

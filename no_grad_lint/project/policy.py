@@ -11,7 +11,7 @@ from typing import Any, NamedTuple
 from no_grad_lint.model.facts import GradCheck, Input
 from no_grad_lint.model.naming import PytestNames
 from no_grad_lint.paddle import harness, op_definitions
-from no_grad_lint.paddle.families import Family, family_of
+from no_grad_lint.paddle.families import GENERAL, GENERAL_TESTS, Family, family_of
 from no_grad_lint.paddle.kernels import Kernel, KernelSources
 from no_grad_lint.paddle.op_definitions import OpDefinitions, Store
 from no_grad_lint.paddle.op_functions import OpFunctions
@@ -29,7 +29,7 @@ from no_grad_lint.project.whitelists import (
     whitelist_in,
 )
 from no_grad_lint.source.files import FileSystem, ancestors
-from no_grad_lint.source.imports import Resolver, nearest
+from no_grad_lint.source.imports import TEST_FOLDERS, Resolver, nearest
 from no_grad_lint.source.index import absent_files, absent_submodules
 from no_grad_lint.source.walk import Walker
 
@@ -126,6 +126,19 @@ class Policy:
     @cached_property
     def kernel_sources(self) -> KernelSources:
         return KernelSources(self.files, self.project.root)
+
+    def tests_folder_of(self, path: str) -> str | None:
+        """Return the folder of the op tests that are written for the kernels in a file, if the project has one."""
+        family = self.family_of(path)
+        top = family.folder or self.project.root
+        for name in sorted(self.files.folders_among(top, TEST_FOLDERS)):
+            tests = os.path.join(top, name)
+            for folder in sorted(self.files.listing(tests).folders):
+                is_usual = folder == GENERAL_TESTS or family != GENERAL
+                if is_usual and not family.folder and self.family_of(os.path.join(tests, folder, "test")) == family:
+                    return os.path.join(tests, folder)
+            return tests
+        return None
 
     @cached_property
     def op_functions(self) -> OpFunctions:

@@ -41,6 +41,7 @@ class Table:
 
     headers: Sequence[str]
     rows: Sequence[Sequence[Styled]]
+    folded_as: str = ""  # what Markdown shows in its place, until it is opened
 
 
 Block = Line | Heading | Prose | Code | Table

@@ -39,9 +39,12 @@ def _render_block(block: Block) -> str:
             return f"- {escape_markdown(text)}"
         case Code(text, language):
             return _render_code(text, language)
-        case Table(headers, rows):
+        case Table(headers, rows, folded_as):
             delimiter_row = "|" + " --- |" * len(headers)
-            return "\n".join([_render_row(headers), delimiter_row, *map(_render_row, rows)])
+            table = "\n".join([_render_row(headers), delimiter_row, *map(_render_row, rows)])
+            if folded_as:
+                return f"<details><summary>{escape_markdown(folded_as)}</summary>\n\n{table}\n\n</details>"
+            return table
     return escape_markdown("".join(map(unstyled, block)))
 
 

@@ -177,14 +177,17 @@ class Change:
     @cached_property
     def scope(self) -> set[str]:
         """Return the Python files of the base and of the head that lie below the paths which the user gave."""
-        python_files = self.base.python_files | self.head.python_files
+        return self.within_paths(self.base.python_files | self.head.python_files)
+
+    def within_paths(self, names: set[str]) -> set[str]:
+        """Return those of some files that lie below the paths which the user gave."""
         if not self._paths:
-            return python_files
-        scope: set[str] = set()
+            return names
+        within: set[str] = set()
         for path in self._paths:
             prefix = self._name_in_repository(path)
-            scope |= {name for name in python_files if prefix in (".", name) or name.startswith(f"{prefix}/")}
-        return scope
+            within |= {name for name in names if prefix in (".", name) or name.startswith(f"{prefix}/")}
+        return within
 
     def _name_in_repository(self, path: str) -> str:
         """Return a path of the command line as seen from the top of the repository, or raise `LintError`."""

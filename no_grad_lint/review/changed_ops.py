@@ -8,12 +8,13 @@ from no_grad_lint.analysis.triage.signs import Interest
 from no_grad_lint.model.changed_ops import ChangedOps
 from no_grad_lint.model.facts import FileFacts
 from no_grad_lint.model.progress import Progress
-from no_grad_lint.paddle.families import Family
+from no_grad_lint.paddle.families import GENERAL, Family
 from no_grad_lint.paddle.kernels import Kernel
 from no_grad_lint.project.policy import Options
 from no_grad_lint.review.change import Change
 from no_grad_lint.review.definitions import redefined_ops
 from no_grad_lint.review.edited_classes import edited_ops
+from no_grad_lint.review.gradient_rules import rule_changes
 from no_grad_lint.review.kernels import touched_kernels
 
 
@@ -36,11 +37,14 @@ def changed_ops(
             users = kernel.op_types(definitions)
             if not _is_reached(kernel, device):
                 if kernel.order or not (definitions and definitions.lacks_backward(users[0])):
-                    other_devices.add((users[0], _device_flag(kernel)))
+                    other_devices.add((users[0], kernel.device_flag))
                 continue
             changed.update((op_type, kernel.family) for op_type in users)
             if kernel.order:
                 differentiable.add(users[0])
+    for rule in rule_changes(change):
+        changed.add((rule.op_type, GENERAL))
+        differentiable.add(rule.op_type)
     for op in redefined_ops(change):
         changed.add((op.op_type, None))
         if not op.after.lacks_backward(op.op_type):
@@ -69,11 +73,6 @@ def _is_reached(kernel: Kernel, device: str | None) -> bool:
         return "cpu" in kernel.devices or "custom" in kernel.devices
     kind = device.lower().partition(":")[0]
     return (kind if kind in ("cpu", "gpu", "xpu") else "custom") in kernel.devices
-
-
-def _device_flag(kernel: Kernel) -> str:
-    """Return what `--device` must be to reach a kernel."""
-    return kernel.backend if kernel.devices[0] == "custom" else kernel.devices[0]
 
 
 def _ops_of_changed_tests(change: Change, path: str, facts: FileFacts) -> set[str]:

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import os
 import re
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
@@ -15,6 +16,7 @@ from no_grad_lint.model.facts import Span
 from no_grad_lint.model.findings import Finding
 from no_grad_lint.model.progress import Progress, no_progress
 from no_grad_lint.paddle import op_definitions
+from no_grad_lint.paddle.kernels import COMPILED_SUFFIXES, is_kernel_folder
 from no_grad_lint.project.policy import Options
 from no_grad_lint.project.whitelists import Whitelist
 from no_grad_lint.review.change import Change
@@ -102,8 +104,9 @@ def findings_of(change: Change, pairs: list[WhitelistPair], *, judge_all: bool =
     base, head = change.base, change.head
     entry_changes = list(whitelist_changes(pairs))
     judged = change.scope if judge_all else _files_to_judge(change, entry_changes)
-    survey = head.survey(judged, Interest.SETS)
-    before = base.evidence(judged, Interest.SETS)
+    kernel_sources = _kernel_sources_to_judge(change)
+    survey = head.survey(judged, Interest.SETS, kernel_sources)
+    before = base.evidence(judged, Interest.SETS, kernel_sources)
     after = evidence_with_neighbours(head.surveyor, survey)
     old_verdicts = verdicts(before)
     new_verdicts = verdicts(after)
@@ -130,7 +133,7 @@ def findings_of(change: Change, pairs: list[WhitelistPair], *, judge_all: bool =
         old_count=len(new_verdicts.reported) - len(added),
         fixed_count=len(fixed),
         merge_base=change.merge_base,
-        files_changed=len(change.changed & change.scope),
+        files_changed=len(change.changed & change.scope) + len(kernel_sources & change.changed_sources),
         whitelist_changes=entry_changes,
         silenced=silenced,
         notes=change.repair_notes,
@@ -170,6 +173,14 @@ def _files_to_judge(change: Change, entry_changes: list[WhitelistChange]) -> set
             files_with_calls.add(side.name(uses[0].check.span.path))
     inheriting = change.head.tests_depending_on(files_with_calls - change.changed)
     return change.affected | (inheriting & change.scope)
+
+
+def _kernel_sources_to_judge(change: Change) -> set[str]:
+    """Return the changed sources of kernels, and those that register a gradient kernel and include one of them."""
+    changed = {name for name in change.within_paths(change.changed_sources) if is_kernel_folder(os.path.dirname(name))}
+    headers = [change.head.path(name) for name in changed if not name.endswith(COMPILED_SUFFIXES)]
+    kernels = (kernel for path in headers for kernel in change.head.policy("").kernel_sources.depending_on(path))
+    return changed | {change.head.name(kernel.span.path) for kernel in kernels if kernel.order}
 
 
 def _defines_ops(change: Change, name: str) -> bool:

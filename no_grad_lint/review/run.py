@@ -24,6 +24,7 @@ from no_grad_lint.review.change import PYPROJECT, Change
 from no_grad_lint.review.coverage.compare import compare_coverage
 from no_grad_lint.review.coverage.losses import Loss
 from no_grad_lint.review.findings import findings_of
+from no_grad_lint.review.gradient_rules import RuleChange, rule_changes
 from no_grad_lint.review.kernels import KernelChange, SharedCodeChange, kernel_changes
 from no_grad_lint.review.other_whitelists import OtherWhitelistChange, other_whitelist_changes
 from no_grad_lint.review.reviews import PullRequestReviews
@@ -45,6 +46,7 @@ class ReviewResult:
     losses: list[Loss]
     kernel_changes: list[KernelChange]
     shared_code_changes: list[SharedCodeChange]
+    rule_changes: list[RuleChange]
     silenced: list[Finding]  # the NG008 errors that a comment newly silences
     gates: list[str]  # those that are on
     approval: Approval
@@ -112,6 +114,7 @@ def review(
         losses=coverage.losses,
         kernel_changes=kernels,
         shared_code_changes=shared_code,
+        rule_changes=rule_changes(change),
         silenced=findings.silenced,
         gates=enabled_gates,
         approval=approval,

@@ -27,6 +27,7 @@ from no_grad_lint.source.text import Unreadable
 from no_grad_lint.survey.function_checks import with_function_checks
 from no_grad_lint.survey.gather import Survey, Surveyor
 from no_grad_lint.survey.harness_imports import ImportedWhitelist
+from no_grad_lint.survey.kernel_facts import with_kernel_facts
 
 _OP_TEST_WORDS = re.compile(rb"check_grad|grad_with_place|OpTest|no_grad_set_white_list|no-grad-lint")
 _PYTHON_API = re.compile(rb"python_api *= *[\w.]+\.(\w+)")
@@ -139,18 +140,19 @@ class Side:
         with errors_naming_commit(self.files):
             return read_whitelist(path, self.files)
 
-    def survey(self, names: Iterable[str], interest: Interest) -> Survey:
+    def survey(self, names: Iterable[str], interest: Interest, kernel_sources: Iterable[str] = ()) -> Survey:
         """Gather the facts of these files, to be judged by the whitelists as `merge_whitelists` has set them."""
         present = self.python_files.intersection(names)
         paths = sorted(self.path(name) for name in present if not self._is_paddle_library(name))
+        paths += map(self.path, filter(self._has_file, sorted(kernel_sources)))
         with errors_naming_commit(self.files):
             discovered = self.surveyor.discover(paths, literally=True)
-            survey = self.surveyor.gather(discovered, discovered.files, interest, self._progress)
+            survey = with_kernel_facts(self.surveyor.gather(discovered, discovered.files, interest, self._progress))
         discovered.files = {path: self._with_merged_whitelist(policy) for path, policy in discovered.files.items()}
         return survey
 
-    def evidence(self, names: Iterable[str], interest: Interest) -> Evidence:
-        survey = self.survey(names, interest)
+    def evidence(self, names: Iterable[str], interest: Interest, kernel_sources: Iterable[str] = ()) -> Evidence:
+        survey = self.survey(names, interest, kernel_sources)
         return Evidence(survey.facts, survey.policy)
 
     def _with_merged_whitelist(self, policy: Policy) -> Policy:

@@ -19,6 +19,7 @@ from no_grad_lint.rules import (
     malformed_call,
     never_checked,
     not_none,
+    unguarded_output,
     unknown_input,
     unreadable_file,
     unresolved,
@@ -37,8 +38,11 @@ _RULE_MODULES = (
     malformed_call,
     unresolved,
     unreadable_file,
+    unguarded_output,
 )
-RULES: tuple[RuleInfo, ...] = (*(module.RULE for module in _RULE_MODULES), unused_ignore.RULE)
+RULES: tuple[RuleInfo, ...] = tuple(
+    sorted((module.RULE for module in (*_RULE_MODULES, unused_ignore)), key=lambda rule: rule.code)
+)
 _RULES_BY_NAME = {name.lower(): rule for rule in RULES for name in (rule.code, rule.name)}
 
 

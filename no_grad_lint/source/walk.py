@@ -92,6 +92,15 @@ class Walker:
         self._ignored_folders.update(path for path in folders if path + os.sep in ignored)
         return Contents(files, folders)
 
+    def files_ending_in(self, suffixes: tuple[str, ...], folder: str) -> list[str]:
+        """Return a folder's regular files of another kind than Python, unless git ignores and does not track them."""
+        listing = self._files.listing(folder)
+        paths = [
+            os.path.join(folder, name) for name in sorted(listing.files - listing.special) if name.endswith(suffixes)
+        ]
+        ignored = self._ignored(folder, paths)
+        return [path for path in paths if path not in ignored or self._is_tracked(path)]
+
     def links_in(self, folder: str) -> list[str]:
         """Return the links in a folder that lead to a folder, and the dangling ones whose names have no extension."""
         listing = self._files.listing(folder)

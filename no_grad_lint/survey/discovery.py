@@ -10,9 +10,10 @@ from typing import NamedTuple
 
 from no_grad_lint.model.errors import LintError
 from no_grad_lint.model.facts import Remark, Span
+from no_grad_lint.paddle.kernels import SOURCE_SUFFIXES, is_kernel_folder
 from no_grad_lint.project.policy import Options, Policies, Policy, Project
 from no_grad_lint.project.whitelists import governed_folder
-from no_grad_lint.source.files import FileSystem, is_within
+from no_grad_lint.source.files import FileSystem, is_within, relative
 from no_grad_lint.source.patterns import Patterns
 from no_grad_lint.source.walk import Walker
 
@@ -34,6 +35,7 @@ class Discovered:
     """The files to check, each with its policy, and an account of what was left out."""
 
     files: dict[str, Policy] = field(default_factory=dict)
+    kernel_sources: dict[str, Policy] = field(default_factory=dict)  # the C++ and CUDA files, which are not in `files`
     policies: list[Policy] = field(default_factory=list)  # those of the paths given, whether or not they hold files
     excluded: int = 0
     skipped: list[Remark] = field(default_factory=list)  # linked folders, dangling links and special files
@@ -43,7 +45,7 @@ class Discovered:
 def discover(
     paths: Sequence[str], options: Options, files: FileSystem, policies: Policies, *, literally: bool = False
 ) -> Discovered:
-    """Find the Python files under some paths.
+    """Find the Python files and the kernel sources under some paths.
 
     If they are taken `literally`, the paths must be absolute and name files that exist, and a whitelist among them is
     just a file.
@@ -79,7 +81,8 @@ class _Search:
         policy = self._policies.policy(project, folder)
         self._discovered.policies.append(policy)
         if self._admit([path], _exclude_patterns(self._options, project, folder)):
-            self._discovered.files[path] = policy
+            found = self._discovered.kernel_sources if path.endswith(SOURCE_SUFFIXES) else self._discovered.files
+            found[path] = policy
 
     def add_folder(self, top: str) -> None:
         project = self._policies.project(top)
@@ -95,6 +98,9 @@ class _Search:
                 self._links += [link for link in walker.links_in(folder) if not _excludes_folder(exclude, link)]
             if paths:
                 self._discovered.files.update(dict.fromkeys(paths, self._policies.policy(project, folder)))
+            if is_kernel_folder(relative(folder, os.path.dirname(project.root))):
+                sources = self._admit(walker.files_ending_in(SOURCE_SUFFIXES, folder), exclude)
+                self._discovered.kernel_sources.update(dict.fromkeys(sources, self._policies.policy(project, folder)))
             if folder in self._files.unlistable and not _excludes_folder(exclude, folder):
                 self._discovered.unlistable[folder] = Unlistable(top_policy, self._files.unlistable[folder])
 

@@ -39,7 +39,8 @@ class Survey:
 
     def policy(self, path: str) -> Policy:
         """Return the policy of a file, or of a folder that could not be listed."""
-        return self.discovered.files.get(path) or self.discovered.unlistable[path].policy
+        discovered = self.discovered
+        return discovered.files.get(path) or discovered.kernel_sources.get(path) or discovered.unlistable[path].policy
 
     @property
     def whitelists(self) -> list[Whitelist]:

@@ -16,6 +16,8 @@ from no_grad_lint.rules import RULES
 @pytest.mark.parametrize("rule", RULES, ids=lambda rule: rule.code)
 def test_a_rules_example_breaks_it_and_its_remedy_does_not(project, rule):
     def codes(code):
+        if rule.language == "cpp":
+            return project.write({"kernels/a.cc": code}).codes(".")
         op = "lerp" if rule.code in ("NG001", "NG008") else "mul"
         return project.write({"test_a.py": op_test(code, op=op, check_all=rule.code != "NG005")}).codes(".")
 

@@ -57,7 +57,7 @@ def test_comments_and_spacing_change_no_kernel(tree, new):
     assert changes(swap(tree, HEADER, "int scale = 1;", new)) == []
 
 
-def test_a_file_that_many_kernels_share_gets_one_line_beside_those_that_the_edit_names(tree):
+def test_a_file_that_many_kernels_share_gets_one_line_unless_the_edit_names_some(tree):
     macro = "#define ACTIVATION(name) \\\n  PD_REGISTER_KERNEL(name##_grad, CPU, ALL_LAYOUT, phi::Kernel, float) {}\n"
     names = [f"act{letter}" for letter in "abcdefghijklmnopqrstuvwxyz"]
     source = f'#include "{KERNELS}/act.h"\n{macro}' + "".join(f"ACTIVATION({name})\n" for name in names)
@@ -67,10 +67,7 @@ def test_a_file_that_many_kernels_share_gets_one_line_beside_those_that_the_edit
         (f"{KERNELS}/act.h", None, "CPU", "shared")
     ]
     swap(tree, f"{KERNELS}/act.h", "scale = 1", "scale = 2")
-    assert [(edit["op_type"], len(edit["kernels"])) for edit in review(tree)["kernel_changes"]] == [
-        ("actb", 1),
-        (None, 25),
-    ]
+    assert [(edit["op_type"], len(edit["kernels"])) for edit in review(tree)["kernel_changes"]] == [("actb", 1)]
 
 
 def test_a_second_order_kernel_needs_a_second_order_check(tree):
@@ -118,3 +115,66 @@ def test_a_source_file_in_utf16_is_refused_by_name_and_can_be_repaired(tree):
         assert f"{GPU} holds NUL bytes, as UTF-16 does" in tree.write(broken).run(*command).err
     on_main(tree, broken)
     assert changes(tree.write({GPU: FILES[GPU]})) == []
+
+
+def ops_changed(repository):
+    report = review(repository)
+    return sorted(
+        {(edit["op_type"], edit["backend"]) for edit in report["kernel_changes"]}
+        | {(edit["op_type"], edit["part"]) for edit in report["rule_changes"]}
+    )
+
+
+FUNCTORS, INFERMETA = f"{KERNELS}/funcs/functors.cc", "paddle/phi/infermeta/backward.h"
+COMPOSITE, PYTHON = "paddle/fluid/primitive/decomp_rule/decomp_vjp/details.h", "python/paddle/tensor/math.py"
+TWO_OPS = {
+    OPS: forward("add", "x") + forward("mv", "x"),
+    BACKWARD: backward("add", "x") + backward("mv", "x").rstrip() + "\n  infer_meta :\n    func : MvGradInferMeta\n",
+    CPU: f'#include "{KERNELS}/funcs/functors.h"\n#include "{INFERMETA}"\n'
+    + "void Plus() { int a = 1; }\nvoid Times() { Product<T>()(); }\n"
+    + registration("add_grad").replace("Kernel", "Plus")
+    + registration("mv_grad").replace("Kernel", "Times"),
+    GPU: "",
+    f"{KERNELS}/funcs/functors.h": "template <typename T> struct Product { void operator()(); };\n",
+    FUNCTORS: '#include "functors.h"\nvoid Inner() { int b = 1; }\n'
+    "template <typename T> void Product<T>::operator()() { Inner(); }\n",
+    INFERMETA: "void MvGradInferMeta(int c = 1);\nvoid OtherInferMeta(int d = 1);\n",
+    COMPOSITE: "namespace a {\nvoid help() { int e = 1; }\n"
+    "template <typename T> void mv_grad() { help(); }\nvoid add_grad() {}\n}\n",
+    PYTHON: 'def mv(x):\n    """g = 1"""\n    f = 1\n    return _C_ops.mv(x)\ndef add(x):\n    return _C_ops.add(x)\n',
+    "python/paddle/linalg.py": "__all__ = ['mv']\n",
+}
+
+
+@pytest.mark.parametrize(
+    ("path", "variable", "expected"),
+    [
+        (CPU, "a", [("elementwise_add", "CPU")]),
+        (FUNCTORS, "b", [("mv", "CPU")]),
+        (INFERMETA, "c", [("mv", "infermeta")]),
+        (INFERMETA, "d", []),
+        (COMPOSITE, "e", [("mv", "composite rule")]),
+        (PYTHON, "f", [("mv", "Python function")]),
+        (PYTHON, "g", []),
+    ],
+)
+def test_an_edit_goes_by_its_function_and_not_by_its_file(tree, path, variable, expected):
+    on_main(tree, TWO_OPS)
+    assert ops_changed(swap(tree, path, f"{variable} = 1", f"{variable} = 2")) == expected
+
+
+def test_a_command_names_a_real_function_or_else_the_test_that_is_missing(tree):
+    on_main(tree, TWO_OPS)
+    assert review(swap(tree, FUNCTORS, "b = 1", "b = 2"))["kernel_changes"][0]["probe"].endswith(
+        "--api paddle.linalg.mv"
+    )
+    tree.write({"python/paddle/linalg.py": "__all__ = []\n"})
+    assert review(tree)["kernel_changes"][0]["probe"] is None
+    assert "add an op test of `mv`" in tree.run("review", "--base", "main", "--format", "markdown").out
+
+
+@pytest.mark.parametrize(("count", "is_folded"), [(8, False), (9, True)])
+def test_a_long_table_of_ops_folds_in_markdown(tree, count, is_folded):
+    tree.write({f"{KERNELS}/cpu/new.cc": "".join(registration(f"{'abcdefghi'[n]}op_grad") for n in range(count))})
+    page = tree.run("review", "--base", "main", "--format", "markdown").out
+    assert (page.count("op | CPU |"), f"<details><summary>{count} ops</summary>" in page) == (count, is_folded)

@@ -33,19 +33,19 @@ def test_only_what_is_new_is_reported_and_the_old_is_counted(tree):
     tree.commit({"tests/test_new.py": NEW})
     ran = tree.run("check", "--since", "main")
     assert ran.status == 1 and "test_old" not in ran.out
-    assert "1 new error since main (1 Python file changed).\n1 old finding not shown.\n" in ran.out
+    assert "1 new error since main (1 source file changed).\n1 old finding not shown.\n" in ran.out
     assert "Then run: `no-grad-lint check --since main tests/test_new.py`" in ran.out
 
 
 def test_an_old_finding_that_moves_is_not_new(tree):
     ran = tree.write({"tests/test_old.py": "# a line\n" + OLD}).run("check", "--since", "main")
-    assert (ran.status, ran.out.splitlines()[0]) == (0, "No new findings since main (1 Python file changed).")
+    assert (ran.status, ran.out.splitlines()[0]) == (0, "No new findings since main (1 source file changed).")
 
 
 def test_no_change_is_no_pass_of_the_tree(tree):
     ran = tree.run("check", "--since", "main")
     assert ran.status == 0
-    assert ran.out.startswith("Nothing to compare: no Python file has changed since main.\n1 old finding not shown.")
+    assert ran.out.startswith("Nothing to compare: no source file has changed since main.\n1 old finding not shown.")
 
 
 def test_a_new_entry_passes_and_is_said_to_need_approval(tree):

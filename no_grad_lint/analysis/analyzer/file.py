@@ -7,7 +7,6 @@ from contextlib import suppress
 from dataclasses import replace
 
 from no_grad_lint.analysis.analyzer.claims import calls_to_claim, claimed_calls
-from no_grad_lint.analysis.analyzer.comments import ignore_comments
 from no_grad_lint.analysis.analyzer.dead import dead_checks
 from no_grad_lint.analysis.analyzer.libraries import are_determined, libraries_in_use
 from no_grad_lint.analysis.analyzer.missing_bases import find_missing_bases
@@ -21,6 +20,7 @@ from no_grad_lint.analysis.interpreter.values import Class, Module
 from no_grad_lint.analysis.lowered.bodies import require_valid_syntax
 from no_grad_lint.analysis.models.library import is_unresolved_base
 from no_grad_lint.analysis.triage.calls import text_might_pass_a_set
+from no_grad_lint.analysis.triage.directives import ignore_comments
 from no_grad_lint.analysis.triage.files import Libraries
 from no_grad_lint.model.facts import FileFacts, IgnoreComment, Remark, ResolvedImport, Span
 from no_grad_lint.model.naming import PytestNames

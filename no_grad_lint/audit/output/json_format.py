@@ -13,7 +13,7 @@ from no_grad_lint.check.output.json_format import describe_opt_out, header, know
 from no_grad_lint.evidence.checks import Check
 from no_grad_lint.evidence.coverage import InputCoverage
 from no_grad_lint.evidence.matrix import OpMatrix, state_of
-from no_grad_lint.model.facts import FunctionCheck
+from no_grad_lint.model.facts import FunctionCheck, UnguardedOutput
 from no_grad_lint.report.json_format import Json, location, locations, remark
 from no_grad_lint.source.files import relative
 
@@ -33,11 +33,17 @@ def audit_document(result: AuditResult) -> Json:
         "ops_not_run": [_encode_op_not_run(op) for op in result.ops_not_run],
         "never_run": [_encode_never_run(group) for group in result.never_run],
         "kernels": [_encode_kernels(kernels) for kernels in result.kernels],
+        "unguarded_outputs": [_encode_unguarded_output(output) for output in result.unguarded_outputs],
         "loose_tolerances": [_encode_loose_tolerance(loose) for loose in result.loose_tolerances],
         "dodges": [describe_opt_out(opt_out) for opt_out in result.opt_outs],
         "higher_order": [_encode_higher_order(check) for check in result.higher_order],
         "problems": [remark(problem) for problem in result.problems],
     }
+
+
+def _encode_unguarded_output(output: UnguardedOutput) -> Json:
+    names = {"backend": output.backend, "kernel": output.kernel, "op_type": output.op_type, "frozen": output.frozen}
+    return location(output.span) | names
 
 
 def _encode_matrix(matrix: OpMatrix) -> Json:

@@ -49,6 +49,14 @@ def audit_page(result: AuditResult) -> str:
 
 def _tasks(result: AuditResult, sections: Sections) -> Iterator[_Task]:
     """Yield the things to do first, the most urgent first. Of kernels nothing is said unless some were found."""
+    if result.unguarded_outputs:
+        broken = [kernel for kernel, _ in dict.fromkeys((it.kernel, it.backend) for it in result.unguarded_outputs)]
+        yield _Task(
+            "Gradient kernels that break when an input is frozen",
+            broken,
+            _without_heading(sections.unguarded_outputs()),
+        )
+
     ops_not_run = list(dict.fromkeys(op.op_type for op in result.ops_not_run))
     yield _Task("Ops whose gradient tests do not run", ops_not_run, _without_heading(sections.ops_not_run()))
 

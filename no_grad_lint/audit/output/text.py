@@ -23,7 +23,7 @@ from no_grad_lint.evidence.entries import EntryStatus
 from no_grad_lint.evidence.matrix import OpMatrix, state_of
 from no_grad_lint.evidence.strength import LOOSE_TOLERANCE
 from no_grad_lint.model.code_spans import code_span, verbatim
-from no_grad_lint.model.facts import FunctionCheck
+from no_grad_lint.model.facts import FunctionCheck, UnguardedOutput
 from no_grad_lint.model.wording import count, listing, quoted
 from no_grad_lint.paddle.harness import PERMANENT_LIST
 from no_grad_lint.project.whitelists import Whitelist
@@ -65,6 +65,7 @@ def render_audit(result: AuditResult, *, everything: bool, with_calls: bool) -> 
     sections = Sections(result, is_full=everything or with_calls, with_calls=with_calls)
     for section in (
         sections.missing_definitions,
+        sections.unguarded_outputs,
         sections.ops_not_run,
         sections.problems,
         sections.whitelist_entries,
@@ -97,6 +98,27 @@ class Sections:
         if sentences := missing_definitions(self._result):
             yield Heading(NO_DEFINITIONS)
             yield from map(Prose, sentences)
+
+    def unguarded_outputs(self) -> Iterator[Block]:
+        kernels: defaultdict[tuple[str, str], list[UnguardedOutput]] = defaultdict(list)
+        for output in self._result.unguarded_outputs:
+            kernels[output.backend, output.kernel].append(output)
+        if not kernels:
+            return
+        yield Heading(f"Gradient kernels that break when an input is frozen: {len(kernels):,}")
+        yield Prose("Each uses an output that is then null. Run `check` on its file for the guard to add (NG011).")
+        if self._is_full:
+            rows = []
+            for (backend, kernel), outputs in kernels.items():
+                inputs = dict.fromkeys(name for output in outputs for name in output.frozen)
+                rows.append([backend, kernel, ", ".join(inputs), verbatim(place(outputs[0].span))])
+            yield Table(["backend", "kernel", "inputs", "at"], rows)
+            return
+        names: defaultdict[str, list[str]] = defaultdict(list)
+        for backend, kernel in kernels:
+            names[backend].append(kernel)
+        rows = [[backend, str(len(own)), self._list_names(own, most=5)] for backend, own in names.items()]
+        yield Table(["backend", "number", "kernels"], rows)
 
     def ops_not_run(self) -> Iterator[Block]:
         ops = self._result.ops_not_run

@@ -64,7 +64,7 @@ def rule_markdown(rule: RuleInfo) -> str:
     for section in _sections(rule):
         paragraphs.append(textwrap.fill(f"**{section.heading}.** {section.prose}", 110, break_on_hyphens=False))
         if section.code:
-            paragraphs.append(f"```python\n{section.code}\n```")
+            paragraphs.append(f"```{rule.language}\n{section.code}\n```")
     return "\n\n".join(paragraphs)
 
 

@@ -78,9 +78,9 @@ def _comparison_lines(result: CheckResult, since: Comparison) -> Iterator[str]:
         verdict = f"{new_findings or 'No new findings'} since {revision}"
         if since.fixed:
             verdict += f", and {since.fixed:,} fixed"
-        yield f"{verdict} ({count(since.files_changed, 'Python file')} changed)."
+        yield f"{verdict} ({count(since.files_changed, 'source file')} changed)."
     else:
-        yield f"Nothing to compare: no Python file has changed since {revision}."
+        yield f"Nothing to compare: no source file has changed since {revision}."
 
     old_findings = count(since.old, "old finding")
     if since.old and since.counts_all:

@@ -19,7 +19,7 @@ from no_grad_lint.review.approval import Approval
 from no_grad_lint.review.coverage.losses import Loss
 from no_grad_lint.review.output import phrases
 from no_grad_lint.review.output.json_format import review_document
-from no_grad_lint.review.output.kernels import kernel_lines
+from no_grad_lint.review.output.kernels import gradient_code_section, op_rows, shared_code_lines
 from no_grad_lint.review.run import ReviewResult
 
 # SARIF has nothing but findings to carry the verdict in, so a missing approval is reported under this rule.
@@ -96,7 +96,7 @@ def _sections(result: ReviewResult) -> Iterator[Block]:
     yield from _section("Coverage lost", map(_loss_line, phrases.merge_losses_by_cause(result.losses)))
     other_changes = map(phrases.describe_other_whitelist_change, result.other_whitelist_changes)
     yield from _section("Other whitelists", other_changes)
-    yield from _section("Gradient kernels changed (for information)", kernel_lines(result))
+    yield from gradient_code_section(result)
     uses = (f"{verbatim(place(use.span))}: {describe_use(use)} ({use.exempted_by})" for use in result.check.exempt)
     yield from _section("New uses under an existing exemption (for information)", uses)
     yield from _section("Notes", result.notes)
@@ -167,7 +167,7 @@ def _github_annotations(result: ReviewResult) -> Iterator[str]:
             yield github.annotation("notice", message.title, [message.text], message.span_in_head, top)
     for use in result.check.exempt:
         yield github.annotation("notice", "New use of no_grad_set", [describe_use(use)], use.span, top)
-    for line in kernel_lines(result):
-        yield github.annotation("notice", "Gradient kernel changed", [line], None, top)
+    for line in (*map(str, op_rows(result)), *shared_code_lines(result)):
+        yield github.annotation("notice", "Gradient code changed", [line], None, top)
     for note in result.notes:
         yield github.annotation("notice", "Note", [note], None, top)

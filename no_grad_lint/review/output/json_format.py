@@ -30,6 +30,9 @@ def review_document(result: ReviewResult) -> Json:
             *map(_kernel_change_json, result.kernel_changes),
             *(_shared_code_json(shared, result) for shared in result.shared_code_changes),
         ],
+        "rule_changes": [
+            {"path": relative(rule.path), "op_type": rule.op_type, "part": rule.part} for rule in result.rule_changes
+        ],
         "approval": _approval_json(result),
         "notes": result.notes,
     }

@@ -169,6 +169,6 @@ def summary_lines(result: ReviewResult) -> Iterator[str]:
     """Yield the lines that count the findings and the files, and name the whitelists in effect."""
     findings = totals(result.check).lower()
     fixed = result.fixed_count or "none"
-    files = count(result.files_changed, "Python file")
+    files = count(result.files_changed, "source file")
     yield f"The change brings {findings} and fixes {fixed} ({files} changed since {result.merge_base[:10]})."
     yield from whitelist_lines(result.check.whitelists)

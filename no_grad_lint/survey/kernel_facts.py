@@ -1,0 +1,53 @@
+"""Gets the facts of kernels' source files. They are few and quick to read, so they need neither workers nor a cache."""
+
+from __future__ import annotations
+
+from collections.abc import Mapping
+from dataclasses import replace
+from typing import TYPE_CHECKING
+
+from no_grad_lint.analysis.triage.directives import cpp_ignore_comments
+from no_grad_lint.model.errors import LintError
+from no_grad_lint.model.facts import FileFacts, Remark, Span
+from no_grad_lint.paddle.kernels import COMPILED_SUFFIXES
+from no_grad_lint.project.policy import Policy
+from no_grad_lint.survey.gather import Survey
+
+if TYPE_CHECKING:
+    from no_grad_lint.kernel_code.null_uses import KernelReader
+
+
+def with_kernel_facts(survey: Survey) -> Survey:
+    """Return a survey with the facts of the kernel sources that it discovered."""
+    facts = kernel_facts(survey.discovered.kernel_sources)
+    return replace(survey, facts=dict(sorted({**survey.facts, **facts}.items()))) if facts else survey
+
+
+def kernel_facts(sources: Mapping[str, Policy]) -> dict[str, FileFacts]:
+    """Return the facts of those files that have any."""
+    readers: dict[str, KernelReader] = {}  # by the root of each project
+    facts = {}
+    for path, policy in sources.items():
+        try:
+            found = _facts_of(path, policy, readers)
+        except LintError as error:
+            found = FileFacts(unreadable=(Remark(Span(path), str(error)),))
+        if found.unguarded_outputs or found.ignores or found.unreadable:
+            facts[path] = found
+    return facts
+
+
+def _facts_of(path: str, policy: Policy, readers: dict[str, KernelReader]) -> FileFacts:
+    data = policy.kernel_sources.read(path)
+    outputs = []
+    if (b"_grad" if path.endswith(COMPILED_SUFFIXES) else b"Tensor") in data:
+        from no_grad_lint.kernel_code.null_uses import KernelReader  # which loads the parser
+
+        root = policy.project.root
+        if root not in readers:
+            readers[root] = KernelReader(policy.kernel_sources, policy.definitions)
+        outputs = readers[root].unguarded_outputs(path)
+    # A use may lie in a header, and so may the comment that silences it.
+    paths = dict.fromkeys([path, *(output.span.path for output in outputs)])
+    ignores = (comment for each in paths for comment in cpp_ignore_comments(each, policy.kernel_sources.read(each)))
+    return FileFacts(unguarded_outputs=tuple(outputs), ignores=tuple(ignores))
