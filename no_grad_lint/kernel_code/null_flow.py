@@ -309,7 +309,9 @@ class _Walk:
             return arguments[0]
         if isinstance(owner, Null):
             return _item_of(owner) if name in ("at", "front", "back") else None
-        is_tested = bool(arguments) and arguments[0] is not None and self._mentions(node, variables, Null)
+        is_tested = (
+            bool(arguments) and isinstance(arguments[0], (Null, Truth)) and self._mentions(node, variables, Null)
+        )
         if is_tested and _ASSERTION.fullmatch(name):  # it may be meant to reject a null pointer
             raise _LostTrack
         nulls = {it.output: node for it, node in zip(arguments, expressions, strict=True) if isinstance(it, Null)}

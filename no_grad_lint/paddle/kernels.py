@@ -66,7 +66,11 @@ class Kernel(NamedTuple):
     @property
     def device_flag(self) -> str:
         """Return what `probe --device` must be to reach the kernel."""
-        return self.backend if self.devices[0] == "custom" else self.devices[0]
+        if self.devices[0] != "custom":
+            return self.devices[0]
+        return (
+            self.family.name if self.backend in _PADDLE_BACKENDS else self.backend
+        )  # a vendor's copy of Paddle's code
 
     @property
     def is_sparse(self) -> bool:
