@@ -30,14 +30,14 @@ class Definition(NamedTuple):
 
 @lru_cache(maxsize=512)
 def definitions_in(source: bytes) -> list[Definition]:
-    """Return a file's definitions and declarations. A class is one, with all its members."""
+    """Return a file's definitions and declarations, without its includes. A class is one, with all its members."""
     definitions = []
     pending = [parse(cpp.code_of(source).encode())]
     while pending:
         node = pending.pop()
         if node.type in _CONTAINERS:
             pending += reversed(node.named_children)
-        else:
+        elif node.type != "preproc_include":
             definitions.append(Definition(_defined_name(node), " ".join(re.findall(r"\w+|\S", text_of(node)))))
     return definitions
 

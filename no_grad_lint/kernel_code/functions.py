@@ -10,7 +10,7 @@ from typing import NamedTuple
 
 from tree_sitter import Node
 
-from no_grad_lint.kernel_code.syntax import name_of, parse, parts_of
+from no_grad_lint.kernel_code.syntax import is_dead, name_of, parse, parts_of, text_of
 from no_grad_lint.paddle.kernels import KernelSources
 
 MAX_BYTES = 2_000_000  # of a file that is parsed
@@ -25,6 +25,10 @@ class Function(NamedTuple):
     path: str
     parameters: list[Node]
     body: Node
+
+    @property
+    def may_replace_a_pointer(self) -> bool:
+        return any(re.search(r"Tensor\s*\*\s*&", text_of(parameter)) for parameter in self.parameters)
 
     def takes(self, count: int) -> bool:
         """Tell whether it can be called with this many arguments."""
@@ -69,6 +73,9 @@ def _functions_in(root: Node, path: str) -> Iterator[tuple[str, Function]]:
     pending = [(root, "")]
     while pending:
         node, owner = pending.pop()
+        if is_dead(node):
+            pending += ((live, owner) for live in node.children_by_field_name("alternative"))
+            continue
         if node.type != "function_definition":
             owner = name_of(node) if node.type in _CLASSES else owner
             pending += ((child, owner) for child in reversed(node.named_children) if child.child_count)

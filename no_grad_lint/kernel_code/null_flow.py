@@ -1,57 +1,49 @@
 """Walks a function with some of its pointers null, to the first use of one.
 
 A condition that those pointers decide is followed one way. Any other may go either way, and afterwards a variable
-keeps only a value that it has on both. A loop's body is walked once, and may be skipped.
+keeps only a value that it has on both. A loop's body is walked once, and may be skipped. Whatever is written under a
+test of a null pointer may stand for that test later, so it is *obscure*, and the code that it guards is passed over.
 """
 
 from __future__ import annotations
 
 import re
 from collections.abc import Sequence
-from enum import Enum, auto
-from typing import NamedTuple
 
 from tree_sitter import Node
 
 from no_grad_lint.kernel_code.functions import Function, Functions
-from no_grad_lint.kernel_code.syntax import name_of, parts_of, text_of
+from no_grad_lint.kernel_code.syntax import is_dead, name_of, parts_of, span_of, text_of, written_in
+from no_grad_lint.kernel_code.values import (
+    Functor,
+    Null,
+    Truth,
+    Value,
+    Variables,
+    is_followed,
+    item_of,
+    join,
+    negate,
+    obscured,
+    truth_of,
+)
 from no_grad_lint.model.spans import Span
 
 MAX_STEPS = 50_000  # nodes, for one kernel and one choice of frozen inputs
 MAX_CALL_DEPTH = 6
 
 _WORD = re.compile(rb"[A-Za-z_]\w*")
-_PLAIN_COPY = re.compile(rb"[;{})]\s*(\w+) = (?:static_cast<\w+>\()?[a-z]\)?;")  # of a loop's counter
 _ALLOCATORS = ("Alloc", "HostAlloc")  # methods of the device's context, which raise for a null tensor
 _ASSERTION = re.compile(r"\w*(?:ENFORCE|CHECK|ASSERT)\w*|assert")
 _THROW = re.compile(r"\w*THROW\w*")
+_MAY_LEAVE = re.compile(rb"\b(?:return|throw|goto|exit|abort|\w*(?:THROW|FATAL)\w*)\b|ENFORCE\w*\(\s*false")
+_CONSTANT_IN_TEMPLATE = re.compile(r"[<,]\s*(?:true|false)\s*[,>]")
+_COUNTS_ITEMS = re.compile(r"\w+\.size\(\)\s*[<>=!]+\s*[12]\w*")
+_REPLACING = ("swap", "tie", "exchange")
 _LEAVING = ("return_statement", "throw_statement", "break_statement", "continue_statement")
 _LOOPS = ("for_statement", "for_range_loop", "while_statement", "do_statement")
 _PREPROCESSOR_BRANCHES = ("preproc_if", "preproc_ifdef", "preproc_elif", "preproc_elifdef")
 _CASTS = ("static_cast", "const_cast", "reinterpret_cast", "dynamic_cast")
-
-
-class Null(NamedTuple):
-    """A null pointer that stands for one of the kernel's outputs, or a list in which the item at hand is one."""
-
-    output: str
-    is_list: bool = False
-
-
-class Functor(NamedTuple):
-    """An object of a class, which may have a call operator."""
-
-    class_name: str
-
-
-class Truth(Enum):
-    TRUE = auto()  # also a pointer that is not null
-    FALSE = auto()
-    OBSCURE = auto()  # it depends on a null pointer, in a way that was not followed
-
-
-Value = Null | Functor | Truth | None  # None is a value that has nothing to do with the outputs
-Variables = dict[str, Value]
 
 
 class NullUse(Exception):
@@ -88,7 +80,10 @@ class _Walk:
     def enter(self, function: Function, arguments: Sequence[Value]) -> None:
         self._paths.append(function.path)
         try:
-            self._statement(function.body, dict(zip(map(name_of, function.parameters), arguments, strict=False)))
+            defaults = [Truth.OBSCURE] * (len(function.parameters) - len(arguments))
+            self._statement(
+                function.body, dict(zip(map(name_of, function.parameters), [*arguments, *defaults], strict=True))
+            )
         finally:
             self._paths.pop()
 
@@ -104,11 +99,10 @@ class _Walk:
         if kind in ("compound_statement", "else_clause", "preproc_else"):
             return self._block(parts_of(node), variables)
         if kind == "if_statement":
-            condition = self._value(field("condition"), variables)
-            return self._branch(condition, [field("consequence")], [field("alternative")], variables)
+            return self._if(node, variables)
         if kind in _PREPROCESSOR_BRANCHES:
             body = [part for part in parts_of(node)[1:] if part != field("alternative")]
-            return self._branch(None, body, [field("alternative")], variables)
+            return self._branch(Truth.FALSE if is_dead(node) else None, body, [field("alternative")], variables)
         if kind in _LOOPS:
             return self._loop(node, variables)
         if kind == "switch_statement":
@@ -141,12 +135,31 @@ class _Walk:
                         variables[name] = outer[name]
         return goes_on
 
+    def _if(self, node: Node, variables: Variables) -> bool:
+        field = node.child_by_field_name
+        condition, then, otherwise = field("condition"), field("consequence"), field("alternative")
+        truth = truth_of(self._value(condition, variables))
+        is_guard = condition is not None and self._mentions(condition, variables, Null)
+        if not is_guard:
+            return self._branch(truth, [then], [otherwise], variables)
+        taken = [arm for arm, skipped_by in ((then, Truth.FALSE), (otherwise, Truth.TRUE)) if truth is not skipped_by]
+        goes_on = self._branch(truth, [then], [otherwise], variables)
+        # If it leaves on some paths only, those may be the very ones that lead to a later use.
+        if _may_leave(taken) and (goes_on or self._open_branches):
+            raise _LostTrack
+        variables.update((name, Truth.OBSCURE) for name in written_in(node) if not is_followed(variables.get(name)))
+        return goes_on
+
     def _branch(
         self, condition: Value, then: Sequence[Node | None], otherwise: Sequence[Node | None], variables: Variables
     ) -> bool:
-        truth = _truth_of(condition)
+        truth = truth_of(condition)
         if truth is Truth.OBSCURE:
-            raise _LostTrack
+            if _may_leave([*then, *otherwise]):
+                raise _LostTrack
+            for statement in filter(None, [*then, *otherwise]):
+                variables.update(dict.fromkeys(written_in(statement), Truth.OBSCURE))
+            return True
         if truth is not None:
             return self._block(then if truth is Truth.TRUE else otherwise, variables)
         arms = [(statements, dict(variables)) for statements in (then, otherwise)]
@@ -157,20 +170,24 @@ class _Walk:
             self._open_branches -= 1
         if endings:
             first, last = endings[0], endings[-1]
-            variables.update({name: _join(first.get(name), last.get(name)) for name in first.keys() | last.keys()})
+            variables.update({name: join(first.get(name), last.get(name)) for name in first.keys() | last.keys()})
         return bool(endings)
 
     def _loop(self, node: Node, variables: Variables) -> bool:
         field = node.child_by_field_name
         condition = None
         if node.type == "for_range_loop":
-            variables[name_of(field("declarator"))] = _item_of(self._value(field("right"), variables))
+            variables[name_of(field("declarator"))] = item_of(self._value(field("right"), variables))
         elif node.type != "do_statement":
             self._statement(field("initializer"), variables)
-            condition = _truth_of(self._value(field("condition"), variables))
+            condition = truth_of(self._value(field("condition"), variables))
         self._branch(None if condition is Truth.TRUE else condition, [field("body")], [], variables)
-        if self._mentions(node, variables, Null):  # it may have picked the index of an item that is not null
-            variables.update((name.decode(), Truth.OBSCURE) for name in _PLAIN_COPY.findall(node.text or b""))
+        if self._mentions(node, variables, Null):  # it may have sought an item that is null, or one that is not
+            variables.update(
+                (name, Truth.OBSCURE) for name in written_in(node) if not isinstance(variables.get(name), Null)
+            )
+        if node.type == "for_range_loop" and name_of(field("declarator")) in written_in(field("body")):
+            variables[text_of(field("right"))] = Truth.OBSCURE  # it may have replaced the null items
         return True
 
     def _declare(self, node: Node, variables: Variables) -> Value:
@@ -181,7 +198,7 @@ class _Walk:
             if initializer is None or initializer.type in ("argument_list", "initializer_list"):
                 for part in parts_of(initializer):
                     self._value(part, variables)
-                value = None
+                value = Truth.OBSCURE if self._mentions(declarator, variables, Null) else None
             else:
                 value = self._value(initializer, variables)
             class_name = name_of(node.child_by_field_name("type"))
@@ -214,7 +231,7 @@ class _Walk:
             case "cast_expression":
                 return self._value(field("value"), variables)
             case "unary_expression" if text_of(field("operator")) in ("!", "not"):
-                return _negate(_truth_of(self._value(field("argument"), variables)))
+                return negate(truth_of(self._value(field("argument"), variables)))
             case "binary_expression":
                 return self._binary(node, variables)
             case "conditional_expression":
@@ -225,9 +242,17 @@ class _Walk:
                 return self._subscript(node, variables)
             case "call_expression":
                 return self._call(node, variables)
-            case "lambda_expression" | "sizeof_expression":  # neither runs here
+            case "lambda_expression":  # it does not run here
+                return Truth.OBSCURE
+            case "sizeof_expression" | "decltype":
                 return None
-        return _obscured([self._value(part, variables) for part in parts_of(node)])
+        values = [self._value(part, variables) for part in parts_of(node)]
+        return self._derived(values, node, variables)
+
+    def _derived(self, values: Sequence[Value], node: Node, variables: Variables) -> Value:
+        """Return the value of an expression that is not followed, given those of its parts."""
+        is_of_a_test = any(isinstance(value, Truth) for value in values) and self._mentions(node, variables, Null)
+        return Truth.OBSCURE if is_of_a_test else obscured(values)
 
     def _mentions(self, node: Node, variables: Variables, kinds: type | tuple[type, ...] = (Null, Truth)) -> bool:
         return any(isinstance(variables.get(word.decode()), kinds) for word in _WORD.findall(node.text or b""))
@@ -235,7 +260,7 @@ class _Walk:
     def _subscript(self, node: Node, variables: Variables) -> Value:
         """A fixed item is not taken for null under a condition, since that may be the case of a list with no other."""
         index = next(iter(parts_of(node.child_by_field_name("indices"))), None)
-        item = _item_of(self._value(node.child_by_field_name("argument"), variables))
+        item = item_of(self._value(node.child_by_field_name("argument"), variables))
         is_fixed = index is not None and index.type == "number_literal" and self._open_branches > 0
         if item is not None and (is_fixed or self._value(index, variables) is Truth.OBSCURE):
             return Truth.OBSCURE
@@ -245,7 +270,7 @@ class _Walk:
         target = node.child_by_field_name("left")
         value = self._value(node.child_by_field_name("right"), variables)
         if text_of(node.child_by_field_name("operator")) != "=":
-            value = _obscured([value, self._value(target, variables)])
+            value = obscured([value, self._value(target, variables)])
         if target is not None and target.type == "identifier":
             variables[text_of(target)] = value
         elif target is not None and target.type == "subscript_expression":
@@ -254,6 +279,8 @@ class _Walk:
                 variables[text_of(container)] = Truth.OBSCURE
         else:
             self._value(target, variables)
+            if self._derived([value], node, variables):
+                variables.update(dict.fromkeys(written_in(node), Truth.OBSCURE))
         return value
 
     def _binary(self, node: Node, variables: Variables) -> Value:
@@ -261,27 +288,27 @@ class _Walk:
         left = self._value(node.child_by_field_name("left"), variables)
         if operator in ("&&", "and", "||", "or"):
             deciding = Truth.FALSE if operator in ("&&", "and") else Truth.TRUE
-            if _truth_of(left) in (deciding, Truth.OBSCURE):
-                return _truth_of(left)
-            right = _truth_of(self._value(node.child_by_field_name("right"), variables))
-            return right if _truth_of(left) is not None or right in (deciding, Truth.OBSCURE) else None
+            if truth_of(left) in (deciding, Truth.OBSCURE):
+                return truth_of(left)
+            right = truth_of(self._value(node.child_by_field_name("right"), variables))
+            return right if truth_of(left) is not None or right in (deciding, Truth.OBSCURE) else None
         right_value = self._value(node.child_by_field_name("right"), variables)
-        truths = _truth_of(left), _truth_of(right_value)
+        truths = truth_of(left), truth_of(right_value)
         if operator in ("==", "!=") and Truth.FALSE in truths and not {None, Truth.OBSCURE}.intersection(truths):
             return Truth.TRUE if (truths[0] is truths[1]) == (operator == "==") else Truth.FALSE
-        return _obscured([left, right_value])
+        if _COUNTS_ITEMS.fullmatch(text_of(node)):  # with only one item in the list, that one is not null
+            return Truth.OBSCURE
+        return self._derived([left, right_value], node, variables)
 
     def _choose(self, node: Node, variables: Variables) -> Value:
-        truth = _truth_of(self._value(node.child_by_field_name("condition"), variables))
+        truth = truth_of(self._value(node.child_by_field_name("condition"), variables))
         then, otherwise = node.child_by_field_name("consequence"), node.child_by_field_name("alternative")
         if truth is Truth.OBSCURE:
             return truth
         if truth is None:
-            return _join(self._value(then, variables), self._value(otherwise, variables))
-        chosen = then if truth is Truth.TRUE else otherwise
-        if chosen is not None and chosen.type == "number_literal":  # it may stand for the pointer in a later condition
-            return Truth.OBSCURE
-        return self._value(chosen, variables)
+            return join(self._value(then, variables), self._value(otherwise, variables))
+        value = self._value(then if truth is Truth.TRUE else otherwise, variables)
+        return value if isinstance(value, (Null, Truth)) else Truth.OBSCURE  # it may stand for the test later
 
     def _dereference(self, node: Node, variables: Variables) -> Value:
         operand = node.child_by_field_name("argument")
@@ -308,7 +335,10 @@ class _Walk:
         if name in _CASTS and len(arguments) == 1:
             return arguments[0]
         if isinstance(owner, Null):
-            return _item_of(owner) if name in ("at", "front", "back") else None
+            if name in ("begin", "cbegin", "erase"):  # an algorithm may test or drop the null items
+                variables[text_of(callee.child_by_field_name("argument"))] = Truth.OBSCURE
+                return Truth.OBSCURE
+            return item_of(owner) if name in ("at", "front", "back") else None
         is_tested = (
             bool(arguments) and isinstance(arguments[0], (Null, Truth)) and self._mentions(node, variables, Null)
         )
@@ -316,7 +346,11 @@ class _Walk:
             raise _LostTrack
         nulls = {it.output: node for it, node in zip(arguments, expressions, strict=True) if isinstance(it, Null)}
         if not nulls:
-            return Truth.OBSCURE if Truth.OBSCURE in (owner, *arguments) else None
+            return self._derived([owner, variables.get(text_of(callee)), *arguments], node, variables)
+        if name in _REPLACING or name.isupper():  # a macro may do anything
+            variables.update((text_of(expression), Truth.OBSCURE) for expression in nulls.values())
+        if _CONSTANT_IN_TEMPLATE.search(text_of(callee)):  # it may say which outputs there are
+            return Truth.OBSCURE
         first = arguments[0]
         if callee.type == "field_expression" and name in _ALLOCATORS and isinstance(first, Null):
             raise NullUse(first.output, text_of(expressions[0]), self._span(expressions[0]))
@@ -324,7 +358,12 @@ class _Walk:
             variables[text_of(callee.child_by_field_name("argument"))] = Truth.OBSCURE  # it may keep the pointer
             return Truth.OBSCURE
         try:
-            self._follow(self._class_or_function(callee, variables), arguments)
+            # A number, too, may say which outputs there are.
+            given = [
+                Truth.OBSCURE if it.type == "number_literal" else value
+                for it, value in zip(expressions, arguments, strict=True)
+            ]
+            self._follow(self._class_or_function(callee, variables), given)
         except NullUse as use:
             passed = nulls[use.output]
             use.places.append((text_of(passed), self._span(passed)))
@@ -351,6 +390,8 @@ class _Walk:
             return
         uses = []
         for function in self._functions.named(name, self._source):
+            if function.may_replace_a_pointer:
+                raise _LostTrack
             if function.takes(len(arguments)):
                 try:
                     self.enter(function, arguments)
@@ -364,33 +405,8 @@ class _Walk:
             raise uses[0]
 
     def _span(self, node: Node) -> Span:
-        (line, column), (end_line, end_column) = node.start_point, node.end_point
-        return Span(self._paths[-1], line + 1, column + 1, end_line + 1, end_column + 1)
+        return span_of(node, self._paths[-1])
 
 
-def _truth_of(value: Value) -> Truth | None:
-    if isinstance(value, Null):
-        return None if value.is_list else Truth.FALSE
-    return value if isinstance(value, Truth) else None
-
-
-def _negate(truth: Truth | None) -> Truth | None:
-    if truth in (Truth.TRUE, Truth.FALSE):
-        return Truth.FALSE if truth is Truth.TRUE else Truth.TRUE
-    return truth
-
-
-def _item_of(value: Value) -> Value:
-    if isinstance(value, Null) and value.is_list:
-        return Null(value.output)
-    return Truth.OBSCURE if value is Truth.OBSCURE else None
-
-
-def _join(one: Value, other: Value) -> Value:
-    """Return what a variable holds after two paths. If it is a null pointer on only one, it is no longer followed."""
-    return one if one == other else _obscured([one, other])
-
-
-def _obscured(values: Sequence[Value]) -> Value:
-    """Return the value of something that is computed from these in a way that is not followed."""
-    return Truth.OBSCURE if any(isinstance(value, Null) or value is Truth.OBSCURE for value in values) else None
+def _may_leave(statements: Sequence[Node | None]) -> bool:
+    return any(statement and _MAY_LEAVE.search(statement.text or b"") for statement in statements)

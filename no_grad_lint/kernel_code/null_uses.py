@@ -9,8 +9,9 @@ from functools import cache
 from typing import NamedTuple
 
 from no_grad_lint.kernel_code.functions import Function, Functions
-from no_grad_lint.kernel_code.null_flow import Null, NullUse, Truth, Value, first_null_use
+from no_grad_lint.kernel_code.null_flow import NullUse, first_null_use
 from no_grad_lint.kernel_code.syntax import name_of, text_of
+from no_grad_lint.kernel_code.values import Null, Truth, Value
 from no_grad_lint.model.facts import UnguardedOutput
 from no_grad_lint.paddle.kernels import COMPILED_SUFFIXES, Kernel, KernelSources
 from no_grad_lint.paddle.op_definitions import OpDefinitions

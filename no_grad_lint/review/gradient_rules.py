@@ -28,13 +28,16 @@ class RuleChange(NamedTuple):
     path: str
 
 
-def is_infermeta(name: str) -> bool:
-    """Tell whether a file has infermeta functions. Many kernels include it, but the YAML says who uses those."""
-    return _INFERMETA_FOLDER in name.split("/")
+def holds_rules(name: str) -> bool:
+    """Tell whether a C++ file has infermeta or composite rules. The YAML says who uses those, and no include does."""
+    return not {_INFERMETA_FOLDER, *_COMPOSITE_FOLDERS}.isdisjoint(name.split("/"))
 
 
 def rule_changes(change: Change) -> list[RuleChange]:
-    names = [*change.changed_sources, *(name for name in change.changed if name.startswith(_PACKAGE))]
+    names = [
+        *change.changed_sources,
+        *(name for name in change.changed if name.startswith(_PACKAGE) and name.endswith(".py")),
+    ]
     definitions = change.head.policy("").definitions if names else None
     if definitions is None:
         return []
@@ -47,15 +50,15 @@ def rule_changes(change: Change) -> list[RuleChange]:
 
 
 def _edited_parts(change: Change, name: str, definitions: OpDefinitions) -> Iterator[tuple[Part, str]]:
-    if name.endswith(".py"):
+    if name not in change.changed_sources:
         for op in _ops_in_edited_functions(change, name):
             op_type = definitions.op_type(op)
             if definitions.location(op_type) and not definitions.lacks_backward(op_type):
                 yield "Python function", op_type
-    elif is_infermeta(name):
+    elif _INFERMETA_FOLDER in name.split("/"):
         for function in _edited_functions(change, name):
             yield from (("infermeta", op_type) for op_type in definitions.ops_with_backward_infermeta(function))
-    elif name in change.changed_sources and not _COMPOSITE_FOLDERS.isdisjoint(name.split("/")):
+    elif holds_rules(name):
         for function in _edited_functions(change, name):
             if differentiated := definitions.op_of_backward(function):
                 yield "composite rule", differentiated

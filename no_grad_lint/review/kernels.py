@@ -10,7 +10,7 @@ from no_grad_lint.evidence.kernels import KernelCoverage, kernel_coverage
 from no_grad_lint.paddle.kernels import Kernel
 from no_grad_lint.review.change import Change
 from no_grad_lint.review.edited_code import edited_definitions, kernels_reached
-from no_grad_lint.review.gradient_rules import is_infermeta
+from no_grad_lint.review.gradient_rules import holds_rules
 
 MAX_OPS_A_FILE = 20  # a file that bears on more ops than this gets one line for them all
 
@@ -39,7 +39,7 @@ def touched_kernels(change: Change) -> dict[str, list[Kernel]]:
     removed = _removed_kernels(change)
     touched = {}
     for name in sorted(change.changed_sources):
-        if not is_infermeta(name) and (edited := edited_definitions(change, name)):
+        if not holds_rules(name) and (edited := edited_definitions(change, name)):
             path = change.head.path(name)
             gone = [kernel for kernel in removed if kernel.span.path == path]
             touched[name] = kernels_reached(sources, path, edited) + gone

@@ -130,7 +130,7 @@ COMPOSITE, PYTHON = "paddle/fluid/primitive/decomp_rule/decomp_vjp/details.h", "
 TWO_OPS = {
     OPS: forward("add", "x") + forward("mv", "x"),
     BACKWARD: backward("add", "x") + backward("mv", "x").rstrip() + "\n  infer_meta :\n    func : MvGradInferMeta\n",
-    CPU: f'#include "{KERNELS}/funcs/functors.h"\n#include "{INFERMETA}"\n'
+    CPU: f'#include "{KERNELS}/funcs/functors.h"\n#include "{INFERMETA}"\n#include "{COMPOSITE}"\n'
     + "void Plus() { int a = 1; }\nvoid Times() { Product<T>()(); }\n"
     + registration("add_grad").replace("Kernel", "Plus")
     + registration("mv_grad").replace("Kernel", "Times"),
