@@ -13,7 +13,7 @@ from collections.abc import Sequence
 from tree_sitter import Node
 
 from no_grad_lint.kernel_code.functions import Function, Functions
-from no_grad_lint.kernel_code.syntax import is_dead, name_of, parts_of, span_of, text_of, written_in
+from no_grad_lint.kernel_code.syntax import is_dead, name_of, parts_of, span_of, text_of, words_of, written_in
 from no_grad_lint.kernel_code.values import (
     Functor,
     Null,
@@ -32,7 +32,6 @@ from no_grad_lint.model.spans import Span
 MAX_STEPS = 50_000  # nodes, for one kernel and one choice of frozen inputs
 MAX_CALL_DEPTH = 6
 
-_WORD = re.compile(rb"[A-Za-z_]\w*")
 _ALLOCATORS = ("Alloc", "HostAlloc")  # methods of the device's context, which raise for a null tensor
 _ASSERTION = re.compile(r"\w*(?:ENFORCE|CHECK|ASSERT)\w*|assert")
 _THROW = re.compile(r"\w*THROW\w*")
@@ -40,6 +39,7 @@ _MAY_LEAVE = re.compile(rb"\b(?:return|throw|goto|exit|abort|\w*(?:THROW|FATAL)\
 _CONSTANT_IN_TEMPLATE = re.compile(r"[<,]\s*(?:true|false)\s*[,>]")
 _COUNTS_ITEMS = re.compile(r"\w+\.size\(\)\s*[<>=!]+\s*[12]\w*")
 _REPLACING = ("swap", "tie", "exchange")
+_LEAVING_WORDS = frozenset({"return", "throw", "break", "continue", "goto", "PADDLE_THROW", "PD_THROW"})
 _LEAVING = ("return_statement", "throw_statement", "break_statement", "continue_statement")
 _LOOPS = ("for_statement", "for_range_loop", "while_statement", "do_statement")
 _PREPROCESSOR_BRANCHES = ("preproc_if", "preproc_ifdef", "preproc_elif", "preproc_elifdef")
@@ -74,6 +74,7 @@ class _Walk:
         self._functions = functions
         self._source = source
         self._paths: list[str] = []  # of the functions that are being walked
+        self._harmless: set[tuple[Node, tuple[Value, ...]]] = set()  # the calls that were walked to no use
         self._steps = 0
         self._open_branches = 0  # around the statement at hand, whose conditions may go either way
 
@@ -96,6 +97,8 @@ class _Walk:
         field = node.child_by_field_name
         if self._steps > MAX_STEPS or kind in ("ERROR", "goto_statement"):
             raise _LostTrack
+        if kind != "declaration" and not self._mentions(node, variables) and words_of(node).isdisjoint(_LEAVING_WORDS):
+            return True
         if kind in ("compound_statement", "else_clause", "preproc_else"):
             return self._block(parts_of(node), variables)
         if kind == "if_statement":
@@ -255,7 +258,7 @@ class _Walk:
         return Truth.OBSCURE if is_of_a_test else obscured(values)
 
     def _mentions(self, node: Node, variables: Variables, kinds: type | tuple[type, ...] = (Null, Truth)) -> bool:
-        return any(isinstance(variables.get(word.decode()), kinds) for word in _WORD.findall(node.text or b""))
+        return any(isinstance(variables[word], kinds) for word in variables.keys() & words_of(node))
 
     def _subscript(self, node: Node, variables: Variables) -> Value:
         """A fixed item is not taken for null under a condition, since that may be the case of a list with no other."""
@@ -363,7 +366,10 @@ class _Walk:
                 Truth.OBSCURE if it.type == "number_literal" else value
                 for it, value in zip(expressions, arguments, strict=True)
             ]
-            self._follow(self._class_or_function(callee, variables), given)
+            self._follow(
+                self._class_or_function(callee, variables),
+                tuple(None if isinstance(it, Functor) else it for it in given),
+            )
         except NullUse as use:
             passed = nulls[use.output]
             use.places.append((text_of(passed), self._span(passed)))
@@ -384,7 +390,7 @@ class _Walk:
         value = variables.get(text_of(callee))
         return value.class_name if isinstance(value, Functor) else name_of(callee)
 
-    def _follow(self, name: str, arguments: Sequence[Value]) -> None:
+    def _follow(self, name: str, arguments: tuple[Value, ...]) -> None:
         """Walk a helper. Which overload or specialization is meant is not known, so all must use the same pointer."""
         if len(self._paths) >= MAX_CALL_DEPTH:
             return
@@ -393,14 +399,17 @@ class _Walk:
             if function.may_replace_a_pointer:
                 raise _LostTrack
             if function.takes(len(arguments)):
+                if (function.body, arguments) in self._harmless:
+                    return
                 try:
                     self.enter(function, arguments)
                 except NullUse as use:
                     uses.append(use)
+                    continue
                 except _LostTrack:
-                    return
-                else:
-                    return
+                    pass
+                self._harmless.add((function.body, arguments))
+                return
         if len({use.output for use in uses}) == 1:
             raise uses[0]
 

@@ -43,7 +43,9 @@ class KernelReader:
         return [found for kernel in kernels for found in self._of_kernel(kernel) if found.span.path == path]
 
     def _unguarded_outputs(self, kernel: Kernel) -> Iterator[UnguardedOutput]:
-        functions = self._functions.named(kernel.function, kernel.span.path) if kernel.order else []
+        if not kernel.order or (self._definitions and self._definitions.gives_one_tensor(kernel.name)):
+            return
+        functions = self._functions.named(kernel.function, kernel.span.path)
         if len(functions) != 1:
             return
         (function,) = functions

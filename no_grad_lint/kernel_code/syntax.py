@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import re
-from functools import cache
+from functools import cache, lru_cache
 
 import tree_sitter_cuda
 from tree_sitter import Language, Node, Parser
@@ -12,9 +12,13 @@ from no_grad_lint.model.spans import Span
 
 # Macros that expand to an attribute or to nothing. The grammar would take each for a name.
 _ATTRIBUTE_MACRO = re.compile(rb"\b(?:UNUSED|HOSTDEVICE|HOST|DEVICE|[A-Z]+_API)\b")
+_WORD = re.compile(r"[A-Za-z_]\w*")
 _NAMES = ("identifier", "field_identifier", "type_identifier", "operator_name", "namespace_identifier")
 _APPENDING = ("push_back", "emplace_back", "insert")
 _FIELDS_WITH_A_NAME = ("declarator", "name", "field")
+
+
+_remembered = lru_cache(maxsize=1 << 16)  # a kernel is walked once for each choice of frozen inputs
 
 
 def parse(source: bytes) -> Node:
@@ -30,11 +34,18 @@ def text_of(node: Node | None) -> str:
     return (node.text or b"").decode(errors="replace") if node else ""
 
 
+@_remembered
+def words_of(node: Node) -> frozenset[str]:
+    return frozenset(_WORD.findall(text_of(node)))
+
+
+@_remembered
 def parts_of(node: Node | None) -> list[Node]:
     """Return a node's children, without punctuation and comments."""
     return [child for child in node.named_children if child.type != "comment"] if node else []
 
 
+@_remembered
 def name_of(node: Node | None) -> str:
     """Return what a declarator declares, or the last name of a type or a callee, without template arguments."""
     while node is not None and node.type not in _NAMES:
@@ -50,6 +61,7 @@ def is_dead(node: Node) -> bool:
     return node.type == "preproc_if" and text_of(node.child_by_field_name("condition")) == "0"
 
 
+@_remembered
 def written_in(root: Node | None) -> set[str]:
     """Return the variables that some code assigns to, takes the address of, or appends to."""
     names = set()

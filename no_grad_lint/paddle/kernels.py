@@ -181,14 +181,20 @@ class KernelSources:
             yield Kernel(name, backend, span, _bare_name(function), dtypes, family, devices)
 
     @cached_property
+    def all_compiled_files(self) -> list[str]:
+        """The files that may register a kernel, of the project itself or of any vendor."""
+        paths = list(self._compiled_files(None))
+        vendors = os.path.join(self._root, VENDORS_FOLDER)
+        if self._files.is_folder(vendors):
+            for name in sorted(self._files.listing(vendors).folders):
+                paths += self._compiled_files(os.path.join(vendors, name))
+        return paths
+
+    @cached_property
     def _includers(self) -> defaultdict[str, set[str]]:
         """Map each file that the kernels' source includes, directly or not, to the files that include it."""
         includers: defaultdict[str, set[str]] = defaultdict(set)
-        vendors = os.path.join(self._root, VENDORS_FOLDER)
-        queue = list(self._compiled_files(None))
-        if self._files.is_folder(vendors):
-            for name in sorted(self._files.listing(vendors).folders):
-                queue += self._compiled_files(os.path.join(vendors, name))
+        queue = list(self.all_compiled_files)
         seen = set(queue)
         for path in queue:  # the list grows as it is read
             for included in self.included_by(path):

@@ -94,6 +94,11 @@ class OpDefinitions:
             found.append([name if name in inputs else None for name in names])
         return found
 
+    def gives_one_tensor(self, kernel: str) -> bool:
+        """Tell whether a kernel is known to be run only by backwards that have one output, which is no list."""
+        outputs = [backward.text("output") for backward in self._backwards_by_kernel.get(kernel, ())]
+        return bool(outputs) and all(text.count("Tensor") == 1 and "[]" not in text for text in outputs)
+
     def op_of_backward(self, name: str) -> str | None:
         """Return the op type that a backward of any order differentiates, or None if there is no such backward."""
         return self.op_type(self._forward_of(name)) if self._entries("backward_op", name) else None

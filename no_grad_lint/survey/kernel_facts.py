@@ -4,6 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Mapping
 from dataclasses import replace
+from functools import cache
 from typing import TYPE_CHECKING
 
 from no_grad_lint.analysis.triage.directives import cpp_ignore_comments
@@ -27,9 +28,20 @@ def kernel_facts(sources: Mapping[str, Policy]) -> dict[str, FileFacts]:
     """Return the facts of those files that have any."""
     readers: dict[str, KernelReader] = {}  # by the root of each project
     facts = {}
+
+    @cache
+    def has_every_kernel(policy: Policy) -> bool:
+        """If so, the uses in headers are all found from there."""
+        return all(
+            path in sources
+            for path in policy.kernel_sources.all_compiled_files
+            if b"_grad" in policy.files.read_or_empty(path)
+        )
+
     for path, policy in sources.items():
         try:
-            found = _facts_of(path, policy, readers)
+            is_compiled = path.endswith(COMPILED_SUFFIXES)
+            found = _facts_of(path, policy, readers, is_read=is_compiled or not has_every_kernel(policy))
         except LintError as error:
             found = FileFacts(unreadable=(Remark(Span(path), str(error)),))
         if found.unguarded_outputs or found.ignores or found.unreadable:
@@ -37,10 +49,11 @@ def kernel_facts(sources: Mapping[str, Policy]) -> dict[str, FileFacts]:
     return facts
 
 
-def _facts_of(path: str, policy: Policy, readers: dict[str, KernelReader]) -> FileFacts:
+def _facts_of(path: str, policy: Policy, readers: dict[str, KernelReader], *, is_read: bool) -> FileFacts:
+    """Without `is_read`, only the file's comments are wanted."""
     data = policy.kernel_sources.read(path)
     outputs = []
-    if (b"_grad" if path.endswith(COMPILED_SUFFIXES) else b"Tensor") in data:
+    if is_read and (b"_grad" if path.endswith(COMPILED_SUFFIXES) else b"Tensor") in data:
         from no_grad_lint.kernel_code.null_uses import KernelReader  # which loads the parser
 
         root = policy.project.root

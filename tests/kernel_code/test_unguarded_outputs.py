@@ -128,7 +128,10 @@ def test_a_use_is_reported_where_nothing_has_tested_it(project, body):
     ],
 )
 def test_an_item_of_a_list_may_be_null(project, body, count):
-    files = {BACKWARD: backward("mix", "x"), SOURCE: kernel(body, outputs="std::vector<DenseTensor*> outs")}
+    files = {
+        BACKWARD: backward("mix", "x").replace("Tensor(x_grad)", "Tensor[](x_grad)"),
+        SOURCE: kernel(body, outputs="std::vector<DenseTensor*> outs"),
+    }
     assert len(findings(project, files)) == count
 
 
