@@ -15,10 +15,10 @@ from dataclasses import replace
 from typing import TYPE_CHECKING, Any
 
 from no_grad_lint.gradcheck.outcomes import Outcome
-from no_grad_lint.gradcheck.result import Result
 from no_grad_lint.gradcheck.trials import KINDS, names_up_to
 
 if TYPE_CHECKING:
+    from no_grad_lint.gradcheck.result import Result
     from no_grad_lint.gradcheck.running.sample import Sample
 
 _DEFAULT_TIMEOUT = 60

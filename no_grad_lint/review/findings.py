@@ -20,6 +20,7 @@ from no_grad_lint.paddle.kernels import COMPILED_SUFFIXES, is_kernel_folder
 from no_grad_lint.project.policy import Options
 from no_grad_lint.project.whitelists import Whitelist
 from no_grad_lint.review.change import Change
+from no_grad_lint.review.definitions import redefined_ops
 from no_grad_lint.review.matching import Fingerprint, added_and_removed, fingerprint
 from no_grad_lint.review.sides import Side
 from no_grad_lint.review.whitelist_changes import WhitelistChange, whitelist_changes
@@ -176,11 +177,18 @@ def _files_to_judge(change: Change, entry_changes: list[WhitelistChange]) -> set
 
 
 def _kernel_sources_to_judge(change: Change) -> set[str]:
-    """Return the changed sources of kernels, and those that register a gradient kernel and include one of them."""
+    """Return the changed sources of kernels, and those of the gradient kernels that include one or are redefined."""
     changed = {name for name in change.within_paths(change.changed_sources) if is_kernel_folder(os.path.dirname(name))}
     headers = [change.head.path(name) for name in changed if not name.endswith(COMPILED_SUFFIXES)]
-    kernels = (kernel for path in headers for kernel in change.head.policy("").kernel_sources.depending_on(path))
-    return changed | {change.head.name(kernel.span.path) for kernel in kernels if kernel.order}
+    policy = change.head.policy("")
+    kernels = [kernel for path in headers for kernel in policy.kernel_sources.depending_on(path) if kernel.order]
+    # An op's one gradient may be null once it has a second.
+    if redefined := {op.op_type for op in redefined_ops(change)}:
+        for path in policy.kernel_sources.all_compiled_files:
+            if b"_grad" in policy.files.read_or_empty(path):
+                registered = (kernel for kernel in policy.kernel_sources.registered_in(path) if kernel.order)
+                kernels += (it for it in registered if redefined.intersection(it.op_types(policy.definitions)))
+    return changed | {change.head.name(kernel.span.path) for kernel in kernels}
 
 
 def _defines_ops(change: Change, name: str) -> bool:

@@ -17,6 +17,7 @@ Part = Literal["composite rule", "infermeta", "Python function"]
 _INFERMETA_FOLDER = "infermeta"
 _COMPOSITE_FOLDERS = frozenset({"prim", "primitive"})
 _PACKAGE = "python/paddle/"
+_WORD = re.compile(r"\w+")
 _OP_CALL = re.compile(r"\b_C_ops\.(\w+)")
 
 
@@ -71,9 +72,12 @@ def _edited_functions(change: Change, name: str) -> set[str]:
 
 
 def _ops_in_edited_functions(change: Change, name: str) -> set[str]:
-    """Return the ops that a module's functions call, of those that are edited outside their docstrings."""
+    """Return the ops of a module's functions that are edited outside their docstrings, or use a helper that is."""
     old, new = (_python_functions(side.read(name) or b"") for side in (change.base, change.head))
-    return {op for function, code in new.items() if old.get(function, code) != code for op in _OP_CALL.findall(code)}
+    edited = {function for function, code in new.items() if old.get(function, code) != code}
+    helpers = {function for function in edited if function.startswith("_")}
+    edited.update(function for function, code in new.items() if helpers.intersection(_WORD.findall(code)))
+    return {op for function in edited for op in _OP_CALL.findall(new[function])}
 
 
 def _python_functions(source: bytes) -> dict[str, str]:

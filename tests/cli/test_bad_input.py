@@ -217,7 +217,12 @@ def test_a_closed_pipe_keeps_the_verdict(project):
 def test_ctrl_c_leaves_no_traceback_and_no_process(project):
     project.write({f"test_{number}.py": VIOLATION + f"x = {number}\n" * 2000 for number in range(200)})
     command = [sys.executable, "-m", "no_grad_lint", ".", "--cache-dir", "cache"]
-    process = subprocess.Popen(command, stderr=subprocess.PIPE, start_new_session=True)
+    process = subprocess.Popen(
+        command,
+        stderr=subprocess.PIPE,
+        start_new_session=True,
+        preexec_fn=lambda: signal.signal(signal.SIGINT, signal.SIG_DFL),  # a background job ignores it
+    )
     while not (project.path / "cache").exists() and process.poll() is None:
         time.sleep(0.01)
     os.killpg(process.pid, signal.SIGINT)

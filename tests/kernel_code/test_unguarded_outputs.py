@@ -192,6 +192,11 @@ def test_review_reports_only_a_new_one_even_from_a_header(repository):
     assert review(swap(repository, HEADER, "void", "int more;\nvoid"))["findings"] == []
 
 
+def test_review_reports_a_kernel_whose_op_gains_a_second_gradient(repository):
+    on_main(repository, DEFINITIONS | {BACKWARD: backward("mix", "x", "y", gradients=["x"]), SOURCE: kernel(USE)})
+    assert [each["code"] for each in review(repository.write(DEFINITIONS))["findings"]] == ["NG011"]
+
+
 def test_audit_lists_the_kernels_that_its_tests_are_for(project):
     project.write(DEFINITIONS | {SOURCE: kernel(USE), "test/ops/test_mix_op.py": suite_of("mix", "xy", check("x"))})
     (listed,) = project.run("audit", "test", "--format", "json").json["unguarded_outputs"]

@@ -141,7 +141,8 @@ TWO_OPS = {
     INFERMETA: "void MvGradInferMeta(int c = 1);\nvoid OtherInferMeta(int d = 1);\n",
     COMPOSITE: "namespace a {\nvoid help() { int e = 1; }\n"
     "template <typename T> void mv_grad() { help(); }\nvoid add_grad() {}\n}\n",
-    PYTHON: 'def mv(x):\n    """g = 1"""\n    f = 1\n    return _C_ops.mv(x)\ndef add(x):\n    return _C_ops.add(x)\n',
+    PYTHON: 'def mv(x):\n    """g = 1"""\n    f = 1\n    return _C_ops.mv(x)\ndef add(x):\n'
+    "    return _C_ops.add(_prepare(x))\ndef _prepare(x):\n    h = 1\n",
     "python/paddle/linalg.py": "__all__ = ['mv']\n",
 }
 
@@ -156,6 +157,7 @@ TWO_OPS = {
         (COMPOSITE, "e", [("mv", "composite rule")]),
         (PYTHON, "f", [("mv", "Python function")]),
         (PYTHON, "g", []),
+        (PYTHON, "h", [("elementwise_add", "Python function")]),
     ],
 )
 def test_an_edit_goes_by_its_function_and_not_by_its_file(tree, path, variable, expected):
