@@ -278,7 +278,8 @@ def test_a_cached_check_imports_nothing_heavy(project):
     project.write({"test_a.py": WARNING, ".gitignore": "build/\n"})
     time.sleep(0.15)  # the times of a younger file are not trusted
     project.run(".")
-    imported = project.spawn(".", env={"PYTHONPROFILEIMPORTTIME": "1"}).err
+    unmeasured = {"COVERAGE_PROCESS_CONFIG": ""}  # coverage has heavy imports of its own
+    imported = project.spawn(".", env={"PYTHONPROFILEIMPORTTIME": "1", **unmeasured}).err
     packages = {line.rpartition("|")[2].strip().partition(".")[0] for line in imported.splitlines()}
     assert "click" in packages
     assert packages.isdisjoint({"libcst", "rich", "yaml", "codeowners", "multiprocessing", "subprocess"})
