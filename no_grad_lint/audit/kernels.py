@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 import os
-from collections.abc import Iterator
 from typing import NamedTuple
 
 from no_grad_lint.evidence.kernels import KernelCoverage, kernel_coverage
@@ -13,7 +12,6 @@ from no_grad_lint.model.facts import UnguardedOutput
 from no_grad_lint.paddle.families import Family
 from no_grad_lint.project.policy import Policy
 from no_grad_lint.rules import judge
-from no_grad_lint.source.imports import TEST_FOLDERS
 from no_grad_lint.source.walk import Walker
 from no_grad_lint.survey.discovery import Discovered
 from no_grad_lint.survey.gather import Surveyor
@@ -67,16 +65,10 @@ def _families_in(evidence: Evidence) -> dict[tuple[str, Family], Policy]:
     return policies
 
 
-def _test_folders(policy: Policy, family: Family) -> Iterator[str]:
-    top = family.folder or policy.project.root
-    for name in sorted(policy.files.folders_among(top, TEST_FOLDERS)):
-        yield os.path.join(top, name)
-
-
 def _has_unseen_test(surveyor: Surveyor, discovered: Discovered, policy: Policy, family: Family) -> bool:
     """Tell whether a family has a gradient test that the audit's paths leave out."""
     walker = Walker(policy.files, policy.project.root)
-    for top in _test_folders(policy, family):
+    for top in policy.test_folders(family):
         for path in walker.python_files(top):
             if path in discovered.files or policy.family_of(path) != family or not policy.files.is_file(path):
                 continue

@@ -180,11 +180,11 @@ def probe(
         raise LintError(result.partial)
     if account.having(Status.FAILED):
         return 1
-    if not account.is_complete:
+    if account.missing:
         missing = listing((entry.subject for entry in account.missing), most=5)
-        raise LintError(
-            f"{f'{missing} could not be' if account.missing else 'nothing was'} verified; the report says why"
-        )
+        raise LintError(f"{missing} could not be verified; the report says why")
+    if not account.is_complete:
+        raise LintError("nothing was verified; the report says why")
     return 0
 
 

@@ -82,9 +82,8 @@ class _Walk:
         self._paths.append(function.path)
         try:
             defaults = [Truth.OBSCURE] * (len(function.parameters) - len(arguments))
-            self._statement(
-                function.body, dict(zip(map(name_of, function.parameters), [*arguments, *defaults], strict=True))
-            )
+            variables = dict(zip(map(name_of, function.parameters), [*arguments, *defaults], strict=True))
+            self._statement(function.body, variables)
         finally:
             self._paths.pop()
 
@@ -111,9 +110,8 @@ class _Walk:
         if kind == "switch_statement":
             self._value(field("condition"), variables)
             for case in parts_of(field("body")):
-                self._branch(
-                    None, [part for part in parts_of(case) if part != case.child_by_field_name("value")], [], variables
-                )
+                statements = [part for part in parts_of(case) if part != case.child_by_field_name("value")]
+                self._branch(None, statements, [], variables)
             return True
         if kind == "try_statement":
             return self._branch(None, [field("body")], [], variables)
@@ -132,7 +130,7 @@ class _Walk:
         outer = dict(variables)
         goes_on = all(self._statement(statement, variables) for statement in statements)
         for statement in statements:  # what it declares may have hidden a variable from outside
-            if statement is not None and statement.type == "declaration" and statement.parent is not None:
+            if statement is not None and statement.type == "declaration":
                 for name in map(name_of, statement.children_by_field_name("declarator")):
                     if name in outer:
                         variables[name] = outer[name]
@@ -278,7 +276,7 @@ class _Walk:
             variables[text_of(target)] = value
         elif target is not None and target.type == "subscript_expression":
             container = target.child_by_field_name("argument")
-            if isinstance(self._value(container, variables), Null) or isinstance(value, (Null, Truth)):
+            if isinstance(self._value(container, variables), Null) or is_followed(value):
                 variables[text_of(container)] = Truth.OBSCURE
         else:
             self._value(target, variables)
@@ -311,13 +309,13 @@ class _Walk:
         if truth is None:
             return join(self._value(then, variables), self._value(otherwise, variables))
         value = self._value(then if truth is Truth.TRUE else otherwise, variables)
-        return value if isinstance(value, (Null, Truth)) else Truth.OBSCURE  # it may stand for the test later
+        return value if is_followed(value) else Truth.OBSCURE  # it may stand for the test later
 
     def _dereference(self, node: Node, variables: Variables) -> Value:
         operand = node.child_by_field_name("argument")
         operator = text_of(node.child_by_field_name("operator"))
         if operator == "&":
-            if isinstance(variables.get(text_of(operand)), (Null, Truth)):  # whoever gets the address may change it
+            if is_followed(variables.get(text_of(operand))):  # whoever gets the address may change it
                 variables[text_of(operand)] = Truth.OBSCURE
             return None
         value = self._value(operand, variables)
@@ -342,12 +340,14 @@ class _Walk:
                 variables[text_of(callee.child_by_field_name("argument"))] = Truth.OBSCURE
                 return Truth.OBSCURE
             return item_of(owner) if name in ("at", "front", "back") else None
-        is_tested = (
-            bool(arguments) and isinstance(arguments[0], (Null, Truth)) and self._mentions(node, variables, Null)
-        )
+        is_tested = bool(arguments) and is_followed(arguments[0]) and self._mentions(node, variables, Null)
         if is_tested and _ASSERTION.fullmatch(name):  # it may be meant to reject a null pointer
             raise _LostTrack
-        nulls = {it.output: node for it, node in zip(arguments, expressions, strict=True) if isinstance(it, Null)}
+        nulls = {
+            value.output: expression
+            for value, expression in zip(arguments, expressions, strict=True)
+            if isinstance(value, Null)
+        }
         if not nulls:
             return self._derived([owner, variables.get(text_of(callee)), *arguments], node, variables)
         if name in _REPLACING or name.isupper():  # a macro may do anything
@@ -361,15 +361,7 @@ class _Walk:
             variables[text_of(callee.child_by_field_name("argument"))] = Truth.OBSCURE  # it may keep the pointer
             return Truth.OBSCURE
         try:
-            # A number, too, may say which outputs there are.
-            given = [
-                Truth.OBSCURE if it.type == "number_literal" else value
-                for it, value in zip(expressions, arguments, strict=True)
-            ]
-            self._follow(
-                self._class_or_function(callee, variables),
-                tuple(None if isinstance(it, Functor) else it for it in given),
-            )
+            self._follow(self._class_or_function(callee, variables), tuple(map(_as_passed, expressions, arguments)))
         except NullUse as use:
             passed = nulls[use.output]
             use.places.append((text_of(passed), self._span(passed)))
@@ -415,6 +407,13 @@ class _Walk:
 
     def _span(self, node: Node) -> Span:
         return span_of(node, self._paths[-1])
+
+
+def _as_passed(expression: Node, value: Value) -> Value:
+    """Return what a helper knows of an argument. A number may say which outputs there are, and a functor is dropped."""
+    if expression.type == "number_literal":
+        return Truth.OBSCURE
+    return None if isinstance(value, Functor) else value
 
 
 def _may_leave(statements: Sequence[Node | None]) -> bool:

@@ -181,7 +181,12 @@ class KernelSources:
             yield Kernel(name, backend, span, _bare_name(function), dtypes, family, devices)
 
     @cached_property
-    def all_compiled_files(self) -> list[str]:
+    def gradient_files(self) -> list[str]:
+        """The files that may register a gradient kernel, of the project itself or of any vendor."""
+        return [path for path in self._all_compiled_files if b"_grad" in self._files.read_or_empty(path)]
+
+    @cached_property
+    def _all_compiled_files(self) -> list[str]:
         """The files that may register a kernel, of the project itself or of any vendor."""
         paths = list(self._compiled_files(None))
         vendors = os.path.join(self._root, VENDORS_FOLDER)
@@ -194,7 +199,7 @@ class KernelSources:
     def _includers(self) -> defaultdict[str, set[str]]:
         """Map each file that the kernels' source includes, directly or not, to the files that include it."""
         includers: defaultdict[str, set[str]] = defaultdict(set)
-        queue = list(self.all_compiled_files)
+        queue = list(self._all_compiled_files)
         seen = set(queue)
         for path in queue:  # the list grows as it is read
             for included in self.included_by(path):

@@ -21,6 +21,7 @@ _PACKAGES = ("python/paddle", f"{PADDLE_SUBMODULE}/python/paddle")
 _SPARSE = "sparse"  # whose ops reuse the names of dense ones
 _DEFINITION = re.compile(rb"^(?:def|class) +(\w+)", re.MULTILINE)
 _ALL = re.compile(rb"^__all__ = \[([^\]]*)", re.MULTILINE)
+_FUNCTION_IN_QUOTES = re.compile(r"""["']([a-z]\w*[a-z\d])["']""")  # no class, and no twin that works in place
 _OP_CALL = re.compile(rb"_C_ops\.(?<!\w_C_ops\.)(\w+)")
 _HELPER_CALL = re.compile(rb"\b(_\w+)\(")
 _ATTRIBUTE = re.compile(rb"\.(?<!\bnp\.)(?<!numpy\.)(?<![^.]math\.)(\w+)")
@@ -38,6 +39,12 @@ def functions_named_in(code: bytes) -> set[str]:
     code = code.replace(b"_", b"").lower()
     imported = re.findall(rb"\w+", b" ".join(_IMPORT_FROM_PADDLE.findall(code)))
     return {word.decode() for word in {*_ATTRIBUTE.findall(code), *imported}}
+
+
+def _length_of_name(module: tuple[str, str]) -> tuple[int, tuple[str, str]]:
+    """Return the key that sorts modules, each given with its package's folder, by the length of their paths."""
+    _, path = module
+    return len(path.removesuffix("__init__.py")), module
 
 
 class OpFunctions:
@@ -68,15 +75,13 @@ class OpFunctions:
     def _public_names(self) -> dict[str, str]:
         """Map the functions that a module lists in `__all__` to their dotted names, the shortest of several."""
         names: dict[str, str] = {}
-        for package, path in sorted(
-            self._modules(), key=lambda module: (len(module[1].removesuffix("__init__.py")), module), reverse=True
-        ):
-            if path.endswith("__init__.py") or os.path.dirname(path) == package:
-                module = relative(path, os.path.dirname(package)).removesuffix(".py").removesuffix("/__init__")
-                listed = _ALL.search(self._files.read_or_empty(path))
-                for name in re.findall(
-                    r"""["']([a-z]\w*[a-z\d])["']""", listed[1].decode(errors="replace") if listed else ""
-                ):
+        longest_first = sorted(self._modules(), key=_length_of_name, reverse=True)
+        for package, path in longest_first:
+            if not (path.endswith("__init__.py") or os.path.dirname(path) == package):
+                continue
+            module = relative(path, os.path.dirname(package)).removesuffix(".py").removesuffix("/__init__")
+            if listed := _ALL.search(self._files.read_or_empty(path)):
+                for name in _FUNCTION_IN_QUOTES.findall(listed[1].decode(errors="replace")):
                     names[normalize_name(name)] = f"{module.replace('/', '.')}.{name}"
         return names
 

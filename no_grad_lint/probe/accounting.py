@@ -18,15 +18,18 @@ def account_of(result: ProbeResult, known: Known) -> Account:
     is_broken = any(run.outcome.verdict == "baseline-failed" for run in result.runs)
     entries = [*_op_entries(result, known), *_file_entries(result, known)]
     account = Account(entries, may_be_idle=result.scope.may_be_idle and not is_broken)
-    is_idle = account.is_idle and not account.may_be_idle
-    # An op that is left out again counts as accepted only where it would keep the run from passing.
-    for index, entry in enumerate(entries):
-        if (
-            (entry.is_required or is_idle)
-            and entry.status is Status.UNVERIFIED
-            and known.has_left_unverified(entry.subject)
-        ):
-            entries[index] = replace(entry, status=Status.ACCEPTED, is_required=False)
+    return _accepting_left_out(account, known)
+
+
+def _accepting_left_out(account: Account, known: Known) -> Account:
+    """Accept the ops that the known report left out too, but only those that would keep the run from passing."""
+    is_wrongly_idle = account.is_idle and not account.may_be_idle
+    entries = []
+    for entry in account.entries:
+        is_in_the_way = entry.status is Status.UNVERIFIED and (entry.is_required or is_wrongly_idle)
+        if is_in_the_way and known.has_left_unverified(entry.subject):
+            entry = replace(entry, status=Status.ACCEPTED, is_required=False)
+        entries.append(entry)
     return replace(account, entries=entries)
 
 

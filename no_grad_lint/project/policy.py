@@ -127,18 +127,23 @@ class Policy:
     def kernel_sources(self) -> KernelSources:
         return KernelSources(self.files, self.project.root)
 
+    def test_folders(self, family: Family) -> list[str]:
+        """Return the top folders of tests, in a vendor's own folder or else in the project."""
+        top = family.folder or self.project.root
+        return [os.path.join(top, name) for name in sorted(self.files.folders_among(top, TEST_FOLDERS))]
+
     def tests_folder_of(self, path: str) -> str | None:
         """Return the folder of the op tests that are written for the kernels in a file, if the project has one."""
         family = self.family_of(path)
-        top = family.folder or self.project.root
-        for name in sorted(self.files.folders_among(top, TEST_FOLDERS)):
-            tests = os.path.join(top, name)
-            for folder in sorted(self.files.listing(tests).folders):
-                is_usual = folder == GENERAL_TESTS or family != GENERAL
-                if is_usual and not family.folder and self.family_of(os.path.join(tests, folder, "test")) == family:
-                    return os.path.join(tests, folder)
-            return tests
-        return None
+        top = next(iter(self.test_folders(family)), None)
+        if top is None or family.folder:
+            return top
+        for name in sorted(self.files.listing(top).folders):
+            folder = os.path.join(top, name)
+            is_of_family = self.family_of(os.path.join(folder, "any_test.py")) == family
+            if is_of_family and (family != GENERAL or name == GENERAL_TESTS):
+                return folder
+        return top
 
     @cached_property
     def op_functions(self) -> OpFunctions:

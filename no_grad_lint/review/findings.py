@@ -184,10 +184,10 @@ def _kernel_sources_to_judge(change: Change) -> set[str]:
     kernels = [kernel for path in headers for kernel in policy.kernel_sources.depending_on(path) if kernel.order]
     # An op's one gradient may be null once it has a second.
     if redefined := {op.op_type for op in redefined_ops(change)}:
-        for path in policy.kernel_sources.all_compiled_files:
-            if b"_grad" in policy.files.read_or_empty(path):
-                registered = (kernel for kernel in policy.kernel_sources.registered_in(path) if kernel.order)
-                kernels += (it for it in registered if redefined.intersection(it.op_types(policy.definitions)))
+        for path in policy.kernel_sources.gradient_files:
+            for kernel in policy.kernel_sources.registered_in(path):
+                if kernel.order and redefined.intersection(kernel.op_types(policy.definitions)):
+                    kernels.append(kernel)
     return changed | {change.head.name(kernel.span.path) for kernel in kernels}
 
 

@@ -1,4 +1,4 @@
-"""Gets the facts of kernels' source files. They are few and quick to read, so they need neither workers nor a cache."""
+"""Gets the facts of kernels' source files. They are read in this process, and not cached one by one."""
 
 from __future__ import annotations
 
@@ -31,12 +31,8 @@ def kernel_facts(sources: Mapping[str, Policy]) -> dict[str, FileFacts]:
 
     @cache
     def has_every_kernel(policy: Policy) -> bool:
-        """If so, the uses in headers are all found from there."""
-        return all(
-            path in sources
-            for path in policy.kernel_sources.all_compiled_files
-            if b"_grad" in policy.files.read_or_empty(path)
-        )
+        """Tell whether all the project's gradient kernels are among the sources, so that no header adds a finding."""
+        return all(path in sources for path in policy.kernel_sources.gradient_files)
 
     for path, policy in sources.items():
         try:
