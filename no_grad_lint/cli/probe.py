@@ -45,10 +45,10 @@ def _parse_shard(context: click.Context, parameter: click.Parameter, value: str 
 @click.option(
     "--api",
     is_flag=True,
-    help="Take functions or modules, such as paddle.linalg, and check their docstrings' examples.",
+    help="Take functions, classes or modules, such as paddle.linalg, and check their docstrings' examples.",
 )
 @click.option(
-    "--order", type=click.IntRange(1, 2), metavar="1|2", help="With --jacobian, the highest derivative.  [default: 2]"
+    "--order", type=click.IntRange(1, 3), metavar="1|2|3", help="With --jacobian, the highest derivative.  [default: 2]"
 )
 @click.option(
     "--trial", "trials", type=click.Choice(KINDS), multiple=True, help="With --jacobian, only this trial. Repeatable."
@@ -139,7 +139,7 @@ def probe(
         raise click.UsageError("--class does not go with --api, since an example has no class")
     plan = None
     if chosen_trials := _choose_trials(trials, order, jacobian=jacobian):
-        plan = Plan(chosen_trials, inputs, kinds if vary else None)
+        plan = Plan(chosen_trials, inputs, kinds if vary else None, has_chosen_trials=bool(order or trials))
     if device is not None and not jacobian:
         raise click.UsageError("--device needs --jacobian; without it, the tests choose their own device")
     if device is None or device.lower() == CPU:
@@ -194,10 +194,10 @@ def _choose_trials(named: tuple[str, ...], order: int | None, *, jacobian: bool)
         if order or named:
             raise click.UsageError("--order and --trial need --jacobian")
         return None
-    allowed = names_up_to(order or 2)
-    if too_high := set(named) - set(allowed):
-        raise click.UsageError(f"--trial {min(too_high)} needs --order 2")
-    return named or allowed
+    if order and (too_high := set(named) - set(names_up_to(order))):
+        trial = min(too_high)
+        raise click.UsageError(f"--trial {trial} needs --order {KINDS[trial].order}")
+    return named or names_up_to(order or 2)
 
 
 @contextlib.contextmanager

@@ -15,7 +15,7 @@ from dataclasses import replace
 from typing import TYPE_CHECKING, Any
 
 from no_grad_lint.gradcheck.outcomes import Outcome
-from no_grad_lint.gradcheck.trials import KINDS, names_up_to
+from no_grad_lint.gradcheck.trials import KINDS, ORDINALS, names_up_to
 
 if TYPE_CHECKING:
     from no_grad_lint.gradcheck.result import Result
@@ -40,12 +40,14 @@ def assert_gradients(
     """Raise `AssertionError` unless the gradients of `function(*arrays, **keywords)` are verified to be right.
 
     Every numpy array or tensor of floats among the arguments is an input, whatever its `stop_gradient`, and so is every
-    trainable parameter of a `Layer`. The gradients are computed in the given dtypes and on the given device, and
-    compared with differences. They are then tried with inputs frozen and with outputs unused. A crash is a failure, and
-    so is an input or an output of which nothing could be verified. A pass that left some elements out gives a warning.
+    trainable parameter of a `Layer`. Of a sparse tensor, the stored values count.
+
+    The gradients are computed in the given dtypes and on the given device, and compared with differences. They are then
+    tried with inputs frozen and with outputs unused. A crash is a failure, and so is an input or an output of which
+    nothing could be verified. A pass that left some elements out gives a warning.
 
     Args:
-        order: 2 to differentiate the gradients in turn.
+        order: 2 to differentiate the gradients in turn, and 3 to differentiate those too.
         trials: Only these trials, such as `["first"]`, whatever the order.
         vary: True to try calls that are derived from this one too, as with an empty axis; or the kinds to try.
         known: The failures to accept, as a failure's message gives them.
@@ -144,8 +146,8 @@ def _assert_right(
 
 
 def _choose_trials(order: int, trials: Collection[str] | None) -> Collection[str]:
-    if order not in (1, 2):
-        raise ValueError(f"order must be 1 or 2, not {order!r}")
+    if order not in ORDINALS:
+        raise ValueError(f"order must be 1, 2 or 3, not {order!r}")
     return names_up_to(order) if trials is None else _require_names("trials", trials, KINDS)
 
 

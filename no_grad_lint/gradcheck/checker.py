@@ -21,7 +21,7 @@ from no_grad_lint.gradcheck.running.autograd import NoDerivative
 from no_grad_lint.gradcheck.running.functions import BoundFunction
 from no_grad_lint.gradcheck.running.sample import Sample
 from no_grad_lint.gradcheck.running.values import joined
-from no_grad_lint.gradcheck.trials import Trial
+from no_grad_lint.gradcheck.trials import ORDINALS, Trial
 from no_grad_lint.gradcheck.variants.conventions import allow_for_convention
 
 
@@ -59,14 +59,16 @@ class Checker:
         if not sample.outputs:
             return Outcome("error", "it returns no float tensor")
         arguments = sample.tensor_arguments.items()
+        machinery = sample.machinery
         return Description(
             sample.inputs,
             sample.outputs,
             sample.dtype,
-            shapes=", ".join(f"{name} {list(value.array.shape)}" for name, value in arguments),
-            highest_order=1 if sample.is_static else 2,  # the backward of a static program has no graph
+            shapes=", ".join(f"{name} {list(value.shape)}" for name, value in arguments),
+            highest_order=1 if machinery.is_static or machinery.repeats_backward else 3,  # those give no graph
             omissions=omissions,
             has_hidden_leaves=sample.graph.has_hidden_leaves,
+            is_composite=machinery.is_composite,
         )
 
     def attempt(self, trial: Trial, *, with_stacks: bool = False) -> Outcome:
@@ -117,26 +119,32 @@ def _run(function: BoundFunction, trial: Trial) -> Outcome:
         if outcome.verified_something and has_elements and not any(function.gradients.values()):
             return Outcome("inconclusive", "no input gets a gradient, and the function is flat at these inputs")
         return outcome
-    outcome = _run_second_order(function, trial)
+    outcome = against_differences(derivative_under(function, trial, trial.order - 1))
     if outcome.element is not None and _only_at_kinks(function, trial, outcome.element):
         return Outcome(
             "inconclusive", f"the function has a kink or is not finite, where {outcome.detail}", is_partial=True
         )
     if outcome.failed:
-        return replace(outcome, cause=f"{outcome.cause} at second order")
+        return replace(outcome, cause=f"{outcome.cause} at {ORDINALS[trial.order]} order")
     return outcome
 
 
-def _run_second_order(function: BoundFunction, trial: Trial) -> Outcome:
-    varied = function.freezing(trial.frozen)
-    used = [trial.used] if trial.used else varied.inputs
-    return against_differences(varied.derivative(used, constant_grad_outputs=trial.constant_grad_outputs))
+def derivative_under(function: BoundFunction, trial: Trial, order: int) -> BoundFunction:
+    """Return the gradients of some order as a function, under the trial's conditions."""
+    function = function.freezing(trial.frozen)
+    for step in range(1, order + 1):
+        used = [trial.used] if trial.used else function.inputs
+        function = function.derivative(used, step, constant_grad_outputs=trial.constant_grad_outputs)
+    return function
 
 
 def _only_at_kinks(function: BoundFunction, trial: Trial, element: Element) -> bool:
-    """Tell whether a second derivative is off only where there is no first one. Its kernel may take the other side."""
+    """Tell whether a derivative is off only where there is no lower one. Its kernel may take the other side."""
     if not np.isfinite(joined(function.outputs.values())).all():
         return True
-    if not np.isfinite(float(element.actual or 0)) or against_differences(function).verdict == "ok":
+    if not np.isfinite(float(element.actual or 0)):
         return False
-    return not _run_second_order(with_ties_broken(function), trial).failed
+    lower = (function, *(derivative_under(function, trial, order) for order in range(1, trial.order - 1)))
+    if all(against_differences(each).verdict == "ok" for each in lower):
+        return False
+    return not against_differences(derivative_under(with_ties_broken(function), trial, trial.order - 1)).failed

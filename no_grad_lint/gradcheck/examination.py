@@ -21,9 +21,10 @@ class Host(Protocol):
 
 
 def examine(
-    host: Host, description: Description, wanted: Collection[str], inherited: Mapping[Trial, Outcome] | None = None
+    host: Host, description: Description, wanted: Collection[str], as_written: Mapping[Trial, Outcome] | None = None
 ) -> dict[Trial, Outcome]:
-    """Return the outcomes of the trials that have these names. Those with `inherited` outcomes are not run again."""
+    """Return the outcomes of the trials that have these names. For a variant, give those of the call `as_written`."""
+    as_written = as_written or {}
     planned = list(plan(description.inputs, description.outputs))
     chosen = [trial for trial in planned if trial.name in wanted and trial.order <= description.highest_order]
     outcomes: dict[Trial, Outcome] = {}
@@ -32,10 +33,14 @@ def examine(
     for trial in planned:
         if trial not in chosen and not any(later.depends_on(trial) for later in chosen):
             continue
-        if obstacle := (inherited or {}).get(trial) or _find_obstacle(trial, outcomes):
+        before = as_written.get(trial)
+        if obstacle := _inherited(description, trial, before) or _find_obstacle(trial, outcomes):
             outcomes[trial] = obstacle
             continue
         outcome = host.attempt(trial)
+        if _repeats(outcome, before):
+            outcomes[trial] = outcome
+            continue
         # One fault often fails many trials of a kind in the very same way, and one repeat vouches for them all. That
         # holds for a crash only in a process that has run nothing else, as after another crash.
         is_alike = outcome.verdict == "error" or (outcome.verdict == "crash" and has_just_crashed)
@@ -60,29 +65,46 @@ def examine_variant(
 
     `as_written` has the outcomes of the original call, and `shown` the signatures of the failures known without it.
     """
-    inherited = {trial: outcome for trial, outcome in as_written.items() if outcome.verdict == "unsupported"}
-    inherited.update({trial: outcome for trial, outcome in as_written.items() if outcome.failed})
-    wrong_already = as_written[FIRST].wrong_inputs if FIRST in as_written else ()
-    if wrong_already:  # the gradients of the other inputs are still to be checked
-        del inherited[FIRST]
     is_straight_through = FIRST in as_written and STAIRCASE in as_written[FIRST].detail
     news = {}
-    for trial, outcome in examine(host, description, wanted, inherited).items():
-        if trial == FIRST and wrong_already and outcome.wrong_inputs:
-            outcome = _without_inputs(outcome, wrong_already)
-        is_repeat = trial in inherited or (outcome.failed and signature(trial, outcome) in shown)
+    for trial, outcome in examine(host, description, wanted, as_written).items():
+        before = as_written.get(trial)
+        if _repeats(outcome, before) or (outcome.failed and signature(trial, outcome) in shown):
+            continue
         if is_straight_through and outcome.element is not None:  # its gradient is not meant to be the derivative
             continue
-        if not is_repeat and outcome.verdict not in ("skipped", "unsupported"):
+        if before and before.wrong_inputs and outcome.wrong_inputs:
+            outcome = _without_inputs(outcome, before.wrong_inputs)
+        if outcome.verdict not in ("skipped", "unsupported"):
             news[trial] = outcome
     return news
 
 
+def _inherited(description: Description, trial: Trial, as_written: Outcome | None) -> Outcome | None:
+    """Return a trial's outcome as written, if a variant has nothing to add to it.
+
+    A wrong gradient leaves those of the other inputs to check, and a plain trial that passes opens the way to others.
+    """
+    if as_written is None:
+        return None
+    if as_written.verdict == "unsupported":
+        return None if description.is_composite else as_written
+    is_dead_end = as_written.failed and not (as_written.wrong_inputs or trial.is_plain)
+    return as_written if is_dead_end or as_written.verdict == "timeout" else None
+
+
+def _repeats(outcome: Outcome, as_written: Outcome | None) -> bool:
+    """Tell whether a variant fails a trial as the call itself does. A stray access may fail in any way next time."""
+    if as_written is None or not (outcome.failed and as_written.failed):
+        return False
+    if as_written.wrong_inputs:
+        return bool(outcome.wrong_inputs) and set(outcome.wrong_inputs).issubset(as_written.wrong_inputs)
+    return as_written.verdict != "error" or outcome.verdict == "error"
+
+
 def _without_inputs(outcome: Outcome, names: Collection[str]) -> Outcome:
-    """Return a wrong gradient's outcome, less what it says of some inputs."""
+    """Return a wrong gradient's outcome, less what it says of some of its inputs."""
     others = tuple(name for name in outcome.wrong_inputs if name not in names)
-    if not others:
-        return Outcome("skipped", "it is wrong as written too")
     if others[0] == outcome.wrong_inputs[0]:
         return replace(outcome, wrong_inputs=others)
     return replace(outcome, detail=f"the gradient of {others[0]} is wrong", element=None, wrong_inputs=others)
@@ -132,7 +154,7 @@ def _allow_for_hidden_leaves(description: Description, trial: Trial, outcome: Ou
 
     Only `paddle.grad` gives a gradient with a graph, and it treats the leaves for which it is not asked as frozen.
     """
-    if trial.order == 2 and outcome.failed and description.has_hidden_leaves:
+    if trial.order > 1 and outcome.failed and description.has_hidden_leaves:
         reason = "the function makes tensors with `stop_gradient=False`, which the first pass has to freeze"
         return Outcome("inconclusive", f"{reason}; pass them as arguments. With them frozen: {outcome.detail}")
     return outcome

@@ -69,7 +69,7 @@ class Inspection:
                     break
                 else:
                     omissions.append(Omission(f"the forward of the variant `{name}`", f"fails: {description.detail}"))
-        omissions += self._idle_kinds({call.variant for call in calls})
+        omissions += self._idle_kinds({call.variant for call in calls if call.outcomes or result.given.has_failed})
         return replace(result, omissions=omissions, variants=calls, refused=refused)
 
     def _idle_kinds(self, tried: set[str]) -> Iterator[Omission]:

@@ -17,8 +17,8 @@ from no_grad_lint.gradcheck.outcomes import CLOSE_OVER, DO_NOT_RETURN, Omission
 from no_grad_lint.gradcheck.running import nests
 from no_grad_lint.gradcheck.running.functions import BoundFunction
 from no_grad_lint.gradcheck.running.graph import floats_inside
-from no_grad_lint.gradcheck.running.sample import Sample, opaque_outputs, parameter_name
-from no_grad_lint.gradcheck.running.values import is_float_tensor
+from no_grad_lint.gradcheck.running.sample import Sample, opaque_outputs
+from no_grad_lint.gradcheck.running.signatures import parameter_name
 
 _Arrays = Dict[str, List[Array]]  # by output
 
@@ -43,13 +43,8 @@ def find_omissions(sample: Sample) -> Iterator[Omission]:
 def unchecked_arguments(sample: Sample) -> Iterator[Omission]:
     """Yield the arguments that hold floats, and are passed as constants all the same."""
     for path, leaf in nests.leaves(sample.arguments):
-        if isinstance(leaf, paddle.Tensor):
-            reason = "is a sparse tensor" if is_float_tensor(leaf) else ""
-        elif not isinstance(leaf, paddle.nn.Layer) and floats_inside(leaf, enters_layers=True):
+        if not isinstance(leaf, paddle.nn.Layer) and floats_inside(leaf, enters_layers=True):
             reason = f"holds a float tensor, but only {_OPENED} is opened"
-        else:
-            reason = ""
-        if reason:
             yield Omission(nests.spell(parameter_name(sample.function, path[0]), path[1:]), reason, CLOSE_OVER)
 
 

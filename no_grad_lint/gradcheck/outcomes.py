@@ -43,9 +43,10 @@ class Description:
     outputs: tuple[str, ...]
     dtype: str  # the narrowest among the inputs
     shapes: str  # of the tensors among the arguments, in words
-    highest_order: int = 2
+    highest_order: int = 3
     omissions: tuple[Omission, ...] = ()  # the parts of the call that no trial will check
     has_hidden_leaves: bool = False  # the graph has leaves for which `paddle.grad` cannot be asked
+    is_composite: bool = False  # composite rules are on, which give derivatives that the kernels lack
 
 
 @dataclass(frozen=True)
@@ -55,6 +56,7 @@ class Difference:
     step: float
     dtype: str  # of the input in the reference
     device: str
+    default_dtype: str | None = None  # Paddle's, if it was changed
 
 
 @dataclass(frozen=True)

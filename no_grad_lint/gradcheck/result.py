@@ -15,7 +15,7 @@ from no_grad_lint.gradcheck.outcomes import Omission, Outcome
 from no_grad_lint.gradcheck.trials import Trial
 
 _MOST_NAMED = 6  # trials that share an entry of the report
-_DERIVATIVES = {1: "gradient", 2: "second derivative"}
+_DERIVATIVES = {1: "gradient", 2: "second derivative", 3: "third derivative"}
 
 
 class Call(NamedTuple):
@@ -24,6 +24,10 @@ class Call(NamedTuple):
     outcomes: Mapping[Trial, Outcome]
     variant: str = ""
     shapes: str = ""
+
+    @property
+    def has_failed(self) -> bool:
+        return any(outcome.failed for outcome in self.outcomes.values())
 
 
 @dataclass(frozen=True, repr=False)

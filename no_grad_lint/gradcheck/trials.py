@@ -109,8 +109,10 @@ KINDS = {
     "output": Kind(1, _use_one_output),
     "second": Kind(2, _leave_plain),
     "second-frozen": Kind(2, _vary_second_order),
+    "third": Kind(3, _leave_plain),
 }
 FIRST = Trial("first", 1)
+ORDINALS = {1: "first", 2: "second", 3: "third"}  # of each order
 
 
 def plan(inputs: Sequence[str], outputs: Sequence[str]) -> Iterator[Trial]:
@@ -132,6 +134,6 @@ def varied(names: Sequence[str]) -> list[str]:
     return list(dict.fromkeys([*names[:half], *names[-half:]]))
 
 
-def gradient_name(name: str) -> str:
-    """Return the name of a tensor's gradient, as Paddle spells it."""
-    return f"{name}@GRAD"
+def gradient_name(name: str, order: int = 1) -> str:
+    """Return the name of a tensor's gradient, as Paddle spells it. One from a later pass has that pass's number."""
+    return f"{name}@GRAD{order if order > 1 else ''}"

@@ -9,14 +9,17 @@ from dataclasses import replace
 from no_grad_lint.gradcheck.account import Account, Entry, Status
 from no_grad_lint.probe.known import Known
 from no_grad_lint.probe.results import ProbeResult, Run
+from no_grad_lint.probe.trials import COMPOSITE
 from no_grad_lint.source.files import relative
+
+RULE_OF = "the composite rule of "
 
 
 def account_of(result: ProbeResult, known: Known) -> Account:
     """Return an entry for each op, and for each file whose ops could not even be reached."""
     # Tests that fail before any gradient, as in a broken environment, are something to probe.
     is_broken = any(run.outcome.verdict == "baseline-failed" for run in result.runs)
-    entries = [*_op_entries(result, known), *_file_entries(result, known)]
+    entries = [*_op_entries(result, known), *_rule_entries(result), *_file_entries(result, known)]
     account = Account(entries, may_be_idle=result.scope.may_be_idle and not is_broken)
     return _accepting_left_out(account, known)
 
@@ -65,6 +68,16 @@ def _op_entry(op_type: str, runs: list[Run], left_out: str | None, result: Probe
     if failures:
         return Entry(op_type, Status.ACCEPTED, reason)
     return Entry(op_type, Status.UNVERIFIED, reason, is_required=op_type in result.scope.named)
+
+
+def _rule_entries(result: ProbeResult) -> Iterator[Entry]:
+    """Yield an entry for each op that ran, but not with its changed composite rule."""
+    tried = [run for run in result.runs if run.kind == COMPOSITE and (run.failure or run.verified_something)]
+    for op_type in sorted((result.scope.composite & result.ops) - {run.target.op_type for run in tried}):
+        if result.device is None:
+            yield Entry(RULE_OF + op_type, Status.UNVERIFIED, "it needs `--jacobian`")
+        else:
+            yield Entry(RULE_OF + op_type, Status.UNVERIFIED, "no variant with it on was verified", is_required=True)
 
 
 def _file_entries(result: ProbeResult, known: Known) -> Iterator[Entry]:

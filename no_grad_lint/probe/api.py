@@ -21,9 +21,11 @@ def find_functions(session: Session, names: list[str]) -> list[ApiTarget]:
         if isinstance(functions, Failed):
             raise LintError(f"cannot import `{name}`, given to --api: {functions.outcome.detail}")
         if not functions:
-            raise LintError(f"the module `{name}`, given to --api, has no public function")
+            raise LintError(f"the module `{name}`, given to --api, has no public function or class")
         for function in functions:
-            target = targets.get(function.identity) or ApiTarget(function.path, function.name)
+            target = targets.get(function.identity) or ApiTarget(
+                function.path, function.name, function.assertion, function.is_of_class
+            )
             targets[function.identity] = replace(target, is_named=target.is_named or function.name == name)
     return list(targets.values())
 

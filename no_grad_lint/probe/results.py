@@ -9,7 +9,7 @@ from functools import cached_property
 from typing import Literal
 
 from no_grad_lint.gradcheck.outcomes import Outcome
-from no_grad_lint.gradcheck.trials import Trial
+from no_grad_lint.gradcheck.trials import FIRST, KINDS, Trial
 from no_grad_lint.model.facts import Remark
 from no_grad_lint.probe.runner.messages import CPU, HarnessCall, SampleChoice
 from no_grad_lint.probe.targets import AnyTarget, ApiTarget, Omission
@@ -89,6 +89,11 @@ class Run:
     @property
     def variant(self) -> str | None:
         return self.sample.variant if self.sample else None
+
+    @property
+    def kind(self) -> str | None:
+        """The kind of its variant."""
+        return self.variant.partition(":")[0] if self.variant else None
 
     @property
     def lacks_kernel(self) -> bool:
@@ -174,6 +179,12 @@ class Probed:
         return replace(self, runs=self.runs + varied.runs, varied=varied)
 
     @property
+    def omission(self) -> Omission:
+        """What to say of the target if its op is probed nowhere."""
+        assertion = self.target.assertion if isinstance(self.target, ApiTarget) else ""
+        return Omission(self.target.path, self.target.op_type, self.reason, assertion)
+
+    @property
     def classes_tried(self) -> int:
         return len({run.class_name for run in self.runs if run.is_probe})
 
@@ -184,6 +195,8 @@ class Scope:
 
     named: frozenset[str] = frozenset()  # the ops that must be verified, unlike those that a folder or a module brings
     trials: tuple[str, ...] = ()
+    has_chosen_trials: bool = False  # they are not just the default ones
+    composite: frozenset[str] = frozenset()  # the ops whose composite rules have changed
     is_narrowed: bool = False  # to some classes or inputs
     may_be_idle: bool = False  # a shard, or a change, may have nothing that can be probed
 
@@ -216,6 +229,15 @@ class ProbeResult:
         return any(isinstance(probed.target, ApiTarget) for probed in self.probed)
 
     @cached_property
+    def shown_trials(self) -> list[str]:
+        """The trials that get a column. Unless they were chosen, those of which Paddle supports none are left out."""
+        runs = self.runs
+        if not self.scope.has_chosen_trials:
+            runs = [run for run in runs if run.outcome.verdict != "unsupported" or run.trial == FIRST]
+        names = {run.trial.name for run in runs if run.trial}
+        return [name for name in KINDS if name in names]
+
+    @cached_property
     def ops(self) -> set[str]:
         """The ops that were probed."""
         return {run.target.op_type for run in self.runs if run.is_probe}
@@ -241,7 +263,7 @@ class ProbeResult:
     @cached_property
     def left_out(self) -> list[Omission]:
         """The reasons for each op that was probed in no file. That a file checks no gradient is the least of them."""
-        omissions = [Omission(probed.target.path, probed.target.op_type, probed.reason) for probed in self.probed]
+        omissions = [probed.omission for probed in self.probed]
         with_checks = {omission.op_type for omission in omissions}
         omissions += [omission for omission in self.unprobed if omission.op_type not in with_checks]
         return [omission for omission in omissions if omission.op_type not in self.ops]

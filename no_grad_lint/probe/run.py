@@ -42,7 +42,7 @@ from no_grad_lint.probe.targets import (
     find_targets,
     require_known,
 )
-from no_grad_lint.probe.trials import Plan
+from no_grad_lint.probe.trials import COMPOSITE, Plan
 from no_grad_lint.project.policy import Options
 from no_grad_lint.survey.gather import default_jobs, survey
 
@@ -58,6 +58,7 @@ class ProbeSettings:
     timeout: float = 60
     with_scripts: bool = False
     device: str = CPU  # for the trials
+    composite: frozenset[str] = frozenset()  # the ops that are also tried with their composite rules on
 
     def scope(self, named: Iterable[str] = ()) -> Scope:
         """Return what this asks for, with some more ops that must be verified."""
@@ -65,6 +66,8 @@ class ProbeSettings:
         return Scope(
             frozenset({*selection.ops, *named}),
             tuple(self.plan.trials) if self.plan else (),
+            has_chosen_trials=bool(self.plan and self.plan.has_chosen_trials),
+            composite=self.composite,
             is_narrowed=bool(selection.classes or selection.inputs),
             may_be_idle=selection.shard is not None,
         )
@@ -96,6 +99,7 @@ def probe_changed(
     changed: ChangedOps, settings: ProbeSettings, options: Options, progress: Progress = no_progress
 ) -> ProbeResult:
     """Probe the ops that have changed. If there are none, that needs no Paddle and is no error."""
+    settings = replace(settings, composite=frozenset(changed.composite))
     selection = settings.selection
     op_types = {op_type for op_type in changed.op_types if selection.takes_op(op_type)}
     untested = sorted(filter(selection.takes_op, changed.untested))
@@ -241,9 +245,12 @@ class _Prober:
         tally.add_target(probed)
 
     def _mode(self, session: Session, target: Target) -> Mode:
-        if self._settings.plan is None:
+        plan = self._settings.plan
+        if plan is None:
             return Exclusions(session, target, self._settings.selection)
-        return Jacobians(session, target, self._settings.selection, self._settings.plan)
+        if target.op_type in self._settings.composite:
+            plan = plan.with_kind(COMPOSITE)
+        return Jacobians(session, target, self._settings.selection, plan)
 
     def _open(self, target: AnyTarget, imports: Imports) -> contextlib.closing[Session]:
         return contextlib.closing(Session(self._sandboxes, target, imports, self._settings.timeout, self._device))

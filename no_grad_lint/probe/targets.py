@@ -76,10 +76,12 @@ class Target:
 
 @dataclass(frozen=True, eq=False)
 class ApiTarget:
-    """A public function, whose example stands for its one class."""
+    """A public function, layer or method, whose example stands for its one class."""
 
     path: str  # of its source
     op_type: str  # its dotted name
+    assertion: str = ""  # the line that would check it in a test
+    is_of_class: bool = False
     is_named: bool = False  # it was asked for by itself, and not only as a member of a module
     class_count = 1
 
@@ -94,6 +96,7 @@ class Omission:
     path: str
     op_type: str | None
     reason: str
+    assertion: str = ""  # the line that would check it in a test, if it comes from `--api`
 
 
 def find_targets(evidence: Evidence, selection: Selection) -> list[Target]:

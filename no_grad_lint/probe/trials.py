@@ -20,9 +20,12 @@ from no_grad_lint.probe.runner.messages import (
 )
 from no_grad_lint.probe.session import Session
 
+COMPOSITE = "composite"  # the kind of variant that switches composite rules on
+
 _DTYPES = ("float32", "float64", "float16", "bfloat16")  # for a complex sample, the first two stand for their pairs
 _DEATHS = ("crash", "timeout")
 _CLASSES_VARIED = 2  # for each op in each file
+_MANY_INPUTS = 6
 
 
 @dataclass(frozen=True)
@@ -32,6 +35,13 @@ class Plan:
     trials: Sequence[str]
     inputs: Sequence[str] = ()  # only the trials that freeze these
     variant_kinds: Sequence[str] | None = None  # None for no variants, and empty for all kinds
+    has_chosen_trials: bool = False  # they are not just the default ones
+
+    def with_kind(self, kind: str) -> Plan:
+        """Return a plan that also has the variants of this kind."""
+        if self.variant_kinds is not None and not self.variant_kinds:
+            return self
+        return replace(self, variant_kinds=(*(self.variant_kinds or ()), kind))
 
 
 @dataclass(frozen=True)
@@ -86,9 +96,8 @@ class TrialRunner:
             return varied
         shown = {signature(*pair) for outcomes in self._as_written.values() for pair in outcomes.items()}
         classes: set[str] = set()
-        for sample, as_written in self._as_written.items():
-            is_sound = FIRST not in as_written or as_written[FIRST].verified_something
-            if not is_sound or len(classes | {sample.tests.class_name}) > _CLASSES_VARIED:
+        for sample, as_written in self._worth_varying():
+            if len(classes | {sample.tests.class_name}) > _CLASSES_VARIED:
                 continue
             names = self._session.ask(ListVariants(sample, tuple(self._plan.variant_kinds)))
             if isinstance(names, Failed) or not names:
@@ -98,6 +107,13 @@ class TrialRunner:
                 self._run_variant(replace(sample, variant=name), as_written, shown, varied)
         return varied
 
+    def _worth_varying(self) -> list[tuple[SampleChoice, dict[Trial, Outcome]]]:
+        """Return the samples whose gradient was verified, and then those where it failed. Of others none can tell."""
+        firsts = {sample: outcomes.get(FIRST, Outcome("ok")) for sample, outcomes in self._as_written.items()}
+        samples = [sample for sample, first in firsts.items() if first.verified_something]
+        samples += [sample for sample, first in firsts.items() if first.failed]
+        return [(sample, self._as_written[sample]) for sample in samples]
+
     def _run_variant(
         self, sample: SampleChoice, as_written: dict[Trial, Outcome], shown: set[tuple[str, str]], varied: VariantRuns
     ) -> None:
@@ -105,12 +121,18 @@ class TrialRunner:
         description = host.describe()
         if isinstance(description, Description):
             varied.tried += 1
-            outcomes = examine_variant(host, description, self._plan.trials, as_written, shown)
+            outcomes = examine_variant(host, description, self._trials_for_variant(description), as_written, shown)
             varied.runs += self._as_runs(sample, description, outcomes)
         elif description.verdict in _DEATHS:
             varied.forward_crashes.append(ForwardCrash(self._target, sample, description))
         else:
             varied.refused += 1
+
+    def _trials_for_variant(self, description: Description) -> Sequence[str]:
+        """The work of `second-frozen` grows with the square of the inputs, which for a layer can take minutes."""
+        if self._plan.has_chosen_trials or len(description.inputs) <= _MANY_INPUTS:
+            return self._plan.trials
+        return [name for name in self._plan.trials if name != "second-frozen"]
 
     def _run_on_cpu(self, sample: SampleChoice) -> list[Run]:
         description = self.describe(sample)

@@ -42,7 +42,8 @@ def changed_ops(
             changed.update((op_type, kernel.family) for op_type in users)
             if kernel.order:
                 differentiable.add(users[0])
-    for rule in rule_changes(change):
+    rules = rule_changes(change)
+    for rule in rules:
         changed.add((rule.op_type, GENERAL))
         differentiable.add(rule.op_type)
     for op in redefined_ops(change):
@@ -64,7 +65,8 @@ def changed_ops(
             op_types |= chosen
     edited = (facts for path, facts in evidence.facts.items() if head.name(path) in change.changed)
     problems = [problem for facts in edited for problem in facts.unreadable]
-    return ChangedOps(revision, op_types, tests, differentiable - op_types, other_devices, problems)
+    composite = {rule.op_type for rule in rules if rule.part == "composite rule"}
+    return ChangedOps(revision, op_types, tests, differentiable - op_types, other_devices, problems, composite)
 
 
 def _is_reached(kernel: Kernel, device: str | None) -> bool:

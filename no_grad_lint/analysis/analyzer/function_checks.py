@@ -28,6 +28,7 @@ from no_grad_lint.analysis.interpreter.values import (
 from no_grad_lint.analysis.lowered import form
 from no_grad_lint.analysis.models.api import Tensor
 from no_grad_lint.analysis.models.arrays import Array, dtype_named
+from no_grad_lint.gradcheck.trials import ORDINALS
 from no_grad_lint.model.facts import FunctionCheck, Remark, Setting, Span
 from no_grad_lint.paddle import harness
 from no_grad_lint.paddle.harness import ASSERT_GRADIENTS, ASSERT_OP_GRADIENTS, GRADIENT_CHECKER_FUNCTIONS
@@ -139,13 +140,15 @@ class FunctionCheckLog:
 
     def _order_and_setting(self, call: Invocation, span: Span) -> tuple[int, Setting]:
         """Return what both assertions have. They run in dynamic mode only, and an undetermined order counts as 1."""
-        order = 2 if self._vm.narrow(call.get(None, "order", 1)) == 2 else 1
+        given = self._vm.narrow(call.get(None, "order", 1))
+        order = next((order for order in ORDINALS if given == order), 1)
         setting = replace(self.setting((None,), span), modes_off=("check_pir",))
         trials, known = (self._strings_in(call.get(None, name)) for name in ("trials", "known"))
+        plain = [order for order, name in ORDINALS.items() if name in trials]  # each is named after its order
         if trials:
-            order = 2 if "second" in trials else 1
+            order = max(plain, default=1)
         reason = None
-        if trials and "first" not in trials and "second" not in trials:
+        if trials and not plain:
             reason = "`trials` leaves out the comparison with differences"
         elif any(name.startswith("first:") for name in known):
             reason = "`known` accepts a first gradient that is wrong or not verified"
@@ -179,8 +182,8 @@ def _written_order(call: form.Call) -> int:
         return GRADIENT_CHECKER_FUNCTIONS[call.name].order
     for node in form.descend(call):
         match node:
-            case form.Keyword("order", form.Const(2)):
-                return 2
+            case form.Keyword("order", form.Const(int(order))) if order in ORDINALS:
+                return order
     return 1
 
 

@@ -23,7 +23,7 @@ PHASE = "complex outputs whose gradient is right only if their phase is ignored"
 def folds_onto_triangle(value: Value, differences: Differences, claim: Claim) -> bool:
     """Tell whether the function ignores one triangle of a matrix, and the gradient is right for symmetric changes."""
     shape = value.array.shape
-    if len(shape) < 2 or shape[-1] != shape[-2] or shape[-1] < 2:
+    if value.pattern or len(shape) < 2 or shape[-1] != shape[-2] or shape[-1] < 2:
         return False
     noise = value.shaped(signed_noise(3, value.flat.shape) * differences.sizes().min())
     gradient = value.shaped(claim.gradient)

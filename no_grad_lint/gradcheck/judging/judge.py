@@ -222,6 +222,8 @@ class Judge:
         if mismatch.index is None:
             return wording.wrong_scale(name, mismatch.claimed / mismatch.slope.value)
         actual = None if self._gradients[name] is None else mismatch.claimed
-        difference = Difference(float(mismatch.slope.step), self._reference.values[name].dtype, self._reference.device)
+        reference = self._reference
+        step = float(mismatch.slope.step)
+        difference = Difference(step, reference.values[name].dtype, reference.device, reference.default_dtype)
         value = self._judged.values[name]
         return wording.wrong_element(name, value, mismatch.index, actual, mismatch.slope.value, difference)

@@ -22,6 +22,7 @@ class Reference:
 
     dtype: str | None  # floats are widened to it; None keeps their dtypes
     device: str | None  # None keeps their devices
+    is_default: bool = False  # the floats that the function makes for itself get that dtype too
 
     def of(self, judged: BoundFunction) -> BoundFunction:
         """Return the reference, with the very same values and output gradients."""
@@ -33,6 +34,7 @@ class Reference:
             device=self.device or judged.device,
             given_grad_outputs={name: value.array for name, value in judged.grad_outputs.items()},
             may_fall_back=True,
+            default_dtype=self.dtype if self.is_default else None,
         )
 
     def _convert(self, value: Value) -> Value:
@@ -48,7 +50,7 @@ def usable_references(judged: BoundFunction) -> Iterator[Reference]:
     """Yield the references in which the function runs, the best first. The last is the function itself."""
     values = judged.values.values()
     wider = [dtype for dtype in ("float64", "float32") if any(is_narrower(value, dtype) for value in values)]
-    candidates = [Reference(dtype, CPU) for dtype in wider]
+    candidates = [Reference(dtype, CPU, is_default) for dtype in wider for is_default in (False, True)]
     if judged.device != CPU:
         candidates.append(Reference(None, CPU))
         candidates += [Reference(dtype, None) for dtype in wider]

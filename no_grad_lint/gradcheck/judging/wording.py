@@ -23,7 +23,7 @@ def find_misfit(function: BoundFunction, gradients: Gradients) -> Outcome | None
         if gradient is None:
             continue
         for aspect, actual, expected in (
-            ("shape", list(gradient.array.shape), list(given.array.shape)),
+            ("shape", list(gradient.shape), list(given.shape)),
             ("dtype", gradient.dtype, given.dtype),
         ):
             if actual != expected and name not in failures:
@@ -73,6 +73,8 @@ def describe_place(name: str, value: Value, index: int | None) -> str:
     if index is None:
         return name
     subscripts, is_imaginary = _locate(value, index)
+    if value.pattern:
+        name += ".values()"
     if subscripts:
         name += str(list(subscripts))
     if is_imaginary:

@@ -10,8 +10,9 @@ import numpy as np
 import paddle
 
 from no_grad_lint.gradcheck.op_tests.slots import variables
-from no_grad_lint.gradcheck.running.sample import Arguments, float_outputs
+from no_grad_lint.gradcheck.running.sample import float_outputs
 from no_grad_lint.gradcheck.running.settings import CPU
+from no_grad_lint.gradcheck.running.signatures import Arguments
 from no_grad_lint.gradcheck.running.values import Value
 
 _TOLERANCE = 0.05  # loose enough for half precision; it only has to tell one function from another

@@ -15,8 +15,9 @@ import paddle
 from no_grad_lint.gradcheck.op_tests.legacy_op import call_of_op
 from no_grad_lint.gradcheck.op_tests.slots import variables
 from no_grad_lint.gradcheck.running import nests
-from no_grad_lint.gradcheck.running.sample import Arguments, Sample, by_key, float_outputs
+from no_grad_lint.gradcheck.running.sample import Sample, by_key, float_outputs
 from no_grad_lint.gradcheck.running.settings import CPU
+from no_grad_lint.gradcheck.running.signatures import Arguments
 from no_grad_lint.gradcheck.running.values import Value
 
 

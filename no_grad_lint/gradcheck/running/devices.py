@@ -10,20 +10,10 @@ from unittest.mock import patch
 import paddle
 from paddle.base import core
 
-from no_grad_lint.gradcheck.running.settings import CPU, place_of
+from no_grad_lint.gradcheck.running.settings import CPU, count_cards, place_of
 
 # Despite its name, this makes an XPU multiply float32 matrices in float32. Paddle reads it at each call.
 _XPU_IN_FLOAT32 = {"XPU_PADDLE_FC_LOCAL_INT16": "1"}
-
-
-def count_cards() -> dict[str, int]:
-    """Return the number of cards of each kind of device that is built into this Paddle."""
-    counts = {}
-    if core.is_compiled_with_cuda():  # which is true of a build for ROCm too
-        counts["gpu"] = core.get_cuda_device_count()
-    if core.is_compiled_with_xpu():
-        counts["xpu"] = core.get_xpu_device_count()
-    return counts
 
 
 def list_devices() -> list[str]:

@@ -10,6 +10,7 @@ from functools import cached_property
 from typing import Dict, Optional
 
 import numpy as np
+import paddle
 
 from no_grad_lint.gradcheck.isolation import heartbeat
 from no_grad_lint.gradcheck.numerics.differences import signed_noise
@@ -24,6 +25,15 @@ from no_grad_lint.gradcheck.trials import gradient_name
 Gradients = Dict[str, Optional[Value]]  # by input; None if Paddle gives it none
 
 
+@dataclass(frozen=True)
+class Machinery:
+    """How Paddle runs a function and its backward. None of it should change a gradient."""
+
+    is_static: bool = False  # as a static program
+    is_composite: bool = False  # with composite rules in place of gradient kernels
+    repeats_backward: bool = False  # twice on one graph, of which the second counts
+
+
 @dataclass(frozen=True, eq=False)
 class BoundFunction:
     """A function from named tensors to named outputs, with the values of those tensors."""
@@ -36,6 +46,8 @@ class BoundFunction:
     graph: Graph = field(default_factory=Graph)
     given_grad_outputs: Mapping[str, Array] = field(default_factory=dict)  # the rest are random
     may_fall_back: bool = True  # whether the CPU may stand in for a kernel of the backward that the device lacks
+    machinery: Machinery = field(default_factory=Machinery)
+    default_dtype: str | None = None  # of the floats that the function makes for itself; None keeps Paddle's
     seed: int = settings.SEED
 
     @cached_property
@@ -76,7 +88,8 @@ class BoundFunction:
         with settings.poisoned_heap(), self.new_tensors() as tensors:
             outputs = self.function(self, tensors, True)
             found = self.backward(outputs, {name: tensors[name] for name in self.inputs}, grad_outputs)
-            gradients.update({name: Value.of_tensor(gradient) for name, gradient in found.items()})
+            for name, gradient in found.items():
+                gradients[name] = Value.of_tensor(gradient).stored_like(self.values[name])
         return gradients
 
     def backward(
@@ -85,13 +98,21 @@ class BoundFunction:
         with contextlib.ExitStack() as stack:
             if not self.may_fall_back:
                 stack.enter_context(settings.flag("FLAGS_enable_api_kernel_fallback", False))
-            return differentiate(outputs, inputs, grad_outputs, self.graph, create_graph=create_graph)
+            is_repeated = self.machinery.repeats_backward
+            return differentiate(
+                outputs, inputs, grad_outputs, self.graph, create_graph=create_graph, is_repeated=is_repeated
+            )
 
     @contextlib.contextmanager
     def new_tensors(self) -> Iterator[Tensors]:
         """Set the stage for one evaluation. The tensors are new each time, since a function may write to them."""
         heartbeat()
-        with settings.on_device(self.device):
+        with settings.on_device(self.device), contextlib.ExitStack() as stack:
+            if self.default_dtype:
+                stack.callback(paddle.set_default_dtype, paddle.get_default_dtype())
+                paddle.set_default_dtype(self.default_dtype)
+            if self.machinery.is_composite:
+                stack.enter_context(settings.composite_rules(is_static=self.machinery.is_static))
             tensors = {name: value.tensor(stop_gradient=name not in self.inputs) for name, value in self.values.items()}
             with self.layers.holding(tensors) as held:
                 settings.seed_all(self.seed)
@@ -105,20 +126,23 @@ class BoundFunction:
     def freezing(self, frozen: Collection[str]) -> BoundFunction:
         return replace(self, inputs=tuple(name for name in self.inputs if name not in frozen))
 
-    def derivative(self, used: Iterable[str], *, constant_grad_outputs: bool = False) -> BoundFunction:
-        """Return the gradients of the inputs `used`, as a function of the inputs and of the output gradients."""
+    def derivative(self, used: Iterable[str], order: int = 1, *, constant_grad_outputs: bool = False) -> BoundFunction:
+        """Return the gradients of the inputs `used`, as a function of the inputs and of the output gradients.
 
-        def first_gradients(bound: BoundFunction, tensors: Tensors, create_graph: bool) -> Tensors:
+        `order` is that of these gradients, for their names.
+        """
+
+        def gradients(bound: BoundFunction, tensors: Tensors, create_graph: bool) -> Tensors:
             outputs = self.function(bound, tensors, True)
             inputs = {name: tensors[name] for name in self.inputs}
             grad_outputs = {name: tensors[gradient_name(name)] for name in self.grad_outputs}
             found = bound.backward(outputs, inputs, grad_outputs, create_graph=create_graph)
-            return {gradient_name(name): found[name] for name in used if name in found}
+            return {gradient_name(name, order): found[name] for name in used if name in found}
 
         grad_outputs = {gradient_name(name): value for name, value in self.grad_outputs.items()}
         inputs = self.inputs if constant_grad_outputs else (*self.inputs, *grad_outputs)
         values = {**self.values, **grad_outputs}
-        return replace(self, function=first_gradients, values=values, inputs=inputs, given_grad_outputs={})
+        return replace(self, function=gradients, values=values, inputs=inputs, given_grad_outputs={})
 
 
 def seed_of(name: str) -> int:

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import contextlib
 import copy
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterable, Iterator, Mapping
 from dataclasses import dataclass, field
 from typing import Any
 
@@ -19,6 +19,7 @@ class Layers:
 
     layers: tuple[Any, ...] = ()
     tensors: Mapping[str, Any] = field(default_factory=dict)
+    training: bool | None = None  # the mode to put them in; None leaves each in its own
 
     @contextlib.contextmanager
     def holding(self, tensors: Mapping[str, Any]) -> Iterator[dict[str, Any]]:
@@ -33,6 +34,8 @@ class Layers:
                     restoring.enter_context(_keeping_attributes(sublayer))
             for name, own in self.tensors.items():
                 restoring.enter_context(_standing_for(own, tensors[name]))
+            if self.training is not None:
+                restoring.enter_context(_in_mode(self.layers, self.training))
             yield {**tensors, **self.tensors}
 
 
@@ -40,6 +43,19 @@ def state_of(layer: Any) -> dict[str, Any]:
     """Return a layer's parameters and buffers by name."""
     named = [*layer.named_parameters(), *layer.named_buffers()]
     return {name: tensor for name, tensor in named if isinstance(tensor, paddle.Tensor) and tensor._is_initialized()}
+
+
+@contextlib.contextmanager
+def _in_mode(layers: Iterable[Any], training: bool) -> Iterator[None]:
+    """Call `train` or `eval`, which a layer may override. They also set a mode for the whole process."""
+    tracer = paddle.base.framework._dygraph_tracer()
+    before = tracer._train_mode
+    try:
+        for layer in layers:
+            (layer.train if training else layer.eval)()
+        yield
+    finally:
+        tracer._train_mode = before
 
 
 @contextlib.contextmanager

@@ -7,7 +7,7 @@ import inspect
 from collections.abc import Callable, Collection, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from functools import cached_property
-from typing import Any, Dict, Union
+from typing import Any
 
 import numpy as np
 import paddle
@@ -15,13 +15,12 @@ import paddle
 from no_grad_lint.gradcheck.numerics.precision import Array, narrowest
 from no_grad_lint.gradcheck.running import nests
 from no_grad_lint.gradcheck.running.autograd import Tensors
-from no_grad_lint.gradcheck.running.functions import BoundFunction
+from no_grad_lint.gradcheck.running.functions import BoundFunction, Machinery
 from no_grad_lint.gradcheck.running.graph import Graph, floats_inside, survey_graph
 from no_grad_lint.gradcheck.running.layers import Layers, state_of
 from no_grad_lint.gradcheck.running.settings import CPU
+from no_grad_lint.gradcheck.running.signatures import Arguments, parameter_name
 from no_grad_lint.gradcheck.running.values import Value, is_float_tensor
-
-Arguments = Dict[Union[int, str], Any]  # by position or keyword
 
 
 class Slot:
@@ -34,6 +33,16 @@ class Slot:
         return f"Slot({self.name!r})"
 
 
+@dataclass(frozen=True)
+class Conventions:
+    """The ways in which a variant's gradient may differ from the derivative by design."""
+
+    is_twin: bool = False  # the function is the in-place twin of the one that was given, and may refuse a backward
+    may_ignore_elements: bool = False  # an element that the function ignores may still get a gradient
+    divisors: frozenset[int] = frozenset()  # the gradient may be divided by one of these counts
+    may_be_constant: str | None = None  # an input that the variant adds, and that may be meant to get no gradient
+
+
 @dataclass(frozen=True, eq=False)
 class Sample:
     """One call of a function."""
@@ -44,11 +53,9 @@ class Sample:
     inputs: tuple[str, ...]  # the values that are differentiated
     device: str  # where the tensors that the function makes for itself go
     layers: Layers = field(default_factory=Layers)
+    machinery: Machinery = field(default_factory=Machinery)
     transposes_outputs: bool = False  # so that the function gets strided output gradients
-    is_twin: bool = False  # the function is the in-place twin of the one that was given
-    is_static: bool = False  # it runs as a static program
-    may_ignore_elements: bool = False  # by convention, an element that the function ignores may still get a gradient
-    gradient_divisors: frozenset[int] = frozenset()  # by design, the gradient may be divided by one of these counts
+    conventions: Conventions = field(default_factory=Conventions)
     surrogate: Callable[..., Any] | None = None  # the gradient is meant to be this function's
 
     # `prepared` fills these in.
@@ -71,7 +78,7 @@ class Sample:
 
         def lift(path: nests.Path, given: Any) -> Any:
             name = (names or {}).get(id(given)) or nests.spell(parameter_name(function, path[0]), path[1:])
-            if isinstance(given, paddle.Tensor) and not given.is_sparse():
+            if isinstance(given, paddle.Tensor):
                 values[name] = Value.of_tensor(given)
             elif isinstance(given, np.ndarray) and given.dtype.kind in "biufc" and names is None:
                 values[name] = Value.of_array(given.copy(), device)
@@ -105,6 +112,10 @@ class Sample:
         return narrowest(self.values[name].dtype for name in self.inputs)
 
     @property
+    def has_sparse(self) -> bool:
+        return any(value.pattern for value in self.values.values())
+
+    @property
     def tensor_arguments(self) -> dict[str, Value]:
         """The values of the slots, without those of the layers."""
         return {name: value for name, value in self.values.items() if name not in self.layers.tensors}
@@ -117,7 +128,9 @@ class Sample:
                 return {name: returned[name].T for name in self.outputs}
             return {name: returned[name] for name in self.outputs}
 
-        return BoundFunction(function, self.values, self.inputs, self.device, self.layers, self.graph)
+        return BoundFunction(
+            function, self.values, self.inputs, self.device, self.layers, self.graph, machinery=self.machinery
+        )
 
     def call(self, tensors: Tensors, instead: Callable[..., Any] | None = None) -> Any:
         """Call the function, or another instead, with these tensors in the slots."""
@@ -134,7 +147,7 @@ class Sample:
         keywords = {key: value for key, value in filled.items() if isinstance(key, str)}
         if instead is not None:
             return instead(*positional, **keywords)
-        function = _compiled(self.function) if self.is_static else self.function
+        function = _compiled(self.function, self.machinery) if self.machinery.is_static else self.function
         return function(*positional, **keywords)
 
     def prepared(self) -> Sample:
@@ -189,6 +202,12 @@ class Sample:
     def with_arguments(self, arguments: Mapping[Any, Any]) -> Sample:
         return replace(self, arguments={**self.arguments, **arguments})
 
+    def with_machinery(self, **changes: bool) -> Sample:
+        return replace(self, machinery=replace(self.machinery, **changes))
+
+    def with_conventions(self, **changes: Any) -> Sample:
+        return replace(self, conventions=replace(self.conventions, **changes))
+
     def cast(self, dtype: str) -> Sample:
         """Return the sample with all its floats in this real dtype, or in the complex one of that precision."""
         return replace(self, values={name: value.cast(dtype) for name, value in self.values.items()})
@@ -212,7 +231,7 @@ def float_outputs(returned: Any) -> Tensors:
     outputs = {}
     for path, leaf in nests.leaves(returned):
         if is_float_tensor(leaf) and (leaf._is_initialized() or 0 in leaf.shape):
-            outputs[nests.spell("out", path)] = leaf.to_dense() if leaf.is_sparse() else leaf
+            outputs[nests.spell("out", path)] = leaf
     return outputs
 
 
@@ -228,7 +247,9 @@ def opaque_outputs(returned: Any) -> dict[str, list[Array]]:
 
 
 @functools.lru_cache(maxsize=1)
-def _compiled(function: Callable[..., Any]) -> Any:
+def _compiled(function: Callable[..., Any], machinery: Machinery) -> Any:
+    """A program keeps the backward that it first had, so each machinery gets its own."""
+
     def call(*positional: Any, **keywords: Any) -> Any:
         return function(*positional, **keywords)
 
@@ -248,21 +269,3 @@ def _layers_behind(callee: Any) -> Iterator[Any]:
             owner = getattr(callee, attribute, None)
             if isinstance(owner, paddle.nn.Layer):
                 yield owner
-
-
-def parameter_name(function: Callable[..., Any], key: int | str) -> str:
-    """Return the name of the parameter that takes an argument."""
-    if isinstance(key, str):
-        return key
-    owner: Any = getattr(function, "__self__", function)
-    hidden = 0
-    if paddle.autograd.PyLayer in getattr(owner, "__mro__", ()):
-        function, hidden = owner.forward, 1  # the context
-    elif isinstance(function, paddle.nn.Layer):
-        function = function.forward
-    try:
-        parameters = list(inspect.signature(function).parameters.values())[hidden:]
-    except (TypeError, ValueError):  # it is built in
-        parameters = []
-    names = [parameter.name for parameter in parameters if parameter.kind < parameter.VAR_POSITIONAL]
-    return names[key] if key < len(names) else f"args[{key}]"

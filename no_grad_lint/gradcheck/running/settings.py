@@ -70,6 +70,32 @@ def flag(name: str, value: object) -> Iterator[None]:
         paddle.set_flags(before)
 
 
+@contextlib.contextmanager
+def composite_rules(*, is_static: bool) -> Iterator[None]:
+    """Have Paddle compose a gradient of simpler ops wherever it has a rule for that. Each mode has its own rules."""
+    core = paddle.base.core
+    if is_static:
+        was_on, switch = core._is_bwd_prim_enabled(), core._set_prim_backward_enabled
+    else:
+        was_on, switch = core._is_eager_prim_enabled(), core.set_prim_eager_enabled
+    switch(True)
+    try:
+        yield
+    finally:
+        switch(was_on)
+
+
+def count_cards() -> dict[str, int]:
+    """Return the number of cards of each kind of device that is built into this Paddle."""
+    core = paddle.base.core
+    counts = {}
+    if core.is_compiled_with_cuda():  # which is true of a build for ROCm too
+        counts["gpu"] = core.get_cuda_device_count()
+    if core.is_compiled_with_xpu():
+        counts["xpu"] = core.get_xpu_device_count()
+    return counts
+
+
 def seed_all(seed: int) -> None:
     """Seed Paddle on the CPU and the current device, numpy and Python, so that a random function repeats itself."""
     paddle.seed(seed)
@@ -81,10 +107,7 @@ def seed_all(seed: int) -> None:
 def keeping_random_state(device: str) -> Iterator[None]:
     """Put back afterwards all that `seed_all` changes."""
     devices = {CPU, device, paddle.get_device()}
-    if paddle.is_compiled_with_cuda() and paddle.device.cuda.device_count():
-        devices.add("gpu:0")  # `paddle.seed` seeds every card, even when none is in use
-    if paddle.is_compiled_with_xpu() and paddle.base.core.get_xpu_device_count():
-        devices.add("xpu:0")
+    devices.update(f"{kind}:0" for kind, cards in count_cards().items() if cards)  # `paddle.seed` seeds them all
     with contextlib.ExitStack() as restoring:
         restoring.callback(random.setstate, random.getstate())
         restoring.callback(np.random.set_state, np.random.get_state())

@@ -11,6 +11,7 @@ import paddle
 
 from no_grad_lint.gradcheck.numerics.precision import PRECISIONS, Array
 from no_grad_lint.gradcheck.running.settings import CPU, device_of, place_of
+from no_grad_lint.gradcheck.running.sparse import Pattern
 
 _OLD_NAMES = {"fp16": "float16", "bf16": "bfloat16", "fp32": "float32", "fp64": "float64"}
 _COMPLEX = {"float64": "complex128", "float32": "complex64"}
@@ -27,6 +28,7 @@ class Value:
     dtype: str
     device: str = CPU
     strides: tuple[int, ...] | None = None  # in elements; None if it is contiguous
+    pattern: Pattern | None = None  # of a sparse tensor, whose `array` has only the stored values
 
     @classmethod
     def of_array(cls, array: Array, device: str) -> Value:
@@ -40,11 +42,17 @@ class Value:
 
     @classmethod
     def of_tensor(cls, tensor: Any) -> Value:
+        if tensor.is_sparse():
+            return replace(cls.of_tensor(tensor.detach().values()), pattern=Pattern.of_tensor(tensor))
         if 0 in tensor.shape:  # an empty tensor may have no memory to read
             dtype = dtype_of(tensor)
             return cls.of_array(np.zeros(tensor.shape, "uint16" if dtype == "bfloat16" else dtype), device_of(tensor))
         array = np.reshape(tensor.numpy(), tensor.shape)
         return replace(cls.of_array(array, device_of(tensor)), strides=_strides_of(tensor))
+
+    @property
+    def shape(self) -> tuple[int, ...]:
+        return self.pattern.shape if self.pattern else self.array.shape
 
     @property
     def is_float(self) -> bool:
@@ -72,6 +80,15 @@ class Value:
         stored = replace(self, array=np.asarray(array))._stored()
         return replace(self, array=Value.of_array(stored, self.device).array)
 
+    def stored_like(self, other: Value) -> Value:
+        """Return a gradient with the pattern of its input. One of another shape stays as it is."""
+        if self.shape != other.shape or not (self.pattern or other.pattern):
+            return self
+        if other.pattern:
+            return replace(self, array=other.pattern.pick(self.array, self.pattern), pattern=other.pattern)
+        assert self.pattern is not None
+        return replace(self, array=self.pattern.dense(self.array), pattern=None)
+
     def cast(self, dtype: str) -> Value:
         """Return a float in another real dtype, or in the complex one of that precision. Others stay as they are."""
         if not self.is_float:
@@ -93,6 +110,8 @@ class Value:
             tensor = paddle.to_tensor(self._stored(), place=place_of(self.device))
         else:
             tensor = self._strided_tensor(self.strides)
+        if self.pattern:
+            tensor = self.pattern.tensor(tensor)
         tensor.stop_gradient = stop_gradient
         return tensor
 

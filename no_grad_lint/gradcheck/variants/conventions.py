@@ -17,16 +17,20 @@ _STRAY = 1e10  # a larger gradient comes from stray memory, and from no conventi
 
 def allow_for_convention(sample: Sample, outcome: Outcome) -> Outcome:
     """Return an outcome that does not fail if a convention explains this one, and else this one."""
-    if sample.is_twin and "has been modified by an inplace operation" in outcome.detail:
+    conventions = sample.conventions
+    if conventions.is_twin and "has been modified by an inplace operation" in outcome.detail:
         return Outcome("unsupported", outcome.detail)
     element = outcome.element
     if element is None or element.difference is None:
         return outcome
     actual, expected = float(element.actual or 0), float(element.expected)
-    if sample.may_ignore_elements and expected == 0 and abs(actual) < _STRAY:
+    if element.of == conventions.may_be_constant and element.actual is None:
+        detail = f"perhaps by design, as for a label: {outcome.detail}"
+        return Outcome("inconclusive", detail, is_partial=True)
+    if conventions.may_ignore_elements and expected == 0 and abs(actual) < _STRAY:
         return Outcome("inconclusive", f"perhaps by convention, as the function ignores the element: {outcome.detail}")
     tolerance = 4 * sample.bound.precision.tolerance
-    if any(math.isclose(actual * count, expected, rel_tol=tolerance) for count in sample.gradient_divisors):
+    if any(math.isclose(actual * count, expected, rel_tol=tolerance) for count in conventions.divisors):
         return Outcome("inconclusive", f"perhaps by design, as a flag divides it by a count: {outcome.detail}")
     return outcome
 

@@ -1,4 +1,4 @@
-"""The kinds that keep the mathematics, and change the memory or the machinery that it runs on."""
+"""The kinds that keep the arguments, and change the memory, the machinery or the mode that the call runs in."""
 
 from __future__ import annotations
 
@@ -10,6 +10,7 @@ from typing import Any
 
 from no_grad_lint.gradcheck.running.nests import Path, map_leaves
 from no_grad_lint.gradcheck.running.sample import Sample, Slot
+from no_grad_lint.gradcheck.variants.options import choices, variant_with
 from no_grad_lint.gradcheck.variants.variant import Variant, gives_same_outputs
 
 
@@ -43,13 +44,35 @@ def in_place_twin(sample: Sample) -> Iterator[Variant]:
         members = getattr(sys.modules.get(module or ""), "__dict__", {})
         for name, member in members.items():
             if member is function and callable(twin := members.get(f"{name}_")):
-                varied = replace(sample, function=twin, in_place=True, is_twin=True)
+                varied = replace(sample, function=twin, in_place=True).with_conventions(is_twin=True)
                 yield Variant(f"{name}_ is called", [varied], gives_same_outputs)
                 return
 
 
 def static_program(sample: Sample) -> Iterator[Variant]:
-    yield Variant("it runs under paddle.jit.to_static", [replace(sample, is_static=True)], gives_same_outputs)
+    yield Variant("it runs under paddle.jit.to_static", [sample.with_machinery(is_static=True)], gives_same_outputs)
+
+
+def composite_rules(sample: Sample) -> Iterator[Variant]:
+    """A rule is written apart from the kernel, and often for only some of the op's strings, so those are tried too."""
+    composite = sample.with_machinery(is_composite=True)
+    yield Variant("its rules are on", [composite], gives_same_outputs)
+    static = composite.with_machinery(is_static=True)
+    yield Variant("its rules are on, under paddle.jit.to_static", [static], gives_same_outputs)
+    for option in choices(sample):
+        variant = variant_with(composite, [option])
+        yield replace(variant, change=f"its rules are on, and {variant.change}")
+
+
+def second_backward(sample: Sample) -> Iterator[Variant]:
+    yield Variant("the backward runs twice on one graph", [sample.with_machinery(repeats_backward=True)])
+
+
+def other_mode(sample: Sample) -> Iterator[Variant]:
+    if layers := sample.layers.layers:
+        training = not layers[0].training
+        varied = replace(sample, layers=replace(sample.layers, training=training))
+        yield Variant(f"the layer is in {'training' if training else 'evaluation'} mode", [varied])
 
 
 def _merged(sample: Sample, kept: str, dropped: str) -> Sample:

@@ -12,8 +12,8 @@ import numpy as np
 from no_grad_lint.gradcheck.numerics.differences import signed_noise
 from no_grad_lint.gradcheck.running.nests import Path, map_leaves
 from no_grad_lint.gradcheck.running.sample import Sample
+from no_grad_lint.gradcheck.running.signatures import axis_arguments
 from no_grad_lint.gradcheck.running.values import joined
-from no_grad_lint.gradcheck.variants.attributes import axis_arguments
 from no_grad_lint.gradcheck.variants.variant import Variant, agree
 
 
@@ -46,7 +46,7 @@ def zero_dimensional(sample: Sample) -> Iterator[Variant]:
     if len(shapes) != 1 or not all(value.array.size and not value.is_integer for value in values.values()):
         return
     scalar = sample.holding({name: value.array.flat[0] for name, value in values.items()})
-    last_axis = scalar.with_arguments(dict.fromkeys(axis_arguments(sample), -1))
+    last_axis = scalar.with_arguments(dict.fromkeys(axis_arguments(sample.function, sample.arguments), -1))
     ones = sample.holding(
         {name: value.array.flat[:1].reshape([1] * value.array.ndim) for name, value in values.items()}
     )
@@ -82,7 +82,7 @@ def batch_axis(sample: Sample) -> Iterator[Variant]:
         return len(values) == 1 or agree(stacked, varied.bound.outputs, original)
 
     batch = sample.holding({name: np.stack([value.array, second[name]]) for name, value in values.items()})
-    shifted = {key: axis + 1 for key, axis in axis_arguments(sample).items() if axis >= 0}
+    shifted = {key: axis + 1 for key, axis in axis_arguments(sample.function, sample.arguments).items() if axis >= 0}
     if values:
         yield Variant("a leading axis of size 2 is added", [batch.with_arguments(shifted), batch], works_on_each)
 
@@ -99,6 +99,17 @@ def broadcast(sample: Sample) -> Iterator[Variant]:
             thin = value.array.take([0], axis)
             is_valid = functools.partial(_matches, {name: np.broadcast_to(thin, value.array.shape)})
             yield Variant(f"axis {axis} of {name} has size 1", [sample.holding({name: thin})], is_valid)
+
+
+def single_element(sample: Sample) -> Iterator[Variant]:
+    """One input at a time is a single element beside the whole of the others, with one axis and with none."""
+    values = sample.tensor_arguments
+    names = [name for name in values if name in sample.inputs and values[name].array.size > 1]
+    for shape, words in (((1,), "has the shape [1]"), ((), "is 0-D")) if len(values) > 1 else ():
+        for name in reversed(names):
+            array = values[name].array
+            is_valid = functools.partial(_matches, {name: np.full_like(array, array.flat[0])})
+            yield Variant(f"{name} {words}", [sample.holding({name: np.full(shape, array.flat[0])})], is_valid)
 
 
 def _matches(tiled: dict[str, Any], original: Sample, varied: Sample) -> bool:
@@ -124,5 +135,5 @@ def _resized(sample: Sample, old: int, new: int) -> list[Sample]:
         return new if type(given) is int and given == old else given
 
     has_indices = any(value.is_integer for value in sample.tensor_arguments.values())  # they may now repeat
-    resized = replace(sample.holding(arrays), may_ignore_elements=has_indices)
+    resized = sample.holding(arrays).with_conventions(may_ignore_elements=has_indices)
     return [resized, replace(resized, arguments=map_leaves(follow, sample.arguments))]

@@ -83,8 +83,18 @@ def repeated_indices(sample: Sample) -> Iterator[Variant]:
         if indices.ndim and len(indices) > 1 and not np.array_equal(indices[0], indices[1]):
             repeated = indices.copy()
             repeated[1] = repeated[0]
-            varied = replace(sample.holding({name: repeated}), may_ignore_elements=True)
+            varied = sample.holding({name: repeated}).with_conventions(may_ignore_elements=True)
             yield Variant(f"{name} repeats its first entry", [varied], keeps_shapes)
+
+
+def masked_row(sample: Sample) -> Iterator[Variant]:
+    """A row is all False, and then all True, since either may mean that it is off."""
+    for name, value in sample.tensor_arguments.items():
+        for entry in (False, True) if value.dtype == "bool" and value.array.size else ():
+            mask = value.array.copy()
+            mask[(0,) * (mask.ndim - 1)] = entry
+            if not np.array_equal(mask, value.array):
+                yield Variant(f"{name} has a row of {entry}", [sample.holding({name: mask})])
 
 
 def is_triangular(array: Array) -> bool:

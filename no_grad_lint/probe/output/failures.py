@@ -57,8 +57,8 @@ def repeat_command(result: ProbeResult, run: Run) -> str:
         arguments = ["probe", path_argument(run.target.path), "--op", run.target.op_type, "--class", run.class_name]
         if run.trial and not run.variant:
             arguments.append("--jacobian")
-    if run.variant:
-        arguments += ["--vary", "--kind", run.variant.partition(":")[0]]
+    if run.kind:
+        arguments += ["--vary", "--kind", run.kind]
     if run.trial:
         arguments += ["--trial", run.trial.name]
     if run.device != CPU:

@@ -43,14 +43,14 @@ def verdict_grid(result: ProbeResult, known: Known, fault_ids: Mapping[Fault, st
         cells = {column: _cell(column_runs, known, fault_ids) for column, column_runs in runs[names].items()}
         rows.append(GridRow(names, cells, _overall({cell.level for cell in cells.values()})))
     rows.sort(key=lambda row: LEVELS.index(row.level))
-    used = {column for row in rows for column in row.cells}
+    used = {column for row in rows for column in row.cells}.difference(set(KINDS) - set(result.shown_trials))
     columns = [column for column in _FIRST_COLUMNS if column in used] + sorted(used.difference(_FIRST_COLUMNS))
     return Grid(("Op", "Dtype") if is_on_device else ("Op",), columns, rows, LEVELS)
 
 
 def _column_of(run: Run) -> str:
-    if run.variant:
-        return run.variant.partition(":")[0]
+    if run.kind:
+        return run.kind
     if run.trial:
         return run.trial.name
     if run.change:

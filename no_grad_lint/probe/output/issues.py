@@ -106,9 +106,7 @@ def _render_issue(result: ProbeResult, fault: Fault, script: Script | str) -> It
 
 def _gradient_op_name(fault: Fault, run: Run) -> str:
     """Return Paddle's name for the op that computes the derivative that a run tried."""
-    if run.trial and run.trial.order == 2:
-        return f"{fault.op_type}_double_grad"
-    return f"{fault.op_type}_grad"
+    return fault.op_type + ("_grad", "_double_grad", "_triple_grad")[run.trial.order - 1 if run.trial else 0]
 
 
 def _render_script(script: Script) -> Iterator[Block]:

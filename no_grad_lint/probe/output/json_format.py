@@ -139,4 +139,9 @@ def _forward_crash_json(crash: ForwardCrash) -> Json:
 
 
 def _omission_json(omission: Omission) -> Json:
-    return {"path": relative(omission.path), "op_type": omission.op_type, "reason": omission.reason}
+    return {
+        "path": relative(omission.path),
+        "op_type": omission.op_type,
+        "reason": omission.reason,
+        "assertion": omission.assertion or None,
+    }

@@ -5,7 +5,6 @@ from __future__ import annotations
 from collections import defaultdict
 
 from no_grad_lint.gradcheck.outcomes import FAILURES, Outcome
-from no_grad_lint.gradcheck.trials import KINDS
 from no_grad_lint.model.code_spans import verbatim
 from no_grad_lint.probe.output.failures import PAST_TENSE, describe_verdict
 from no_grad_lint.probe.results import Probed, Run
@@ -22,10 +21,8 @@ _VERDICT_STYLES = dict.fromkeys(FAILURES, "bold red") | {
 }
 
 
-def trial_table(probed_ops: list[Probed], *, by_dtype: bool, of_api: bool) -> Table:
+def trial_table(probed_ops: list[Probed], columns: list[str], *, by_dtype: bool, of_api: bool) -> Table:
     """Return the table for `--jacobian`, in which a cell has the worst verdict of a trial over an op's classes."""
-    tried = {run.trial.name for probed in probed_ops for run in probed.runs if run.trial}
-    columns = [name for name in KINDS if name in tried]
     rows: list[Line] = []
     for probed in probed_ops:
         runs_by_row: defaultdict[tuple[str, ...], list[Run]] = defaultdict(list)

@@ -10,6 +10,7 @@ from no_grad_lint.check.output.phrases import whitelist_lines
 from no_grad_lint.gradcheck.account import Account, Entry, Status
 from no_grad_lint.model.code_spans import code_span, verbatim
 from no_grad_lint.model.wording import count, listing
+from no_grad_lint.probe.accounting import RULE_OF
 from no_grad_lint.probe.known import Known
 from no_grad_lint.probe.output.failures import (
     describe_approval,
@@ -24,6 +25,7 @@ from no_grad_lint.probe.output.issues import IssuePaths
 from no_grad_lint.probe.output.tables import input_table, trial_table
 from no_grad_lint.probe.results import Fault, ProbeResult, Run
 from no_grad_lint.probe.runner.messages import CPU
+from no_grad_lint.probe.targets import ApiTarget
 from no_grad_lint.report.blocks import Block, Code, Heading, Prose
 from no_grad_lint.report.phrases import place
 from no_grad_lint.source.files import relative
@@ -46,7 +48,7 @@ def render_probe(
         if result.device is None:
             yield input_table(probed_ops)
         else:
-            yield trial_table(probed_ops, by_dtype=result.device != CPU, of_api=result.is_of_api)
+            yield trial_table(probed_ops, result.shown_trials, by_dtype=result.device != CPU, of_api=result.is_of_api)
         yield []
 
     new_faults = [fault for fault in result.faults if not all(map(known.covers, fault.runs))]
@@ -80,10 +82,11 @@ def render_remarks(result: ProbeResult, known: Known, account: Account) -> Itera
     yield from _render_section("Tests that fail as written", failing_baselines)
     yield from _render_section("No longer verified", (f"{code_span(it.subject)}: {it.reason}" for it in regressions))
     yield from _render_section("Changed kernels of other devices", other_devices)
+    yield from _render_section("Composite rules that were not tried", _describe_untried_rules(account))
     yield from _render_section("Variants that crash in the forward", _describe_forward_crashes(result))
     yield from _render_section("Inputs that get no gradient", _describe_constants(result))
     yield from _render_section("Not findings", _describe_non_findings(result))
-    yield from _render_section("Left out", _describe_left_out(result))
+    yield from _render_left_out(result)
     yield from _render_section("Files that could not be analyzed or imported", problems)
 
 
@@ -160,6 +163,12 @@ def _describe_forward_crashes(result: ProbeResult) -> Iterator[str]:
         yield f"{code_span(op_type)}: {listing(dict.fromkeys(variants), most=4)}"
 
 
+def _describe_untried_rules(account: Account) -> Iterator[str]:
+    for entry in account.entries:
+        if entry.subject.startswith(RULE_OF):
+            yield f"{code_span(entry.subject.removeprefix(RULE_OF))}: {entry.reason}"
+
+
 def _describe_constants(result: ProbeResult) -> Iterator[str]:
     for probed in result.probed:
         if probed.constants:
@@ -197,20 +206,31 @@ def _deserves_remark(run: Run) -> bool:
     return outcome.verdict != "unsupported" and not is_skipped_trial
 
 
-def _describe_left_out(result: ProbeResult) -> Iterator[str]:
-    """Yield a line for each reason for which ops were not probed, the rarest first."""
-    names_by_reason: defaultdict[str, set[str]] = defaultdict(set)
+def _render_left_out(result: ProbeResult) -> Iterator[Block]:
+    """Yield each reason for which ops were not probed, the rarest first, with the lines that would check them."""
+    by_reason: defaultdict[str, dict[str, str]] = defaultdict(dict)
     for omission in result.left_out:
-        names_by_reason[omission.reason].add(omission.op_type or relative(omission.path))
-    for reason in sorted(names_by_reason, key=lambda reason: len(names_by_reason[reason])):
-        names = map(verbatim, sorted(names_by_reason[reason]))
-        yield f"{listing(names, most=_MAX_OPS_LEFT_OUT)}: {reason}"
+        by_reason[omission.reason][omission.op_type or relative(omission.path)] = omission.assertion
+    if not by_reason:
+        return
+    yield Heading("Left out")
+    for reason, assertions in sorted(by_reason.items(), key=lambda item: len(item[1])):
+        yield Prose(f"{listing(map(verbatim, sorted(assertions)), most=_MAX_OPS_LEFT_OUT)}: {reason}")
+        if any(assertions.values()):
+            yield Code("\n".join(assertions[name] for name in sorted(assertions)))
+    yield []
+
+
+def _count_subjects(result: ProbeResult, number: int) -> str:
+    if any(isinstance(probed.target, ApiTarget) and probed.target.is_of_class for probed in result.probed):
+        return count(number, "class or method", "functions, classes and methods")
+    return count(number, "function" if result.is_of_api else "op")
 
 
 def headline(result: ProbeResult, account: Account) -> str:
     """Count how the ops ended, and say so if the report is partial."""
     files = len({problem.span.path for problem in result.problems})
-    subjects = count(len(account.entries) - files, "function" if result.is_of_api else "op")
+    subjects = _count_subjects(result, len(account.entries) - files)
     if files:
         subjects += f" and {count(files, 'unusable file')}"
     line = f"{subjects}: {account.tally()}"
@@ -227,7 +247,7 @@ def count_lines(result: ProbeResult) -> Iterator[str]:
     class_total = sum(probed.target.class_count for probed in result.probed)
     ops_left_out = {omission.op_type or omission.path for omission in result.left_out}
     if result.is_of_api:
-        yield f"Tried {classes_tried:,} of {count(class_total, 'function')}."
+        yield f"Tried {classes_tried:,} of {_count_subjects(result, class_total)}."
     else:
         left_out = count(len(ops_left_out), "op")
         yield f"Tried {classes_tried:,} of {count(class_total, 'class', 'classes')}; {left_out} left out."

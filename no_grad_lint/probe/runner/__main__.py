@@ -30,7 +30,7 @@ def preload_paddle() -> None:
     """Import Paddle once for all the forks. If it finds a device, start again, since no driver survives a fork."""
     try:
         paddle = importlib.import_module("paddle")
-        cards = importlib.import_module("no_grad_lint.gradcheck.running.devices").count_cards()
+        cards = importlib.import_module("no_grad_lint.gradcheck.running.settings").count_cards()
         is_safe = paddle.get_device() == "cpu" and not any(cards.values())
         if cards.get("gpu") == 0:
             # Tests take this for a sign of a card and ask for one, which ends the process.

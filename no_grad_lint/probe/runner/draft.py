@@ -5,28 +5,33 @@ from __future__ import annotations
 import contextlib
 from collections.abc import Callable, Iterator
 from dataclasses import replace
+from functools import partial
 from typing import NamedTuple, TypeVar
 
-from no_grad_lint.gradcheck.checker import Checker
+from no_grad_lint.gradcheck.checker import Checker, derivative_under
 from no_grad_lint.gradcheck.examination import confirm
 from no_grad_lint.gradcheck.hosts import ForkedHost, LocalHost
 from no_grad_lint.gradcheck.isolation import Death, Worker
 from no_grad_lint.gradcheck.judging.references import is_seeded
 from no_grad_lint.gradcheck.outcomes import Outcome
+from no_grad_lint.gradcheck.running.graph import Graph
 from no_grad_lint.gradcheck.running.sample import Sample
 from no_grad_lint.gradcheck.running.values import Value
 from no_grad_lint.gradcheck.trials import FIRST, gradient_name
+from no_grad_lint.probe.runner.examples import Example
 from no_grad_lint.probe.runner.messages import Draft, Drafts, WriteDrafts
 from no_grad_lint.probe.runner.public_api import is_internal, plainer_calls
 from no_grad_lint.probe.runner.scripting import STYLES, ScriptWriter
 from no_grad_lint.probe.runner.shrinking import guess_smaller, shrink
-from no_grad_lint.probe.runner.spelling import Unspellable
+from no_grad_lint.probe.runner.spelling import FunctionSource, Unspellable, function_source
 
 Result = TypeVar("Result")
 
 
-def write_drafts(sample: Sample, request: WriteDrafts, timeout: float, *, can_fork: bool) -> Drafts:
-    """Without `can_fork`, a candidate that crashes takes this process with it."""
+def write_drafts(
+    sample: Sample, example: Example | None, request: WriteDrafts, timeout: float, *, can_fork: bool
+) -> Drafts:
+    """Give the `example` that the sample is from, if any. Without `can_fork`, a crash takes this process with it."""
     failure = _Failure(sample, request, timeout, can_fork)
     if request.may_try:
         failure.outcome = failure.attempt(sample)
@@ -41,7 +46,9 @@ def write_drafts(sample: Sample, request: WriteDrafts, timeout: float, *, can_fo
     obstacle = "none that was tried fails the same way"
     for candidate in dict.fromkeys(candidates):
         try:
-            drafts += failure.draft(candidate)
+            is_examples = example is not None and candidate.function is example.sample.function
+            source = example.source() if example and is_examples else function_source(candidate.function)
+            drafts += failure.draft(candidate, source)
         except Unspellable as error:
             obstacle = str(error)
     return Drafts(drafts, obstacle)
@@ -53,6 +60,7 @@ class _Forward(NamedTuple):
     outputs: dict[str, Value]
     in_place: bool
     is_random: bool
+    has_py_layer: bool
 
 
 class _Failure:
@@ -87,18 +95,19 @@ class _Failure:
                 return Outcome("skipped")  # the call has merely become invalid
             return outcome
 
-    def draft(self, sample: Sample) -> Iterator[Draft]:
+    def draft(self, sample: Sample, source: FunctionSource) -> Iterator[Draft]:
         outcome = self.outcome
         if self._may_try and outcome.verdict != "timeout":
             outcome = self.attempt(sample)
         forward = self._safely(lambda: self._run_forward(sample))
         if outcome.cause != self.outcome.cause or forward is None:
             return
-        sample = replace(sample, in_place=forward.in_place, outputs=tuple(forward.outputs))
-        firsts = self._find_firsts(sample)
+        graph = Graph(has_py_layer=forward.has_py_layer)
+        sample = replace(sample, in_place=forward.in_place, outputs=tuple(forward.outputs), graph=graph)
+        kept = self._find_kept(sample, list(forward.outputs))
         for style in STYLES:
             if style.suits(outcome):
-                writer = ScriptWriter(sample, self._trial, forward.outputs, firsts, style)
+                writer = ScriptWriter(sample, source, self._trial, forward.outputs, kept, style)
                 definitions, body = writer.write(outcome, is_random=forward.is_random)
                 yield Draft(definitions, body, not is_internal(" ".join([*definitions, body])), outcome.cause)
 
@@ -114,17 +123,25 @@ class _Failure:
     def _run_forward(self, sample: Sample) -> _Forward:
         sample = self._prepare(sample)
         function = sample.bound.freezing(self._trial.frozen)
-        return _Forward(function.outputs, sample.in_place, is_seeded(function))
+        return _Forward(function.outputs, sample.in_place, is_seeded(function), sample.graph.has_py_layer)
 
-    def _find_firsts(self, sample: Sample) -> list[str]:
-        """Return the inputs whose gradients a second-order trial differentiates."""
-        if self._trial.order == 1:
-            return []
-        function = sample.bound.freezing(self._trial.frozen)
-        wanted = [self._trial.used] if self._trial.used else list(function.inputs)
-        if self._may_try and (present := self._safely(lambda: list(function.derivative(wanted).outputs))):
-            return [name for name in wanted if gradient_name(name) in present]
-        return wanted
+    def _find_kept(self, sample: Sample, outputs: list[str]) -> list[list[str]]:
+        """Return, for each pass of the trial but the last, the inputs whose gradients the next one differentiates."""
+        trial = self._trial
+        inputs = [name for name in sample.inputs if name not in trial.frozen]
+        roots = outputs
+        kept = []
+        for order in range(1, trial.order):
+            names = [trial.used] if trial.used else inputs
+            if self._may_try and (present := self._safely(partial(self._name_gradients, sample, order))):
+                names = [name for name in names if gradient_name(name, order) in present]
+            kept.append(names)
+            inputs = [*inputs, *map(gradient_name, roots)]
+            roots = [gradient_name(name, order) for name in names]
+        return kept
+
+    def _name_gradients(self, sample: Sample, order: int) -> list[str]:
+        return list(derivative_under(sample.bound, self._trial, order).outputs)
 
     def _host(self, sample: Sample) -> ForkedHost | LocalHost:
         checker = Checker(lambda: self._prepare(sample))

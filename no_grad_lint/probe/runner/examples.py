@@ -1,150 +1,172 @@
-"""Finds a module's public functions, and takes a call of each from the example in its docstring."""
+"""Runs the example in a docstring, and takes from it a call that can be differentiated."""
 
 from __future__ import annotations
 
 import ast
-import importlib
-import inspect
-import pkgutil
+import itertools
 import re
-import textwrap
 import unittest
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterator, Sequence
+from dataclasses import dataclass, replace
+from functools import partial
 from typing import Any
 
 import numpy as np
 import paddle
 
 from no_grad_lint.gradcheck import diagnosis
+from no_grad_lint.gradcheck.checker import checking
 from no_grad_lint.gradcheck.running.sample import Sample, by_key
 from no_grad_lint.gradcheck.running.settings import CPU, SEED, seed_all
-from no_grad_lint.probe.runner.messages import PublicFunction
+from no_grad_lint.probe.runner.docstrings import statements_behind, statements_in
 from no_grad_lint.probe.runner.shrinking import cut_down
+from no_grad_lint.probe.runner.spelling import FunctionSource, function_source, layer_source, written_source
+from no_grad_lint.probe.runner.subjects import Call, Subject, subject_of
 
-_PROMPT = re.compile(r"^[ \t]*(?:>>>|\.\.\.)(?: (.*))?$", re.MULTILINE)
-_FENCED = re.compile(r"^[ \t]*```(?:py|python)?\n(.*?)^[ \t]*```", re.MULTILINE | re.DOTALL)
-_INDENTED = re.compile(
-    r"^([ \t]*)(?:\.\. code-block:: python|Examples?::?)\n((?:\1[ \t]+.*\n|[ \t]*\n)+)", re.MULTILINE
-)
 _MOST_ELEMENTS = 10_000  # some examples have a batch of whole images
+_MOST_CONVERSIONS = 32  # ways to put floats in place of integers
+_DTYPES = ("float64", "float32")
+_HALF_PRECISION = re.compile(r"\bb?float16\b")
 _INTERCEPT = "__intercept__"
 
 
-def list_functions(name: str) -> tuple[PublicFunction, ...]:
-    """Return the function with this dotted name, or the public functions of the module with it."""
-    found = _resolve(name)
-    if not inspect.ismodule(found):
-        if not inspect.isroutine(found):
-            raise TypeError(f"it is a {type(found).__name__}, and no function or module")
-        return (_describe(name, found),)
-    members = getattr(found, "__all__", None)
-    if not members:  # then what it has only imported from elsewhere is not its own
-        own = [
-            key for key, value in vars(found).items() if f"{getattr(value, '__module__', '')}.".startswith(f"{name}.")
-        ]
-        members = [key for key in own if not key.startswith("_")]
-    functions = {f"{name}.{key}": getattr(found, key, None) for key in members}
-    return tuple(_describe(key, value) for key, value in sorted(functions.items()) if inspect.isroutine(value))
+@dataclass(frozen=True)
+class Example:
+    """A call from a docstring."""
+
+    sample: Sample
+    source: Callable[[], FunctionSource]  # of its function, for a script
 
 
-def record_example(name: str) -> Sample:
-    """Return the first call with float tensors that works in a function's example, or raise `SkipTest`."""
-    function = _resolve(name)
-    statements = list(_statements(inspect.getdoc(function) or ""))
-    if not statements:
-        raise unittest.SkipTest("its docstring has no example")
-    interceptor = _Interceptor(function)
-    home = getattr(inspect.unwrap(function), "__globals__", {})
-    namespace = {"paddle": paddle, "np": np, **home, "__name__": "__main__", _INTERCEPT: interceptor.intercept}
-    namespace.setdefault(name.rpartition(".")[2], function)
-    paddle.set_device(CPU)
-    seed_all(SEED)
-    first_error = None
-    for statement in statements:
-        try:
-            exec(compile(statement, f"<example of {name}>", "exec"), namespace)
-        except Exception as error:  # the call may not need this statement
-            first_error = first_error or error
-        if interceptor.sample is not None:
-            return cut_down(interceptor.sample, _MOST_ELEMENTS, _works)
-    if first_error is not None:
-        raise unittest.SkipTest(f"its example fails: {diagnosis.of_error(first_error).detail}")
-    raise unittest.SkipTest("its example has no call with float tensors")
+def record_example(name: str) -> Example:
+    """Return the first call with float tensors that works in an example. Raises `SkipTest` to say why there is none."""
+    docstring = subject_of(name).docstring
+    run = _Run(subject_of(name), docstring)
+    if run.with_floats is None and _HALF_PRECISION.search(docstring):  # for which the CPU has few kernels
+        run = _Run(subject_of(name), _HALF_PRECISION.sub("float32", docstring))
+    with checking():
+        converted = (replace(it, sample=each) for it in run.unusable for each in _in_other_dtypes(it.sample))
+        working = (example for example in itertools.islice(converted, _MOST_CONVERSIONS) if _works(example.sample))
+        example = run.with_floats or next(working, None)
+        if example is None:
+            raise unittest.SkipTest(run.explain())
+        return replace(example, sample=cut_down(example.sample, _MOST_ELEMENTS, _works))
+
+
+def _in_other_dtypes(sample: Sample) -> Iterator[Sample]:
+    """Yield a call with other floats, or with floats in place of its integers. Some may be indices, and must stay."""
+    if sample.inputs:
+        yield from map(sample.cast, _DTYPES)
+        return
+    integers = [name for name, value in sample.tensor_arguments.items() if value.is_integer]
+    for size in range(len(integers), 0, -1):
+        for names, dtype in itertools.product(itertools.combinations(integers, size), _DTYPES):
+            values = dict(sample.values)
+            for name in names:
+                values[name] = replace(values[name], dtype=dtype).holding(values[name].array)
+            yield replace(sample, values=values, inputs=names)
 
 
 def _works(sample: Sample) -> bool:
     try:
-        return all(output.array.size for output in sample.prepared().bound.outputs.values())
+        outputs = sample.prepared().bound.outputs.values()
     except Exception:
         return False
+    return bool(outputs) and all(output.array.size for output in outputs)
 
 
-def _resolve(name: str) -> Any:
-    """Import the longest start of a dotted name that is a module, and look the rest up in it."""
-    first, *rest = name.split(".")
-    found = importlib.import_module(first)
-    for part in rest:
-        if not hasattr(found, part) and part in {
-            module.name for module in pkgutil.iter_modules(getattr(found, "__path__", []))
-        }:
-            importlib.import_module(f"{found.__name__}.{part}")
-        found = getattr(found, part)
-    return found
+class _Run:
+    """One run of an example, up to the first call of its subject with float tensors."""
 
+    def __init__(self, subject: Subject, docstring: str) -> None:
+        self.with_floats: Example | None = None
+        self.unusable: list[Example] = []  # as they are: they have no float input, or no kernel for their dtype
+        self._subject = subject
+        self._statements = list(statements_in(docstring))
+        self._done: list[str] = []
+        self._error: Exception | None = None  # that of the subject's own call, or else the first
+        self._has_own_error = False
+        self._namespace = {"paddle": paddle, "np": np, **subject.namespace}
+        self._namespace.update({"__name__": "__main__", _INTERCEPT: self._intercept})
+        paddle.set_device(CPU)
+        seed_all(SEED)
+        for statement in self._statements:
+            try:
+                exec(compile(_intercepting(statement), f"<example of {subject.name}>", "exec"), self._namespace)
+                self._done.append(statement)
+            except Exception as error:  # the call may not need this statement
+                self._error = self._error or error
+            if self.with_floats:
+                break
 
-def _describe(name: str, function: Any) -> PublicFunction:
-    code = getattr(inspect.unwrap(function), "__code__", None)
-    identity = f"{getattr(function, '__module__', '')}.{getattr(function, '__qualname__', name)}"
-    if code is None:
-        return PublicFunction(name, name, identity)
-    return PublicFunction(name, code.co_filename, f"{identity}:{code.co_firstlineno}")
+    def explain(self) -> str:
+        """Say why the example gave no call to check."""
+        if not self._statements:
+            return "its docstring has no example"
+        if self._error is not None and (self._has_own_error or not self.unusable):
+            return f"its example fails: {diagnosis.of_error(self._error).detail}"
+        if not self.unusable:
+            return self._subject.never_called
+        if not paddle.in_dynamic_mode():
+            return "its example is for static mode"
+        values = [value for example in self.unusable for value in example.sample.values.values()]
+        if any(value.is_integer for value in values):
+            return "its example gives it only integers, and with floats it fails or returns none"
+        return "its example gives it no tensor of numbers"
 
-
-def _statements(docstring: str) -> Iterator[ast.Module]:
-    """Yield the statements of a docstring's examples, with every call passing through the interceptor."""
-    for source in _sources(docstring + "\n"):
-        try:
-            body = ast.parse(source).body
-        except SyntaxError:
-            continue
-        for statement in body:
-            for node in list(ast.walk(statement)):
-                if isinstance(node, ast.Call):
-                    node.func = ast.Call(ast.Name(_INTERCEPT, ast.Load()), [node.func], [])
-            yield ast.fix_missing_locations(ast.Module([statement], []))
-
-
-def _sources(docstring: str) -> list[str]:
-    """Return the code after each prompt, or else that of each block. `doctest` rejects Paddle's own directives."""
-    sources: list[str] = []
-    for match in _PROMPT.finditer(docstring):
-        if match[0].lstrip().startswith(">>>") and not (match[1] or "").startswith((" ", ")", "]", "else", "elif")):
-            sources.append("")
-        if sources:
-            sources[-1] += (match[1] or "") + "\n"
-    blocks = _FENCED.findall(docstring) or [block for _, block in _INDENTED.findall(docstring)]
-    return sources or [textwrap.dedent(re.sub(r".*\.\. code-block::.*", "", block)) for block in blocks]
-
-
-class _Interceptor:
-    """Sees the calls of an example, under whatever name it has imported the function."""
-
-    def __init__(self, function: Callable[..., Any]) -> None:
-        self._function = function
-        self.sample: Sample | None = None
-
-    def intercept(self, callee: Any) -> Any:
-        owner = getattr(callee, "__self__", None)
-        is_method = isinstance(owner, paddle.Tensor) and getattr(callee, "__name__", None) == self._function.__name__
-        if not is_method and callee is not self._function and getattr(callee, "__func__", None) is not self._function:
+    def _intercept(self, callee: Any, expression: str) -> Any:
+        """Return what an example calls in place of the callee, under whatever name it has imported that."""
+        if getattr(callee, "__module__", None) == "builtins":  # `super` and `locals` look at their caller
             return callee
 
-        def record(*positional: Any, **keywords: Any) -> Any:
-            arguments = by_key(positional if callee is self._function else (owner, *positional), keywords)
-            sample = Sample.of(self._function, arguments, names={})
-            returned = callee(*positional, **keywords)
-            if self.sample is None and sample.inputs:
-                self.sample = sample
-            return returned
+        def watched(*positional: Any, **keywords: Any) -> Any:
+            arguments = by_key(positional, keywords)
+            examples = self._examples_of(self._subject.calls_for(callee, arguments), expression)
+            try:
+                result = callee(*positional, **keywords)
+            except Exception as error:
+                if examples and not self._has_own_error:
+                    self._error, self._has_own_error = error, True
+                if diagnosis.of_error(error).lacks_kernel:
+                    self.unusable += examples[-1:]
+                raise
+            self._keep(examples or self._examples_of(self._subject.note_result(callee, arguments, result), expression))
+            return result
 
-        return record
+        return watched
+
+    def _examples_of(self, calls: Sequence[Call], expression: str) -> list[Example]:
+        """The tensors are read before the call, which may write to them."""
+        done = list(self._done)
+
+        def source_of(call: Call) -> FunctionSource:
+            if call.definition:
+                return written_source(call.function, call.definition)
+            if not isinstance(call.function, paddle.nn.Layer):
+                return function_source(call.function)
+            layer = re.sub(r"\.forward$", "", expression)
+            statements, names = statements_behind(layer, done)
+            return layer_source(layer, statements, {key: self._namespace[key] for key in names & set(self._namespace)})
+
+        return [Example(Sample.of(call.function, call.arguments, {}), partial(source_of, call)) for call in calls]
+
+    def _keep(self, examples: list[Example]) -> None:
+        """The last is the call as it was made, so only those before it have yet to show that they work."""
+        if not examples or self.with_floats:
+            return
+        with checking():
+            example = next((example for example in examples[:-1] if _works(example.sample)), examples[-1])
+        if example.sample.inputs:
+            self.with_floats = example
+        else:
+            self.unusable.append(example)
+
+
+def _intercepting(statement: str) -> ast.Module:
+    """Return a statement in which every callee passes through the interceptor, with its own source."""
+    module = ast.parse(statement)
+    for node in list(ast.walk(module)):
+        if isinstance(node, ast.Call):
+            source = ast.Constant(ast.get_source_segment(statement, node.func))
+            node.func = ast.Call(ast.Name(_INTERCEPT, ast.Load()), [node.func, source], [])
+    return ast.fix_missing_locations(module)

@@ -21,8 +21,8 @@ from no_grad_lint.probe.runner.script import run_script
 from no_grad_lint.probe.runner.testfile import TestFile
 
 if TYPE_CHECKING:
-    from no_grad_lint.gradcheck.running.sample import Sample
     from no_grad_lint.probe.runner.capture import Capture
+    from no_grad_lint.probe.runner.examples import Example
     from no_grad_lint.probe.runner.sample_server import SampleServer
 
 
@@ -33,7 +33,7 @@ class FileServer:
         self._job = job
         self._file = TestFile(job.file)
         self._captures: dict[Tests, Capture] = {}
-        self._example: Sample | None = None
+        self._example: Example | None = None
         self._trial_process: Worker[SampleRequest[object], object] = Worker(self._serve_sample)
 
     def serve(self, request: Request[object]) -> object:
@@ -53,10 +53,10 @@ class FileServer:
         if isinstance(request, messages.RunScript):
             return run_script(request.text)
         if isinstance(request, messages.ListFunctions):
-            return self._import_examples().list_functions(request.name)
+            return self._list_functions(request.name)
         if isinstance(request, messages.ReadExample):
-            example = self._read_example()
-            return messages.Example(example.inputs, any(value.is_complex for value in example.values.values()))
+            sample = self._read_example().sample
+            return messages.ExampleCall(sample.inputs, any(value.is_complex for value in sample.values.values()))
         assert isinstance(request, messages.Identify)
         return _identify()
 
@@ -69,21 +69,24 @@ class FileServer:
             self._trial_process.close()  # it was forked without this capture
         return self._captures[tests]
 
-    def _read_example(self) -> Sample:
+    def _read_example(self) -> Example:
         """Run a public function's example, unless this process has done so already."""
         if self._example is None:
             has_left_network = offline.leave_network()
-            examples = self._import_examples()
-            examples.list_functions(self._job.file.op_type)  # importing its module may start a program
+            self._list_functions(self._job.file.op_type)  # importing its module may start a program
             offline.forbid_connections(has_left_network=has_left_network)
-            self._example = examples.record_example(self._job.file.op_type)
+            from no_grad_lint.probe.runner.examples import record_example
+
+            self._example = record_example(self._job.file.op_type)
         return self._example
 
-    def _import_examples(self) -> Any:
-        sys.path[:0] = self._job.file.import_path
-        return importlib.import_module("no_grad_lint.probe.runner.examples")
+    def _list_functions(self, name: str) -> tuple[messages.PublicFunction, ...]:
+        from no_grad_lint.probe.runner.subjects import list_functions
 
-    def _source_of(self, tests: Tests) -> Capture | Sample:
+        sys.path[:0] = self._job.file.import_path
+        return list_functions(name)
+
+    def _source_of(self, tests: Tests) -> Capture | Example:
         return self._read_example() if tests == messages.EXAMPLE else self._capture(tests)
 
     def _hand_on(self, request: SampleRequest[object]) -> object:
@@ -148,8 +151,8 @@ def _identify() -> Installation:
         paddle = importlib.import_module("paddle")
     except ImportError:
         return Installation(None)
-    from no_grad_lint.gradcheck.running import devices
+    from no_grad_lint.gradcheck.running import devices, settings
     from no_grad_lint.gradcheck.variants.table import NAMES
 
     version = f"{paddle.__version__} (commit {paddle.version.commit[:12]})"
-    return Installation(version, tuple(devices.list_devices()), NAMES, tuple(devices.count_cards()))
+    return Installation(version, tuple(devices.list_devices()), NAMES, tuple(settings.count_cards()))

@@ -251,25 +251,29 @@ class Identify(Request[Installation]):
 
 @dataclass(frozen=True)
 class PublicFunction:
+    """A function, a layer's class, or a method of another class."""
+
     name: str  # dotted
     path: str  # of its source, or its name again if it has none
     identity: str  # the same under each of its names
+    assertion: str  # the line that would check it in a test
+    is_of_class: bool = False
 
 
 @dataclass(frozen=True)
 class ListFunctions(Request[Tuple[PublicFunction, ...]]):
-    """Name the function with a dotted name, or the public functions of the module with it."""
+    """Name what a dotted name stands for: a module's public members, a class's methods, or just itself."""
 
     needs_own_process: ClassVar[bool] = True
     name: str
 
 
 @dataclass(frozen=True)
-class Example:
+class ExampleCall:
     inputs: tuple[str, ...]
     is_complex: bool
 
 
 @dataclass(frozen=True)
-class ReadExample(Request[Example]):
+class ReadExample(Request[ExampleCall]):
     """Run a public function's example, up to its first call with float tensors."""

@@ -18,7 +18,8 @@ from unittest.mock import patch
 import paddle
 
 from no_grad_lint.gradcheck.running import nests
-from no_grad_lint.gradcheck.running.sample import Arguments, Sample, Slot, by_key, has_slot
+from no_grad_lint.gradcheck.running.sample import Sample, Slot, by_key, has_slot
+from no_grad_lint.gradcheck.running.signatures import Arguments
 
 _PUBLIC = (
     "paddle",
@@ -29,6 +30,8 @@ _PUBLIC = (
     "paddle.geometric",
     "paddle.vision.ops",
     "paddle.text",
+    "paddle.sparse",
+    "paddle.sparse.nn.functional",
     "paddle.incubate",
     "paddle.incubate.nn.functional",
 )
@@ -66,8 +69,8 @@ def plainer_calls(sample: Sample) -> Iterator[Sample]:
     direct = [sample]
     if not name_of(sample.function):
         direct = [
-            replace(call, is_static=sample.is_static, transposes_outputs=sample.transposes_outputs)
-            for call in _inner_calls(replace(sample, is_static=False))
+            replace(call, machinery=sample.machinery, transposes_outputs=sample.transposes_outputs)
+            for call in _inner_calls(sample.with_machinery(is_static=False))
         ]
     internal = [call for call in direct if is_internal(name_of(call.function) or "")]
     yield from (call for call in direct if call not in internal)

@@ -17,6 +17,7 @@ from no_grad_lint.probe.runner import messages
 from no_grad_lint.probe.runner.capture import Capture
 from no_grad_lint.probe.runner.design import find_sign_of_design
 from no_grad_lint.probe.runner.draft import write_drafts
+from no_grad_lint.probe.runner.examples import Example
 from no_grad_lint.probe.runner.messages import CPU, Failed, SampleChoice, SampleRequest, TestFileSpec, Tests
 
 _MOST_VARIED = 20_000  # elements of a sample that gets variants
@@ -31,7 +32,7 @@ class SampleServer:
         self._original: tuple[SampleChoice, Sample, dict[str, Variant]] | None = None
         self._latest: tuple[SampleChoice, Checker] | None = None
 
-    def serve(self, request: SampleRequest[Any], source: Capture | Sample) -> object:
+    def serve(self, request: SampleRequest[Any], source: Capture | Example) -> object:
         if not request.needs_fresh_process:
             paddle.disable_signal_handler()  # it prints the native stack, but hangs on a crash within `malloc`
         checker = self._checker(request.sample, source)
@@ -43,7 +44,7 @@ class SampleServer:
         with checking():
             return self._answer(request, checker.sample, source)
 
-    def _answer(self, request: SampleRequest[Any], sample: Sample, source: Capture | Sample) -> object:
+    def _answer(self, request: SampleRequest[Any], sample: Sample, source: Capture | Example) -> object:
         if isinstance(request, messages.FindGradients):
             return tuple(name for name, gradient in sample.bound.gradients.items() if gradient is not None)
         if isinstance(request, messages.ListVariants):
@@ -54,10 +55,12 @@ class SampleServer:
             return find_sign_of_design(source, sample, request.input) if isinstance(source, Capture) else None
         assert isinstance(request, messages.WriteDrafts)
         # A fork would lose the threads of the executor that a static program has started.
-        can_fork = self._file.device == CPU and not sample.is_static
-        return write_drafts(sample, request, self._file.timeout, can_fork=can_fork)
+        can_fork = self._file.device == CPU and not sample.machinery.is_static
+        return write_drafts(
+            sample, source if isinstance(source, Example) else None, request, self._file.timeout, can_fork=can_fork
+        )
 
-    def _checker(self, choice: SampleChoice, source: Capture | Sample) -> Checker:
+    def _checker(self, choice: SampleChoice, source: Capture | Example) -> Checker:
         """Return the checker of a sample. The latest is kept, since it remembers the plain trial's gradients."""
         if self._latest is None or self._latest[0] != choice:
             with checking():
@@ -65,9 +68,9 @@ class SampleServer:
             self._latest = choice, Checker(lambda: sample)
         return self._latest[1]
 
-    def _prepare(self, choice: SampleChoice, source: Capture | Sample) -> Sample:
+    def _prepare(self, choice: SampleChoice, source: Capture | Example) -> Sample:
         if choice.tests not in self._recordings:
-            self._recordings[choice.tests] = _record(source) if isinstance(source, Capture) else Recording(source, None)
+            self._recordings[choice.tests] = _record(source)
         as_written = replace(choice, variant=None)
         if self._original is None or self._original[0] != as_written:
             original = self._recordings[choice.tests].prepare(choice.inputs, choice.device, choice.dtype)
@@ -80,8 +83,10 @@ class SampleServer:
         return variants[choice.variant].prepared(original)
 
 
-def _record(capture: Capture) -> Recording:
+def _record(source: Capture | Example) -> Recording:
     """Record the call of a class's first check, with the outputs that any of its checks names."""
+    if isinstance(source, Example):
+        return Recording(source.sample, None)
     paddle.set_device(CPU)
-    output_names = dict.fromkeys(name for check in capture.checks for name in check.outputs)
-    return record(capture.checks[0].test, output_names)
+    output_names = dict.fromkeys(name for check in source.checks for name in check.outputs)
+    return record(source.checks[0].test, output_names)

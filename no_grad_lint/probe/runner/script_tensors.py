@@ -4,7 +4,8 @@ from __future__ import annotations
 
 import keyword
 import re
-from collections.abc import Iterable, Mapping
+from collections.abc import Iterable, Mapping, Sequence
+from dataclasses import replace
 
 import numpy as np
 
@@ -15,31 +16,65 @@ from no_grad_lint.gradcheck.trials import gradient_name
 from no_grad_lint.probe.runner.shrinking import MOST_SPELLED, generated
 from no_grad_lint.probe.runner.spelling import literal
 
-NOISE = "def noise(seed, shape):\n    return np.random.RandomState(seed).choice(np.r_[-150:-49, 50:151], shape) / 100"
-STRIDED = """\
+# The functions that a script may define for itself, by name.
+HELPERS = {
+    "noise": """\
+def noise(seed, shape):
+    return np.random.RandomState(seed).choice(np.r_[-150:-49, 50:151], shape) / 100""",
+    "strided": """\
 def strided(array, dtype, stop_gradient=True):
     view = paddle.to_tensor(np.stack([array, array], -1), dtype)[..., 0].detach()
     view.stop_gradient = stop_gradient
-    return view"""
+    return view""",
+    "sparse": """\
+def sparse(indices, shape, values, dtype, stop_gradient=True):
+    make = paddle.sparse.sparse_coo_tensor if len(indices) == 1 else paddle.sparse.sparse_csr_tensor
+    tensor = make(*indices, paddle.to_tensor(values, dtype), shape).detach()
+    tensor.stop_gradient = stop_gradient
+    return tensor""",
+    "lend": """\
+def lend(layer, name, tensor):
+    own = dict([*layer.named_parameters(), *layer.named_buffers()])[name]
+    tensor._share_underline_tensor_to(own)
+    own.stop_gradient = tensor.stop_gradient
+    return own""",
+}
 
-# The names that a script uses for itself.
-_TAKEN = "np paddle ctypes out compute grads value step actual expected frozen zeros noise strided tensor dtype device"
+# The other names that a script uses for itself.
+_TAKEN = "np paddle ctypes out compute grads value step actual expected frozen zeros tensor dtype device layer"
 
 
 class ScriptTensors:
-    """The sample's values, and the gradient of each of the `roots`, which are what a backward starts from."""
+    """The values of a script's tensors, and the variable for each."""
 
-    def __init__(self, values: Mapping[str, Value], roots: Mapping[str, Value], definitions: Iterable[str]) -> None:
+    def __init__(self, values: Mapping[str, Value], definitions: Iterable[str]) -> None:
         self._definitions = "\n".join(definitions)
-        self._seeds = {gradient_name(name): seed_of(name) for name in roots if np.isfinite(roots[name].array).all()}
+        self._seeds: dict[str, int] = {}
         self.values = dict(values)
-        for name, root in roots.items():
-            array = np.where(np.isfinite(root.array), random_grad_output(name, root), 0)
-            self.values[gradient_name(name)] = Value(array, root.dtype, root.device)
         self.variables: dict[str, str] = {}
-        for name in (*self.values, *map(gradient_name, values)):
-            if name not in self.variables:
-                self.variables[name] = self._new_identifier(name)
+        for name in values:
+            self.variable(name)
+
+    def add_root(self, name: str, root: Value) -> None:
+        """Add the gradient of a tensor from which a backward starts."""
+        is_finite = np.isfinite(root.array)
+        array = np.where(is_finite, random_grad_output(name, root), 0)
+        self.values[gradient_name(name)] = replace(root, array=array, strides=None)
+        if is_finite.all():
+            self._seeds[gradient_name(name)] = seed_of(name)
+
+    def variable(self, name: str) -> str:
+        if name not in self.variables:
+            self.variables[name] = self._new_identifier(name)
+        return self.variables[name]
+
+    def constructor(self, name: str, arguments: Sequence[str]) -> str:
+        """Return the call that makes a tensor, given the arguments that `paddle.to_tensor` would take."""
+        value = self.values[name]
+        if value.pattern is None:
+            return f"{'strided' if value.strides else 'paddle.to_tensor'}({', '.join(arguments)})"
+        indices = [array.tolist() for array in value.pattern.index_arrays]
+        return f"sparse({indices}, {list(value.shape)}, {', '.join(arguments)})"
 
     def array(self, name: str) -> str:
         """Return an expression for a tensor's content, in double precision if it is a float."""
@@ -64,7 +99,7 @@ class ScriptTensors:
             word = f"x_{word}"
         while (
             keyword.iskeyword(word)
-            or word in (*_TAKEN.split(), *self.variables.values())
+            or word in (*_TAKEN.split(), *HELPERS, *self.variables.values())
             or re.search(rf"(?m)^(def |class |import |\S* = )?{word}\b", self._definitions)
         ):
             word += "_"

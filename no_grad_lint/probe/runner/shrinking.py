@@ -63,8 +63,12 @@ def _generate_if_large(index: int, array: Array) -> Array:
 
 
 def _sizes(sample: Sample) -> list[int]:
-    """Return the sizes of the axes that could be shorter, the longest first."""
-    return sorted({size for value in sample.values.values() for size in value.array.shape if size > 2}, reverse=True)
+    """Return the sizes that could be shorter, the longest first. A layer fixes its own, and a pattern all of them."""
+    if sample.has_sparse:
+        return []
+    fixed = {size for name in sample.layers.tensors for size in sample.values[name].shape}
+    sizes = {size for value in sample.values.values() for size in value.shape if size > 2}
+    return sorted(sizes - fixed, reverse=True)
 
 
 def _resized(sample: Sample, sizes: Mapping[int, int]) -> Iterator[Sample]:
@@ -72,8 +76,8 @@ def _resized(sample: Sample, sizes: Mapping[int, int]) -> Iterator[Sample]:
 
     def cut(value: Value) -> Value:
         array = np.asarray(value.array[tuple(slice(sizes.get(size, size)) for size in value.array.shape)])
-        if value.is_integer:  # they may be indices, which must stay within their axis
-            array = np.asarray(np.where(array > 0, array % min(sizes.values(), default=2), array), array.dtype)
+        if value.is_integer and sizes:  # they may be indices, which must stay within their axis
+            array = np.asarray(np.where(array > 0, array % min(sizes.values()), array), array.dtype)
         smaller = replace(value, array=array)
         return smaller.strided() if value.strides else smaller
 

@@ -7,8 +7,8 @@ import inspect
 import math
 import sys
 import textwrap
-from collections.abc import Mapping
-from typing import Any
+from collections.abc import Mapping, Sequence
+from typing import Any, NamedTuple
 
 import numpy as np
 
@@ -46,18 +46,41 @@ def literal(value: Any, variables: Mapping[str, str]) -> str:
     raise Unspellable(f"its API takes a {type(value).__name__}, which a script cannot spell")
 
 
-def function_source(function: Any) -> tuple[str, list[str]]:
-    """Return an expression for a function, and the statements that have to come before it."""
-    statements: dict[str, str] = {}
+class FunctionSource(NamedTuple):
+    """How a script gets its function."""
+
+    expression: str
+    definitions: list[str]  # the statements that have to come before it
+    is_layer: bool = False  # the expression makes a new layer each time
+
+
+def function_source(function: Any) -> FunctionSource:
     owner = getattr(function, "__self__", None)
     if name := name_of(function):
-        return name, []
+        return FunctionSource(name, [])
     if isinstance(owner, type):  # as in `Layer.apply`
-        _define(owner.__name__, owner, statements)
-        return f"{owner.__name__}.{function.__name__}", list(statements.values())
+        return FunctionSource(f"{owner.__name__}.{function.__name__}", _definitions({owner.__name__: owner}))
     name = getattr(function, "__name__", "").replace("<lambda>", "function")
-    _define(name, function, statements)
-    return name, list(statements.values())
+    return FunctionSource(name, _definitions({name: function}))
+
+
+def written_source(function: Any, definition: str) -> FunctionSource:
+    """Return the source of a function that was made from text, with the class that it uses."""
+    classes = {name: value for name, value in function.__globals__.items() if inspect.isclass(value)}
+    return FunctionSource(function.__name__, [*_definitions(classes), definition])
+
+
+def layer_source(expression: str, statements: Sequence[str], used: Mapping[str, Any]) -> FunctionSource:
+    """Return the source of a layer that some statements make. `used` has the values of their other names."""
+    body = textwrap.indent("\n".join([*statements, f"return {expression}"]), "    ")
+    return FunctionSource("make_layer()", [*_definitions(used), f"def make_layer():\n{body}"], is_layer=True)
+
+
+def _definitions(values: Mapping[str, Any]) -> list[str]:
+    statements: dict[str, str] = {}
+    for name in sorted(values):
+        _define(name, values[name], statements)
+    return list(statements.values())
 
 
 def _define(name: str, value: Any, statements: dict[str, str]) -> None:
