@@ -7,6 +7,7 @@ from dataclasses import replace
 
 import numpy as np
 
+from no_grad_lint.gradcheck.judging.conditioning import flat_gradient
 from no_grad_lint.gradcheck.numerics.comparison import agrees_along
 from no_grad_lint.gradcheck.numerics.differences import Differences, signed_noise
 from no_grad_lint.gradcheck.numerics.elements import Claim
@@ -18,6 +19,8 @@ from no_grad_lint.gradcheck.running.values import Value, joined
 TRIANGLE = "a function that reads one triangle, whose gradient is right for symmetric changes"
 TIE = "a tie"
 PHASE = "complex outputs whose gradient is right only if their phase is ignored"
+
+_MOST_NOISE = 0.1  # a gradient that is further off is of no use, whatever the cause
 
 
 def folds_onto_triangle(value: Value, differences: Differences, claim: Claim) -> bool:
@@ -51,6 +54,30 @@ def find_ambiguity(
     if may_have_phase and mismatch.claimed != 0 and not is_wrong(_ignoring_phase(judged)):
         return Doubt(PHASE, mismatch.index)
     return None
+
+
+def is_rounding_noise(judged: BoundFunction, reference: BoundFunction, name: str, mismatch: Mismatch) -> bool:
+    """Tell whether an element is a little too large here and too small nearby, compared with a wider reference's.
+
+    That comes of a cancellation within the function, as in `1 - p` for a tiny `p`, which a shake of the inputs by a few
+    roundings does not show. A wrong formula errs to the same side throughout.
+    """
+
+    def relative_error(factor: float) -> float:
+        narrow = judged.moved({key: factor * judged.values[key].array for key in judged.inputs})
+        wide = reference.moved({key: narrow.values[key].array for key in judged.inputs})
+        actual, expected = (flat_gradient(it.gradients, name, it.values[name])[mismatch.index] for it in (narrow, wide))
+        return float(actual / expected - 1)
+
+    if mismatch.index is None or reference.precision.epsilon >= judged.precision.epsilon:
+        return False
+    try:
+        here = relative_error(1)
+        nearby = (relative_error(1 + step / 97) for step in range(-8, 9) if step)
+        is_off = judged.precision.tolerance / 2 < abs(here) < _MOST_NOISE
+        return is_off and any(-_MOST_NOISE < error * np.sign(here) < -abs(here) / 4 for error in nearby)
+    except Exception:  # it has left the function's domain
+        return False
 
 
 def with_ties_broken(judged: BoundFunction) -> BoundFunction:

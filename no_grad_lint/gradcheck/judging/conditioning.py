@@ -15,7 +15,7 @@ import numpy as np
 
 from no_grad_lint.gradcheck.judging.references import differences_of
 from no_grad_lint.gradcheck.numerics.differences import Differences, Slope, norm
-from no_grad_lint.gradcheck.numerics.precision import FLOAT32, Array, Precision
+from no_grad_lint.gradcheck.numerics.precision import FLOAT32, QUOTIENT_ROUNDINGS, Array, Precision
 from no_grad_lint.gradcheck.running.functions import BoundFunction, Gradients
 from no_grad_lint.gradcheck.running.values import Value, joined
 
@@ -23,7 +23,6 @@ _SHAKES = 12
 _SAFETY = 1.5  # the largest of a few random shakes is not the largest that there is
 _SHRINKS = (1 / 2, 1 / 4, 1 / 8, 1 / 16, 1 / 64, 1 / 4096)  # the last only shows whether there is a bound
 _OUTPUT_ROUNDINGS = 2
-_QUOTIENT_ROUNDINGS = 8
 _LONG_STEP = 1 / 8
 _NUDGE = 1 / 32  # a relative change that no dtype rounds away
 _LARGEST_SHAKE = 0.25  # relative to the inputs
@@ -58,7 +57,7 @@ class Conditioning:
         terms = joined(self._reference.outputs.values()) * joined(self._reference.grad_outputs.values())
         if terms.shape != point.shape or self._precision.epsilon > FLOAT32.epsilon:
             return np.zeros_like(point)
-        return np.asarray(np.nan_to_num(_QUOTIENT_ROUNDINGS * self._precision.epsilon * abs(terms / point), posinf=0))
+        return np.asarray(np.nan_to_num(QUOTIENT_ROUNDINGS * self._precision.epsilon * abs(terms / point), posinf=0))
 
     def _unsaturated_sizes(self, name: str) -> Array:
         """Return how large each element of a gradient gets on the way to smaller inputs, unless it has no bound there.

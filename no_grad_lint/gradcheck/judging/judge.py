@@ -20,7 +20,14 @@ from no_grad_lint.gradcheck.judging.references import (
 from no_grad_lint.gradcheck.numerics.comparison import compare, compare_faint
 from no_grad_lint.gradcheck.numerics.differences import Differences
 from no_grad_lint.gradcheck.numerics.elements import Claim
-from no_grad_lint.gradcheck.numerics.findings import ILL_CONDITIONED, LOST_PRECISION, SIGNS_OF_ROUNDING, Doubt, Mismatch
+from no_grad_lint.gradcheck.numerics.findings import (
+    ILL_CONDITIONED,
+    LOST_PRECISION,
+    SIGNS_OF_ROUNDING,
+    UNBOUNDED,
+    Doubt,
+    Mismatch,
+)
 from no_grad_lint.gradcheck.numerics.precision import PRECISIONS, Array, Precision
 from no_grad_lint.gradcheck.outcomes import CLOSE_OVER, Difference, Omission, Outcome
 from no_grad_lint.gradcheck.running.functions import BoundFunction, Gradients
@@ -201,7 +208,16 @@ class Judge:
         if not np.isfinite(mismatch.claimed) and self._may_inherit_nan(name, mismatch):
             is_partial = bool(np.isfinite(flat_gradient(self._gradients, name, self._judged.values[name])).any())
             return Doubt("a gradient that is not finite, as some outputs are not", mismatch.index, is_partial)
+        if not np.isfinite(mismatch.claimed) and not mismatch.slope.value and self._has_pole_beside(name):
+            return Doubt(f"zero times {UNBOUNDED} in another input", mismatch.index, is_partial=False)
+        if ambiguities.is_rounding_noise(self._judged, self._reference, name, mismatch):
+            return Doubt(LOST_PRECISION, mismatch.index)
         return ambiguities.find_ambiguity(self._judged, name, mismatch, is_wrong) or mismatch
+
+    def _has_pole_beside(self, name: str) -> bool:
+        """Tell whether another input has no bounded slope, as a scale of zero has not."""
+        findings = (self.finding(other) for other in self._judged.inputs if other != name)
+        return any(isinstance(finding, Doubt) and finding.reason == UNBOUNDED for finding in findings)
 
     @cached_property
     def _is_only_masked(self) -> bool:

@@ -16,7 +16,14 @@ from no_grad_lint.gradcheck.numerics import findings
 from no_grad_lint.gradcheck.numerics.differences import Differences, norm
 from no_grad_lint.gradcheck.numerics.elements import LARGE, Claim, judge_finite, judge_non_finite
 from no_grad_lint.gradcheck.numerics.findings import Doubt, Mismatch
-from no_grad_lint.gradcheck.numerics.precision import FLOAT32, FLOAT64, Array, Precision, coarser_than
+from no_grad_lint.gradcheck.numerics.precision import (
+    FLOAT32,
+    FLOAT64,
+    QUOTIENT_ROUNDINGS,
+    Array,
+    Precision,
+    coarser_than,
+)
 from no_grad_lint.gradcheck.outcomes import STAIRCASE
 
 _SCANNED = 256  # elements that get a rough difference
@@ -57,19 +64,25 @@ def compare_faint(differences: Differences, claim: Claim, precision: Precision) 
         sizes = np.abs(claim.gradient[indices])
         indices = indices[4 * precision.tolerance * sizes < precision.floor * sizes.max(initial=0)]
         # The largest stands for them all, since one that is zero, as behind a dead unit, reaches no output.
-        if not indices.size or differences.count_reached(int(indices[np.abs(claim.gradient[indices]).argmax()])) > 1:
+        if not indices.size or differences.reached_terms(indices[np.abs(claim.gradient[indices]).argmax()]).size > 1:
             return None
         faint = np.zeros_like(claim.gradient)
         faint[indices] = claim.gradient[indices]
         band = replace(claim, allowance=np.maximum(claim.allowance, precision.allowance(faint)))
         finding = _compare_with_slopes(differences, band, indices)
-        if (
-            isinstance(finding, Mismatch)
-            and finding.index is not None
-            and differences.count_reached(finding.index) == 1
-        ):
+        if isinstance(finding, Mismatch) and _stands_alone(differences, finding, precision):
             return finding
     return None
+
+
+def _stands_alone(differences: Differences, mismatch: Mismatch, precision: Precision) -> bool:
+    """Tell whether an element reaches one output, and is off by more than a quotient of the two is when it cancels."""
+    if mismatch.index is None:
+        return False
+    terms = differences.reached_terms(mismatch.index)
+    magnitude = float(differences.magnitudes(mismatch.index) or differences.sizes(mismatch.index))
+    rounding = QUOTIENT_ROUNDINGS * min(precision.epsilon, FLOAT32.epsilon) * terms.sum() / magnitude
+    return terms.size == 1 and not abs(mismatch.claimed - mismatch.slope.value) <= rounding
 
 
 def _resolve_doubt(differences: Differences, claim: Claim, doubt: Doubt) -> Mismatch | Doubt | None:

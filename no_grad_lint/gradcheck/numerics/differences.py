@@ -135,10 +135,10 @@ class Differences:
         rises = [self.changes(direction, times * self.precision.noise_step).sum() for times in range(3, 12)]
         return float(np.nan_to_num(np.median(np.abs(np.diff(rises, 4))) / 4))
 
-    def count_reached(self, index: int) -> int:
-        """Return how many outputs an element moves."""
+    def reached_terms(self, index: int) -> Array:
+        """Return the sizes of the terms that an element moves."""
         step = self.precision.steps[0] * float(self.sizes(index))
-        return int(np.count_nonzero(self.changes(self.axis(index), step)))
+        return np.asarray(self.terms[self.changes(self.axis(index), step) != 0])
 
     def rounds_outputs_to(self, precision: Precision) -> bool:
         """Tell whether the outputs have no more digits than a dtype holds, even where the inputs have more."""

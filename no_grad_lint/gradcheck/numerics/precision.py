@@ -13,6 +13,8 @@ if TYPE_CHECKING:
 
 Array: TypeAlias = "np.ndarray[Any, Any]"
 
+QUOTIENT_ROUNDINGS = 8  # of terms as large as an output over its input, which cancel in a normalization
+
 
 @dataclass(frozen=True)
 class Precision:

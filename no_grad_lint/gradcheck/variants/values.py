@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterator, Sequence
 from dataclasses import replace
 
 import numpy as np
@@ -45,11 +45,12 @@ def negative_values(sample: Sample) -> Iterator[Variant]:
 
 
 def small_values(sample: Sample) -> Iterator[Variant]:
-    yield _scaled(sample, _SMALL)
+    return _scaled(sample, _SMALL, sample.inputs)
 
 
 def large_values(sample: Sample) -> Iterator[Variant]:
-    yield _scaled(sample, _LARGE)
+    """A layer keeps its parameters. Their factors would multiply from step to step, until all is rounding or chaos."""
+    return _scaled(sample, _LARGE, [name for name in sample.inputs if name not in sample.layers.tensors])
 
 
 def complex_values(sample: Sample) -> Iterator[Variant]:
@@ -111,9 +112,9 @@ def _in_each_input(sample: Sample, words: str, change: Callable[[Array], Array])
             yield Variant(f"{name} {words}", [sample.holding({name: changed})])
 
 
-def _scaled(sample: Sample, factor: float) -> Variant:
-    arrays = {name: factor * sample.values[name].array for name in sample.inputs}
-    return Variant(f"the inputs are multiplied by {factor:g}", [sample.holding(arrays)])
+def _scaled(sample: Sample, factor: float, names: Sequence[str]) -> Iterator[Variant]:
+    if arrays := {name: factor * sample.values[name].array for name in names}:
+        yield Variant(f"the inputs are multiplied by {factor:g}", [sample.holding(arrays)])
 
 
 def _index_arrays(sample: Sample) -> Iterator[tuple[str, Array]]:

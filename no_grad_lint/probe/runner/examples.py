@@ -24,6 +24,7 @@ from no_grad_lint.probe.runner.spelling import FunctionSource, function_source, 
 from no_grad_lint.probe.runner.subjects import Call, Subject, subject_of
 
 _MOST_ELEMENTS = 10_000  # some examples have a batch of whole images
+_MOST_CALLS = 8  # that are tried of one example, which may have a loop
 _MOST_CONVERSIONS = 32  # ways to put floats in place of integers
 _DTYPES = ("float64", "float32")
 _HALF_PRECISION = re.compile(r"\bb?float16\b")
@@ -39,24 +40,23 @@ class Example:
 
 
 def record_example(name: str) -> Example:
-    """Return the first call with float tensors that works in an example. Raises `SkipTest` to say why there is none."""
+    """Return the first call that can be differentiated in an example. Raises `SkipTest` to say why there is none."""
     docstring = subject_of(name).docstring
     run = _Run(subject_of(name), docstring)
-    if run.with_floats is None and _HALF_PRECISION.search(docstring):  # for which the CPU has few kernels
+    if run.usable is None and _HALF_PRECISION.search(docstring):  # for which the CPU has few kernels
         run = _Run(subject_of(name), _HALF_PRECISION.sub("float32", docstring))
-    with checking():
-        converted = (replace(it, sample=each) for it in run.unusable for each in _in_other_dtypes(it.sample))
-        working = (example for example in itertools.islice(converted, _MOST_CONVERSIONS) if _works(example.sample))
-        example = run.with_floats or next(working, None)
-        if example is None:
-            raise unittest.SkipTest(run.explain())
-        return replace(example, sample=cut_down(example.sample, _MOST_ELEMENTS, _works))
+    converted = (replace(it, sample=sample) for it in run.unusable for sample in _in_other_dtypes(it.sample))
+    working = (example for example in itertools.islice(converted, _MOST_CONVERSIONS) if _works(example.sample))
+    example = run.usable or next(working, None)
+    if example is None:
+        raise unittest.SkipTest(run.explain())
+    return replace(example, sample=cut_down(example.sample, _MOST_ELEMENTS, _works))
 
 
 def _in_other_dtypes(sample: Sample) -> Iterator[Sample]:
     """Yield a call with other floats, or with floats in place of its integers. Some may be indices, and must stay."""
     if sample.inputs:
-        yield from map(sample.cast, _DTYPES)
+        yield from (sample.cast(dtype) for dtype in _DTYPES if dtype != sample.dtype)
         return
     integers = [name for name, value in sample.tensor_arguments.items() if value.is_integer]
     for size in range(len(integers), 0, -1):
@@ -68,19 +68,27 @@ def _in_other_dtypes(sample: Sample) -> Iterator[Sample]:
 
 
 def _works(sample: Sample) -> bool:
+    return bool(sample.inputs) and not _find_objection(sample)
+
+
+def _find_objection(sample: Sample) -> str:
+    """Say what keeps a call with float inputs from being differentiated, if anything does."""
     try:
-        outputs = sample.prepared().bound.outputs.values()
-    except Exception:
-        return False
-    return bool(outputs) and all(output.array.size for output in outputs)
+        with checking():
+            outputs = sample.prepared().bound.outputs.values()
+    except Exception as error:
+        return f"its call fails when it is made apart from the example: {diagnosis.of_error(error).detail}"
+    if not outputs:
+        return "it returns no float tensor"
+    return "" if any(output.array.size for output in outputs) else "it returns only empty tensors"
 
 
 class _Run:
-    """One run of an example, up to the first call of its subject with float tensors."""
+    """One run of an example, up to the first call of its subject that can be differentiated."""
 
     def __init__(self, subject: Subject, docstring: str) -> None:
-        self.with_floats: Example | None = None
-        self.unusable: list[Example] = []  # as they are: they have no float input, or no kernel for their dtype
+        self.usable: Example | None = None
+        self.unusable: list[Example] = []  # as they are, though they may work in other dtypes
         self._subject = subject
         self._statements = list(statements_in(docstring))
         self._done: list[str] = []
@@ -96,8 +104,8 @@ class _Run:
                 self._done.append(statement)
             except Exception as error:  # the call may not need this statement
                 self._error = self._error or error
-            if self.with_floats:
-                break
+            if self.usable:
+                return
 
     def explain(self) -> str:
         """Say why the example gave no call to check."""
@@ -107,6 +115,8 @@ class _Run:
             return f"its example fails: {diagnosis.of_error(self._error).detail}"
         if not self.unusable:
             return self._subject.never_called
+        if with_floats := [example.sample for example in self.unusable if example.sample.inputs]:
+            return _find_objection(with_floats[0])
         if not paddle.in_dynamic_mode():
             return "its example is for static mode"
         values = [value for example in self.unusable for value in example.sample.values.values()]
@@ -151,15 +161,9 @@ class _Run:
         return [Example(Sample.of(call.function, call.arguments, {}), partial(source_of, call)) for call in calls]
 
     def _keep(self, examples: list[Example]) -> None:
-        """The last is the call as it was made, so only those before it have yet to show that they work."""
-        if not examples or self.with_floats:
-            return
-        with checking():
-            example = next((example for example in examples[:-1] if _works(example.sample)), examples[-1])
-        if example.sample.inputs:
-            self.with_floats = example
-        else:
-            self.unusable.append(example)
+        if self.usable is None and len(self.unusable) < _MOST_CALLS:
+            self.usable = next((example for example in examples if _works(example.sample)), None)
+            self.unusable += examples[-1:]
 
 
 def _intercepting(statement: str) -> ast.Module:
