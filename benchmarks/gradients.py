@@ -1,9 +1,9 @@
 """Times the gradient checker beside its peers, and prints the ratios of the medians.
 
-    python benchmarks/gradients.py PATH/TO/Paddle --python PYTHON --before EXE [--runs 3] [--only matmul,vary]
+    python benchmarks/gradients.py PATH/TO/Paddle --python PYTHON --2f94df8 EXE --1beb720 EXE [--only matmul,vary]
 
-PYTHON needs Paddle and PyTorch, and scipy and parameterized for Paddle's tests. EXE is the `no-grad-lint` of commit
-2f94df8, and the one to be timed must be on PATH. The commands take turns, so that a noisy machine slows them alike.
+PYTHON needs Paddle and PyTorch, and scipy and parameterized for Paddle's tests. Each EXE is the `no-grad-lint` of that
+commit, and the one to be timed must be on PATH. The commands take turns, so that a noisy machine slows them alike.
 """
 
 from __future__ import annotations
@@ -17,6 +17,7 @@ from pathlib import Path
 from run import Command
 
 CLONE = Path(__file__).resolve().parent.parent
+RELEASES = ("2f94df8", "1beb720")
 
 # Each comparison's command, its peer, and the ratio that it should stay within.
 COMPARISONS = {
@@ -25,7 +26,7 @@ COMPARISONS = {
     "transformer": ("assert_gradients, TransformerEncoder", "one forward and backward of it", 1000.0),
     "memory": ("memory for 10 million float32 elements", "that input's own", 39.0),
     "jacobian": ("probe --jacobian", "probe --jacobian at 2f94df8", 0.7),
-    "vary": ("probe --vary", "probe --jacobian at 2f94df8", 4.0),
+    "vary": ("probe --vary", "probe --vary at 1beb720", 1.5),
 }
 
 # A timed program prints the median of its calls, so the imports and the first call do not count.
@@ -64,11 +65,9 @@ def time_once(name: str, options: argparse.Namespace) -> float:
         environment = os.environ | {"PYTHONPATH": str(CLONE)}
         command = [options.python, "-c", PROGRAMS[name]]
         return float(subprocess.run(command, env=environment, capture_output=True, check=True).stdout)
-    executable, flag = {
-        "probe --jacobian": ("no-grad-lint", "--jacobian"),
-        "probe --vary": ("no-grad-lint", "--vary"),
-        "probe --jacobian at 2f94df8": (options.before, "--jacobian"),
-    }[name]
+    words, _, commit = name.partition(" at ")
+    executable = getattr(options, commit) if commit else "no-grad-lint"
+    flag = words.split()[1]
     arguments = ["probe", "test/legacy_test", flag, "--no-cache", "--python", options.python]
     return Command([executable, *arguments], options.tree).run()
 
@@ -77,7 +76,8 @@ def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawDescriptionHelpFormatter)
     parser.add_argument("tree", type=Path, help="a checkout of Paddle")
     parser.add_argument("--python", required=True, type=os.path.abspath)
-    parser.add_argument("--before", required=True, type=os.path.abspath)
+    for commit in RELEASES:
+        parser.add_argument(f"--{commit}", type=os.path.abspath, metavar="EXE")
     parser.add_argument("--runs", type=int, default=3)
     parser.add_argument("--only", default=",".join(COMPARISONS), help="some of: %(default)s")
     options = parser.parse_args()
@@ -85,6 +85,9 @@ def main() -> None:
         parser.error(f"no such comparison: {', '.join(sorted(unknown))}")
     chosen = [COMPARISONS[name] for name in options.only.split(",")]
     seconds: dict[str, list[float]] = {name: [] for ours, peer, _ in chosen for name in (ours, peer)}
+    for commit in RELEASES:
+        if getattr(options, commit) is None and any(name.endswith(commit) for name in seconds):
+            parser.error(f"give --{commit}, or leave its comparison out with --only")
     for _ in range(options.runs):
         for name, times in seconds.items():
             times.append(time_once(name, options))

@@ -23,8 +23,12 @@ class BackendKernels(NamedTuple):
 
     backend: str
     total: int
-    unchecked: list[KernelCoverage]
+    kernels: list[KernelCoverage]  # all of them, unless some ops were chosen
     borrows_tests: bool  # its CI also runs tests from Paddle's submodule, which are not audited
+
+    @property
+    def unchecked(self) -> list[KernelCoverage]:
+        return [coverage for coverage in self.kernels if coverage.is_unchecked]
 
 
 def audit_kernels(surveyor: Surveyor, discovered: Discovered, evidence: Evidence) -> list[BackendKernels]:
@@ -34,14 +38,14 @@ def audit_kernels(surveyor: Surveyor, discovered: Discovered, evidence: Evidence
         if _has_unseen_test(surveyor, discovered, policy, family):
             continue
         borrows = bool(family.folder and policy.schedule.borrowed_tests(family.folder))
-        kernels = [kernel for kernel in policy.kernel_sources.gradient_kernels(family) if not kernel.is_sparse]
+        registered = policy.kernel_sources.gradient_kernels(family)
+        kernels = [kernel for kernel in registered if not kernel.is_for_selected_rows]
         by_backend: dict[str, dict[str, KernelCoverage]] = {}
         for coverage in kernel_coverage(evidence, kernels, policy):
             backend = family.name if family.folder else coverage.kernel.backend
             by_backend.setdefault(backend, {}).setdefault(coverage.kernel.name, coverage)
         for backend, by_name in by_backend.items():
-            unchecked = [by_name[name] for name in sorted(by_name) if by_name[name].is_unchecked]
-            backends.append(BackendKernels(backend, len(by_name), unchecked, borrows))
+            backends.append(BackendKernels(backend, len(by_name), [by_name[name] for name in sorted(by_name)], borrows))
     return sorted(backends, key=lambda kernels: kernels.backend.lower())
 
 

@@ -83,10 +83,8 @@ def audit(
     with surveyor.workers():
         survey = surveyor.gather(discovered, discovered.files, Interest.TESTS, progress, only_if=is_to_be_audited)
         evidence = Evidence(survey.facts, survey.policy)
-        unchecked = (
-            coverage for backend in audit_kernels(surveyor, discovered, evidence) for coverage in backend.unchecked
-        )
-        functions = files_that_may_fill(gaps_in(build_matrices(evidence), unchecked), discovered.files)
+        kernels = (each for backend in audit_kernels(surveyor, discovered, evidence) for each in backend.kernels)
+        functions = files_that_may_fill(gaps_in(build_matrices(evidence), kernels), discovered.files)
         evidence = with_function_checks(evidence, surveyor, functions, progress)
 
     all_policies = (*discovered.policies, *discovered.files.values())
@@ -196,7 +194,7 @@ def _only_ops(result: AuditResult, ops: set[str]) -> AuditResult:
 
 
 def _only_kernels_of(kernels: BackendKernels, ops: set[str]) -> BackendKernels:
-    return kernels._replace(unchecked=[coverage for coverage in kernels.unchecked if coverage.op_type in ops])
+    return kernels._replace(kernels=[coverage for coverage in kernels.kernels if coverage.op_type in ops])
 
 
 def _api_name(check: FunctionCheck) -> str:

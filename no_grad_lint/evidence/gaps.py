@@ -32,7 +32,7 @@ def gaps_in(matrices: Iterable[OpMatrix] = (), kernels: Iterable[KernelCoverage]
         for row in matrix.cells.values():
             yield from ((matrix.op_type, folder) for folder in row if row[folder].status is GradientStatus.UNCHECKED)
     for coverage in kernels:
-        if coverage.is_unchecked and not coverage.kernel.is_sparse:
+        if coverage.is_worth_a_search:
             yield coverage.op_type, coverage.kernel.family
 
 

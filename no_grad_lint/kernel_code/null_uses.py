@@ -67,7 +67,11 @@ class KernelReader:
         """Return a kernel's outputs that are gradients of its op's inputs. With no definition, all are taken to be."""
         positions = [index for index, node in enumerate(function.parameters) if _OUTPUT.match(text_of(node))]
         names = [name_of(function.parameters[position]) for position in positions]
-        defined = self._definitions.inputs_by_output(kernel.name) if self._definitions and not kernel.is_sparse else []
+        defined = (
+            self._definitions.inputs_by_output(kernel.name)
+            if self._definitions and not kernel.is_for_selected_rows
+            else []
+        )
         inputs = next((each for each in defined if len(each) == len(names)), None)
         if inputs is None:
             inputs = [None if defined else re.sub(r"^d_?(?=[a-z_]*$)(?!.*_grad$)|_grad$", "", name) for name in names]

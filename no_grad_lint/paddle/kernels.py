@@ -16,6 +16,7 @@ from no_grad_lint.paddle import cpp
 from no_grad_lint.paddle.families import GENERAL, ONEDNN, VENDORS_FOLDER, XPU, Family, family_of
 from no_grad_lint.paddle.op_definitions import OpDefinitions
 from no_grad_lint.paddle.op_names import op_type_of
+from no_grad_lint.paddle.yaml_entries import SPARSE_PREFIX
 from no_grad_lint.source.files import FileSystem, ancestors, is_within, relative
 
 COMPILED_SUFFIXES = (".cc", ".cpp", ".cu", ".kps", ".mm", ".mu", ".mlu")
@@ -28,6 +29,7 @@ _LAYOUTS = frozenset({"ALL_LAYOUT", "ANY", "NCHW", "NHWC", "ONEDNN", "STRIDED"})
 _ANY_BACKEND = "ALL_BACKEND"
 # An optimizer's kernel for a sparse gradient, such as `sgd_dense_param_sparse_grad`, computes no gradient.
 _GRADIENT_SUFFIX = re.compile(r"(?<!_param_sparse)_(triple_grad|double_grad|grad_grad|grad)(?:\d|_sr)?$")
+_SPARSE_FORMATS = re.compile(r"(_coo|_csr|_dense)+$")  # of the operands
 _DTYPES = {"float": "float32", "double": "float64"}
 _ORDERS = {"grad": 1, "double_grad": 2, "grad_grad": 2, "triple_grad": 3}
 # For each of Paddle's own backends, the tests that are written for it and the devices on which they reach it.
@@ -74,12 +76,17 @@ class Kernel(NamedTuple):
 
     @property
     def is_sparse(self) -> bool:
-        """Tell whether the kernel is for sparse tensors or selected rows, which no `check_grad` feeds."""
-        return not {"sparse", "selected_rows"}.isdisjoint(self.span.path.split(os.sep)[-3:])
+        """Tell whether the kernel is for COO or CSR tensors, which only a test of its function can give it."""
+        return "sparse" in self.span.path.split(os.sep)[-3:]
+
+    @property
+    def is_for_selected_rows(self) -> bool:
+        """Tell whether the kernel is for a sparse gradient, which an option of a dense op asks for."""
+        return "selected_rows" in self.span.path.split(os.sep)[-3:]
 
     def op_types(self, definitions: OpDefinitions | None) -> Names:
         """Return the ops that run the kernel, starting with the one that it is named after."""
-        stem = self.stem
+        stem = SPARSE_PREFIX + _SPARSE_FORMATS.sub("", self.stem) if self.is_sparse else self.stem
         users = definitions.users_of_kernel(self.name) if definitions else []
         names = sorted(
             {_without_gradient_suffix(user) for user in users} or {stem}, key=lambda name: (name != stem, name)

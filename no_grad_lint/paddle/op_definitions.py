@@ -17,7 +17,7 @@ PADDLE_SUBMODULE = "Paddle"  # of a vendor's tree
 FOLDERS = ("paddle/phi/ops/yaml", f"{PADDLE_SUBMODULE}/paddle/phi/ops/yaml", "paddle/phi/api/yaml")
 
 _FILE_SUFFIXES = ("_ops.yaml", "_backward.yaml", "_op_compat.yaml", "_static.yaml")
-_SKIPPED_PREFIXES = ("sparse_", "strings_")  # these ops reuse the names of dense ones, and are no test's `op_type`
+_STRINGS_PREFIX = "strings_"  # these ops reuse the names of others, and have no gradient
 
 _TENSOR_ARGUMENT = re.compile(r"\bTensor(?:\[\])? +(\w+)")
 _KERNEL_SIGNATURE = re.compile(r"\{[^}]*\}")
@@ -133,8 +133,7 @@ class OpDefinitions:
         seen = set()
         while name not in seen and (entries := self._entries("backward_op", name)):
             seen.add(name)
-            if forward := re.match(r"\w+", entries[0].text("forward")):
-                name = forward[0]
+            name = entries[0].reference("forward") or name
         return name
 
     @cached_property
@@ -193,7 +192,7 @@ class OpDefinitions:
         spellings = {normalize_name(attribute): attribute for attribute in gradients}  # two definitions may differ
         for forward in self._entries("op", name):
             arguments = _TENSOR_ARGUMENT.findall(forward.text("args"))
-            backwards = self._entries("backward_op", forward.text("backward"))
+            backwards = self._entries("backward_op", forward.reference("backward"))
             # An op may be defined twice, with different inputs, and then has a backward entry for each.
             all_flags = map(_gradient_flags, backwards)
             matching_flags = [flags for flags in all_flags if flags and len(flags) == len(arguments)]
@@ -222,7 +221,7 @@ class OpDefinitions:
         return index
 
     def _yaml_files(self, folder: str) -> Iterator[str]:
-        """Yield the files in and below a folder that define dense ops. Links to folders are not followed."""
+        """Yield the files in and below a folder that define ops. Links to folders are not followed."""
         listing = self._files.listing(folder)
         for name in listing.folders - listing.special:
             yield from self._yaml_files(os.path.join(folder, name))
@@ -232,9 +231,9 @@ class OpDefinitions:
 
 
 def may_define_ops(path: str) -> bool:
-    """Tell whether a file is named like one that defines dense ops."""
+    """Tell whether a file is named like one that defines ops."""
     name = os.path.basename(path)
-    return f"_{name}".endswith(_FILE_SUFFIXES) and not name.startswith(_SKIPPED_PREFIXES)
+    return f"_{name}".endswith(_FILE_SUFFIXES) and not name.startswith(_STRINGS_PREFIX)
 
 
 def _kernels_of(entry: Entry) -> list[str]:

@@ -18,11 +18,11 @@ from no_grad_lint.paddle.op_names import current_name
 from no_grad_lint.source.files import FileSystem, relative
 
 _PACKAGES = ("python/paddle", f"{PADDLE_SUBMODULE}/python/paddle")
-_SPARSE = "sparse"  # whose ops reuse the names of dense ones
+_SPARSE = "sparse"  # the package whose functions reuse the names of dense ones
 _DEFINITION = re.compile(rb"^(?:def|class) +(\w+)", re.MULTILINE)
 _ALL = re.compile(rb"^__all__ = \[([^\]]*)", re.MULTILINE)
 _FUNCTION_IN_QUOTES = re.compile(r"""["']([a-z]\w*[a-z\d])["']""")  # no class, and no twin that works in place
-_OP_CALL = re.compile(rb"_C_ops\.(?<!\w_C_ops\.)(\w+)")
+_OP_CALL = re.compile(r"_C_ops\.(?<!\w_C_ops\.)(\w+)")
 _HELPER_CALL = re.compile(rb"\b(_\w+)\(")
 _ATTRIBUTE = re.compile(rb"\.(?<!\bnp\.)(?<!numpy\.)(?<![^.]math\.)(\w+)")
 _IMPORT_FROM_PADDLE = re.compile(rb"from paddle[\w.]* import (\([^)]*\)|.*)")
@@ -34,11 +34,21 @@ def function_name(api: str) -> str:
     return normalize_name(_SPARSE + name if _SPARSE in module.split(".") else name)
 
 
+def ops_called_in(code: str) -> list[str]:
+    """Return the names of the functions in `_C_ops` that some code calls."""
+    return _OP_CALL.findall(code)
+
+
 def functions_named_in(code: bytes) -> set[str]:
     """Return the words of some code that may name one of Paddle's functions, as they are compared."""
     code = code.replace(b"_", b"").lower()
     imported = re.findall(rb"\w+", b" ".join(_IMPORT_FROM_PADDLE.findall(code)))
-    return {word.decode() for word in {*_ATTRIBUTE.findall(code), *imported}}
+    words = {word.decode() for word in {*_ATTRIBUTE.findall(code), *imported}}
+    return words | {_SPARSE + word for word in words} if _SPARSE.encode() in code else words
+
+
+def _module_name(package: str, path: str) -> str:
+    return relative(path, os.path.dirname(package)).removesuffix(".py").removesuffix("/__init__").replace("/", ".")
 
 
 def _length_of_name(module: tuple[str, str]) -> tuple[int, tuple[str, str]]:
@@ -79,10 +89,10 @@ class OpFunctions:
         for package, path in longest_first:
             if not (path.endswith("__init__.py") or os.path.dirname(path) == package):
                 continue
-            module = relative(path, os.path.dirname(package)).removesuffix(".py").removesuffix("/__init__")
+            module = _module_name(package, path)
             if listed := _ALL.search(self._files.read_or_empty(path)):
                 for name in _FUNCTION_IN_QUOTES.findall(listed[1].decode(errors="replace")):
-                    names[normalize_name(name)] = f"{module.replace('/', '.')}.{name}"
+                    names[function_name(f"{module}.{name}")] = f"{module}.{name}"
         return names
 
     def ops_of(self, api: str) -> list[str]:
@@ -109,19 +119,21 @@ class OpFunctions:
     def _ops_called(self) -> dict[str, set[str]]:
         """Map each public function or class to the ops that it calls, itself or through a helper of its module."""
         called = defaultdict(set)
-        for source in self._sources():
+        for module, source in self._sources():
             _, *pieces = _DEFINITION.split(source)
             bodies = dict(zip(pieces[::2], pieces[1::2], strict=True))
             for name, body in bodies.items():
                 if not name.startswith(b"_"):
                     code = b"".join([body, *(bodies.get(helper, b"") for helper in set(_HELPER_CALL.findall(body)))])
-                    for op in _OP_CALL.findall(code):
-                        called[normalize_name(name.decode())].add(normalize_name(op.decode()))
+                    for op in ops_called_in(code.decode(errors="replace")):
+                        called[function_name(f"{module}.{name.decode()}")].add(normalize_name(op))
         return dict(called)
 
-    def _sources(self) -> Iterator[bytes]:
-        sources = (self._files.read_or_empty(path) for _, path in self._modules())
-        return (source for source in sources if b"_C_ops." in source)
+    def _sources(self) -> Iterator[tuple[str, bytes]]:
+        """Yield the name and the source of each module that calls an op."""
+        for package, path in self._modules():
+            if b"_C_ops." in (source := self._files.read_or_empty(path)):
+                yield _module_name(package, path), source
 
     def _modules(self) -> Iterator[tuple[str, str]]:
         """Yield the folder of Paddle's package with the path of each module in it."""
@@ -131,7 +143,5 @@ class OpFunctions:
             folders = [package]
             for folder in folders:  # the list grows as it is read
                 listing = self._files.listing(folder)
-                folders += (
-                    os.path.join(folder, name) for name in listing.folders - listing.special - {_SPARSE, "tests"}
-                )
+                folders += (os.path.join(folder, name) for name in listing.folders - listing.special - {"tests"})
                 yield from ((package, os.path.join(folder, name)) for name in listing.files if name.endswith(".py"))

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import os
 import re
 from collections.abc import Iterator
 from functools import lru_cache
@@ -15,6 +16,8 @@ from no_grad_lint.source.text import Unreadable
 if TYPE_CHECKING:
     from yaml import Node
 
+SPARSE_PREFIX = "sparse_"  # sparse ops reuse the names of dense ones, so `_C_ops` puts this before theirs
+
 # An entry's name, as in `add (elementwise_add)`. The one in parentheses is the op's legacy name.
 _NAMES = re.compile(r"(\w+) *(?:\( *(\w+) *\))?")
 
@@ -27,6 +30,7 @@ class Entry(NamedTuple):
     legacy_name: str | None
     span: Span
     node: Node
+    prefix: str = ""  # of its name, and of those that it refers to
 
     def text(self, *keys: str) -> str:
         """Return the string under a key, or under several nested ones. It is empty if there is none."""
@@ -34,6 +38,11 @@ class Entry(NamedTuple):
         for key in keys:
             node = _fields(node).get(key)
         return _text(node)
+
+    def reference(self, key: str) -> str:
+        """Return the entry that its `forward` or its `backward` names, or nothing."""
+        name = re.match(r"\w+", self.text(key))
+        return self.prefix + name[0] if name else ""
 
     def mapping(self, key: str) -> dict[str, str]:
         return {name: _text(node) for name, node in _fields(_fields(self.node).get(key)).items()}
@@ -69,13 +78,14 @@ def _parse(path: str, data: bytes) -> list[Entry]:
         raise LintError(f"{place}: the op definitions are not valid YAML: {cause}") from None
     if document is not None and not isinstance(document, yaml.SequenceNode):
         raise LintError(f"{relative(path)}: the op definitions are not a list of entries")
+    prefix = SPARSE_PREFIX if os.path.basename(path).startswith(SPARSE_PREFIX) else ""
     entries = []
     for node in document.value if document else ():
         fields = _fields(node)
         for kind in ("op", "backward_op"):
             if names := _NAMES.match(_text(fields.get(kind))):
                 line = node.start_mark.line + 1
-                entries.append(Entry(kind, names[1], names[2], Span(path, line, 1, line, 1), node))
+                entries.append(Entry(kind, prefix + names[1], names[2], Span(path, line, 1, line, 1), node, prefix))
     return entries
 
 

@@ -8,6 +8,7 @@ from collections.abc import Iterator
 from typing import Literal, NamedTuple
 
 from no_grad_lint.paddle.op_definitions import OpDefinitions
+from no_grad_lint.paddle.op_functions import ops_called_in
 from no_grad_lint.project.python_syntax import parse_quietly
 from no_grad_lint.review.change import Change
 from no_grad_lint.review.edited_code import edited_definitions, with_callers
@@ -18,7 +19,6 @@ _INFERMETA_FOLDER = "infermeta"
 _COMPOSITE_FOLDERS = frozenset({"prim", "primitive"})
 _PACKAGE = "python/paddle/"
 _WORD = re.compile(r"\w+")
-_OP_CALL = re.compile(r"\b_C_ops\.(\w+)")
 
 
 class RuleChange(NamedTuple):
@@ -77,7 +77,7 @@ def _ops_in_edited_functions(change: Change, name: str) -> set[str]:
     edited = {function for function, code in new.items() if old.get(function, code) != code}
     helpers = {function for function in edited if function.startswith("_")}
     edited.update(function for function, code in new.items() if helpers.intersection(_WORD.findall(code)))
-    return {op for function in edited for op in _OP_CALL.findall(new[function])}
+    return {op for function in edited for op in ops_called_in(new[function])}
 
 
 def _python_functions(source: bytes) -> dict[str, str]:

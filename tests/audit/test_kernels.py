@@ -59,3 +59,38 @@ def test_the_definitions_tell_which_op_runs_a_kernel(project):
         }
     )
     assert unchecked(project, "test") == {("XPU", "scatter_grad"): "no-test"}
+
+
+SPARSE_TEST = """\
+import unittest
+import numpy as np
+import paddle
+
+class TestSparse(unittest.TestCase):
+    def test_it(self):
+        x = paddle.rand([2, 2]).to_sparse_coo(2)
+        x.stop_gradient = False
+        paddle.sparse.sin(x).backward()
+        np.testing.assert_allclose(x.grad.numpy(), 1)
+        getattr(x, "helper")(paddle.sparse.tan)
+"""
+
+
+def test_a_sparse_kernel_is_judged_apart_from_its_dense_namesake(project):
+    ops = ("sin", "cos", "tan")
+    project.git("init", "-q")
+    project.write(
+        {
+            OPS: forward("cos", "x"),
+            BACKWARD: backward("cos", "x"),
+            OPS.replace("/ops.yaml", "/sparse_ops.yaml"): "".join(forward(op, "x") for op in ops),
+            BACKWARD.replace("/backward", "/sparse_backward"): "".join(
+                backward(op, "x", kernel=f"{op}_coo_grad{{sparse_coo -> sparse_coo}}") for op in ops
+            ),
+            f"{KERNELS}/cpu/a.cc": registration("cos_grad"),
+            f"{KERNELS}/sparse/cpu/a.cc": "".join(registration(f"{op}_coo_grad") for op in ops),
+            "test/ops/test_cos.py": suite_of("cos", "X", check("X")),
+            "test/ops/test_sparse.py": SPARSE_TEST,
+        }
+    )
+    assert unchecked(project, "test") == {("CPU", "cos_coo_grad"): "no-test"}

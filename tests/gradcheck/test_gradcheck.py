@@ -140,7 +140,6 @@ def test_verifying_nothing_is_no_pass(cases, name, derivative, reason):
     ("name", "reason"),
     [
         ("tiny beside large", "args[0] has no element that differences can judge at these values: lost precision"),
-        ("sparse", "s is a sparse tensor"),
         ("lost graph", "out[1] depends on the inputs, but has no graph"),
     ],
 )
@@ -185,7 +184,7 @@ class Test(unittest.TestCase):
 
     def test_c_misuse(self):
         self.assertRaisesRegex(ValueError, "nothing to differentiate", assert_gradients, paddle.abs, [1.0])
-        self.assertRaisesRegex(ValueError, "order must be", assert_gradients, paddle.abs, X, order=3)
+        self.assertRaisesRegex(ValueError, "order must be", assert_gradients, paddle.abs, X, order=4)
         self.assertRaisesRegex(TypeError, "the function to check", assert_gradients, X, X)
 
 unittest.main()

@@ -30,7 +30,7 @@ def test_the_docs_list_every_kind():
 
 @pytest.mark.parametrize("kind", DOCUMENTED)
 def test_each_kind_finds_its_fault(said, kind):
-    (name,) = [name for name in said if kind in name.split()]
+    (name,) = [name for name in said if kind in name.split() and set(name.split()) <= set(DOCUMENTED)]
     assert said[name][0] == "failed" and kind in failing_kinds(said, name)
 
 
@@ -78,3 +78,12 @@ def test_a_crash_in_the_forward_only_warns(said):
 )
 def test_an_axis_is_also_counted_from_its_other_end(said, name, change):
     assert f"  axis: {change} (shapes: " in said[name][1]
+
+
+def test_sparse_tensors_third_derivatives_and_corner_cases():
+    done = in_paddle(FIXTURES / "gradients" / "reach.py")
+    assert done.returncode == 0, done.stderr
+    said = json.loads(done.stdout)
+    wanted = {name: "passes" if name.startswith("passes: ") else name for name in said}
+    unmet = {name: said[name] for name in said if wanted[name] not in said[name].replace("passes as given", "")}
+    assert len(said) > 20 and not unmet

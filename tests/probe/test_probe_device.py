@@ -155,7 +155,8 @@ def test_variants_and_examples_run_on_the_device_too(probe):
     done = probe("--device", "FakeCPU", "--python", PADDLE_PYTHON, command=["probe", *arguments])
     rows = json.loads(done.stdout)["results"]
     varied = {(row["op_type"], row["device"], row["dtype"], row["verdict"]) for row in rows if row["variant"]}
-    assert varied == {("paddle.sin", "FakeCPU", "float32", "ok"), ("paddle.sin", "FakeCPU", "float16", "ok")}
+    assert varied >= {("paddle.sin", "FakeCPU", "float32", "ok"), ("paddle.sin", "FakeCPU", "float16", "ok")}
+    assert {verdict for *_, verdict in varied} == {"ok"}
     assert done.returncode == 1 and {row["op_type"] for row in rows if "command" in row} == {"paddle.sinh"}
 
 

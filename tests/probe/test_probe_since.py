@@ -1,7 +1,8 @@
-"""`probe --since`, on the small OpTest of `examples/`. No Paddle is needed."""
+"""`probe --since`, on the small OpTest of `examples/`."""
 
 import pytest
 from conftest import ROOT
+from paddle_python import PADDLE_PYTHON, needs_paddle
 from paddle_tree import BACKWARD, KERNELS, OPS, backward, forward, registration
 from reviewing import on_main, swap
 
@@ -116,3 +117,38 @@ def test_a_changed_test_that_cannot_be_parsed_is_no_pass(tree):
 def test_bad_usage(tree, args, error):
     ran = tree.run("probe", *args)
     assert (ran.status, error in ran.err) == (2, True)
+
+
+RULE = "paddle/fluid/prim/api/composite_backward.h"
+
+
+def test_a_changed_composite_rule_is_not_verified_by_its_kernel(tree):
+    on_main(tree, {RULE: "void one_grad(const Tensor& x) { scale(x, 1); }\n"})
+    ran = swap(tree, RULE, "1", "2").run("probe", "--since", "main")
+    assert "`one`: it needs `--jacobian`" in ran.out and "1 verified, 1 not verified" in ran.out
+
+
+COMPOSED = """
+import numpy as np
+import paddle
+from op_test import OpTest
+
+def one(x):
+    return 2 * x + x.detach() if paddle.base.core._is_eager_prim_enabled() else 3 * x
+
+class One(OpTest):
+    def setUp(self):
+        self.op_type, self.python_api = "one", one
+        self.inputs = {"X": np.arange(3.0)}
+    def test_grad(self):
+        self.check_grad(["X"], "Out")
+"""
+
+
+@needs_paddle
+def test_a_changed_composite_rule_is_switched_on_and_a_changed_kernel_does_not_switch_it(tree):
+    on_main(tree, {RULE: "void one_grad(const Tensor& x) { scale(x, 1); }\n", "unit/test_one.py": COMPOSED})
+    arguments = ["probe", "--since", "main", "--jacobian", "--python", PADDLE_PYTHON]
+    assert swap(tree, f"{KERNELS}/one.h", "1", "2").run(*arguments).status == 0
+    ran = swap(tree, RULE, "1", "2").run(*arguments)
+    assert ran.status == 1 and "[composite: its rules are on]" in ran.out

@@ -196,6 +196,7 @@ def test_a_users_module_is_probed_through_its_examples_with_no_network(tree):
     assert subprocess.run([PADDLE_PYTHON, "-c", mended], capture_output=True).returncode == 0
     assert report["no_gradient"] == [{"op_type": "ops.loss", "inputs": ["label"]}]
     assert {row["op_type"]: row["reason"] for row in report["left_out"]} == {
+        "ops.Halving": "its docstring has no example",
         "ops.bare": "its docstring has no example",
         "ops.download": "its example fails: PermissionError: examples run with no network",
     }
@@ -209,9 +210,7 @@ def test_a_function_of_paddles_needs_no_tests(tmp_path):
     assert table == [["function", "first", "frozen"], ["paddle.cross", "ok", "crash"], ["paddle.tanh", "ok", "-"]]
 
 
-@pytest.mark.parametrize(
-    ("name", "cause"), [("paddle.nothing", "has no attribute"), ("paddle.nn.Linear", "no function")]
-)
+@pytest.mark.parametrize(("name", "cause"), [("paddle.nothing", "has no attribute"), ("paddle.pi", "no function")])
 def test_a_name_that_is_no_function_or_module_is_an_error(tmp_path, name, cause):
     done = probe(tmp_path, "--api", name)
     assert done.returncode == 2 and f"`{name}`" in done.stderr and cause in done.stderr

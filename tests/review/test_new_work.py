@@ -360,3 +360,12 @@ def test_broken_definitions_stop_a_review_but_not_that_of_their_repair(tree, dat
     on_main(tree, {OPS: data})
     ((_, message),) = lost(tree.write(HYPOT))
     assert message.startswith(BRINGS_BOTH)
+
+
+def test_a_new_sparse_op_owes_a_check_of_its_own_function(tree):
+    sparse = {OPS.replace("/ops.yaml", "/sparse_ops.yaml"): forward("mv", "x")}
+    tree.write(sparse | {BACKWARD.replace("/backward", "/sparse_backward"): backward("mv", "x")})
+    ((kind, message),) = lost(tree)
+    assert kind == "new-unchecked" and "`sparse_mv`" in message and "assert_gradients" in message
+    tree.write({"test/ops/test_sparse.py": ASSERTION.format("assert_gradients(paddle.sparse.mv, np.ones(3))")})
+    assert not lost(tree)

@@ -209,10 +209,20 @@ class Judge:
             is_partial = bool(np.isfinite(flat_gradient(self._gradients, name, self._judged.values[name])).any())
             return Doubt("a gradient that is not finite, as some outputs are not", mismatch.index, is_partial)
         if not np.isfinite(mismatch.claimed) and not mismatch.slope.value and self._has_pole_beside(name):
-            return Doubt(f"zero times {UNBOUNDED} in another input", mismatch.index, is_partial=False)
+            return self._find_beside_pole(name) or Doubt(f"zero times {UNBOUNDED} in another input", mismatch.index)
         if ambiguities.is_rounding_noise(self._judged, self._reference, name, mismatch):
             return Doubt(LOST_PRECISION, mismatch.index)
         return ambiguities.find_ambiguity(self._judged, name, mismatch, is_wrong) or mismatch
+
+    def _find_beside_pole(self, name: str) -> Mismatch | None:
+        """Judge a gradient again, with zeros where it is not finite."""
+        value = self._judged.values[name]
+        flat = flat_gradient(self._gradients, name, value)
+        cleaned = value.holding(value.shaped(np.where(np.isfinite(flat), flat, 0)))
+        finding = Judge(self._judged, {**self._gradients, name: cleaned}, self._how).finding(name)
+        if not isinstance(finding, Mismatch):
+            return None
+        return finding if finding.index is None else replace(finding, claimed=float(flat[finding.index]))
 
     def _has_pole_beside(self, name: str) -> bool:
         """Tell whether another input has no bounded slope, as a scale of zero has not."""

@@ -37,7 +37,8 @@ class Subject:
 
     @property
     def docstring(self) -> str:
-        return inspect.getdoc(self.value) or ""
+        """Its own. The example of a class's base is of another class."""
+        return inspect.cleandoc(self.value.__doc__ or "")
 
     @property
     def namespace(self) -> dict[str, Any]:

@@ -89,8 +89,10 @@ def _next_step(op_type: str, edits: list[KernelChange], result: ReviewResult) ->
     for edit in sorted(present, key=lambda edit: edit.coverage.kernel.device_flag != "cpu"):
         if command := probe_command(edit):
             return code_span(command)
-    if not present or all(edit.coverage.kernel.is_sparse for edit in present):
+    if not present or all(edit.coverage.kernel.is_for_selected_rows for edit in present):
         return ""
+    if all(edit.coverage.kernel.is_sparse for edit in present):
+        return f"check the function of {code_span(op_type)} with `assert_gradients`"
     return f"add an op test of {code_span(op_type)} with a `python_api` and a gradient check"
 
 
@@ -126,7 +128,7 @@ def probe_command(edit: KernelChange) -> str | None:
     """Return the command that tries a kernel, or None if its op has neither a test nor a public function."""
     coverage = edit.coverage
     kernel = coverage.kernel
-    if edit.is_removed or kernel.is_sparse or not (coverage.tests or edit.function):
+    if edit.is_removed or kernel.is_for_selected_rows or not (coverage.tests or edit.function):
         return None
     words = ["no-grad-lint", "probe"]
     if coverage.tests:
