@@ -6,6 +6,7 @@ from collections.abc import Collection, Mapping
 from dataclasses import replace
 from typing import Protocol
 
+from no_grad_lint.gradcheck.diagnosis import name_error
 from no_grad_lint.gradcheck.outcomes import STAIRCASE, Description, Outcome
 from no_grad_lint.gradcheck.trials import FIRST, MOST_VARIED, Trial, plan
 
@@ -33,14 +34,10 @@ def examine(
     for trial in planned:
         if trial not in chosen and not any(later.depends_on(trial) for later in chosen):
             continue
-        before = as_written.get(trial)
-        if obstacle := _inherited(description, trial, before) or _find_obstacle(trial, outcomes):
+        if obstacle := _inherited(description, trial, as_written.get(trial)) or _find_obstacle(trial, outcomes):
             outcomes[trial] = obstacle
             continue
         outcome = host.attempt(trial)
-        if _repeats(outcome, before):
-            outcomes[trial] = outcome
-            continue
         # One fault often fails many trials of a kind in the very same way, and one repeat vouches for them all. That
         # holds for a crash only in a process that has run nothing else, as after another crash.
         is_alike = outcome.verdict == "error" or (outcome.verdict == "crash" and has_just_crashed)
@@ -64,6 +61,7 @@ def examine_variant(
     """Return the outcomes of a variant's trials that say something new.
 
     `as_written` has the outcomes of the original call, and `shown` the signatures of the failures known without it.
+    A variant whose backward is refused has only `first`, as `unsupported`.
     """
     is_straight_through = FIRST in as_written and STAIRCASE in as_written[FIRST].detail
     news = {}
@@ -75,9 +73,16 @@ def examine_variant(
             continue
         if before and before.wrong_inputs and outcome.wrong_inputs:
             outcome = _without_inputs(outcome, before.wrong_inputs)
-        if outcome.verdict not in ("skipped", "unsupported"):
+        is_refusal = trial == FIRST and outcome.verdict == "unsupported" and outcome != before
+        if is_refusal or outcome.verdict not in ("skipped", "unsupported"):
             news[trial] = outcome
     return news
+
+
+def refusal_in(outcomes: Mapping[Trial, Outcome]) -> str | None:
+    """Return why a variant's backward was refused, if it was."""
+    first = outcomes.get(FIRST)
+    return first.detail if first and first.verdict == "unsupported" else None
 
 
 def _inherited(description: Description, trial: Trial, as_written: Outcome | None) -> Outcome | None:
@@ -94,12 +99,12 @@ def _inherited(description: Description, trial: Trial, as_written: Outcome | Non
 
 
 def _repeats(outcome: Outcome, as_written: Outcome | None) -> bool:
-    """Tell whether a variant fails a trial as the call itself does. A stray access may fail in any way next time."""
-    if as_written is None or not (outcome.failed and as_written.failed):
+    """Tell whether a variant fails a trial as the call itself does."""
+    if as_written is None or not outcome.failed or outcome.verdict != as_written.verdict:
         return False
-    if as_written.wrong_inputs:
-        return bool(outcome.wrong_inputs) and set(outcome.wrong_inputs).issubset(as_written.wrong_inputs)
-    return as_written.verdict != "error" or outcome.verdict == "error"
+    if outcome.verdict == "error":
+        return name_error(outcome) == name_error(as_written)
+    return set(outcome.wrong_inputs).issubset(as_written.wrong_inputs)
 
 
 def _without_inputs(outcome: Outcome, names: Collection[str]) -> Outcome:

@@ -8,7 +8,7 @@ from collections.abc import Callable, Collection, Iterator, Sequence
 from dataclasses import dataclass, replace
 
 from no_grad_lint.gradcheck import diagnosis
-from no_grad_lint.gradcheck.examination import Host, examine, examine_variant
+from no_grad_lint.gradcheck.examination import Host, examine, examine_variant, refusal_in
 from no_grad_lint.gradcheck.hosts import host_for
 from no_grad_lint.gradcheck.outcomes import Description, Omission, Outcome
 from no_grad_lint.gradcheck.progress import Progress
@@ -59,7 +59,11 @@ class Inspection:
                 if isinstance(description, Description):
                     announced = _Announced(host, progress, f"{name}, ")
                     outcomes = examine_variant(announced, description, self.trials, result.given.outcomes, shown=())
+                    if refusal := refusal_in(outcomes):
+                        refused[name] = refusal
+                        continue
                     calls.append(Call(outcomes, name, description.shapes))
+                    omissions += (it for each in outcomes.values() for it in each.omissions if not it.is_required)
                 elif description.verdict == "error":
                     refused[name] = description.detail.partition("Refused: ")[2] or description.detail
                 elif description.cause == diagnosis.DEVICE_FAILURE:  # and this process cannot start the device again
@@ -69,7 +73,7 @@ class Inspection:
                     break
                 else:
                     omissions.append(Omission(f"the forward of the variant `{name}`", f"fails: {description.detail}"))
-        omissions += self._idle_kinds({call.variant for call in calls if call.outcomes or result.given.has_failed})
+        omissions += self._idle_kinds({call.variant for call in calls})
         return replace(result, omissions=omissions, variants=calls, refused=refused)
 
     def _idle_kinds(self, tried: set[str]) -> Iterator[Omission]:

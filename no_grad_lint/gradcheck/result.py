@@ -25,10 +25,6 @@ class Call(NamedTuple):
     variant: str = ""
     shapes: str = ""
 
-    @property
-    def has_failed(self) -> bool:
-        return any(outcome.failed for outcome in self.outcomes.values())
-
 
 @dataclass(frozen=True, repr=False)
 class Result:

@@ -16,4 +16,4 @@ class ChangedOps(NamedTuple):
     untested: set[str]  # the others that have a gradient
     other_devices: set[tuple[str, str]]  # each op with a changed kernel that this probe cannot reach, and its device
     problems: list[Remark]  # the changed tests that cannot be analyzed
-    composite: set[str]  # the ops with a changed composite rule
+    composite: set[tuple[str, str]]  # each op with a changed composite rule, and that rule's mode

@@ -9,10 +9,8 @@ from dataclasses import replace
 from no_grad_lint.gradcheck.account import Account, Entry, Status
 from no_grad_lint.probe.known import Known
 from no_grad_lint.probe.results import ProbeResult, Run
-from no_grad_lint.probe.trials import COMPOSITE
+from no_grad_lint.probe.trials import COMPOSITE_VARIANTS
 from no_grad_lint.source.files import relative
-
-RULE_OF = "the composite rule of "
 
 
 def account_of(result: ProbeResult, known: Known) -> Account:
@@ -70,14 +68,19 @@ def _op_entry(op_type: str, runs: list[Run], left_out: str | None, result: Probe
     return Entry(op_type, Status.UNVERIFIED, reason, is_required=op_type in result.scope.named)
 
 
+def untried_rules(result: ProbeResult) -> dict[tuple[str, str], str]:
+    """Return why each changed composite rule of an op that ran was not tried, by op and mode."""
+    tried = {(run.target.op_type, run.variant) for run in result.runs if run.failure or run.verified_something}
+    return {
+        (op_type, mode): "no variant that switches it on was verified" if result.device else "it needs `--jacobian`"
+        for op_type, mode in sorted(result.scope.composite)
+        if op_type in result.ops and (op_type, COMPOSITE_VARIANTS[mode]) not in tried
+    }
+
+
 def _rule_entries(result: ProbeResult) -> Iterator[Entry]:
-    """Yield an entry for each op that ran, but not with its changed composite rule."""
-    tried = [run for run in result.runs if run.kind == COMPOSITE and (run.failure or run.verified_something)]
-    for op_type in sorted((result.scope.composite & result.ops) - {run.target.op_type for run in tried}):
-        if result.device is None:
-            yield Entry(RULE_OF + op_type, Status.UNVERIFIED, "it needs `--jacobian`")
-        else:
-            yield Entry(RULE_OF + op_type, Status.UNVERIFIED, "no variant with it on was verified", is_required=True)
+    for (op_type, mode), reason in untried_rules(result).items():
+        yield Entry(f"the {mode} composite rule of {op_type}", Status.UNVERIFIED, reason, bool(result.device))
 
 
 def _file_entries(result: ProbeResult, known: Known) -> Iterator[Entry]:

@@ -196,7 +196,7 @@ class Scope:
     named: frozenset[str] = frozenset()  # the ops that must be verified, unlike those that a folder or a module brings
     trials: tuple[str, ...] = ()
     has_chosen_trials: bool = False  # they are not just the default ones
-    composite: frozenset[str] = frozenset()  # the ops whose composite rules have changed
+    composite: frozenset[tuple[str, str]] = frozenset()  # each op with a changed composite rule, and that rule's mode
     is_narrowed: bool = False  # to some classes or inputs
     may_be_idle: bool = False  # a shard, or a change, may have nothing that can be probed
 

@@ -58,7 +58,7 @@ class ProbeSettings:
     timeout: float = 60
     with_scripts: bool = False
     device: str = CPU  # for the trials
-    composite: frozenset[str] = frozenset()  # the ops that are also tried with their composite rules on
+    composite: frozenset[tuple[str, str]] = frozenset()  # each op whose composite rule is to be tried, with its mode
 
     def scope(self, named: Iterable[str] = ()) -> Scope:
         """Return what this asks for, with some more ops that must be verified."""
@@ -248,7 +248,7 @@ class _Prober:
         plan = self._settings.plan
         if plan is None:
             return Exclusions(session, target, self._settings.selection)
-        if target.op_type in self._settings.composite:
+        if any(op_type == target.op_type for op_type, _ in self._settings.composite):
             plan = plan.with_kind(COMPOSITE)
         return Jacobians(session, target, self._settings.selection, plan)
 

@@ -5,7 +5,7 @@ from __future__ import annotations
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
 
-from no_grad_lint.gradcheck.examination import examine, examine_variant, signature
+from no_grad_lint.gradcheck.examination import examine, examine_variant, refusal_in, signature
 from no_grad_lint.gradcheck.outcomes import Description, Outcome
 from no_grad_lint.gradcheck.trials import FIRST, Trial
 from no_grad_lint.probe.results import ForwardCrash, Run, VariantRuns
@@ -21,6 +21,11 @@ from no_grad_lint.probe.runner.messages import (
 from no_grad_lint.probe.session import Session
 
 COMPOSITE = "composite"  # the kind of variant that switches composite rules on
+# Each mode has rules of its own. Reports hold these names of the variants that try them, so they do not change.
+COMPOSITE_VARIANTS = {
+    "dynamic": "composite: its rules are on",
+    "static": "composite: its rules are on, under paddle.jit.to_static",
+}
 
 _DTYPES = ("float32", "float64", "float16", "bfloat16")  # for a complex sample, the first two stand for their pairs
 _DEATHS = ("crash", "timeout")
@@ -120,9 +125,12 @@ class TrialRunner:
         host = _RemoteHost(self._session, sample)
         description = host.describe()
         if isinstance(description, Description):
-            varied.tried += 1
             outcomes = examine_variant(host, description, self._trials_for_variant(description), as_written, shown)
-            varied.runs += self._as_runs(sample, description, outcomes)
+            if refusal_in(outcomes):
+                varied.refused += 1
+            else:
+                varied.tried += 1
+                varied.runs += self._as_runs(sample, description, outcomes)
         elif description.verdict in _DEATHS:
             varied.forward_crashes.append(ForwardCrash(self._target, sample, description))
         else:

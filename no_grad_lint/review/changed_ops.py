@@ -65,7 +65,7 @@ def changed_ops(
             op_types |= chosen
     edited = (facts for path, facts in evidence.facts.items() if head.name(path) in change.changed)
     problems = [problem for facts in edited for problem in facts.unreadable]
-    composite = {rule.op_type for rule in rules if rule.part == "composite rule"}
+    composite = {(rule.op_type, rule.mode) for rule in rules if rule.part == "composite rule"}
     return ChangedOps(revision, op_types, tests, differentiable - op_types, other_devices, problems, composite)
 
 

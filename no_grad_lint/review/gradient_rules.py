@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import ast
+import os
 import re
 from collections.abc import Iterator
 from typing import Literal, NamedTuple
@@ -16,7 +17,8 @@ from no_grad_lint.review.edited_code import edited_definitions, with_callers
 Part = Literal["composite rule", "infermeta", "Python function"]
 
 _INFERMETA_FOLDER = "infermeta"
-_COMPOSITE_FOLDERS = frozenset({"prim", "primitive"})
+_STATIC_RULES_FOLDER = "primitive"
+_COMPOSITE_FOLDERS = frozenset({"prim", _STATIC_RULES_FOLDER})
 _PACKAGE = "python/paddle/"
 _WORD = re.compile(r"\w+")
 
@@ -27,6 +29,11 @@ class RuleChange(NamedTuple):
     op_type: str
     part: Part
     path: str
+
+    @property
+    def mode(self) -> str:
+        """Return the mode of execution that uses a composite rule."""
+        return "static" if _STATIC_RULES_FOLDER in self.path.split(os.sep) else "dynamic"
 
 
 def holds_rules(name: str) -> bool:

@@ -160,6 +160,7 @@ def test_each_kind_of_class_is_tried(report):
         "Scaling": "failed",
         "Bell.density": "verified",
         "Bell.variance": "failed",
+        "Bell.unused": "unverified",
         "Holder": "unverified",
         "Squaring": "unverified",
         "Cubing": "failed",
@@ -178,6 +179,10 @@ def test_parameters_and_the_constructors_numbers_are_inputs(report):
 
 def test_what_was_not_tried_has_its_reason_and_its_line(report):
     assert {row["op_type"]: (row["reason"], row["assertion"]) for row in report["left_out"]} == {
+        "models.Bell.unused": (
+            "neither its own example nor its class's uses it",
+            "assert_gradients(lambda loc, scale: models.Bell(loc, scale).unused(), loc, scale)",
+        ),
         "models.Holder": ("its example calls no instance of it", "assert_gradients(models.Holder(size), left, right)"),
         "models.Squaring": ("its docstring has no example", "assert_gradients(models.Squaring.apply, x)"),
         "models.bits": (

@@ -125,7 +125,7 @@ RULE = "paddle/fluid/prim/api/composite_backward.h"
 def test_a_changed_composite_rule_is_not_verified_by_its_kernel(tree):
     on_main(tree, {RULE: "void one_grad(const Tensor& x) { scale(x, 1); }\n"})
     ran = swap(tree, RULE, "1", "2").run("probe", "--since", "main")
-    assert "`one`: it needs `--jacobian`" in ran.out and "1 verified, 1 not verified" in ran.out
+    assert "`one`, in dynamic mode: it needs `--jacobian`" in ran.out and "1 verified, 1 not verified" in ran.out
 
 
 COMPOSED = """
@@ -152,3 +152,14 @@ def test_a_changed_composite_rule_is_switched_on_and_a_changed_kernel_does_not_s
     assert swap(tree, f"{KERNELS}/one.h", "1", "2").run(*arguments).status == 0
     ran = swap(tree, RULE, "1", "2").run(*arguments)
     assert ran.status == 1 and "[composite: its rules are on]" in ran.out
+
+
+@needs_paddle
+def test_a_rule_of_static_mode_is_not_verified_in_dynamic_mode(tree):
+    rule = RULE.replace("/prim/", "/primitive/")
+    refusing = COMPOSED.replace(
+        "    return 2 * x + x.detach() if", "    assert paddle.in_dynamic_mode()\n    return 3 * x if"
+    )
+    on_main(tree, {rule: "void one_grad(const Tensor& x) { scale(x, 1); }\n", "unit/test_one.py": refusing})
+    ran = swap(tree, rule, "1", "2").run("probe", "--since", "main", "--jacobian", "--python", PADDLE_PYTHON)
+    assert ran.status == 2 and "`one`, in static mode: no variant" in ran.out

@@ -8,6 +8,7 @@ from dataclasses import replace
 import numpy as np
 
 from no_grad_lint.gradcheck.judging.conditioning import flat_gradient
+from no_grad_lint.gradcheck.judging.references import output_error
 from no_grad_lint.gradcheck.numerics.comparison import agrees_along
 from no_grad_lint.gradcheck.numerics.differences import Differences, signed_noise
 from no_grad_lint.gradcheck.numerics.elements import Claim
@@ -20,7 +21,8 @@ TRIANGLE = "a function that reads one triangle, whose gradient is right for symm
 TIE = "a tie"
 PHASE = "complex outputs whose gradient is right only if their phase is ignored"
 
-_MOST_NOISE = 0.1  # a gradient that is further off is of no use, whatever the cause
+_NOISY_OUTPUTS = 16  # roundings
+_MOST_NOISE = 0.05  # a gradient that is further off is of no use, whatever the cause
 
 
 def folds_onto_triangle(value: Value, differences: Differences, claim: Claim) -> bool:
@@ -60,7 +62,8 @@ def is_rounding_noise(judged: BoundFunction, reference: BoundFunction, name: str
     """Tell whether an element is a little too large here and too small nearby, compared with a wider reference's.
 
     That comes of a cancellation within the function, as in `1 - p` for a tiny `p`, which a shake of the inputs by a few
-    roundings does not show. A wrong formula errs to the same side throughout.
+    roundings does not show. A wrong formula errs to the same side throughout, and a coarse backward leaves
+    the outputs exact.
     """
 
     def relative_error(factor: float) -> float:
@@ -70,6 +73,8 @@ def is_rounding_noise(judged: BoundFunction, reference: BoundFunction, name: str
         return float(actual / expected - 1)
 
     if mismatch.index is None or reference.precision.epsilon >= judged.precision.epsilon:
+        return False
+    if output_error(judged, reference) < _NOISY_OUTPUTS * judged.precision.epsilon:
         return False
     try:
         here = relative_error(1)

@@ -27,7 +27,7 @@ Gradients = Dict[str, Optional[Value]]  # by input; None if Paddle gives it none
 
 @dataclass(frozen=True)
 class Machinery:
-    """How Paddle runs a function and its backward. None of it should change a gradient."""
+    """How Paddle runs a function and its backward. A gradient should have the same value on any."""
 
     is_static: bool = False  # as a static program
     is_composite: bool = False  # with composite rules in place of gradient kernels

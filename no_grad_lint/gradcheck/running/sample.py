@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 import functools
-import inspect
 from collections.abc import Callable, Collection, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from functools import cached_property
@@ -147,8 +146,9 @@ class Sample:
         keywords = {key: value for key, value in filled.items() if isinstance(key, str)}
         if instead is not None:
             return instead(*positional, **keywords)
-        function = _compiled(self.function, self.machinery) if self.machinery.is_static else self.function
-        return function(*positional, **keywords)
+        if self.machinery.is_static:
+            return _compiled(self.function, self.machinery)(positional, keywords)
+        return self.function(*positional, **keywords)
 
     def prepared(self) -> Sample:
         """Run the function once to learn its outputs, its graph, and whether it writes to an input.
@@ -250,11 +250,11 @@ def opaque_outputs(returned: Any) -> dict[str, list[Array]]:
 def _compiled(function: Callable[..., Any], machinery: Machinery) -> Any:
     """A program keeps the backward that it first had, so each machinery gets its own."""
 
-    def call(*positional: Any, **keywords: Any) -> Any:
+    def call(positional: list[Any], keywords: dict[str, Any]) -> Any:
         return function(*positional, **keywords)
 
-    # Given a layer, `to_static` would change it.
-    return paddle.jit.to_static(function if inspect.isfunction(function) else call, full_graph=True, backend=None)
+    # Given a layer, `to_static` would change it. Nor does it take a function with `*args`.
+    return paddle.jit.to_static(call, full_graph=True, backend=None)
 
 
 def _layers_behind(callee: Any) -> Iterator[Any]:

@@ -50,6 +50,13 @@ def with_defaults(function: Callable[..., Any], arguments: Arguments) -> Argumen
     return {**arguments, **defaults}
 
 
+def in_declared_order(function: Callable[..., Any], arguments: Arguments) -> Arguments:
+    """Sort a call's keywords as the parameters are. A `PyLayer` matches its gradients to the tensors by their order."""
+    ranks = {parameter.name: rank for rank, parameter in enumerate(parameters_of(function))}
+    keys = sorted(arguments, key=lambda key: -1 if isinstance(key, int) else ranks.get(key, len(ranks)))
+    return {key: arguments[key] for key in keys}
+
+
 def axis_arguments(function: Callable[..., Any], arguments: Arguments) -> dict[int | str, int]:
     """Return the integers of a call that name an axis, by position or keyword."""
     return {

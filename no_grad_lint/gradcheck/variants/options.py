@@ -7,21 +7,31 @@ import itertools
 import re
 from collections.abc import Callable, Iterator, Sequence
 from dataclasses import replace
-from typing import Any, NamedTuple
+from typing import Any, NamedTuple, TypeVar
 
 import numpy as np
 
 from no_grad_lint.gradcheck.numerics.differences import signed_noise
 from no_grad_lint.gradcheck.running.nests import leaves
 from no_grad_lint.gradcheck.running.sample import Sample, Slot
-from no_grad_lint.gradcheck.running.signatures import AXIS, parameter_name, parameters_of, with_defaults
+from no_grad_lint.gradcheck.running.signatures import (
+    AXIS,
+    in_declared_order,
+    parameter_name,
+    parameters_of,
+    with_defaults,
+)
 from no_grad_lint.gradcheck.running.values import Value
+from no_grad_lint.gradcheck.variants.conventions import allowing_for_switch
 from no_grad_lint.gradcheck.variants.declarations import declared_strings, declared_types
 from no_grad_lint.gradcheck.variants.values import is_triangular
 from no_grad_lint.gradcheck.variants.variant import Variant
 
+Item = TypeVar("Item")
+
 # These say what a result is called, where it goes or that no backward will follow, and not what is computed.
 _NO_OPTION = re.compile(r"(\w+_)?(name|dtype|device|place)|out|is_test")
+_NO_TYPES = {"paddle", "typing", "None", "Optional", "optional", "ForwardRef"}  # words that may surround a type
 _INDEX = re.compile(r"\w+_(idx|index)")
 _LAYOUT = re.compile(r"N[CDHLW]{2,4}")
 
@@ -49,12 +59,11 @@ def optional_argument(sample: Sample) -> Iterator[Variant]:
 
 
 def two_options(sample: Sample) -> Iterator[Variant]:
-    """Two flags come first, and then a flag with an optional argument or with a choice."""
+    """Pairs of flags, neighbours first, take turns with pairs of a flag and an optional argument or a choice."""
     flags = list(_flags(sample))
-    with_others = ((other, flag) for other in (*_optionals(sample), *choices(sample)) for flag in flags)
-    for pair in itertools.chain(itertools.combinations(flags, 2), with_others):
-        if pair[0].name != pair[1].name:
-            yield variant_with(sample, pair)
+    of_flags = [pair for gap in range(1, len(flags)) for pair in zip(flags, flags[gap:])]
+    with_others = [(other, flag) for other in (*_optionals(sample), *choices(sample)) for flag in flags]
+    return (variant_with(sample, pair) for pair in _in_turns([of_flags, with_others]))
 
 
 def variant_with(sample: Sample, options: Sequence[Option]) -> Variant:
@@ -68,28 +77,36 @@ def variant_with(sample: Sample, options: Sequence[Option]) -> Variant:
         guessed = [option.name for option in options if option.is_guess]
         return all(_has_shape_checked(varied, name) for name in guessed)
 
-    switches = [option for option in options if option.is_switch]
-    unswitched = [applying([other for other in options if other is not option])[0] for option in switches]
-    return Variant(", ".join(option.words for option in options), applying(options), is_valid, unswitched)
+    def finish(original: Sample, varied: Sample) -> Sample:
+        for switch in filter(lambda option: option.is_switch, options):
+            unswitched = applying([other for other in options if other is not switch])[0]
+            varied = allowing_for_switch(original, unswitched, varied)
+        return varied
+
+    return Variant(", ".join(option.words for option in options), applying(options), is_valid, finish)
 
 
 def choices(sample: Sample) -> Iterator[Option]:
     """The parameters take turns, so that one with many strings does not crowd out the others."""
-    by_parameter = [list(_choices_of(sample, key, name, given)) for key, name, given in _parameters(sample)]
-    return filter(None, itertools.chain.from_iterable(itertools.zip_longest(*by_parameter)))
+    return _in_turns([list(_choices_of(sample, key, name, given)) for key, name, given in _parameters(sample)])
+
+
+def _in_turns(lists: Sequence[Sequence[Item]]) -> Iterator[Item]:
+    return filter(None, itertools.chain.from_iterable(itertools.zip_longest(*lists)))
 
 
 def _choices_of(sample: Sample, key: int | str, name: str, given: Any) -> Iterator[Option]:
     if given is None and "bool" in declared_types(sample.function, name):
         yield from (_flag(key, name, value) for value in (True, False))
     elif given is None or isinstance(given, str):
-        old = given or ""
         for value in declared_strings(sample.function, name, given):
-            if value.lower() == old.lower():
+            if value == given:
                 continue
-            if not (_LAYOUT.fullmatch(value) and _LAYOUT.fullmatch(old)):
+            if not _LAYOUT.fullmatch(value):
                 yield Option(f"{name}={value!r}", name, functools.partial(_set, key, value))
-            elif sorted(value) == sorted(old) and len(value) == sample.values[sample.inputs[0]].array.ndim:
+                continue
+            old = given or "NC" + value[1:].replace("C", "")  # the channels come first unless it says otherwise
+            if sorted(value) == sorted(old) and len(value) == sample.values[sample.inputs[0]].array.ndim:
                 yield Option(f"{name}={value!r}", name, functools.partial(_set_layout, key, old, value))
 
 
@@ -118,8 +135,9 @@ def _optionals(sample: Sample) -> Iterator[Option]:
             integers = [value.array for value in sample.tensor_arguments.values() if value.is_integer]
             index = int(next((array.flat[-1] for array in integers if array.size), 0))
             yield Option(f"{name}={index}", name, functools.partial(_set, key, index), is_switch=False)
-        elif types - {"paddle", "None", "Optional", "optional"} == {"Tensor"} and name not in sample.values:
-            yield Option(f"{name} is given", name, functools.partial(_give, key, name), False, is_guess=True)
+        elif types - _NO_TYPES == {"Tensor"} and name not in sample.values:
+            give = functools.partial(_give, key, name)
+            yield Option(f"{name} is given", name, give, is_switch=False, is_guess=True)
 
 
 def _parameters(sample: Sample) -> Iterator[tuple[int | str, str, Any]]:
@@ -163,12 +181,13 @@ def _give(key: int | str, name: str, sample: Sample) -> list[Sample]:
     """Try a vector for each size that the call has, as a bias is, and then the shape of each of its tensors."""
     shapes = [value.shape for value in sample.tensor_arguments.values()]
     vectors = [(size,) for shape in shapes for size in shape]
+    arguments = in_declared_order(sample.function, {**sample.arguments, key: Slot(name)})
     samples = []
     for shape in dict.fromkeys([*vectors, *shapes] or [()]):
         value = Value(np.zeros(shape), sample.dtype, sample.device).holding(abs(signed_noise(7, shape)))
         values, inputs = {**sample.values, name: value}, (*sample.inputs, name)
         given = replace(sample, values=values, inputs=inputs).with_conventions(may_be_constant=name)
-        samples += _set(key, Slot(name), given)
+        samples.append(replace(given, arguments=arguments))
     return samples
 
 

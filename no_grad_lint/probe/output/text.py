@@ -10,7 +10,7 @@ from no_grad_lint.check.output.phrases import whitelist_lines
 from no_grad_lint.gradcheck.account import Account, Entry, Status
 from no_grad_lint.model.code_spans import code_span, verbatim
 from no_grad_lint.model.wording import count, listing
-from no_grad_lint.probe.accounting import RULE_OF
+from no_grad_lint.probe.accounting import untried_rules
 from no_grad_lint.probe.known import Known
 from no_grad_lint.probe.output.failures import (
     describe_approval,
@@ -82,7 +82,7 @@ def render_remarks(result: ProbeResult, known: Known, account: Account) -> Itera
     yield from _render_section("Tests that fail as written", failing_baselines)
     yield from _render_section("No longer verified", (f"{code_span(it.subject)}: {it.reason}" for it in regressions))
     yield from _render_section("Changed kernels of other devices", other_devices)
-    yield from _render_section("Composite rules that were not tried", _describe_untried_rules(account))
+    yield from _render_section("Composite rules that were not tried", _describe_untried_rules(result))
     yield from _render_section("Variants that crash in the forward", _describe_forward_crashes(result))
     yield from _render_section("Inputs that get no gradient", _describe_constants(result))
     yield from _render_section("Not findings", _describe_non_findings(result))
@@ -163,10 +163,9 @@ def _describe_forward_crashes(result: ProbeResult) -> Iterator[str]:
         yield f"{code_span(op_type)}: {listing(dict.fromkeys(variants), most=4)}"
 
 
-def _describe_untried_rules(account: Account) -> Iterator[str]:
-    for entry in account.entries:
-        if entry.subject.startswith(RULE_OF):
-            yield f"{code_span(entry.subject.removeprefix(RULE_OF))}: {entry.reason}"
+def _describe_untried_rules(result: ProbeResult) -> Iterator[str]:
+    for (op_type, mode), reason in untried_rules(result).items():
+        yield f"{code_span(op_type)}, in {mode} mode: {reason}"
 
 
 def _describe_constants(result: ProbeResult) -> Iterator[str]:

@@ -8,7 +8,8 @@ request is served by one of three processes, so that a crash costs no more than 
                          keeps what they were given (`testfile`, `capture`).
     the trials' process  (`sample_server`) makes samples of that, with `gradcheck.op_tests`, and runs their trials.
 
-For one of the `subjects` of `--api`, the file's process goes `offline` and runs the `examples` in its `docstrings`.
+For `--api`, `members` lists the `subjects`. The file's process goes `offline` and runs the `examples` in their
+`docstrings` instead of a test.
 
 A device's driver does not survive a fork. So with a device the runner leaves Paddle alone, and the file's process runs
 the trials itself. A run of the project's harness (`exclude`) or of a script (`script`) has a process to itself.

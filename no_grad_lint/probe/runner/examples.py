@@ -21,7 +21,7 @@ from no_grad_lint.gradcheck.running.settings import CPU, SEED, seed_all
 from no_grad_lint.probe.runner.docstrings import statements_behind, statements_in
 from no_grad_lint.probe.runner.shrinking import cut_down
 from no_grad_lint.probe.runner.spelling import FunctionSource, function_source, layer_source, written_source
-from no_grad_lint.probe.runner.subjects import Call, Subject, subject_of
+from no_grad_lint.probe.runner.subjects import Subject, SubjectCall, subject_of
 
 _MOST_ELEMENTS = 10_000  # some examples have a batch of whole images
 _MOST_CALLS = 8  # that are tried of one example, which may have a loop
@@ -110,7 +110,7 @@ class _Run:
     def explain(self) -> str:
         """Say why the example gave no call to check."""
         if not self._statements:
-            return "its docstring has no example"
+            return self._subject.no_example
         if self._error is not None and (self._has_own_error or not self.unusable):
             return f"its example fails: {diagnosis.of_error(self._error).detail}"
         if not self.unusable:
@@ -145,11 +145,11 @@ class _Run:
 
         return watched
 
-    def _examples_of(self, calls: Sequence[Call], expression: str) -> list[Example]:
+    def _examples_of(self, calls: Sequence[SubjectCall], expression: str) -> list[Example]:
         """The tensors are read before the call, which may write to them."""
         done = list(self._done)
 
-        def source_of(call: Call) -> FunctionSource:
+        def source_of(call: SubjectCall) -> FunctionSource:
             if call.definition:
                 return written_source(call.function, call.definition)
             if not isinstance(call.function, paddle.nn.Layer):

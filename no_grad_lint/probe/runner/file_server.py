@@ -56,7 +56,7 @@ class FileServer:
             return self._list_functions(request.name)
         if isinstance(request, messages.ReadExample):
             sample = self._read_example().sample
-            return messages.ExampleCall(sample.inputs, any(value.is_complex for value in sample.values.values()))
+            return messages.ExampleInputs(sample.inputs, any(value.is_complex for value in sample.values.values()))
         assert isinstance(request, messages.Identify)
         return _identify()
 
@@ -81,7 +81,7 @@ class FileServer:
         return self._example
 
     def _list_functions(self, name: str) -> tuple[messages.PublicFunction, ...]:
-        from no_grad_lint.probe.runner.subjects import list_functions
+        from no_grad_lint.probe.runner.members import list_functions
 
         sys.path[:0] = self._job.file.import_path
         return list_functions(name)

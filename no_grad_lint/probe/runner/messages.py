@@ -269,11 +269,11 @@ class ListFunctions(Request[Tuple[PublicFunction, ...]]):
 
 
 @dataclass(frozen=True)
-class ExampleCall:
+class ExampleInputs:
     inputs: tuple[str, ...]
     is_complex: bool
 
 
 @dataclass(frozen=True)
-class ReadExample(Request[ExampleCall]):
+class ReadExample(Request[ExampleInputs]):
     """Run a public function's example, up to its first call with float tensors."""

@@ -6,7 +6,7 @@ import importlib
 import inspect
 import pkgutil
 import re
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Sequence
 from typing import Any, NamedTuple
 
 import paddle
@@ -15,10 +15,9 @@ from no_grad_lint.gradcheck.running import nests
 from no_grad_lint.gradcheck.running.sample import by_key
 from no_grad_lint.gradcheck.running.signatures import Arguments, parameter_name, parameters_of
 from no_grad_lint.probe.runner.docstrings import attributes_in
-from no_grad_lint.probe.runner.messages import PublicFunction
 
 
-class Call(NamedTuple):
+class SubjectCall(NamedTuple):
     """A function that an example comes down to, with its arguments."""
 
     function: Callable[..., Any]
@@ -29,6 +28,8 @@ class Call(NamedTuple):
 class Subject:
     """A function. The subclasses are the other things that have a dotted name and an example."""
 
+    owner: Any = None  # the class that must be constructed first, if there is one
+    no_example = "its docstring has no example"
     never_called = "its example does not call it"
 
     def __init__(self, name: str, value: Any) -> None:
@@ -46,20 +47,20 @@ class Subject:
         home = inspect.getmodule(inspect.unwrap(self.value))
         return {self.name.rpartition(".")[2]: self.value, **getattr(home, "__dict__", {})}
 
-    def calls_for(self, callee: Any, arguments: Arguments) -> Sequence[Call]:
+    def calls_for(self, callee: Any, arguments: Arguments) -> Sequence[SubjectCall]:
         """Return the calls to check for one that an example is about to make, the best first."""
         if callee is self.value or (inspect.ismethod(callee) and callee == self.value):
-            return [Call(self.value, arguments)]
+            return [SubjectCall(self.value, arguments)]
         owner = getattr(callee, "__self__", None)
         name = getattr(self.value, "__name__", "")
         is_tensors = isinstance(owner, paddle.Tensor) and getattr(callee, "__name__", None) == name
         if is_tensors or getattr(callee, "__func__", None) is self.value:
             positional = [value for key, value in arguments.items() if isinstance(key, int)]
             keywords = {key: value for key, value in arguments.items() if isinstance(key, str)}
-            return [Call(self.value, by_key([owner, *positional], keywords))]
+            return [SubjectCall(self.value, by_key([owner, *positional], keywords))]
         return []
 
-    def note_result(self, callee: Any, arguments: Arguments, result: Any) -> Sequence[Call]:
+    def note_result(self, callee: Any, arguments: Arguments, result: Any) -> Sequence[SubjectCall]:
         """Return the calls to check now that one of an example's has returned."""
         return []
 
@@ -71,9 +72,9 @@ class Subject:
 class _PyLayer(Subject):
     never_called = "its example does not call its `apply`"
 
-    def calls_for(self, callee: Any, arguments: Arguments) -> Sequence[Call]:
+    def calls_for(self, callee: Any, arguments: Arguments) -> Sequence[SubjectCall]:
         is_apply = getattr(callee, "__self__", None) is self.value and callee.__name__ == "apply"
-        return [Call(callee, arguments)] if is_apply else []
+        return [SubjectCall(callee, arguments)] if is_apply else []
 
     def assertion(self) -> str:
         return _assertion(f"{self.name}.apply", _required(self.value.apply))
@@ -82,20 +83,20 @@ class _PyLayer(Subject):
 class _Layer(Subject):
     never_called = "its example calls no instance of it"
 
-    def calls_for(self, callee: Any, arguments: Arguments) -> Sequence[Call]:
+    def calls_for(self, callee: Any, arguments: Arguments) -> Sequence[SubjectCall]:
         layer = getattr(callee, "__self__", None) if getattr(callee, "__name__", "") == "forward" else callee
-        return [Call(layer, arguments)] if isinstance(layer, self.value) else []
+        return [SubjectCall(layer, arguments)] if isinstance(layer, self.value) else []
 
     def assertion(self) -> str:
         return _assertion(f"{self.name}({', '.join(_required(self.value))})", _required(self.value.forward)[1:])
 
 
 class _Class(Subject):
-    """A class whose example uses none of its methods, or each would be a subject of its own."""
+    """A class with no public method in Python, or each would be a subject of its own."""
 
-    never_called = "its example uses none of its methods"
+    no_example = never_called = "it has no public method in Python"
 
-    def calls_for(self, callee: Any, arguments: Arguments) -> Sequence[Call]:
+    def calls_for(self, callee: Any, arguments: Arguments) -> Sequence[SubjectCall]:
         return []
 
     def assertion(self) -> str:
@@ -106,60 +107,61 @@ class _Class(Subject):
 class _Method(Subject):
     """A method or a property. It is checked together with the constructor, whose tensors are inputs too."""
 
+    no_example = "neither its own example nor its class's uses it"
     never_called = "its example does not use it on an instance that it makes"
 
     def __init__(self, name: str, owner: type) -> None:
         self._class_name, _, self._attribute = name.rpartition(".")
         super().__init__(name, inspect.getattr_static(owner, self._attribute))
-        self._owner = owner
+        self.owner = owner
         self._constructions: list[tuple[Any, Arguments]] = []
 
     @property
     def docstring(self) -> str:
-        own = (self.value.__doc__ or "", self._owner.__doc__ or "")
+        own = (self.value.__doc__ or "", self.owner.__doc__ or "")
         return "\n\n".join(inspect.cleandoc(text) for text in own if self._attribute in attributes_in(text))
 
     @property
     def namespace(self) -> dict[str, Any]:
-        return Subject(self._class_name, self._owner).namespace
+        return Subject(self._class_name, self.owner).namespace
 
-    def calls_for(self, callee: Any, arguments: Arguments) -> Sequence[Call]:
+    def calls_for(self, callee: Any, arguments: Arguments) -> Sequence[SubjectCall]:
         if getattr(callee, "__func__", None) is self.value:
             for instance, construction in self._constructions:
                 if instance is callee.__self__:
                     return self._with_construction(construction, arguments)
         return []
 
-    def note_result(self, callee: Any, arguments: Arguments, result: Any) -> Sequence[Call]:
-        if callee is not self._owner:
+    def note_result(self, callee: Any, arguments: Arguments, result: Any) -> Sequence[SubjectCall]:
+        if callee is not self.owner:
             return []
         self._constructions.append((result, arguments))
         return self._with_construction(arguments, None) if isinstance(self.value, property) else []
 
     def assertion(self) -> str:
-        given = _required(self._owner)
+        given = _required(self.owner)
         own = None if isinstance(self.value, property) else [_unused(name, given) for name in _required(self.value)[1:]]
         names = [*given, *(own or ())]
         return _assertion(f"lambda {', '.join(names)}: {self._expression(self._class_name, given, own)}", names)
 
-    def _with_construction(self, construction: Arguments, arguments: Arguments | None) -> list[Call]:
+    def _with_construction(self, construction: Arguments, arguments: Arguments | None) -> list[SubjectCall]:
         """Write a function that makes the instance and uses it. It is first tried with tensors for plain floats."""
         keywords: Arguments = {}
         spelled: list[list[str]] = []
-        for function, given, skipped in ((self._owner, construction, 0), (self.value, arguments or {}, 1)):
+        for function, given, skipped in ((self.owner, construction, 0), (self.value, arguments or {}, 1)):
             spelled.append([])
             for key, value in given.items():
                 name = parameter_name(function, key + skipped if isinstance(key, int) else key)
                 name = _unused(re.sub(r"\W", "", name), [*map(str, keywords)])
                 keywords[name] = value
                 spelled[-1].append(name if isinstance(key, int) else f"{key}={name}")
-        expression = self._expression(self._owner.__name__, spelled[0], None if arguments is None else spelled[1])
+        expression = self._expression(self.owner.__name__, spelled[0], None if arguments is None else spelled[1])
         name = _unused(self._attribute, [*map(str, keywords)])
         definition = f"def {name}({', '.join(map(str, keywords))}):\n    return {expression}"
-        namespace: dict[str, Any] = {self._owner.__name__: self._owner}
+        namespace: dict[str, Any] = {self.owner.__name__: self.owner}
         exec(definition, namespace)
         lifted = {key: _as_tensor(value) for key, value in list(keywords.items())[: len(construction)]}
-        return [Call(namespace[name], each, definition) for each in ({**keywords, **lifted}, keywords)]
+        return [SubjectCall(namespace[name], each, definition) for each in ({**keywords, **lifted}, keywords)]
 
     def _expression(self, class_name: str, construction: Sequence[str], arguments: Sequence[str] | None) -> str:
         call = "" if arguments is None else f"({', '.join(arguments)})"
@@ -168,61 +170,28 @@ class _Method(Subject):
 
 def subject_of(name: str) -> Subject:
     """Import what has a dotted name."""
-    value = _resolve(name)
+    value = resolve(name)
     if inspect.isclass(value):
         if issubclass(value, paddle.nn.Layer):
             return _Layer(name, value)
         return (_PyLayer if issubclass(value, paddle.autograd.PyLayer) else _Class)(name, value)
     owner_name, _, attribute = name.rpartition(".")
-    owner: Any = _resolve(owner_name) if owner_name else None
-    if _needs_constructing(owner) and _is_of_instances(inspect.getattr_static(owner, attribute, None)):
+    owner: Any = resolve(owner_name) if owner_name else None
+    if needs_constructing(owner) and is_of_instances(inspect.getattr_static(owner, attribute, None)):
         return _Method(name, owner)
     return Subject(name, value)
 
 
-def list_functions(name: str) -> tuple[PublicFunction, ...]:
-    """Return what a dotted name stands for: a module's public members, a class's methods, or just itself."""
-    value = _resolve(name)
-    if not (inspect.ismodule(value) or callable(value) or isinstance(value, property)):
-        raise TypeError(f"it is a {type(value).__name__}, and no function, class or module")
-    names = _public_members(name, value) if inspect.ismodule(value) else [name]
-    return tuple(_describe(each) for member in names for each in _used_methods(member) or [member])
-
-
-def _public_members(name: str, module: Any) -> Iterator[str]:
-    """Without `__all__`, what a module has only imported from elsewhere is not its own."""
-    own = [key for key, value in vars(module).items() if f"{getattr(value, '__module__', '')}.".startswith(f"{name}.")]
-    for key in sorted(set(getattr(module, "__all__", None) or [key for key in own if not key.startswith("_")])):
-        if callable(getattr(module, key, None)):
-            yield f"{name}.{key}"
-
-
-def _used_methods(name: str) -> list[str]:
-    """Return the methods and properties that the example of their class uses, or their own."""
-    owner = _resolve(name)
-    if not _needs_constructing(owner):
-        return []
-    in_class = attributes_in(owner.__doc__ or "")
-    used = []
-    for key in dir(owner):
-        member = inspect.getattr_static(owner, key, None)
-        if key.startswith("_") or not _is_of_instances(member):
-            continue
-        if key in in_class or (key in vars(owner) and key in attributes_in(member.__doc__ or "")):
-            used.append(f"{name}.{key}")
-    return used
-
-
-def _needs_constructing(owner: Any) -> bool:
+def needs_constructing(owner: Any) -> bool:
     """Tell whether a class's tensors come through its constructor. A tensor or a layer is an argument as it is."""
     return inspect.isclass(owner) and not issubclass(owner, (paddle.Tensor, paddle.nn.Layer, paddle.autograd.PyLayer))
 
 
-def _is_of_instances(member: Any) -> bool:
+def is_of_instances(member: Any) -> bool:
     return inspect.isfunction(member) or isinstance(member, property)
 
 
-def _resolve(name: str) -> Any:
+def resolve(name: str) -> Any:
     """Import the longest start of a dotted name that is a module, and look the rest up in it."""
     first, *rest = name.split(".")
     found = importlib.import_module(first)
@@ -232,18 +201,6 @@ def _resolve(name: str) -> Any:
             importlib.import_module(f"{found.__name__}.{part}")
         found = getattr(found, part)
     return found
-
-
-def _describe(name: str) -> PublicFunction:
-    subject = subject_of(name)
-    value = _resolve(name.rpartition(".")[0]) if isinstance(subject, _Method) else subject.value
-    identity = f"{getattr(value, '__module__', '')}.{getattr(value, '__qualname__', name)}"
-    if isinstance(subject, _Method):
-        identity += f".{name.rpartition('.')[2]}"
-    if code := getattr(inspect.unwrap(value), "__code__", None):
-        return PublicFunction(name, code.co_filename, f"{identity}:{code.co_firstlineno}", subject.assertion())
-    path = getattr(inspect.getmodule(value), "__file__", None) if inspect.isclass(value) else None
-    return PublicFunction(name, path or name, identity, subject.assertion(), is_of_class=inspect.isclass(value))
 
 
 def _required(function: Any) -> list[str]:

@@ -10,13 +10,16 @@ from no_grad_lint.gradcheck.running.signatures import axis_arguments
 from no_grad_lint.gradcheck.running.values import Value
 
 
-def keeping_distributions(original: Sample, varied: Sample) -> Sample:
-    """Scale each tensor that held probabilities so that it does again. Raises `ValueError` if it cannot."""
+def keeping_probabilities(original: Sample, varied: Sample) -> Sample:
+    """Scale the probabilities whose shape or axis has changed to sum to 1 again. Raises `ValueError` if they cannot."""
     arrays = {}
+    has_other_axis = _axis_arguments(original) != _axis_arguments(varied)
     for name, value in varied.tensor_arguments.items():
         before = original.values.get(name)
-        axes = _axes_that_sum_to_one(before) if before else []
-        if not (before and axes) or value.is_complex or not value.array.size:
+        if before is None or (before.shape == value.shape and not has_other_axis):
+            continue
+        axes = _axes_that_sum_to_one(before)
+        if not axes or not value.array.size:
             continue
         axis = _follow_axis(original, varied, axes, before.array.ndim)
         if not -value.array.ndim <= axis < value.array.ndim or axis % value.array.ndim in _axes_that_sum_to_one(value):
@@ -39,8 +42,12 @@ def _axes_that_sum_to_one(value: Value) -> list[int]:
 
 def _follow_axis(original: Sample, varied: Sample, axes: list[int], rank: int) -> int:
     """Return a variant's axis of probabilities: the one that an argument names, or else the same from the end."""
-    now = axis_arguments(varied.function, varied.arguments)
-    for key, axis in axis_arguments(original.function, original.arguments).items():
+    now = _axis_arguments(varied)
+    for key, axis in _axis_arguments(original).items():
         if axis % rank in axes and key in now:
             return now[key]
     return axes[-1] - rank
+
+
+def _axis_arguments(sample: Sample) -> dict[int | str, int]:
+    return axis_arguments(sample.function, sample.arguments)
