@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import os
 from collections import defaultdict
 from dataclasses import replace
 from typing import NamedTuple
@@ -49,6 +50,16 @@ def _call_row(check: GradCheck) -> CallRow:
         no_grad_set=excluded_names,
         bfloat16=check.bfloat16,
     )
+
+
+def first_tests(evidence: Evidence) -> dict[tuple[str, str], list[Span]]:
+    """Return, by op and folder, the first class that tests the op in each file."""
+    spans: defaultdict[tuple[str, str], dict[str, Span]] = defaultdict(dict)
+    for path, facts in evidence.facts.items():
+        for cls in facts.classes:
+            for op_type in cls.op_types:
+                spans[op_type, os.path.dirname(path)].setdefault(path, cls.span)
+    return {key: list(by_file.values()) for key, by_file in spans.items()}
 
 
 def higher_order_calls(evidence: Evidence) -> list[FunctionCheck]:

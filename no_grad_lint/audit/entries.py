@@ -13,6 +13,7 @@ from no_grad_lint.model.wording import quoted
 from no_grad_lint.paddle.harness import PERMANENT_LIST
 from no_grad_lint.project.policy import Policy
 from no_grad_lint.project.whitelists import Whitelist, WhitelistEntry
+from no_grad_lint.report.phrases import some_places
 
 
 @dataclass(frozen=True)
@@ -78,15 +79,20 @@ class EntryAudit:
                 return "audit all of the tests before removing it"
             case "unused" if is_editable:
                 return "remove it"
-            case "no-effect" if is_editable:
-                return "correct the names in its sets, or pass None and remove it"
             case "no-effect":
-                return "correct the names in its sets, or pass None"
+                return self._advise_on_idle_sets() + (", and remove the entry" if is_editable else "")
             case "unknown" if is_editable or self.evidence.calls:
-                return "read its calls"
+                return f"read its calls at {some_places(self.evidence.undetermined_calls or self.evidence.calls)}"
         if self.should_move:
-            return f"move it to {self.whitelist.spelling(PERMANENT_LIST)}, with approval"
+            approvers = self.policy.approvers.describe()
+            return f"move it to {self.whitelist.spelling(PERMANENT_LIST)}; who approves: {approvers}"
         return "none"
+
+    def _advise_on_idle_sets(self) -> str:
+        places = some_places(self.evidence.calls)
+        if names := self.evidence.stray_names:
+            return f"put inputs in place of {quoted(names)} at {places}; or else pass None there"
+        return f"pass None for the empty set at {places}"
 
     def with_possible_uses_in(self, unaudited: Evidence) -> EntryAudit:
         """Return the audit with the calls that other tests make as possible uses, if the entry seems unused."""

@@ -2,11 +2,12 @@
 
 from __future__ import annotations
 
+import os
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
 
 from no_grad_lint.analysis.triage.signs import Interest
-from no_grad_lint.audit.calls import CallRow, call_rows, higher_order_calls
+from no_grad_lint.audit.calls import CallRow, call_rows, first_tests, higher_order_calls
 from no_grad_lint.audit.entries import EntryAudit, audit_entries
 from no_grad_lint.audit.gaps import find_gap, ignored_tests
 from no_grad_lint.audit.kernels import BackendKernels, audit_kernels, unguarded_outputs
@@ -40,6 +41,8 @@ class AuditResult:
 
     matrices: list[OpMatrix]
     calls: dict[CallRow, list[str]]  # each with the names of the classes that make it
+    tests: dict[tuple[str, str], list[Span]]  # by op and folder, the first class that tests it in each file
+    families: dict[str, str]  # the name of each folder's
     entries: list[EntryAudit]
     ops_not_run: list[OpNotRun]
     never_run: list[NeverRun]
@@ -103,6 +106,8 @@ def audit(
     result = AuditResult(
         matrices=build_matrices(evidence),
         calls=calls,
+        tests=first_tests(evidence),
+        families={os.path.dirname(path): evidence.policy(path).family_of(path).name for path in evidence.facts},
         entries=entries,
         ops_not_run=find_ops_not_run(evidence),
         never_run=find_never_run(evidence),

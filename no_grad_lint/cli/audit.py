@@ -42,7 +42,7 @@ def audit(
     elif output == "html":
         from no_grad_lint.audit.output.page import audit_page
 
-        print_report(audit_page(result))
+        print_report(audit_page(result, paths[0] if paths else "."))
     else:
         blocks = render_audit(result, everything=everything, with_calls=bool(ops))
         print_in_format(output, lambda: audit_document(result), blocks)

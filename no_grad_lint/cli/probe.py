@@ -145,8 +145,8 @@ def probe(
     if device is None or device.lower() == CPU:
         device = CPU
     with_scripts = repro is not None or output == "html"
-    settings = ProbeSettings(selection, plan, python, timeout, with_scripts, device)
     known_failures = Known(known)
+    settings = ProbeSettings(selection, plan, python, timeout, with_scripts, device, known_failures)
     if repro is not None:
         require_folder(repro)
 
@@ -162,7 +162,7 @@ def probe(
     is_interrupted = bool(result.partial)
     issue_paths = {}
     try:
-        issue_paths = write_issues(result, repro) if repro else {}
+        issue_paths = write_issues(result, known_failures, repro) if repro else {}
     except (LintError, OSError) as error:
         result = replace(result, partial=result.partial or f"the files for --repro were not written: {error}")
     account = account_of(result, known_failures)

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from collections import defaultdict
+from collections.abc import Iterable
 from dataclasses import dataclass
 from typing import Literal
 
@@ -32,6 +33,7 @@ class EntryEvidence:
 
     calls: tuple[Span, ...]  # the calls that pass a set
     calls_excluding_nothing: tuple[Span, ...]  # those that exclude no input
+    stray_names: Names  # the names in those calls' sets, which are no inputs
     undetermined_calls: tuple[Span, ...]  # calls whose set is undetermined; if `calls` is empty, possible calls
     tests: Names  # the files that make the calls
     backends: Names  # the folders of those files
@@ -74,15 +76,20 @@ class EntryEvidence:
         return TEMPORARY_LIST
 
     @property
+    def unchecked_inputs(self) -> list[str]:
+        return self._inputs_with(GradientStatus.UNCHECKED)
+
+    @property
     def remedy(self) -> str | None:
         """Return advice on getting the unchecked inputs checked, or None if there are none."""
         if self.status == "not-run":
-            obstacle = next(iter(self.folder_obstacles.values()))
-            return f"get its tests to run: {obstacle.text}"
-        unchecked = self._inputs_with(GradientStatus.UNCHECKED)
+            folder, obstacle = next(iter(self.folder_obstacles.items()))
+            return f"get its tests in {relative(folder)}/ to run: {obstacle.text}"
+        unchecked = self.unchecked_inputs
         if not unchecked:
             return None
-        return how_to_check(quoted(unchecked), self.input_obstacle)
+        folders = dict.fromkeys(folder for name in unchecked for folder in self.worst_folders[name])
+        return how_to_check(f"{quoted(unchecked)} in {_list_folders(folders)}", self.input_obstacle)
 
     def describe(self) -> str:
         """Return the evidence in words, as clauses that semicolons separate."""
@@ -117,8 +124,7 @@ class EntryEvidence:
             for name in self._inputs_with(status):
                 phrase = "only compared by hand" if name in self.by_hand else status.value
                 if status is not GradientStatus.NO_GRADIENT:
-                    folders = (f"{relative(folder)}/" for folder in self.worst_folders[name])
-                    phrase += f" in {listing(folders, most=4)}"
+                    phrase += f" in {_list_folders(self.worst_folders[name])}"
                 inputs_by_phrase[phrase].append(name)
 
         clauses = []
@@ -159,6 +165,7 @@ def entry_evidence(evidence: Evidence, op_type: str, whitelist: str | None = Non
     return EntryEvidence(
         calls=tuple(sorted(calls)),
         calls_excluding_nothing=tuple(sorted(calls - undetermined_calls - excluding_calls)),
+        stray_names=tuple(sorted({name for use in uses if not use.check.excluded for name in use.check.named})),
         undetermined_calls=tuple(sorted(undetermined_calls)),
         tests=tuple(sorted({use.file for use in uses})),
         backends=tuple(sorted({use.backend for use in uses})),
@@ -169,6 +176,10 @@ def entry_evidence(evidence: Evidence, op_type: str, whitelist: str | None = Non
         folder_obstacles=folder_obstacles,
         hides_gradient=not unchecked_folders.issubset(folder_obstacles),
     )
+
+
+def _list_folders(folders: Iterable[str]) -> str:
+    return listing((f"{relative(folder)}/" for folder in folders), most=4)
 
 
 def _is_governed_by(use: Use, whitelist: str | None) -> bool:

@@ -22,6 +22,7 @@ These need neither Paddle nor numpy, so `probe` uses them in the linter's own Py
     examination   chooses the trials, puts them in order, and repeats those that fail
     diagnosis     reads Paddle's errors and native stacks
     isolation     worker processes, whose crash or hang is an answer
+    reasons       why a comparison may be inconclusive
     trials, outcomes
 
 To add a trial, add a row to `trials.KINDS`. The checker, the command line and the scripts of `--repro` all go by it.

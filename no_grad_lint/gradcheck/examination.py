@@ -7,7 +7,8 @@ from dataclasses import replace
 from typing import Protocol
 
 from no_grad_lint.gradcheck.diagnosis import name_error
-from no_grad_lint.gradcheck.outcomes import STAIRCASE, Description, Outcome
+from no_grad_lint.gradcheck.outcomes import Description, Outcome
+from no_grad_lint.gradcheck.reasons import STAIRCASE
 from no_grad_lint.gradcheck.trials import FIRST, MOST_VARIED, Trial, plan
 
 

@@ -5,7 +5,6 @@ from __future__ import annotations
 from dataclasses import dataclass, field, replace
 
 FAILURES = ("wrong-gradient", "error", "crash", "timeout")
-STAIRCASE = "a staircase, as from rounding, whose overall slope is the gradient"  # a reason for `inconclusive`
 
 # How to leave something out on purpose.
 CLOSE_OVER = (

@@ -64,6 +64,7 @@ class Kind:
     """A row of the table."""
 
     order: int
+    meaning: str
     vary: Callable[[Trial, Sequence[str], Sequence[str]], Iterator[Trial]]  # from the plain trial, inputs and outputs
 
 
@@ -104,12 +105,14 @@ def _vary_second_order(plain: Trial, inputs: Sequence[str], outputs: Sequence[st
 
 # A trial comes after those that it depends on.
 KINDS = {
-    "first": Kind(1, _leave_plain),
-    "frozen": Kind(1, _freeze_inputs),
-    "output": Kind(1, _use_one_output),
-    "second": Kind(2, _leave_plain),
-    "second-frozen": Kind(2, _vary_second_order),
-    "third": Kind(3, _leave_plain),
+    "first": Kind(1, "Each input's gradient is compared with differences.", _leave_plain),
+    "frozen": Kind(
+        1, "Some inputs have `stop_gradient=True`, and the others must keep their gradients.", _freeze_inputs
+    ),
+    "output": Kind(1, "Only one of the outputs is differentiated.", _use_one_output),
+    "second": Kind(2, "The second derivative is compared with differences.", _leave_plain),
+    "second-frozen": Kind(2, "The second derivative, with inputs or output gradients frozen.", _vary_second_order),
+    "third": Kind(3, "The third derivative is compared with differences.", _leave_plain),
 }
 FIRST = Trial("first", 1)
 ORDINALS = {1: "first", 2: "second", 3: "third"}  # of each order

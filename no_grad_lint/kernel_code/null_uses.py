@@ -95,6 +95,7 @@ class KernelReader:
             kernel=kernel.name,
             op_type=kernel.op_types(self._definitions)[0],
             backend=kernel.backend,
+            family=kernel.family.name,
             device=kernel.device_flag,
             order=kernel.order,
             frozen=tuple(output.input for output in frozen),

@@ -209,6 +209,7 @@ class UnguardedOutput:
     kernel: str
     op_type: str
     backend: str
+    family: str  # its name
     device: str  # as `probe --device` takes it
     order: int
     frozen: Names

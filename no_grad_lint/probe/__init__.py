@@ -8,7 +8,7 @@ gradient checker. Each attempt is a *run*, and the failed runs of one op that ha
     modes      chooses the classes, with `patterns`, for `exclusions` or `jacobians`
     api        takes its calls from docstrings instead, with no test at all
     trials     runs a call's trials for `jacobians` and `api`, on a device and in variants too
-    repro      gets a script for each fault
+    faults     tells which failures have one cause; `repro` gets a script for each fault
     session    asks a runner about one target; `sandbox` starts the runners, with the `import_path` that a test needs
     runner/    runs in Paddle's Python
     results    what a probe finds; `known` compares it with earlier reports, and `output/` writes it down

@@ -47,10 +47,13 @@ class Known:
         self._causes: set[tuple[str, str]] = set()  # of each op's faults
         self._listed_ops: set[str] = set()
         self._unusable_files: set[str] = set()
+        self.sources: list[tuple[str, str | None]] = []  # each report's path, and the Paddle that it is of
         for path in paths:
             try:
                 with open(path, "rb") as file:
-                    self._read(json.load(file))
+                    report = json.load(file)
+                self._read(report)
+                self.sources.append((path, report.get("paddle")))
             except OSError as error:
                 raise LintError(f"cannot read {path}, given as --known: {error.strerror}") from None
             except (ValueError, LookupError, TypeError, AttributeError, RecursionError):
@@ -116,7 +119,8 @@ class Known:
             is_conclusive = attempt.trial == "first" if attempt.trial else bool(attempt.action)
             if row.get("verified", is_conclusive and row["verdict"] == "ok"):
                 self._verified[row["op_type"]].add(attempt)
-        self._causes.update((fault["op_type"], fault["cause"]) for fault in report.get("faults", ()))
+        for fault in report.get("faults", ()):
+            self._causes.update((fault["op_type"], cause) for cause in fault.get("causes", [fault["cause"]]))
         self._listed_ops.update(row["op_type"] or row["path"] for row in report.get("left_out", ()))
         self._unusable_files.update(row["path"] for row in report.get("problems", ()))
         if "account" not in report:  # it lists a file that cannot be imported as one whose classes all fail as written

@@ -7,7 +7,9 @@ import textwrap
 
 from no_grad_lint.gradcheck.outcomes import Outcome
 from no_grad_lint.gradcheck.trials import FIRST, Trial
-from no_grad_lint.probe.results import Fault, Run, Script
+from no_grad_lint.probe.faults import group_faults
+from no_grad_lint.probe.known import Known
+from no_grad_lint.probe.results import Run, Script
 from no_grad_lint.probe.runner.messages import CPU, Draft, Failed, RunScript, SampleChoice, WriteDrafts
 from no_grad_lint.probe.session import Session
 
@@ -15,10 +17,15 @@ _SAMPLES_TRIED = 3
 _IMPORTS = "import numpy as np\nimport paddle"
 
 
-def script_for(fault: Fault, session: Session) -> Script | str:
-    """Return a script for a fault of the session's target, or the reason why there is none."""
+def scripts_for(runs: list[Run], session: Session, known: Known) -> dict[Run, Script | str]:
+    """Return a script for each fault of the session's target, or why there is none. A new failure goes first."""
+    shown = (fault.shown_runs(known) for fault in group_faults(runs))
+    return {failures[0]: _script_for(failures, session) for failures in shown}
+
+
+def _script_for(failures: list[Run], session: Session) -> Script | str:
     first_runs: dict[tuple[str, str | None], tuple[Run, SampleChoice]] = {}
-    for run in fault.runs:
+    for run in failures:
         if run.sample is not None:
             first_runs.setdefault((run.class_name, run.variant), (run, run.sample))
     obstacles = []

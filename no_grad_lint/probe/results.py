@@ -2,8 +2,7 @@
 
 from __future__ import annotations
 
-from collections import defaultdict
-from collections.abc import Callable, Iterable, Mapping
+from collections.abc import Callable, Mapping
 from dataclasses import dataclass, field, replace
 from functools import cached_property
 from typing import Literal
@@ -123,33 +122,20 @@ class Script:
 
 
 @dataclass(frozen=True)
-class Fault:
-    """The failures of one op that have one cause."""
-
-    op_type: str
-    cause: str
-    runs: list[Run] = field(compare=False)
-
-    @property
-    def kernel(self) -> str | None:
-        return next(filter(None, (run.outcome.kernel for run in self.runs)), None)
-
-
-def group_faults(runs: Iterable[Run]) -> list[Fault]:
-    groups: defaultdict[tuple[str, str], list[Run]] = defaultdict(list)
-    for run in runs:
-        if run.outcome.failed:
-            groups[run.target.op_type, run.outcome.cause].append(run)
-    return [Fault(op_type, cause, failures) for (op_type, cause), failures in sorted(groups.items())]
-
-
-@dataclass(frozen=True)
 class ForwardCrash:
     """A variant that died or hung before any gradient was asked of it, which is no fault of the gradient's."""
 
     target: AnyTarget
     sample: SampleChoice
     outcome: Outcome
+
+    @property
+    def variant(self) -> str:
+        return str(self.sample.variant)
+
+    @property
+    def dtype(self) -> str | None:
+        return self.sample.dtype
 
 
 @dataclass
@@ -169,7 +155,7 @@ class Probed:
     target: AnyTarget
     runs: list[Run]
     reason: str = ""  # why nothing was probed, if that is so
-    scripts: Mapping[Fault, Script | str] = field(default_factory=dict)  # or why there is none
+    scripts: Mapping[Run, Script | str] = field(default_factory=dict)  # for one run of each fault; or why there is none
     varied: VariantRuns = field(default_factory=VariantRuns)
     constants: tuple[str, ...] = ()  # the float arguments of an example that get no gradient
     import_error: str = ""  # why its file cannot be imported, if it cannot
@@ -243,18 +229,8 @@ class ProbeResult:
         return {run.target.op_type for run in self.runs if run.is_probe}
 
     @cached_property
-    def faults(self) -> list[Fault]:
-        return group_faults(self.runs)
-
-    @cached_property
-    def scripts(self) -> dict[Fault, Script | str]:
-        """Each fault's script from the first file that gave one, or else why the first file gave none."""
-        scripts: dict[Fault, Script | str] = {}
-        for probed in self.probed:
-            for fault, script in probed.scripts.items():
-                if fault not in scripts or (isinstance(script, Script) and isinstance(scripts[fault], str)):
-                    scripts[fault] = script
-        return scripts
+    def scripts(self) -> dict[Run, Script | str]:
+        return {run: script for probed in self.probed for run, script in probed.scripts.items()}
 
     @property
     def written_scripts(self) -> list[Script]:

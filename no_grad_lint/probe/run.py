@@ -12,7 +12,7 @@ import threading
 from collections import Counter, defaultdict
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 from concurrent.futures import Executor, ThreadPoolExecutor, as_completed
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 
 from no_grad_lint.analysis.triage.signs import Interest
 from no_grad_lint.evidence.uses import Evidence
@@ -26,9 +26,10 @@ from no_grad_lint.probe.api import find_functions, probe_function
 from no_grad_lint.probe.exclusions import Exclusions
 from no_grad_lint.probe.import_path import ImportFinder, Imports
 from no_grad_lint.probe.jacobians import Jacobians
+from no_grad_lint.probe.known import Known
 from no_grad_lint.probe.modes import Mode
-from no_grad_lint.probe.repro import script_for
-from no_grad_lint.probe.results import Probed, ProbeResult, Run, Scope, group_faults
+from no_grad_lint.probe.repro import scripts_for
+from no_grad_lint.probe.results import Probed, ProbeResult, Run, Scope
 from no_grad_lint.probe.runner.messages import CPU, EXAMPLE, Failed, Identify, Installation
 from no_grad_lint.probe.sandbox import Sandboxes
 from no_grad_lint.probe.session import Session, no_paddle_message
@@ -58,6 +59,7 @@ class ProbeSettings:
     timeout: float = 60
     with_scripts: bool = False
     device: str = CPU  # for the trials
+    known: Known = field(default_factory=Known)  # so that a script shows a new failure
     composite: frozenset[tuple[str, str]] = frozenset()  # each op whose composite rule is to be tried, with its mode
 
     def scope(self, named: Iterable[str] = ()) -> Scope:
@@ -240,8 +242,7 @@ class _Prober:
             else:
                 probed = self._mode(session, target).probe(on_class_tried)
             if settings.with_scripts:
-                scripts = {fault: script_for(fault, session) for fault in group_faults(probed.runs)}
-                probed = replace(probed, scripts=scripts)
+                probed = replace(probed, scripts=scripts_for(probed.runs, session, settings.known))
         tally.add_target(probed)
 
     def _mode(self, session: Session, target: Target) -> Mode:
@@ -284,7 +285,7 @@ class _Tally:
         if target in self._finished:
             return self._finished[target]
         runs = list(self._runs[target])
-        return Probed(target, runs, _INTERRUPTED, dict.fromkeys(group_faults(runs), _INTERRUPTED), is_cut_short=True)
+        return Probed(target, runs, _INTERRUPTED, dict.fromkeys(runs, _INTERRUPTED), is_cut_short=True)
 
     def _update(self, target: AnyTarget, done: int) -> None:
         with self._lock:

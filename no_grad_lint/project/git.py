@@ -102,6 +102,14 @@ class Repository:
         """Return when a commit was made, in seconds since the epoch."""
         return int(self._output("rev-list", "--timestamp", "-1", commit, "--").split()[0])
 
+    def has_changes(self) -> bool:
+        """Tell whether a tracked file differs from `HEAD`."""
+        return bool(self._output("status", "--porcelain", "--untracked-files=no", "--ignore-submodules=all"))
+
+    def remote_url(self) -> str:
+        """Return the address of `origin`, or nothing. It may hold a password, so it must not be shown."""
+        return os.fsdecode(self._run("config", "--get", "remote.origin.url").stdout).strip()
+
     def versions(self, commit: str, name: str, most: int) -> list[str]:
         """Return the ids of up to `most` commits that changed a file, going back from `commit` by first parents."""
         return self._output("rev-list", f"-{most}", "--first-parent", commit, "--", f":(literal){name}").split()

@@ -3,9 +3,11 @@
 from __future__ import annotations
 
 import base64
+import functools
 import hashlib
-from collections.abc import Iterable
-from dataclasses import dataclass, field
+import json
+import re
+from collections.abc import Iterator
 from importlib.resources import files
 from typing import Any, NamedTuple
 
@@ -13,70 +15,22 @@ import jinja2
 
 from no_grad_lint import __version__
 from no_grad_lint.model.code_spans import split_code_spans
-from no_grad_lint.report.blocks import Block, Code, Heading, Prose, Table, unstyled
+from no_grad_lint.report.origin import Origin
+from no_grad_lint.report.page_parts import overall, page_id
 from no_grad_lint.report.safety import escape_controls
 
-
-class Level(NamedTuple):
-    """One of the states that the cells of a grid can have. Its symbol says the same as its colour."""
-
-    name: str
-    symbol: str
-    tone: str  # a class of `page.css`
-    meaning: str
+_PLACE = re.compile(r"([\w./-]+):(\d+)(?::\d+)?")
 
 
-@dataclass(frozen=True)
-class GridCell:
-    """A cell of a grid, which opens to show its `details`."""
+class _Piece(NamedTuple):
+    """A part of a sentence."""
 
-    level: Level
-    label: str  # a word or two beside the symbol
-    summary: str
-    details: list[str]
-    links: dict[str, str] = field(default_factory=dict)  # the text of each link, by the id that it leads to
+    text: str
+    is_code: bool = False
+    url: str | None = None
 
 
-@dataclass(frozen=True)
-class GridRow:
-    names: tuple[str, ...]  # such as an op and an input
-    cells: dict[str, GridCell]  # by column
-    level: Level  # of the row as a whole
-    is_optional: bool = False  # it is hidden until asked for
-
-
-@dataclass(frozen=True)
-class Grid:
-    """A table that the reader can search, filter and sort."""
-
-    headings: tuple[str, ...]  # of the rows' names
-    columns: list[str]
-    rows: list[GridRow]
-    levels: list[Level]  # the worst first
-
-    @property
-    def levels_in_use(self) -> list[Level]:
-        used = {cell.level for row in self.rows for cell in row.cells.values()}
-        return [level for level in self.levels if level in used]
-
-
-class Section(NamedTuple):
-    title: str
-    blocks: list[Block]
-
-
-def sections_of(blocks: Iterable[Block]) -> list[Section]:
-    """Cut blocks into sections, one at each heading. The first block must be one."""
-    sections: list[Section] = []
-    for block in blocks:
-        if isinstance(block, Heading):
-            sections.append(Section(block.text, []))
-        elif block:
-            sections[-1].blocks.append(block)
-    return sections
-
-
-def render_page(template: str, **values: Any) -> str:
+def render_page(template: str, origin: Origin, **values: Any) -> str:
     """Fill in a template, which is named by its path in the package. The result is ASCII, to suit any console."""
     environment = jinja2.Environment(
         loader=jinja2.PackageLoader("no_grad_lint", ""),
@@ -86,19 +40,30 @@ def render_page(template: str, **values: Any) -> str:
         trim_blocks=True,
         lstrip_blocks=True,
     )
-    environment.filters.update(code_spans=split_code_spans, unstyled=unstyled)
-    environment.tests.update(code=_is(Code), prose=_is(Prose), table=_is(Table))
+    environment.filters.update(pieces=functools.partial(_pieces, origin), json=_as_json, overall=overall)
+    environment.globals.update(page_id=page_id)
     style = _asset("page.css")
     script = _asset("page.js")
     policy = f"default-src 'none'; style-src {_hash_source(style)}; script-src {_hash_source(script)}"
     page = environment.get_template(template).render(
-        values, style=style, script=script, policy=policy, version=__version__
+        values, origin=origin, style=style, script=script, policy=policy, version=__version__
     )
     return page.encode("ascii", "xmlcharrefreplace").decode() + "\n"
 
 
-def _is(block_type: type) -> Any:
-    return lambda block: isinstance(block, block_type)
+def _pieces(origin: Origin, sentence: str) -> Iterator[_Piece]:
+    """Cut a sentence into code, places in the source, and the rest."""
+    for text, is_code in split_code_spans(sentence):
+        start = 0
+        for place in () if is_code else _PLACE.finditer(text):
+            if url := origin.url_of(place[1], place[2]):
+                yield from (_Piece(text[start : place.start()]), _Piece(place[0], url=url))
+                start = place.end()
+        yield _Piece(text[start:], is_code)
+
+
+def _as_json(value: Any) -> str:
+    return json.dumps(value, separators=(",", ":"))
 
 
 def _without_controls(value: Any) -> Any:

@@ -3,9 +3,10 @@
 from __future__ import annotations
 
 import shlex
+from collections import defaultdict
 from collections.abc import Iterable
 
-from no_grad_lint.model.code_spans import code_span
+from no_grad_lint.model.code_spans import code_span, verbatim
 from no_grad_lint.model.facts import Span
 from no_grad_lint.source.files import relative
 
@@ -15,6 +16,21 @@ NO_DEFINITIONS = "No op definitions were found"
 def place(span: Span) -> str:
     """Return where a span starts, as `path:line:column`."""
     return f"{relative(span.path)}:{span.line}:{span.column}"
+
+
+def describe_places(spans: Iterable[Span]) -> str:
+    """Return the places with each file named once, as in `a.py:3, 9; b.py:5`."""
+    lines_by_path: defaultdict[str, dict[str, None]] = defaultdict(dict)  # Each inner dict is an ordered set.
+    for span in sorted(spans):
+        lines_by_path[relative(span.path)][str(span.line)] = None
+    return "; ".join(f"{path}:{', '.join(lines)}" for path, lines in lines_by_path.items())
+
+
+def some_places(spans: Iterable[Span], most: int = 4) -> str:
+    """Return the first few places for a sentence, with a count of the rest."""
+    places = sorted(set(spans))
+    more = f", and {len(places) - most} more" if len(places) > most else ""
+    return verbatim(describe_places(places[:most])) + more
 
 
 def command_line(arguments: Iterable[str]) -> str:

@@ -2,19 +2,22 @@
 
 from __future__ import annotations
 
+import os
 from collections import Counter, defaultdict
 from collections.abc import Iterator
 
-from no_grad_lint.audit.output.phrases import describe_places
+from no_grad_lint.audit.output.phrases import OPT_OUT_PHRASES, backend_names
+from no_grad_lint.audit.run import AuditResult
 from no_grad_lint.evidence.checks import Check
 from no_grad_lint.evidence.coverage import InputCoverage
 from no_grad_lint.evidence.matrix import OpMatrix, state_of
 from no_grad_lint.evidence.strength import LOOSE_TOLERANCE, describe_devices, rank
 from no_grad_lint.model.code_spans import verbatim
-from no_grad_lint.model.facts import Span
+from no_grad_lint.model.facts import OptOut, Span
 from no_grad_lint.model.wording import quoted
-from no_grad_lint.report.html import Grid, GridCell, GridRow, Level
-from no_grad_lint.report.phrases import place
+from no_grad_lint.report.page_parts import Grid, GridCell, GridRow, Level, cases_of, overall
+from no_grad_lint.report.phrases import describe_places, place
+from no_grad_lint.source.files import relative
 
 _TIGHT_TOLERANCE = 1e-5
 
@@ -53,30 +56,63 @@ _DTYPE_LABELS = {
     "complex128": "c128",
     "complex64": "c64",
 }
+_PRECEDENCE = [*reversed(LEVELS[:-1]), NO_GRADIENT]  # a row is as good as its best cell
+_KEY = {
+    "a blank cell": "No op test in that folder gives the op this input.",
+    "f64, f32, f16, bf16, c128, c64": "The dtype of the best check: float64 to bfloat16, and the two complex ones.",
+    "Op and input": "An op as its tests name it in `op_type`, and a key of their `inputs`.",
+    "Overall": "The best of the row's cells, among the backends that are chosen.",
+}
 
 
-def matrix_grid(matrices: list[OpMatrix], backend_names: dict[str, str]) -> Grid:
+def matrix_grid(result: AuditResult) -> Grid:
     """Return the grid, with the inputs at the greatest risk first and the backends with the most cells first."""
+    names = backend_names(result)
+    places = _Places(result)
     # An op that has gradient tests and misses an input is likelier an oversight than one that has none.
-    matrices = sorted(matrices, key=lambda matrix: not matrix.has_checks)
-    rows = [row for matrix in matrices for row in _rows_of(matrix, backend_names)]
-    rows.sort(key=lambda row: LEVELS.index(row.level))
+    matrices = sorted(result.matrices, key=lambda matrix: not matrix.has_checks)
+    rows = [row for matrix in matrices for row in _rows_of(matrix, names, places)]
+    rows.sort(key=lambda row: LEVELS.index(overall(row, _PRECEDENCE)))
     sizes = Counter(column for row in rows if not row.is_optional for column in row.cells)
-    columns = sorted({column for row in rows for column in row.cells}, key=lambda column: (-sizes[column], column))
-    return Grid(("Op", "Input"), columns, rows, LEVELS)
+    folders = sorted(names, key=lambda folder: (-sizes[names[folder]], names[folder]))
+    columns = {names[folder]: f"The tests in {verbatim(relative(folder))}/." for folder in folders}
+    return Grid("Op and input", columns, rows, LEVELS, _PRECEDENCE, _KEY)
 
 
-def _rows_of(matrix: OpMatrix, backend_names: dict[str, str]) -> Iterator[GridRow]:
-    """Yield a row for each input. Its overall level is that of its best cell, unless some of its checks do not run."""
+class _Places:
+    """Says where an op's tests are, for a cell that has no call of its own to show."""
+
+    def __init__(self, result: AuditResult) -> None:
+        self._tests = result.tests
+        self._calls: defaultdict[tuple[str | None, str], list[Span]] = defaultdict(list)
+        self._opt_outs: defaultdict[tuple[str, str], list[OptOut]] = defaultdict(list)
+        for call in result.calls:
+            self._calls[call.op_type, os.path.dirname(call.path)].append(Span(call.path, call.line))
+        for opt_out in result.opt_outs:
+            for op_type in opt_out.op_types:
+                self._opt_outs[op_type, os.path.dirname(opt_out.span.path)].append(opt_out)
+
+    def of(self, op_type: str, folder: str) -> Iterator[str]:
+        if tests := self._tests.get((op_type, folder)):
+            yield f"The op's tests: {verbatim(describe_places(tests))}"
+        if calls := self._calls[op_type, folder]:
+            yield f"Its gradient checks: {verbatim(describe_places(calls))}"
+        for kind, phrase in OPT_OUT_PHRASES.items():
+            if spans := [opt_out.span for opt_out in self._opt_outs[op_type, folder] if opt_out.kind == kind]:
+                yield f"Opted out by {phrase}: {verbatim(describe_places(spans))}"
+
+
+def _rows_of(matrix: OpMatrix, names: dict[str, str], places: _Places) -> Iterator[GridRow]:
     states = {state_of(cell) for row in matrix.cells.values() for cell in row.values()}
     for name, row in matrix.cells.items():
-        cells = {backend_names[backend]: _grid_cell(cell) for backend, cell in row.items()}
-        levels = [cell.level for cell in cells.values() if cell.level != NO_GRADIENT]
-        overall = NOT_RUN if NOT_RUN in levels else max(levels, key=LEVELS.index, default=NO_GRADIENT)
-        yield GridRow((matrix.op_type, name), cells, overall, is_optional=states == {"not-differentiable"})
+        cells = {
+            names[folder]: _grid_cell(cell, names[folder], places.of(matrix.op_type, folder))
+            for folder, cell in row.items()
+        }
+        yield GridRow((matrix.op_type, name), cells, is_optional=states == {"not-differentiable"})
 
 
-def _grid_cell(cell: InputCoverage) -> GridCell:
+def _grid_cell(cell: InputCoverage, column: str, places: Iterator[str]) -> GridCell:
     level = _level_of(cell)
     summary = level.meaning
     if cell.unchecked_parts:
@@ -86,7 +122,8 @@ def _grid_cell(cell: InputCoverage) -> GridCell:
         label = _DTYPE_LABELS.get(best.strength.dtype or "", "")
         if not (best.strength.always_runs or best.strength.misses_own_device):
             summary += f" Its best check runs on {_describe_reach(best)}."
-    return GridCell(level, label, summary, list(_calls_behind(cell)))
+    details = [*_calls_behind(cell), *(() if cell.checks else places)]
+    return GridCell(level, label, summary, details, cases_of([column], level))
 
 
 def _level_of(cell: InputCoverage) -> Level:
@@ -124,6 +161,8 @@ def _calls_behind(cell: InputCoverage) -> Iterator[str]:
     spans_by_text: defaultdict[str, set[Span]] = defaultdict(set)
     for span, check in best_by_call.items():
         spans_by_text[_describe_check(check)].add(span)
+    if cell.possible_checks and not cell.counting:
+        spans_by_text["Perhaps checked"].update(check.span for check in cell.possible_checks)
     if cell.excluded_at:
         spans_by_text["Excluded by `no_grad_set`"].update(cell.excluded_at)
     for text in sorted(spans_by_text):

@@ -3,13 +3,15 @@
 from __future__ import annotations
 
 import os
-from collections import defaultdict
-from collections.abc import Iterable
+from collections.abc import Iterator
+from typing import get_args
 
+from no_grad_lint.audit.entries import EntryAudit
 from no_grad_lint.audit.run import AuditResult
 from no_grad_lint.evidence.entries import EntryStatus
-from no_grad_lint.model.facts import Span
-from no_grad_lint.model.wording import count
+from no_grad_lint.model.code_spans import code_span
+from no_grad_lint.model.wording import count, listing
+from no_grad_lint.project.whitelists import Whitelist
 from no_grad_lint.report.phrases import how_to_get_definitions
 from no_grad_lint.source.files import relative
 from no_grad_lint.source.imports import TEST_FOLDERS
@@ -22,6 +24,12 @@ STATUS_PHRASES: dict[EntryStatus, str] = {
     "unknown": "unknown",
     "non-differentiable": "excludes no gradient",
     "complementary": "checked by another test",
+}
+OPT_OUT_PHRASES = {
+    "emptied-test": "a gradient test that does nothing",
+    "skip_check_grad_ci": "`skip_check_grad_ci`",
+    "no_need_check_grad": "`no_need_check_grad = True`",
+    "only_check_prim": "`only_check_prim=True`",
 }
 _USUAL_FOLDER = "unittests"
 
@@ -44,12 +52,27 @@ def _without_usual_parts(path: str) -> str:
     return "/".join(parts) or path
 
 
-def describe_places(spans: Iterable[Span]) -> str:
-    """Return the places with each file named once, as in `a.py:3, 9; b.py:5`."""
-    lines_by_path: defaultdict[str, dict[str, None]] = defaultdict(dict)  # Each inner dict is an ordered set.
-    for span in sorted(spans):
-        lines_by_path[relative(span.path)][str(span.line)] = None
-    return "; ".join(f"{path}:{', '.join(lines)}" for path, lines in lines_by_path.items())
+def listed_entries(result: AuditResult, whitelist: Whitelist, *, with_unused: bool) -> list[EntryAudit]:
+    """Return the entries of a whitelist, the most urgent first."""
+    entries = [it for it in result.entries if it.whitelist is whitelist and (with_unused or it.evidence.calls)]
+    return sorted(entries, key=lambda entry: get_args(EntryStatus).index(entry.evidence.status))
+
+
+def advise_on_whitelist(result: AuditResult, entries: list[EntryAudit]) -> Iterator[str]:
+    """Yield what goes for the entries of one whitelist as a whole."""
+    gap = entries[0].gap  # they all have the same
+    if gap and not entries[0].whitelist.is_bundled:
+        remedy = gap.remedy(result.files_excluded)
+        yield f"The paths cover only part of the tests that it governs, so `unused` proves nothing. {remedy}"
+    yield from (_describe_repetition(entry) for entry in entries if entry.is_duplicate or entry.is_on_both_lists)
+    if not gap and any(entry.next_step == "remove it" or entry.should_move for entry in entries):
+        yield "`audit --fix` removes what is unused or repeated, and prints the moves as a patch."
+
+
+def _describe_repetition(entry: EntryAudit) -> str:
+    problem = "is on both lists" if entry.is_on_both_lists else "is listed more than once"
+    lines = listing(str(line) for line in dict.fromkeys(entry.lines))
+    return f"{code_span(entry.op_type)} {problem}, at line {lines}: keep one."
 
 
 def describe_totals(result: AuditResult) -> str:

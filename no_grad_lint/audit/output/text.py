@@ -5,21 +5,22 @@ from __future__ import annotations
 import textwrap
 from collections import Counter, defaultdict
 from collections.abc import Iterator, Sequence
-from typing import TypeVar, get_args
+from typing import TypeVar
 
 from no_grad_lint.audit.entries import EntryAudit
 from no_grad_lint.audit.kernels import BackendKernels
 from no_grad_lint.audit.output.phrases import (
+    OPT_OUT_PHRASES,
     STATUS_PHRASES,
+    advise_on_whitelist,
     backend_names,
-    describe_places,
     describe_totals,
+    listed_entries,
     missing_definitions,
 )
 from no_grad_lint.audit.run import AuditResult
 from no_grad_lint.check.output.phrases import whitelist_lines
 from no_grad_lint.evidence.coverage import InputCoverage
-from no_grad_lint.evidence.entries import EntryStatus
 from no_grad_lint.evidence.matrix import OpMatrix, state_of
 from no_grad_lint.evidence.strength import LOOSE_TOLERANCE
 from no_grad_lint.model.code_spans import code_span, verbatim
@@ -28,7 +29,7 @@ from no_grad_lint.model.wording import count, listing, quoted
 from no_grad_lint.paddle.harness import PERMANENT_LIST
 from no_grad_lint.project.whitelists import Whitelist
 from no_grad_lint.report.blocks import Block, Heading, Line, Prose, Styled, Table
-from no_grad_lint.report.phrases import NO_DEFINITIONS, place
+from no_grad_lint.report.phrases import NO_DEFINITIONS, describe_places, place
 from no_grad_lint.source.files import relative
 
 _Item = TypeVar("_Item")
@@ -36,14 +37,7 @@ _Item = TypeVar("_Item")
 _MAX_ROWS = 10  # in a section of the default view
 _INPUTS_WIDTH = 20  # so that a matrix fits in 100 columns
 _BLANK_LINE: Line = []
-_OPT_OUT_PHRASES = {
-    "emptied-test": "a gradient test that does nothing",
-    "skip_check_grad_ci": "`skip_check_grad_ci`",
-    "no_need_check_grad": "`no_need_check_grad = True`",
-    "only_check_prim": "`only_check_prim=True`",
-}
 _ORDER_NAMES = {1: "first", 2: "second", 3: "third"}
-_STATUSES_BY_URGENCY = get_args(EntryStatus)
 _STATUS_STYLES = {
     "not-run": "bold red",
     "hides-gradient": "bold red",
@@ -62,7 +56,7 @@ def render_audit(result: AuditResult, *, everything: bool, with_calls: bool) -> 
     if not result.files_seen:
         yield ["Nothing to audit: no Python files found."]
         return
-    sections = Sections(result, is_full=everything or with_calls, with_calls=with_calls)
+    sections = _Sections(result, is_full=everything or with_calls, with_calls=with_calls)
     for section in (
         sections.missing_definitions,
         sections.unguarded_outputs,
@@ -85,7 +79,7 @@ def render_audit(result: AuditResult, *, everything: bool, with_calls: bool) -> 
     yield from sections.summary()
 
 
-class Sections:
+class _Sections:
     """The sections of the report. Each public method yields one, or nothing if it would be empty."""
 
     def __init__(self, result: AuditResult, *, is_full: bool, with_calls: bool) -> None:
@@ -147,11 +141,8 @@ class Sections:
 
     def whitelist_entries(self) -> Iterator[Block]:
         for whitelist in self._result.whitelists:
-            entries = [entry for entry in self._result.entries if entry.whitelist is whitelist]
-            entries.sort(key=lambda entry: _STATUSES_BY_URGENCY.index(entry.evidence.status))
-            if whitelist.is_bundled and not self._with_calls:  # The user cannot remove its unused entries.
-                entries = [entry for entry in entries if entry.evidence.calls]
-            if entries:
+            with_unused = self._with_calls or not whitelist.is_bundled  # The user cannot edit the bundled one.
+            if entries := listed_entries(self._result, whitelist, with_unused=with_unused):
                 yield from self._entries_of(whitelist, entries)
 
     def _entries_of(self, whitelist: Whitelist, entries: list[EntryAudit]) -> Iterator[Block]:
@@ -160,22 +151,8 @@ class Sections:
         if whitelist.is_bundled:
             amount += " in use"
         yield Heading(f"Whitelist: {amount} in {verbatim(whitelist.shown_path)}")
-
-        gap = entries[0].gap  # All the entries of a whitelist have the same gap.
-        if gap and not whitelist.is_bundled:
-            remedy = gap.remedy(self._result.files_excluded)
-            yield Prose(f"The paths cover only part of the tests that it governs, so `unused` proves nothing. {remedy}")
-
-        if self._is_full:
-            yield _table_by_entry(entries)
-        else:
-            yield self._table_by_status(entries)
-
-        for entry in entries:
-            if entry.is_duplicate or entry.is_on_both_lists:
-                yield Prose(_describe_repetition(entry))
-        if not gap and any(entry.next_step == "remove it" or entry.should_move for entry in entries):
-            yield Prose("`audit --fix` removes what is unused or repeated, and prints the moves as a patch.")
+        yield _table_by_entry(entries) if self._is_full else self._table_by_status(entries)
+        yield from map(Prose, advise_on_whitelist(self._result, entries))
 
     def _table_by_status(self, entries: list[EntryAudit]) -> Table:
         """Return a table in which the entries with the same status and next step share a row."""
@@ -320,12 +297,12 @@ class Sections:
             return
         yield Heading(f"Gradient checks opted out of: {len(opt_outs):,}")
         counts_by_kind = Counter(opt_out.kind for opt_out in opt_outs)
-        rows = [[_OPT_OUT_PHRASES[kind], str(times)] for kind, times in counts_by_kind.most_common()]
+        rows = [[OPT_OUT_PHRASES[kind], str(times)] for kind, times in counts_by_kind.most_common()]
         yield Table(["how", "times"], rows)
         if not self._is_full:
             return
         for opt_out in opt_outs:
-            text = f"{verbatim(place(opt_out.span))}: {_OPT_OUT_PHRASES[opt_out.kind]} in {opt_out.owner}"
+            text = f"{verbatim(place(opt_out.span))}: {OPT_OUT_PHRASES[opt_out.kind]} in {opt_out.owner}"
             if opt_out.op_types:
                 text += f" ({listing(opt_out.op_types)})"
             yield Prose(text)
@@ -402,12 +379,6 @@ def _table_by_entry(entries: list[EntryAudit]) -> Table:
 def _styled_status(entry: EntryAudit) -> Styled:
     status = entry.evidence.status
     return STATUS_PHRASES[status], _STATUS_STYLES.get(status, "green")
-
-
-def _describe_repetition(entry: EntryAudit) -> str:
-    problem = "is on both lists" if entry.is_on_both_lists else "is listed more than once"
-    lines = listing(str(line) for line in dict.fromkeys(entry.lines))
-    return f"{code_span(entry.op_type)} {problem}, at line {lines}: keep one."
 
 
 def _styled_state(cell: InputCoverage) -> Styled:

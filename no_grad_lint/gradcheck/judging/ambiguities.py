@@ -14,12 +14,9 @@ from no_grad_lint.gradcheck.numerics.differences import Differences, signed_nois
 from no_grad_lint.gradcheck.numerics.elements import Claim
 from no_grad_lint.gradcheck.numerics.findings import Doubt, Mismatch
 from no_grad_lint.gradcheck.numerics.precision import Array
+from no_grad_lint.gradcheck.reasons import PHASE, TIE
 from no_grad_lint.gradcheck.running.functions import BoundFunction
 from no_grad_lint.gradcheck.running.values import Value, joined
-
-TRIANGLE = "a function that reads one triangle, whose gradient is right for symmetric changes"
-TIE = "a tie"
-PHASE = "complex outputs whose gradient is right only if their phase is ignored"
 
 _NOISY_OUTPUTS = 16  # roundings
 _MOST_NOISE = 0.05  # a gradient that is further off is of no use, whatever the cause

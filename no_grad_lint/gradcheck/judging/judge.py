@@ -20,16 +20,10 @@ from no_grad_lint.gradcheck.judging.references import (
 from no_grad_lint.gradcheck.numerics.comparison import compare, compare_faint
 from no_grad_lint.gradcheck.numerics.differences import Differences
 from no_grad_lint.gradcheck.numerics.elements import Claim
-from no_grad_lint.gradcheck.numerics.findings import (
-    ILL_CONDITIONED,
-    LOST_PRECISION,
-    SIGNS_OF_ROUNDING,
-    UNBOUNDED,
-    Doubt,
-    Mismatch,
-)
+from no_grad_lint.gradcheck.numerics.findings import Doubt, Mismatch
 from no_grad_lint.gradcheck.numerics.precision import PRECISIONS, Array, Precision
 from no_grad_lint.gradcheck.outcomes import CLOSE_OVER, Difference, Omission, Outcome
+from no_grad_lint.gradcheck.reasons import ILL_CONDITIONED, LOST_PRECISION, SIGNS_OF_ROUNDING, TRIANGLE, UNBOUNDED
 from no_grad_lint.gradcheck.running.functions import BoundFunction, Gradients
 
 _MOST_DOUBTS = 3  # that an outcome names
@@ -112,7 +106,7 @@ class Judge:
         if first_finding is None:
             return doubt
         if ambiguities.folds_onto_triangle(value, differences, claim):
-            return Doubt(ambiguities.TRIANGLE, first_finding.index)
+            return Doubt(TRIANGLE, first_finding.index)
         if isinstance(first_finding, Doubt):
             return first_finding
         if vanishes:

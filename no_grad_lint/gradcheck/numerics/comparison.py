@@ -12,7 +12,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from no_grad_lint.gradcheck.numerics import findings
+from no_grad_lint.gradcheck import reasons
 from no_grad_lint.gradcheck.numerics.differences import Differences, norm
 from no_grad_lint.gradcheck.numerics.elements import LARGE, Claim, judge_finite, judge_non_finite
 from no_grad_lint.gradcheck.numerics.findings import Doubt, Mismatch
@@ -24,7 +24,6 @@ from no_grad_lint.gradcheck.numerics.precision import (
     Precision,
     coarser_than,
 )
-from no_grad_lint.gradcheck.outcomes import STAIRCASE
 
 _SCANNED = 256  # elements that get a rough difference
 _GLANCED = 16  # of those, the ones that go first, which is enough for a gradient that is plainly wrong
@@ -49,7 +48,7 @@ def compare(differences: Differences, claim: Claim, verified: Array | None = Non
         return _resolve_doubt(differences, claim, finding)
     for precision in reversed(coarser_than(differences.precision)):
         if precision is not FLOAT32 and differences.rounds_outputs_to(precision):
-            return _compare_coarsely(differences, claim, precision) or Doubt(findings.LOST_PRECISION, finding.index)
+            return _compare_coarsely(differences, claim, precision) or Doubt(reasons.LOST_PRECISION, finding.index)
     return finding
 
 
@@ -87,12 +86,12 @@ def _stands_alone(differences: Differences, mismatch: Mismatch, precision: Preci
 
 def _resolve_doubt(differences: Differences, claim: Claim, doubt: Doubt) -> Mismatch | Doubt | None:
     """Try the steps of narrower dtypes, if the doubt may come from rounding."""
-    if doubt.reason not in (findings.KINK, *findings.SIGNS_OF_ROUNDING):
+    if doubt.reason not in (reasons.KINK, *reasons.SIGNS_OF_ROUNDING):
         return doubt
     precisions = coarser_than(differences.precision)
-    if doubt.reason == findings.KINK:  # the stairs of float32 look like kinks to the shortest step of float64
+    if doubt.reason == reasons.KINK:  # the stairs of float32 look like kinks to the shortest step of float64
         precisions = [FLOAT32] if FLOAT32 in precisions and differences.rounds_outputs_to(FLOAT32) else []
-    elif doubt.reason != STAIRCASE:  # the many points of half precision are costly, so they need a sign
+    elif doubt.reason != reasons.STAIRCASE:  # the many points of half precision are costly, so they need a sign
         precisions = [other for other in precisions if other is FLOAT32 or differences.rounds_outputs_to(other)]
     for precision in precisions:
         finding = _compare_coarsely(differences, claim, precision)
@@ -152,7 +151,7 @@ def _compare_with_slopes(differences: Differences, claim: Claim, indices: Array)
     random = differences.direction(indices, seed=1)
     affordable = _afford(differences, _SCANNED)
     if affordable < _GLANCED and _is_drowned_in_jumps(differences, claim, random):
-        return _scan(differences, claim, indices[:affordable]) or Doubt(findings.KINK)
+        return _scan(differences, claim, indices[:affordable]) or Doubt(reasons.KINK)
     scanned = _worst_part(differences, claim, indices, affordable)
     if scanned.size > _GLANCED:
         finding = _scan(differences, claim, _worst_part(differences, claim, scanned, _GLANCED))
@@ -162,16 +161,16 @@ def _compare_with_slopes(differences: Differences, claim: Claim, indices: Array)
     if isinstance(finding, Mismatch):
         return finding
     # In float64 each element tells for itself. Kinks add up along the gradient to what looks like an error of scale.
-    has_kinks = finding is not None and finding.reason not in findings.SIGNS_OF_ROUNDING
+    has_kinks = finding is not None and finding.reason not in reasons.SIGNS_OF_ROUNDING
     of_scale: Mismatch | Doubt | None = finding
     if differences.precision is not FLOAT64 and not has_kinks:
         of_scale = _compare_scale(differences, claim, indices)
     if isinstance(of_scale, Mismatch):
         return of_scale
-    if of_scale is None and finding is not None and finding.reason in findings.SIGNS_OF_ROUNDING:
+    if of_scale is None and finding is not None and finding.reason in reasons.SIGNS_OF_ROUNDING:
         return replace(finding, is_partial=True)
     if finding is None and scanned.size < indices.size and not agrees_along(differences, claim, random):
-        return Doubt(findings.LOST_PRECISION)
+        return Doubt(reasons.LOST_PRECISION)
     return finding
 
 
@@ -239,7 +238,7 @@ def _compare_scale(differences: Differences, claim: Claim, indices: Array) -> Mi
     direction[indices] = np.sign(claim.gradient[indices]) * differences.sizes(indices)
     claimed = float(claim.gradient[indices] @ direction[indices])
     if not claimed:
-        return Doubt(findings.LOST_PRECISION)
+        return Doubt(reasons.LOST_PRECISION)
     allowed = float(claim.allowance @ np.abs(direction))
     jitter = differences.jitter(direction)
     slopes = [differences.careful(direction, step, jitter) for step in differences.precision.steps]
@@ -253,7 +252,7 @@ def _compare_scale(differences: Differences, claim: Claim, indices: Array) -> Mi
     is_telling = off < best.value / 4 or best.error < abs(best.value) / 8
     if is_steady and is_telling and allowed + differences.precision.margin * best.error < off:
         return Mismatch(None, claimed, best)
-    return Doubt(findings.LOST_PRECISION)
+    return Doubt(reasons.LOST_PRECISION)
 
 
 def _afford(differences: Differences, count: int) -> int:

@@ -7,11 +7,10 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from no_grad_lint.gradcheck.numerics import findings
+from no_grad_lint.gradcheck import reasons
 from no_grad_lint.gradcheck.numerics.differences import Differences, Slope
 from no_grad_lint.gradcheck.numerics.findings import Doubt, Mismatch
 from no_grad_lint.gradcheck.numerics.precision import Array
-from no_grad_lint.gradcheck.outcomes import STAIRCASE
 
 LARGE = 100  # beyond this size, a step that is relative to an element may span whole periods
 _LARGEST_ROUNDING = 1e-4  # relative to an output
@@ -52,24 +51,24 @@ def judge_finite(differences: Differences, claim: Claim, index: int) -> Mismatch
             slopes.append(differences.careful(axis, step, own_jitter))
     best = min(slopes, key=lambda slope: slope.error)
     if not np.isfinite(best.error):
-        return Doubt(findings.EDGE, index, is_partial=False)
+        return Doubt(reasons.EDGE, index, is_partial=False)
     if claim.is_borne_out(index, best, best.error):
         return None
     if not all(slope.is_smooth for slope in slopes if slope.step <= best.step and np.isfinite(slope.error)):
-        return Doubt(findings.KINK, index, is_partial=False)
+        return Doubt(reasons.KINK, index, is_partial=False)
 
     off = abs(best.value - claimed)
     is_flat = abs(best.value) <= best.error
     if is_flat and claimed and _climbs_stairs(differences, axis, claimed):
-        return Doubt(STAIRCASE, index)
+        return Doubt(reasons.STAIRCASE, index)
     if is_flat and _is_absorbed(differences, axis, claimed * best.step):
-        return Doubt(findings.LOST_PRECISION, index, is_partial=False)
+        return Doubt(reasons.LOST_PRECISION, index, is_partial=False)
     if off <= claim.allowance[index] + differences.precision.margin * best.error:
-        return Doubt(findings.LOST_PRECISION, index, is_partial=off + best.error < abs(claimed) / 4)
+        return Doubt(reasons.LOST_PRECISION, index, is_partial=off + best.error < abs(claimed) / 4)
     if any(abs(slope.value - claimed) < off / 4 and slope.error < off for slope in slopes):
-        return Doubt(findings.UNSTEADY, index)
+        return Doubt(reasons.UNSTEADY, index)
     if any(abs(slope.value - best.value) > off / 2 + differences.precision.margin * slope.error for slope in slopes):
-        return Doubt(findings.UNSTEADY, index, is_partial=False)
+        return Doubt(reasons.UNSTEADY, index, is_partial=False)
     return Mismatch(index, claimed, best)
 
 
@@ -87,7 +86,7 @@ def judge_non_finite(differences: Differences, claim: Claim, indices: Iterable[i
             bounded.append((index, reached))
         else:
             spoiled |= reached
-            doubt = doubt or Doubt(findings.UNBOUNDED, index, is_partial=False)
+            doubt = doubt or Doubt(reasons.UNBOUNDED, index, is_partial=False)
     for index, reached in bounded:
         if doubt is None or (reached.any() and not (reached & spoiled).any()):
             slope = differences.rough(differences.axis(index), min(_steps(differences, index)))

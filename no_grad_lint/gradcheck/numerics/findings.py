@@ -5,15 +5,6 @@ from __future__ import annotations
 from dataclasses import dataclass
 
 from no_grad_lint.gradcheck.numerics.differences import Slope
-from no_grad_lint.gradcheck.outcomes import STAIRCASE
-
-KINK = "a kink or a jump"
-EDGE = "the edge of the function's domain"
-UNBOUNDED = "a slope that is not bounded"
-LOST_PRECISION = "lost precision"
-ILL_CONDITIONED = "a gradient that a rounding of the inputs can change as much"
-UNSTEADY = "slopes that change with the step"
-SIGNS_OF_ROUNDING = (LOST_PRECISION, UNSTEADY, STAIRCASE)
 
 
 @dataclass(frozen=True)

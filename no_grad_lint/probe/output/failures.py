@@ -5,9 +5,12 @@ from __future__ import annotations
 import re
 from collections.abc import Iterable
 
+from no_grad_lint.gradcheck.outcomes import Outcome
+from no_grad_lint.gradcheck.reasons import explain_inconclusive
+from no_grad_lint.gradcheck.trials import Trial
 from no_grad_lint.model.code_spans import code_span, verbatim
 from no_grad_lint.paddle.harness import PERMANENT_LIST, TEMPORARY_LIST
-from no_grad_lint.probe.results import CheckChange, ProbeResult, Run
+from no_grad_lint.probe.results import CheckChange, ProbeResult, Run, Script
 from no_grad_lint.probe.runner.messages import CPU, HarnessCall
 from no_grad_lint.probe.targets import ApiTarget
 from no_grad_lint.report.phrases import command_line, path_argument
@@ -35,6 +38,34 @@ def describe_attempt(run: Run) -> str:
     if run.change is None:
         return "as written"
     return f"{run.change.input} {PAST_TENSE[run.change.action]}"
+
+
+def describe_subject(run: Run) -> str:
+    """Name a failure's op and what sets it off, as in "`prod` (zeros: X has some zeros)"."""
+    if run.trial is None:
+        trigger = describe_attempt(run)
+    else:
+        is_complex = (run.dtype or "").startswith("complex") and not run.variant
+        parts = [run.variant, "complex inputs" if is_complex else None, _describe_condition(run.trial)]
+        trigger = "; ".join(filter(None, parts)) or "as written"
+    return f"{code_span(run.target.op_type)} ({verbatim(trigger)})"
+
+
+def _describe_condition(trial: Trial) -> str:
+    if trial.trainable and len(trial.frozen) > len(trial.trainable) + 1:
+        return f"all but {', '.join(trial.trainable)} frozen"
+    return trial.condition
+
+
+def describe_detail(outcome: Outcome) -> str:
+    """Return what there is to say of an outcome. For an inconclusive one, that is why, in whole sentences."""
+    return explain_inconclusive(outcome.detail) if outcome.verdict == "inconclusive" else outcome.detail
+
+
+def script_of(result: ProbeResult, runs: Iterable[Run]) -> Script | str:
+    """Return a script that shows one of some failures, or else why there is none."""
+    tried = [result.scripts[run] for run in runs if run in result.scripts]
+    return max(tried, key=lambda script: isinstance(script, Script), default="none was sought")
 
 
 def distinct_attempts(runs: Iterable[Run]) -> list[str]:

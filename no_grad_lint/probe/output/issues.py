@@ -10,16 +10,19 @@ from typing import NamedTuple
 from no_grad_lint.model.code_spans import code_span, verbatim
 from no_grad_lint.model.errors import LintError
 from no_grad_lint.model.wording import listing
+from no_grad_lint.probe.faults import Fault, group_faults
 from no_grad_lint.probe.kernels import kernel_sources
+from no_grad_lint.probe.known import Known
 from no_grad_lint.probe.output.failures import (
     describe_approval,
-    describe_attempt,
+    describe_subject,
     distinct_attempts,
     node_id,
     regression_test,
     repeat_command,
+    script_of,
 )
-from no_grad_lint.probe.results import Fault, ProbeResult, Run, Script
+from no_grad_lint.probe.results import ProbeResult, Run, Script
 from no_grad_lint.probe.runner.messages import CPU
 from no_grad_lint.report.blocks import Block, Code, Heading, Prose
 from no_grad_lint.report.markdown import to_markdown
@@ -43,12 +46,12 @@ def require_folder(folder: str) -> None:
         raise LintError(f"cannot write to the folder {folder}, given as --repro")
 
 
-def write_issues(result: ProbeResult, folder: str) -> dict[Fault, IssuePaths]:
+def write_issues(result: ProbeResult, known: Known, folder: str) -> dict[Fault, IssuePaths]:
     """Write each fault's issue, and its script if it has one, and return their paths."""
     issue_paths: dict[Fault, IssuePaths] = {}
     taken_stems: set[str] = set()
-    for fault in result.faults:
-        script = result.scripts[fault]
+    for fault in group_faults(result.runs):
+        script = script_of(result, fault.shown_runs(known))
         texts_by_suffix = {".md": to_markdown(_render_issue(result, fault, script))}
         if isinstance(script, Script):
             texts_by_suffix[".py"] = script.text
@@ -77,7 +80,7 @@ def _render_issue(result: ProbeResult, fault: Fault, script: Script | str) -> It
     else:
         run = fault.runs[0]
         kernel = fault.kernel
-    yield Heading(f"{code_span(fault.op_type)}: {fault.cause}, with {verbatim(describe_attempt(run))}")
+    yield Heading(f"{describe_subject(run)}: {run.outcome.cause}")
     yield Prose(f"Paddle: {result.paddle_version or 'not found'}")
     if run.device != CPU:
         yield Prose(f"Device: {verbatim(run.device)}")

@@ -8,10 +8,12 @@ from collections.abc import Mapping
 from no_grad_lint.check.output.json_format import header
 from no_grad_lint.gradcheck.account import Account, Entry
 from no_grad_lint.gradcheck.outcomes import Element
+from no_grad_lint.gradcheck.reasons import explain_inconclusive
+from no_grad_lint.probe.faults import Fault, group_faults
 from no_grad_lint.probe.known import Known
 from no_grad_lint.probe.output.failures import describe_approval, regression_test, repeat_command
 from no_grad_lint.probe.output.issues import IssuePaths
-from no_grad_lint.probe.results import Fault, ForwardCrash, Probed, ProbeResult, Run
+from no_grad_lint.probe.results import ForwardCrash, Probed, ProbeResult, Run
 from no_grad_lint.probe.targets import Omission
 from no_grad_lint.report.json_format import Json, remark
 from no_grad_lint.source.files import relative
@@ -22,13 +24,14 @@ def probe_document(
 ) -> Json:
     """Return the whole report of `probe`."""
     run_indices = {run: index for index, run in enumerate(result.runs)}
+    faults = group_faults(result.runs)
     return header(result.whitelists) | {
         "paddle": result.paddle_version,
         "partial": result.partial or None,
         "account": [_entry_json(entry) for entry in account.entries],
         "summary": dict(Counter(run.outcome.verdict for run in result.runs)),
         "results": [_attempt_json(result, run) | _outcome_json(result, run, known) for run in result.runs],
-        "faults": [_fault_json(fault, run_indices, known, issue_paths.get(fault)) for fault in result.faults],
+        "faults": [_fault_json(fault, run_indices, known, issue_paths.get(fault)) for fault in faults],
         "fixed": [_attempt_json(result, run) for run in known.fixed(result.runs)],
         "classes": [_class_counts_json(probed) for probed in result.probed],
         "left_out": [_omission_json(omission) for omission in result.left_out],
@@ -81,6 +84,8 @@ def _outcome_json(result: ProbeResult, run: Run, known: Known) -> Json:
     if outcome.verdict == "baseline-failed":
         how = {"kernel": outcome.kernel, "in_gradient": run.in_gradient, "failure": run.failure}
         return described | how | {"known": known.covers(run)}
+    if outcome.verdict == "inconclusive":
+        return described | {"explanation": explain_inconclusive(outcome.detail)}
     if not outcome.failed:
         return described
     return described | {
@@ -108,11 +113,13 @@ def _element_json(element: Element | None) -> Json | None:
 def _fault_json(fault: Fault, run_indices: Mapping[Run, int], known: Known, paths: IssuePaths | None) -> Json:
     """Return a fault, with its runs as indices into the report's "results"."""
     described: Json = {
+        "id": fault.id,
         "op_type": fault.op_type,
-        "cause": fault.cause,
+        "cause": fault.runs[0].outcome.cause,
+        "causes": list(dict.fromkeys(run.outcome.cause for run in fault.runs)),
         "kernel": fault.kernel,
         "results": [run_indices[run] for run in fault.runs],
-        "known": all(map(known.covers, fault.runs)),
+        "known": fault.is_known(known),
     }
     if paths is None:
         return described | {"issue": None, "script": None}

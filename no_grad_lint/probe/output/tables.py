@@ -23,6 +23,7 @@ _VERDICT_STYLES = dict.fromkeys(FAILURES, "bold red") | {
 
 def trial_table(probed_ops: list[Probed], columns: list[str], *, by_dtype: bool, of_api: bool) -> Table:
     """Return the table for `--jacobian`, in which a cell has the worst verdict of a trial over an op's classes."""
+    has_forward_crash = any(probed.varied.forward_crashes for probed in probed_ops)
     rows: list[Line] = []
     for probed in probed_ops:
         runs_by_row: defaultdict[tuple[str, ...], list[Run]] = defaultdict(list)
@@ -31,12 +32,15 @@ def trial_table(probed_ops: list[Probed], columns: list[str], *, by_dtype: bool,
                 runs_by_row[(str(run.dtype),) if by_dtype else ()].append(run)
         op_cells = [verbatim(probed.target.op_type)] if of_api else _op_cells(probed)
         for dtype_cells, runs in runs_by_row.items():
-            rows.append([*op_cells, *dtype_cells, *(_worst_verdict(runs, name) for name in columns)])
+            verdicts = [_worst_verdict(runs, name) for name in columns]
+            if has_forward_crash:
+                verdicts.append(("crash", "yellow") if probed.varied.forward_crashes else ("-", "dim"))
+            rows.append([*op_cells, *dtype_cells, *verdicts])
             op_cells = [""] * len(op_cells)
     headings = ["function"] if of_api else ["op", "classes"]
     if by_dtype:
         headings.append("dtype")
-    return Table([*headings, *columns], rows)
+    return Table([*headings, *columns, *(["forward"] if has_forward_crash else [])], rows)
 
 
 def _worst_verdict(runs: list[Run], trial_name: str) -> Styled:

@@ -2,32 +2,32 @@
 
 from __future__ import annotations
 
-import re
 from collections import Counter, defaultdict
 from collections.abc import Iterable, Iterator, Mapping
 
 from no_grad_lint.check.output.phrases import whitelist_lines
 from no_grad_lint.gradcheck.account import Account, Entry, Status
-from no_grad_lint.model.code_spans import code_span, verbatim
+from no_grad_lint.model.code_spans import verbatim
 from no_grad_lint.model.wording import count, listing
-from no_grad_lint.probe.accounting import untried_rules
+from no_grad_lint.probe.faults import Fault, count_triggers, group_faults
 from no_grad_lint.probe.known import Known
 from no_grad_lint.probe.output.failures import (
     describe_approval,
-    describe_attempt,
+    describe_subject,
     describe_verdict,
     distinct_attempts,
     node_id,
     regression_test,
     repeat_command,
+    script_of,
 )
 from no_grad_lint.probe.output.issues import IssuePaths
+from no_grad_lint.probe.output.notes import note_sections
 from no_grad_lint.probe.output.tables import input_table, trial_table
-from no_grad_lint.probe.results import Fault, ProbeResult, Run
+from no_grad_lint.probe.results import ProbeResult, Run
 from no_grad_lint.probe.runner.messages import CPU
 from no_grad_lint.probe.targets import ApiTarget
 from no_grad_lint.report.blocks import Block, Code, Heading, Prose
-from no_grad_lint.report.phrases import place
 from no_grad_lint.source.files import relative
 
 _MAX_OPS_LEFT_OUT = 10_000  # in effect, all of them
@@ -51,43 +51,23 @@ def render_probe(
             yield trial_table(probed_ops, result.shown_trials, by_dtype=result.device != CPU, of_api=result.is_of_api)
         yield []
 
-    new_faults = [fault for fault in result.faults if not all(map(known.covers, fault.runs))]
-    for fault in new_faults:
-        yield from _render_fault(result, fault, known, issue_paths.get(fault))
-
-    known_faults = [fault for fault in result.faults if fault not in new_faults]
-    yield from _render_section("Known failures", map(_describe_fault, known_faults))
-    yield from render_remarks(result, known, account)
+    faults = group_faults(result.runs)
+    for fault in faults:
+        if not fault.is_known(known):
+            yield from _render_fault(result, fault.shown_runs(known), issue_paths.get(fault))
+    known_runs = [fault.runs[0] for fault in faults if fault.is_known(known)]
+    yield from _render_section("Known failures", (f"{describe_subject(it)}: {it.outcome.cause}" for it in known_runs))
+    for section in note_sections(result, known, account):
+        yield from _render_section(section.title, (f"{note.subject}: {note.text}" for note in section.notes))
+    yield from _render_left_out(result)
 
     yield [(f"{headline(result, account)}.", "bold" if account.passes else "bold red")]
     if failed := account.having(Status.FAILED):
         yield [(f"Failed: {_list_subjects(failed)}.", "bold red")]
     if account.missing:
         yield [(f"Asked for, but not verified: {_list_subjects(account.missing)}.", "bold red")]
-    for line in (*count_lines(result), *whitelist_lines(result.whitelists)):
+    for line in (*count_fixed(result, known), *count_lines(result), *whitelist_lines(result.whitelists)):
         yield [line]
-
-
-def render_remarks(result: ProbeResult, known: Known, account: Account) -> Iterator[Block]:
-    """Yield the sections on all that is no fault."""
-    failing_baselines = (_describe_failing_baseline(run, known) for run in result.runs if run.written_failure)
-    problems = (f"{verbatim(place(problem.span))}: not probed: {problem.text}" for problem in result.problems)
-    failing_ops = {run.target.op_type for run in result.runs if run.failure and not known.covers(run)}
-    regressions = [entry for entry in account.having(Status.FAILED) if entry.subject not in failing_ops]
-    other_devices = (
-        f"{code_span(op_type)} needs {code_span(f'--jacobian --device {device}')}"
-        for op_type, device in result.other_devices
-    )
-    yield from _render_section("Fixed", _describe_fixed(known.fixed(result.runs)))
-    yield from _render_section("Tests that fail as written", failing_baselines)
-    yield from _render_section("No longer verified", (f"{code_span(it.subject)}: {it.reason}" for it in regressions))
-    yield from _render_section("Changed kernels of other devices", other_devices)
-    yield from _render_section("Composite rules that were not tried", _describe_untried_rules(result))
-    yield from _render_section("Variants that crash in the forward", _describe_forward_crashes(result))
-    yield from _render_section("Inputs that get no gradient", _describe_constants(result))
-    yield from _render_section("Not findings", _describe_non_findings(result))
-    yield from _render_left_out(result)
-    yield from _render_section("Files that could not be analyzed or imported", problems)
 
 
 def _render_section(title: str, items: Iterable[str]) -> Iterator[Block]:
@@ -98,15 +78,14 @@ def _render_section(title: str, items: Iterable[str]) -> Iterator[Block]:
         yield []
 
 
-def _render_fault(result: ProbeResult, fault: Fault, known: Known, paths: IssuePaths | None) -> Iterator[Block]:
-    """Yield the section on a new fault, with the first of its new failures as the example."""
-    new_runs = [run for run in fault.runs if not known.covers(run)]
-    run = new_runs[0]
-    verdict = describe_verdict(run.outcome.verdict)
-    repeats_verdict = fault.cause.removeprefix("a ") == verdict
-    yield Heading(f"{verdict}: {code_span(fault.op_type) if repeats_verdict else _describe_fault(fault)}")
-    yield Prose(describe_runs(new_runs))
-    if run.outcome.detail != fault.cause:
+def _render_fault(result: ProbeResult, runs: list[Run], paths: IssuePaths | None) -> Iterator[Block]:
+    """Yield the section on a fault's new failures, with the first as the example."""
+    run = runs[0]
+    verdict, cause = describe_verdict(run.outcome.verdict), run.outcome.cause
+    title = f"{verdict}: {describe_subject(run)}"
+    yield Heading(title if cause.removeprefix("a ") == verdict else f"{title}: {cause}")
+    yield Prose(describe_runs(runs))
+    if run.outcome.detail != cause:
         yield Prose(f"Cause: {run.outcome.detail}")
     yield Prose("To repeat it:")
     yield Code(repeat_command(result, run), "shell")
@@ -120,7 +99,7 @@ def _render_fault(result: ProbeResult, fault: Fault, known: Known, paths: IssueP
         if paths.script:
             yield Prose(f"{issue}; the script is {verbatim(paths.script)}.")
         else:
-            yield Prose(f"{issue}; there is no script, as {result.scripts[fault]}.")
+            yield Prose(f"{issue}; there is no script, as {script_of(result, runs)}.")
     yield []
 
 
@@ -130,79 +109,6 @@ def describe_runs(runs: list[Run]) -> str:
     if other_classes := len(set(map(node_id, runs))) - 1:
         classes += f" and {count(other_classes, 'other class', 'other classes')}"
     return f"With {listing(distinct_attempts(runs), most=4)}, in {classes}."
-
-
-def _describe_fault(fault: Fault) -> str:
-    return f"{code_span(fault.op_type)}: {fault.cause}"
-
-
-def _describe_fixed(runs: Iterable[Run]) -> Iterator[str]:
-    """Yield a line for each op, with the attempts that failed in an earlier report and pass in this one."""
-    attempts_by_op: defaultdict[str, list[str]] = defaultdict(list)
-    for run in runs:
-        attempts_by_op[run.target.op_type].append(verbatim(describe_attempt(run)))
-    for op_type, attempts in attempts_by_op.items():
-        yield f"{code_span(op_type)}: {'; '.join(dict.fromkeys(attempts))}"
-
-
-def _describe_failing_baseline(run: Run, known: Known) -> str:
-    """Say how a test fails as written, and in which kernel."""
-    outcome = run.outcome
-    line = f"{code_span(run.target.op_type)} ({verbatim(node_id(run))}): {outcome.detail}"
-    if outcome.kernel and outcome.kernel not in outcome.detail:
-        line += f" (in {outcome.kernel})"
-    return f"{line} (known)" if known.covers(run) else line
-
-
-def _describe_forward_crashes(result: ProbeResult) -> Iterator[str]:
-    """Yield a line for each op. These are no faults of its gradient, so they fail nothing."""
-    variants_by_op: defaultdict[str, list[str]] = defaultdict(list)
-    for crash in result.forward_crashes:
-        variants_by_op[crash.target.op_type].append(code_span(str(crash.sample.variant)))
-    for op_type, variants in variants_by_op.items():
-        yield f"{code_span(op_type)}: {listing(dict.fromkeys(variants), most=4)}"
-
-
-def _describe_untried_rules(result: ProbeResult) -> Iterator[str]:
-    for (op_type, mode), reason in untried_rules(result).items():
-        yield f"{code_span(op_type)}, in {mode} mode: {reason}"
-
-
-def _describe_constants(result: ProbeResult) -> Iterator[str]:
-    for probed in result.probed:
-        if probed.constants:
-            yield f"{code_span(probed.target.op_type)}: {listing(map(code_span, probed.constants))}"
-
-
-def _describe_non_findings(result: ProbeResult) -> Iterator[str]:
-    """Yield a line for each op and each reason for which its runs neither failed nor plainly passed.
-
-    An op that was not probed at all has its reason under "Left out" instead.
-    """
-    similar_runs: defaultdict[tuple[str, str, str], list[Run]] = defaultdict(list)
-    for run in result.runs:
-        if _deserves_remark(run) and run.target.op_type in result.ops:
-            reason = re.split(r", at |\d", run.outcome.detail)[0]  # places and numbers differ from run to run
-            similar_runs[run.target.op_type, run.outcome.verdict, reason].append(run)
-    for run, *other_runs in similar_runs.values():
-        which_runs = f"{verbatim(node_id(run))}, {verbatim(describe_attempt(run))}"
-        if other_runs:
-            which_runs += f", and {count(len(other_runs), 'more run')}"
-        verdict = describe_verdict(run.outcome.verdict)
-        yield f"{code_span(run.target.op_type)} ({which_runs}): {verdict}: {run.outcome.detail}"
-
-
-def _deserves_remark(run: Run) -> bool:
-    """Tell whether a run belongs under "Not findings": it has a detail to report, but did not fail.
-
-    Unsupported runs and skipped trials are too common to list, and failures as written have their own section.
-    Variants are made to hit kinks and edges.
-    """
-    outcome = run.outcome
-    if not outcome.detail or run.failure or run.variant:
-        return False
-    is_skipped_trial = run.trial is not None and outcome.verdict == "skipped"
-    return outcome.verdict != "unsupported" and not is_skipped_trial
 
 
 def _render_left_out(result: ProbeResult) -> Iterator[Block]:
@@ -238,6 +144,12 @@ def headline(result: ProbeResult, account: Account) -> str:
 
 def _list_subjects(entries: Iterable[Entry]) -> str:
     return listing((verbatim(entry.subject) for entry in entries), most=_MAX_OPS_IN_SUMMARY)
+
+
+def count_fixed(result: ProbeResult, known: Known) -> Iterator[str]:
+    """Yield the line that counts the known faults which are gone, if there are any."""
+    if fixed := count_triggers(known.fixed(result.runs)):
+        yield f"{count(fixed, 'known fault is', 'known faults are')} fixed."
 
 
 def count_lines(result: ProbeResult) -> Iterator[str]:
