@@ -80,7 +80,7 @@ class EntryAudit:
             case "unused" if is_editable:
                 return "remove it"
             case "no-effect":
-                return self._advise_on_idle_sets() + (", and remove the entry" if is_editable else "")
+                return self._advise_on_idle_sets() + (" and remove the entry" if is_editable else "")
             case "unknown" if is_editable or self.evidence.calls:
                 return f"read its calls at {some_places(self.evidence.undetermined_calls or self.evidence.calls)}"
         if self.should_move:
@@ -91,7 +91,7 @@ class EntryAudit:
     def _advise_on_idle_sets(self) -> str:
         places = some_places(self.evidence.calls)
         if names := self.evidence.stray_names:
-            return f"put inputs in place of {quoted(names)} at {places}; or else pass None there"
+            return f"put names of inputs in place of {quoted(names)} at {places}; or else pass None"
         return f"pass None for the empty set at {places}"
 
     def with_possible_uses_in(self, unaudited: Evidence) -> EntryAudit:

@@ -27,7 +27,7 @@ class OpNotRun(NamedTuple):
     backend: str
     cause: Remark  # the commonest obstacle
     calls: tuple[Span, ...]
-    is_compared_by_hand: bool  # which is then all that checks it
+    is_compared_by_hand: bool = False  # which is then all that checks it
 
 
 class LooseTolerance(NamedTuple):

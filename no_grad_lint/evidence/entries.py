@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import os
 from collections import defaultdict
 from collections.abc import Iterable
 from dataclasses import dataclass
@@ -89,7 +90,8 @@ class EntryEvidence:
         if not unchecked:
             return None
         folders = dict.fromkeys(folder for name in unchecked for folder in self.worst_folders[name])
-        return how_to_check(f"{quoted(unchecked)} in {_list_folders(folders)}", self.input_obstacle)
+        where = "" if list(folders) == [os.getcwd()] else f" in {_list_folders(folders)}"
+        return how_to_check(quoted(unchecked) + where, self.input_obstacle)
 
     def describe(self) -> str:
         """Return the evidence in words, as clauses that semicolons separate."""
@@ -165,7 +167,7 @@ def entry_evidence(evidence: Evidence, op_type: str, whitelist: str | None = Non
     return EntryEvidence(
         calls=tuple(sorted(calls)),
         calls_excluding_nothing=tuple(sorted(calls - undetermined_calls - excluding_calls)),
-        stray_names=tuple(sorted({name for use in uses if not use.check.excluded for name in use.check.named})),
+        stray_names=tuple(sorted({name for use in uses if not use.check.excluded for name in _spell_set(use)})),
         undetermined_calls=tuple(sorted(undetermined_calls)),
         tests=tuple(sorted({use.file for use in uses})),
         backends=tuple(sorted({use.backend for use in uses})),
@@ -176,6 +178,12 @@ def entry_evidence(evidence: Evidence, op_type: str, whitelist: str | None = Non
         folder_obstacles=folder_obstacles,
         hides_gradient=not unchecked_folders.issubset(folder_obstacles),
     )
+
+
+def _spell_set(use: Use) -> Names:
+    """Return the names in a call's set, or the `set("Ids")` that made letters of one."""
+    given = use.check.no_grad_set
+    return (f'set("{given.word}")',) if given and given.word else use.check.named
 
 
 def _list_folders(folders: Iterable[str]) -> str:

@@ -11,6 +11,7 @@ from collections.abc import Iterable, Sequence
 from dataclasses import dataclass, field
 from typing import NamedTuple
 
+from no_grad_lint.gradcheck.outcomes import Outcome
 from no_grad_lint.probe.known import Known
 from no_grad_lint.probe.results import Run
 from no_grad_lint.report.page_parts import page_id
@@ -74,7 +75,7 @@ def _faults_of(op_type: str, failures: Sequence[Run]) -> list[Fault]:
 
 
 def _trigger_of(run: Run) -> _Trigger:
-    symptom = "wrong" if run.outcome.verdict == "wrong-gradient" else "fails"
+    symptom = _symptom_of(run.outcome)
     if run.trial is None:
         return _Trigger("", str(run.action), symptom)
     if run.kind in _KINDS_OF_OPTIONS:
@@ -84,6 +85,13 @@ def _trigger_of(run: Run) -> _Trigger:
     else:
         variant = run.kind or ("complex" if (run.dtype or "").startswith("complex") else "")
     return _Trigger(_LIKE_KINDS.get(variant, variant), run.trial.name, symptom)
+
+
+def _symptom_of(outcome: Outcome) -> str:
+    """An error in a kernel may be a crash next time. One that Python code raises is always of the same type."""
+    if outcome.verdict == "error" and not outcome.kernel:
+        return outcome.cause.partition(":")[0]
+    return "wrong" if outcome.verdict == "wrong-gradient" else "fails"
 
 
 def _simplest(trigger: _Trigger, others: Iterable[_Trigger]) -> _Trigger:

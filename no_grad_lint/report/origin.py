@@ -41,7 +41,7 @@ def origin_of(path: str) -> Origin:
         day = datetime.fromtimestamp(repository.commit_time(commit), timezone.utc).date()
         is_changed = repository.has_changes()
     except LintError:
-        return Origin("The files are of no git commit.", here)
+        return Origin("No commit is known, as the files are not in a git repository.", here)
     if is_within(os.getcwd(), repository.top):
         within = relative(os.getcwd(), repository.top)
         here = "the top of the checkout" if within == "." else f"{code_span(within)} in the checkout"

@@ -9,6 +9,7 @@
 // A control only changes the address, and `show` then draws the page from it. So a link, a reload and Back agree.
 
 const MAX_UPRIGHT_HEADINGS = 12;
+const FEW_COLUMNS = 4; // which stay beside the names, and do not spread over the page
 const MAX_NAMES_IN_A_PREVIEW = 5;
 const all = (selector, root = document) => [...root.querySelectorAll(selector)];
 const dialog = document.querySelector("dialog");
@@ -117,6 +118,7 @@ class Grid {
       for (const row of this.rows) row.cells[heading.cellIndex].hidden = heading.hidden;
     }
     this.table.classList.toggle("crowded", shown.length > MAX_UPRIGHT_HEADINGS);
+    this.table.classList.toggle("few", shown.length <= FEW_COLUMNS);
     // The heading and the names stay in place, so what has the focus must stop short of them.
     const { offsetHeight, offsetWidth } = this.headings[0];
     this.table.parentElement.style.scrollPadding = `${offsetHeight + 6}px 6px 6px ${offsetWidth + 6}px`;

@@ -83,7 +83,10 @@ def test_entry_statuses(tree):
         "old_loss": "non-differentiable",
         "vague": "unknown",
     }
-    assert (entries["mul"]["next_step"], entries["idle"]["next_step"]) == ("add a test that checks `Y`", "remove it")
+    assert (entries["mul"]["next_step"], entries["idle"]["next_step"]) == (
+        "add a test that checks `Y` in cpu/",
+        "remove it",
+    )
     assert [op for op, each in entries.items() if each["duplicate"]] == ["kron2"]
     assert [op for op, each in entries.items() if each["on_both_lists"]] == ["idle"]
 

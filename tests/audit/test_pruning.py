@@ -125,7 +125,7 @@ def test_the_bundled_whitelist_is_not_the_projects_to_shrink(tree):
     ran = tree.run("audit", ".", "--diff")
     assert (ran.status, ran.out) == (2, "") and "bundled" in ran.err
     steps = {each["next_step"] for each in tree.run("audit", ".", "--format", "json").json["whitelist_entries"]}
-    assert steps == {"none", "add a test that checks `Y`"}
+    assert steps == {"none", "add a test that checks `Y` in cpu/"}
     assert "2 entries in use" in (text := tree.run("audit", ".").out) and "remove" not in text
 
 

@@ -97,7 +97,7 @@ def test_a_changed_kernel_without_a_test_is_no_pass_unless_it_is_known(tree):
 def test_a_kernel_of_another_device_is_never_ok(tree, backend, device, flags):
     tree.write({f"{KERNELS}/{backend.lower()}/one.cc": registration("one_grad", backend)})
     ran = tree.run("probe", "--since", "main", *flags)
-    assert ran.status == 0 and f"`one` needs `--jacobian --device {device}`" in ran.out
+    assert ran.status == 0 and f"`one`: it needs `--jacobian --device {device}`" in ran.out
     assert "1 op: 0 verified, 1 not verified." in ran.out
 
 
@@ -125,7 +125,7 @@ RULE = "paddle/fluid/prim/api/composite_backward.h"
 def test_a_changed_composite_rule_is_not_verified_by_its_kernel(tree):
     on_main(tree, {RULE: "void one_grad(const Tensor& x) { scale(x, 1); }\n"})
     ran = swap(tree, RULE, "1", "2").run("probe", "--since", "main")
-    assert "`one`, in dynamic mode: it needs `--jacobian`" in ran.out and "1 verified, 1 not verified" in ran.out
+    assert "`one`: in dynamic mode, it needs `--jacobian`" in ran.out and "1 verified, 1 not verified" in ran.out
 
 
 COMPOSED = """
@@ -162,4 +162,4 @@ def test_a_rule_of_static_mode_is_not_verified_in_dynamic_mode(tree):
     )
     on_main(tree, {rule: "void one_grad(const Tensor& x) { scale(x, 1); }\n", "unit/test_one.py": refusing})
     ran = swap(tree, rule, "1", "2").run("probe", "--since", "main", "--jacobian", "--python", PADDLE_PYTHON)
-    assert ran.status == 2 and "`one`, in static mode: no variant" in ran.out
+    assert ran.status == 2 and "`one`: in static mode, no variant" in ran.out

@@ -154,9 +154,10 @@ def test_refusals_are_counted_and_a_crash_in_the_forward_is_listed_apart(report)
 
 @pytest.mark.parametrize("op_type", ["prod", "dense"])
 def test_a_variants_script_fails_by_itself(tree, report, op_type):
-    (fault,) = [fault for fault in report["faults"] if fault["op_type"] == op_type]
-    done = subprocess.run([PADDLE_PYTHON, tree / fault["script"]], capture_output=True, text=True)
-    assert "AssertionError" in done.stderr
+    scripts = [tree / fault["script"] for fault in report["faults"] if fault["op_type"] == op_type]
+    assert ["complex" in script.read_text() for script in scripts] == {"prod": [True, False], "dense": [False]}[op_type]
+    for script in scripts:
+        assert "AssertionError" in subprocess.run([PADDLE_PYTHON, script], capture_output=True, text=True).stderr
 
 
 def test_the_command_repeats_one_kind_and_a_report_makes_it_known(tree, report):

@@ -3,7 +3,7 @@
 import re
 
 import pytest
-from browsing import browser, names, needs_browser, visit  # noqa: F401
+from browsing import PHONE, browser, choose, is_uncovered, listed, names, needs_browser, visit  # noqa: F401
 from paddle_tree import BACKWARD, ON_NPU, OPS, backward, check, forward, registration, suite_of
 
 HOSTILE = "</script><img src=x onerror=alert(1)>{{7*7}}`&amp;"
@@ -65,6 +65,44 @@ def test_a_tree_without_tests_has_a_page_too(project):
     assert "No op test was found" in html(project)
 
 
+def test_it_names_its_commit_and_links_only_to_files_that_are_as_committed(tree):
+    assert "No commit is known" in html(tree)
+    tree.git("remote", "add", "origin", "https://me:secret@github.com/some/fork.git")
+    commit = tree.commit()
+    page = html(tree)
+    assert f"<code>some/fork</code> at commit <code>{commit[:10]}</code>" in page and "secret" not in page
+    assert f'href="https://github.com/some/fork/blob/{commit}/backends/npu/tests/test_abs.py#L10"' in page
+    page = html(tree.write({"backends/mlu/tests/test_sgd.py": suite_of("sgd", "XY")}))
+    assert "with changes that are not committed" in page and "github.com" not in page
+
+
+def test_every_cell_and_every_item_names_a_place(tree):
+    page = html(tree.write({"backends/npu/tests/test_tan.py": suite_of("tan", "X")}))
+    parts = re.findall(r"<template>(.*?)</template>", page) + re.findall(r"<tr data-name.*?</tr>", page)
+    assert len(parts) > 12 and [part for part in parts if not re.search(r"\w:\d+", part)] == []
+
+
+@pytest.mark.parametrize(
+    ("given", "step"),
+    [
+        (
+            '{"Z"}',
+            "put names of inputs in place of `Z` at tests/test_mul.py:10; or else pass None and remove the entry",
+        ),
+        (
+            'set("Bias")',
+            'put names of inputs in place of `set("Bias")` at tests/test_mul.py:10; or else pass None and remove the entry',
+        ),
+        ("set()", "pass None for the empty set at tests/test_mul.py:10 and remove the entry"),
+        ('{"Y"}', "add a test that checks `Y` in tests/"),
+    ],
+)
+def test_a_next_step_says_what_and_where(project, given, step):
+    project.write({"tests/test_mul.py": suite_of("mul", "XY", check("X", more=f", {given}"))})
+    entries = project.run("audit", ".", "--op", "mul", "--format", "json").json["whitelist_entries"]
+    assert [entry["next_step"] for entry in entries] == [step]
+
+
 @needs_browser
 class TestInABrowser:
     @pytest.fixture
@@ -72,14 +110,14 @@ class TestInABrowser:
         return visit(html(tree))
 
     def test_it_opens_with_what_to_do_first(self, page):
-        assert [" ".join(text.split()) for text in page.locator(".task summary").all_text_contents()] == [
-            "1Ops whose gradient tests do not run exp",
-            "1Whitelist entries that hide a gradient mul",
-            "2Ops with an input that nothing checks exp and mul",
-            "1Gradient kernels that nothing checks cos_grad",
+        assert list(listed(page).items())[:4] == [
+            ("not-run", ["exp"]),
+            ("hiding", ["mul"]),
+            ("unchecked", ["exp", "mul"]),
+            ("kernels", ["cos_grad"]),
         ]
-        page.locator(".task summary").first.click()
-        assert "is on the disable list" in page.locator(".task").first.inner_text()
+        page.locator("#not-run summary").click()
+        assert "is on the disable list" in page.locator("#not-run").inner_text()
 
     def test_ops_with_nothing_to_differentiate_are_hidden_until_asked_for(self, page):
         assert (names(page), page.locator("output").inner_text()) == (BY_RISK, "4 rows, and 1 hidden")
@@ -94,16 +132,109 @@ class TestInABrowser:
         assert page.get_by_text("Nothing matches.").is_visible()
 
     def test_a_filter_applies_within_the_chosen_backend(self, page):
-        page.locator("[name=level]").select_option(label="! loose")
-        assert names(page) == ["abs X"]
-        page.locator("[name=column]").select_option(label="mlu")
+        choose(page, "level", "loose", "does not run")
+        assert names(page) == ["exp X", "abs X"]
+        choose(page, "in", "mlu")
         assert names(page) == []
-        page.locator("[name=level]").select_option(label="everything")
+        choose(page, "level", "loose", "does not run")
         assert names(page) == ["mul Y", "mul X", "abs X"]
 
+    def test_a_filter_narrows_every_section(self, page):
+        everything = listed(page)
+        assert all(everything.values()) and len(everything) > 6
+        choose(page, "in", "npu")
+        of_npu = listed(page)
+        choose(page, "in", "npu", "mlu")
+        of_mlu = listed(page)
+        assert {name for items in of_npu.values() for name in items} == {"exp", "abs", "cos_grad"}
+        assert {name for items in of_mlu.values() for name in items} == {"mul"}
+        assert {key: sorted(of_npu[key] + of_mlu[key]) for key in everything} == {
+            key: sorted(set(items) - {"kron"})
+            for key, items in everything.items()  # an unused entry has no backend
+        }
+        page.get_by_role("button", name="Clear").click()
+        page.get_by_label("Search").fill("cos")
+        assert {key: items for key, items in listed(page).items() if items} == {"kernels": ["cos_grad"]}
+
+    @pytest.mark.parametrize("backends", [[], ["npu"], ["mlu"], ["mlu", "npu"]])
+    def test_the_cards_agree_with_the_table(self, tree, visit, backends):  # noqa: F811
+        tree.write({"backends/mlu/tests/test_exp.py": suite_of("exp", "X", check("X", place=ON_NPU))})
+        page = visit(html(tree), "#" + "&".join(f"in={backend}" for backend in backends))
+        rows = page.locator(".grid tbody tr:visible").all()
+        overall = [(row.locator("b").inner_text(), row.locator(".overall").get_attribute("data-level")) for row in rows]
+        not_run = [
+            row.locator("b").inner_text() for row in rows if row.locator("button:visible", has_text="✗✗").count()
+        ]
+        cards = listed(page)
+        assert cards["unchecked"] == [op for op, level in overall if level in ("does not run", "unchecked")]
+        assert cards["not-run"] == not_run
+        assert dict(overall)["exp"] == ("does not run" if backends == ["npu"] else "tight")
+
+    def test_the_view_survives_a_reload_and_a_link_and_back_undoes_it(self, tree, visit, page):  # noqa: F811
+        def view(page):
+            chosen = page.locator(".picker b").all_inner_texts()
+            return page.get_by_label("Search").input_value(), chosen, names(page), page.locator("dialog").is_visible()
+
+        views = [view(page)]
+        for step in (
+            lambda: page.get_by_label("Search").press_sequentially("mul"),
+            lambda: choose(page, "in", "mlu"),
+            lambda: page.get_by_role("button", name="Op and input").click(),
+            lambda: page.locator("#mul--Y--in-mlu button").click(),
+        ):
+            step()
+            views.append(view(page))
+        assert views[-1] == ("mul", ["any", "mlu"], ["mul X", "mul Y"], True)
+        page.reload()
+        assert view(page) == view(visit(html(tree), "#" + page.url.partition("#")[2])) == views.pop()
+        while views:
+            page.go_back()
+            assert view(page) == views.pop()
+
+    def test_closing_a_cell_takes_it_out_of_the_address(self, tree, visit):  # noqa: F811
+        page = visit(html(tree), "#abs--X--in-npu")
+        assert page.locator("dialog h2").inner_text() == "abs · X · npu"
+        page.get_by_role("button", name="Close").click()
+        page.wait_for_url(re.compile("#$"))
+        assert page.locator("#abs--X--in-npu button:focus").count() == 1
+
+    def test_an_address_with_unknown_names_does_no_harm(self, tree, visit):  # noqa: F811
+        assert names(visit(html(tree), "#open=gone&sort=-in:nowhere&other=%")) == BY_RISK[::-1]
+
+    def test_every_mark_and_heading_is_explained_in_text(self, page):
+        page.locator("#key summary").focus()
+        page.keyboard.press("Enter")
+        terms = page.locator("#key dt:visible").all_inner_texts()
+        shown = page.locator(".legend > span, .grid thead th").all_inner_texts()
+        assert {*shown, "a blank cell"} <= set(terms)
+
+    def test_a_phone_shows_all_of_it_and_keeps_the_name_in_sight(self, tree, visit):  # noqa: F811
+        folder = "backends/vendor_with_a_long_name_{}/tests/test_an_op_with_a_long_name.py"
+        tree.write({folder.format(n): suite_of("abs", "X", check("X")) for n in range(9)})
+        page = visit(html(tree), **PHONE)
+        for summary in page.locator("main summary").all():
+            summary.tap()
+        assert page.evaluate("document.documentElement.scrollWidth") == 390
+        assert min(cell.bounding_box()["width"] for cell in page.locator(".list td:visible").all()) > 300
+        page.locator("#abs--X button").last.tap()
+        box = page.locator("dialog").bounding_box()
+        assert 0 <= box["x"] <= 390 - box["width"] and 0 <= box["y"] <= 800 - box["height"]
+        page.get_by_role("button", name="Close").tap()
+        assert page.locator(".scroller").evaluate("element => element.scrollLeft") > 0
+        assert is_uncovered(page.locator("#abs--X b"))
+
+    def test_the_focus_never_hides_under_the_heading_or_the_names(self, project, visit):  # noqa: F811
+        files = {f"backends/b{n}/tests/test_a.py": suite_of("abs", "X", check("X")) for n in range(14)}
+        project.write(files | {f"backends/b0/tests/test_{n}.py": suite_of(f"op{n}", "X") for n in range(30)})
+        page = visit(html(project), **PHONE)
+        page.locator("#abs--X button").last.focus()
+        for key in ["ArrowLeft"] * 13 + ["ArrowUp"] * 30:
+            page.keyboard.press(key)
+            assert is_uncovered(page.locator("td button:focus"))
+
     def test_sorting(self, page):
-        page.get_by_role("button", name="Op", exact=True).click()
-        assert names(page) == ["abs X", "exp X", "mul Y", "mul X"]
+        page.get_by_role("button", name="Op and input").click()
+        assert names(page) == ["abs X", "exp X", "mul X", "mul Y"]
         for expected in (["exp X", "abs X"], ["abs X", "exp X"]):
             page.locator(".grid thead").get_by_role("button", name=re.compile("^npu")).click()
             assert names(page)[:2] == expected
@@ -118,7 +249,7 @@ class TestInABrowser:
     def test_the_keyboard_alone_gets_to_a_cell_and_back(self, page):
         page.get_by_label("Search").focus()
         page.keyboard.type("abs")
-        for _ in range(12):
+        for _ in range(30):
             if not page.locator("td button:focus").count():
                 page.keyboard.press("Tab")
         page.keyboard.press("ArrowRight")
@@ -126,9 +257,9 @@ class TestInABrowser:
         assert page.locator("dialog h2").inner_text() == "abs · X · npu"
         page.keyboard.press("Escape")
         page.get_by_label("Search").fill("")
-        page.locator("td button[tabindex='0']").focus()
+        page.locator("#exp--X button").focus()
         page.keyboard.press("ArrowDown")
-        assert page.locator("tr:focus-within th").all_inner_texts() == ["mul", "Y"]
+        assert page.locator("tr:focus-within th").all_inner_texts() == ["mul Y"]
 
     @pytest.mark.parametrize("scheme", ["light", "dark"])
     def test_each_level_is_legible_and_has_a_symbol_of_its_own(self, tree, visit, scheme):  # noqa: F811
@@ -154,4 +285,4 @@ class TestInABrowser:
         assert names(page) == [f"{HOSTILE} <i>\\u202e"]
         page.locator("td button").click()
         assert page.locator("dialog h2").inner_text() == f"{HOSTILE} · <i>\\u202e · <b>"
-        assert page.locator("img, b, i").count() == 0
+        assert page.locator("img, i, dialog b, thead b").count() == 0

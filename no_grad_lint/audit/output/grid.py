@@ -113,7 +113,7 @@ def _rows_of(matrix: OpMatrix, names: dict[str, str], places: _Places) -> Iterat
 
 
 def _grid_cell(cell: InputCoverage, column: str, places: Iterator[str]) -> GridCell:
-    level = _level_of(cell)
+    level = level_of(cell)
     summary = level.meaning
     if cell.unchecked_parts:
         summary += f" These are {quoted(cell.unchecked_parts)}."
@@ -126,7 +126,7 @@ def _grid_cell(cell: InputCoverage, column: str, places: Iterator[str]) -> GridC
     return GridCell(level, label, summary, details, cases_of([column], level))
 
 
-def _level_of(cell: InputCoverage) -> Level:
+def level_of(cell: InputCoverage) -> Level:
     match state_of(cell):
         case "not-differentiable":
             return NO_GRADIENT

@@ -7,17 +7,19 @@ from collections import defaultdict
 from collections.abc import Iterable, Iterator
 
 from no_grad_lint.audit.entries import EntryAudit
-from no_grad_lint.audit.output.grid import LOOSE, NOT_RUN, OFF_DEVICE, PARTLY, UNCHECKED
+from no_grad_lint.audit.output.grid import BY_HAND, LOOSE, NOT_RUN, OFF_DEVICE, PARTLY, UNCHECKED, level_of
 from no_grad_lint.audit.output.phrases import STATUS_PHRASES, advise_on_whitelist, backend_names, listed_entries
 from no_grad_lint.audit.run import AuditResult
+from no_grad_lint.audit.weak_checks import OpNotRun
 from no_grad_lint.evidence.strength import LOOSE_TOLERANCE
 from no_grad_lint.model.code_spans import code_span, verbatim
 from no_grad_lint.model.facts import Span, UnguardedOutput
 from no_grad_lint.model.wording import listing
-from no_grad_lint.report.page_parts import COLUMN, Case, Grid, Item, ItemList, cases_of, page_id
+from no_grad_lint.report.page_parts import COLUMN, LEVEL, Case, Grid, Item, ItemList, cases_of, page_id
 from no_grad_lint.report.phrases import command_line, path_argument, some_places
 
 _UNCOVERED = (NOT_RUN, UNCHECKED, PARTLY)
+_LEFT_WITHOUT_TESTS = (NOT_RUN.name, BY_HAND.name)
 _LEVELS_OF_KERNELS = {"not-run": NOT_RUN, "other-device": OFF_DEVICE}  # any other is unchecked
 _MAX_FILES_IN_A_COMMAND = 4
 
@@ -47,15 +49,23 @@ class Lists:
         return ItemList("unguarded", title, advice, ["Kernel", "Backend", "Frozen inputs", "At"], items)
 
     def ops_not_run(self) -> ItemList:
+        """Beside the ops of which no `check_grad` counts, it has all those that the grid says so of for an input."""
+        ops = {(op.op_type, op.backend): op for op in self._result.ops_not_run}
+        for matrix in self._result.matrices:
+            for folder, cell in (pair for row in matrix.cells.values() for pair in row.items()):
+                if cell.obstacle and level_of(cell) == NOT_RUN:
+                    calls = tuple(check.span for check in cell.checks)
+                    ops.setdefault((matrix.op_type, folder), OpNotRun(matrix.op_type, folder, cell.obstacle, calls))
         items = []
-        for op in self._result.ops_not_run:
+        for op in ops.values():
             why = f"{op.cause.text} ({some_places([op.cause.span])})"
             if op.is_compared_by_hand:
                 why += "; it is only compared by hand"
             column = self._names[op.backend]
             cells = [verbatim(op.op_type), column, why, some_places(op.calls)]
-            items.append(Item((op.op_type,), cells, cases_of([column], NOT_RUN)))
-        advice = "Not one of its calls to `check_grad` on that backend tests the kernel. Remove the cause."
+            cases = [case for case in self._cases_in(op.op_type, [op.backend]) if case[LEVEL] in _LEFT_WITHOUT_TESTS]
+            items.append(Item((op.op_type,), cells, cases or [{COLUMN: column}]))
+        advice = "These checks are written, but do not test the backend's kernel. Remove the cause."
         headings = ["Op", "Backend", "Why", "Calls"]
         return ItemList("not-run", "Ops whose gradient tests do not run", advice, headings, items)
 
@@ -64,8 +74,9 @@ class Lists:
         items = []
         for entry in entries:
             evidence = entry.evidence
-            cells = [verbatim(entry.op_type), evidence.describe(), entry.next_step, some_places(evidence.calls)]
             folders = {folder for name in evidence.unchecked_inputs for folder in evidence.worst_folders[name]}
+            calls = [span for span in evidence.calls if os.path.dirname(span.path) in folders] or evidence.calls
+            cells = [verbatim(entry.op_type), evidence.describe(), entry.next_step, some_places(calls)]
             items.append(Item((entry.op_type,), cells, self._cases_in(entry.op_type, folders)))
         headings = ["Op", "Evidence", "Next step", "Calls with a set"]
         return ItemList("hiding", "Whitelist entries that hide a gradient", "", headings, items)

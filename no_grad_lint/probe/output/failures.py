@@ -45,10 +45,16 @@ def describe_subject(run: Run) -> str:
     if run.trial is None:
         trigger = describe_attempt(run)
     else:
-        is_complex = (run.dtype or "").startswith("complex") and not run.variant
+        is_complex = (run.dtype or "").startswith("complex") and run.kind != "complex"
         parts = [run.variant, "complex inputs" if is_complex else None, _describe_condition(run.trial)]
         trigger = "; ".join(filter(None, parts)) or "as written"
     return f"{code_span(run.target.op_type)} ({verbatim(trigger)})"
+
+
+def describe_cause(run: Run) -> str:
+    """Return a failure's cause, or nothing if that would only repeat its verdict."""
+    cause = run.outcome.cause
+    return "" if cause.removeprefix("a ") == describe_verdict(run.outcome.verdict) else cause
 
 
 def _describe_condition(trial: Trial) -> str:

@@ -81,7 +81,9 @@ def cases_of(attempts: Iterable[_Attempt], known: Known) -> list[Case]:
     cases: list[Case] = []
     for attempt in attempts:
         case = {COLUMN: _column_of(attempt), LEVEL: _level_of(attempt, known).name}
-        if isinstance(attempt, Run):
+        if isinstance(attempt, ForwardCrash):
+            case[VERDICT] = FORWARD.name
+        else:
             case[VERDICT] = describe_verdict(attempt.outcome.verdict)
             if attempt.outcome.failed:  # without the kernel or the message, which hardly two faults share
                 case[CAUSE] = re.split(r" in \S+::|:", attempt.outcome.cause)[0]

@@ -13,6 +13,7 @@ from no_grad_lint.probe.faults import Fault, group_faults
 from no_grad_lint.probe.known import Known
 from no_grad_lint.probe.output.failures import (
     describe_approval,
+    describe_cause,
     describe_subject,
     describe_verdict,
     regression_test,
@@ -37,6 +38,7 @@ class _FaultCard(NamedTuple):
     cases: list[Case]
     verdict: str
     subject: str
+    cause: str
     where: str
     kernel: str | None
     command: str
@@ -75,7 +77,9 @@ def probe_page(result: ProbeResult, known: Known, account: Account) -> str:
 def _describe_comparison(known: Known) -> str:
     if not known.sources:
         return "No earlier report was given with `--known`, so every fault counts as new."
-    reports = (code_span(path) + (f" (Paddle {verbatim(paddle)})" if paddle else "") for path, paddle in known.sources)
+    reports = (
+        code_span(path) + (f", of Paddle {verbatim(paddle)}" if paddle else "") for path, paddle in known.sources
+    )
     return f"A fault is new if it is not in {listing(reports, 'or')}."
 
 
@@ -90,6 +94,7 @@ def _card(result: ProbeResult, fault: Fault, known: Known) -> _FaultCard:
         cases=cases_of(fault.runs, known),
         verdict=describe_verdict(run.outcome.verdict),
         subject=describe_subject(run),
+        cause=describe_cause(run),
         where=describe_runs(runs),
         kernel=fault.kernel,
         command=repeat_command(result, run),

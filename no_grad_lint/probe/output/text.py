@@ -13,6 +13,7 @@ from no_grad_lint.probe.faults import Fault, count_triggers, group_faults
 from no_grad_lint.probe.known import Known
 from no_grad_lint.probe.output.failures import (
     describe_approval,
+    describe_cause,
     describe_subject,
     describe_verdict,
     distinct_attempts,
@@ -81,11 +82,10 @@ def _render_section(title: str, items: Iterable[str]) -> Iterator[Block]:
 def _render_fault(result: ProbeResult, runs: list[Run], paths: IssuePaths | None) -> Iterator[Block]:
     """Yield the section on a fault's new failures, with the first as the example."""
     run = runs[0]
-    verdict, cause = describe_verdict(run.outcome.verdict), run.outcome.cause
-    title = f"{verdict}: {describe_subject(run)}"
-    yield Heading(title if cause.removeprefix("a ") == verdict else f"{title}: {cause}")
+    title = [describe_verdict(run.outcome.verdict), describe_subject(run), describe_cause(run)]
+    yield Heading(": ".join(filter(None, title)))
     yield Prose(describe_runs(runs))
-    if run.outcome.detail != cause:
+    if run.outcome.detail != run.outcome.cause:
         yield Prose(f"Cause: {run.outcome.detail}")
     yield Prose("To repeat it:")
     yield Code(repeat_command(result, run), "shell")
