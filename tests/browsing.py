@@ -70,7 +70,7 @@ def listed(page):
     found = {}
     for section in page.locator(".counted").all():
         items = [item.get_attribute("data-name") for item in section.locator("[data-name]:not([hidden])").all()]
-        assert section.locator(".count").inner_text() == str(len(items))
+        assert section.locator(".count").inner_text().split()[0] == str(len(items))
         found[section.get_attribute("id")] = items
     return found
 

@@ -37,5 +37,8 @@ _OTHERWISE = "not all of the gradient could be compared"
 
 def explain_inconclusive(detail: str) -> str:
     """Say in whole sentences why an outcome with this detail tells nothing."""
-    explanation = next((text for words, text in _EXPLANATIONS.items() if words in detail), _OTHERWISE)
-    return f"We cannot tell, since {explanation} ({detail}). This is no failure."
+    words = next((words for words in _EXPLANATIONS if words in detail), None)
+    reason, _, place = detail.partition(";")[0].partition(", at ")
+    if words is not None and place and words in reason:  # the explanation says the reason in other words
+        return f"We cannot tell at {place}, since {_EXPLANATIONS[words]}. This is no failure."
+    return f"We cannot tell, since {_EXPLANATIONS.get(words or '', _OTHERWISE)} ({detail}). This is no failure."

@@ -45,6 +45,7 @@ class Known:
         self._by_attempt: defaultdict[_Attempt, set[str]] = defaultdict(set)
         self._verified: defaultdict[str, set[_Attempt]] = defaultdict(set)  # by op
         self._causes: set[tuple[str, str]] = set()  # of each op's faults
+        self._faults: list[set[_Key]] = []  # the failures of each
         self._listed_ops: set[str] = set()
         self._unusable_files: set[str] = set()
         self.sources: list[tuple[str, str | None]] = []  # each report's path, and the Paddle that it is of
@@ -81,6 +82,12 @@ class Known:
         passing = [run for run in runs if run.outcome.verdict == "ok" and not run.outcome.is_flaky]
         return [run for run in passing if self._failed(_key(run)) and _key(run).attempt not in still_there]
 
+    def count_fixed_faults(self, runs: Sequence[Run]) -> int:
+        """Count the earlier faults of which some failure now passes, and none is still there."""
+        fixed = set(map(_key, self.fixed(runs)))
+        failing = {_key(run).attempt for run in runs if run.failure}
+        return sum(bool(keys & fixed) and failing.isdisjoint(key.attempt for key in keys) for keys in self._faults)
+
     def has_verified(self, op_type: str, device: str | None, trials: Collection[str]) -> bool:
         """Tell whether an op was verified by one of these trials on this device, or with no device by the harness."""
         attempts = self._verified.get(op_type, ())
@@ -100,6 +107,7 @@ class Known:
 
     def _read(self, report: Any) -> None:
         """Keys that a row may lack are from after the first reports, which had no trials, variants or devices."""
+        keys = []
         for row in report["results"]:
             device, dtype = _where(row.get("device") or CPU, row.get("dtype"))
             attempt = _Attempt(
@@ -113,7 +121,8 @@ class Known:
                 dtype,
             )
             verdicts = _verdicts_of(row)
-            self._by_class[_Key(row["path"].rpartition("/")[2], row["class"], attempt)] |= verdicts
+            keys.append(_Key(row["path"].rpartition("/")[2], row["class"], attempt))
+            self._by_class[keys[-1]] |= verdicts
             self._by_attempt[attempt] |= verdicts
             self._listed_ops.add(row["op_type"])
             is_conclusive = attempt.trial == "first" if attempt.trial else bool(attempt.action)
@@ -121,6 +130,9 @@ class Known:
                 self._verified[row["op_type"]].add(attempt)
         for fault in report.get("faults", ()):
             self._causes.update((fault["op_type"], cause) for cause in fault.get("causes", [fault["cause"]]))
+            failures = {keys[index] for index in fault["results"] if index < len(keys)}  # a user may have cut rows
+            if failures not in self._faults:
+                self._faults.append(failures)
         self._listed_ops.update(row["op_type"] or row["path"] for row in report.get("left_out", ()))
         self._unusable_files.update(row["path"] for row in report.get("problems", ()))
         if "account" not in report:  # it lists a file that cannot be imported as one whose classes all fail as written

@@ -30,7 +30,7 @@ COMPOSITE_VARIANTS = {
 _DTYPES = ("float32", "float64", "float16", "bfloat16")  # for a complex sample, the first two stand for their pairs
 _DEATHS = ("crash", "timeout")
 _CLASSES_VARIED = 2  # for each op in each file
-_MANY_INPUTS = 6
+_MANY_INPUTS = 5
 
 
 @dataclass(frozen=True)

@@ -16,7 +16,7 @@ import jinja2
 from no_grad_lint import __version__
 from no_grad_lint.model.code_spans import split_code_spans
 from no_grad_lint.report.origin import Origin
-from no_grad_lint.report.page_parts import overall, page_id
+from no_grad_lint.report.page_parts import Level, overall, page_id
 from no_grad_lint.report.safety import escape_controls
 
 _PLACE = re.compile(r"([\w./-]+):(\d+)(?::\d+)?")
@@ -41,6 +41,7 @@ def render_page(template: str, origin: Origin, **values: Any) -> str:
         lstrip_blocks=True,
     )
     environment.filters.update(pieces=functools.partial(_pieces, origin), json=_as_json, overall=overall)
+    environment.filters.update(fields=Level._asdict)
     environment.globals.update(page_id=page_id)
     style = _asset("page.css")
     script = _asset("page.js")

@@ -7,6 +7,10 @@
 //   in=npu         values; so for the others         open=ID        the cell or the card that is open
 //
 // A control only changes the address, and `show` then draws the page from it. So a link, a reload and Back agree.
+//
+// It reads these of the page. `data-words` is what a search finds, and `data-cases` what the filters go by. A section
+// that is `.counted` has items, each with a `data-name`. One with a `data-row` follows that row of the grid, and is
+// shown while the row's overall level is in the section's `data-overall`. A cell has its `data-level`.
 
 const MAX_UPRIGHT_HEADINGS = 12;
 const FEW_COLUMNS = 4; // which stay beside the names, and do not spread over the page
@@ -22,14 +26,19 @@ function readView() {
   return new URLSearchParams(hash && !hash.includes("=") ? `open=${hash}` : hash);
 }
 
+// An old link to a fault may have the id of another of its triggers.
+function find(id) {
+  return document.getElementById(id ?? "") ?? all("[data-other-ids]").find((card) => id && card.dataset.otherIds.split(" ").includes(id));
+}
+
 // A change is a step in the history, unless it only continues the last one.
-function changeView(changes, { continues = false, scrolls = false } = {}) {
+function changeView(changes, { continues = false, scrolls = false, state = null } = {}) {
   const view = readView();
   for (const [key, values] of Object.entries(changes)) {
     view.delete(key);
     for (const value of [values].flat().filter(Boolean)) view.append(key, value);
   }
-  if (`${view}` !== `${readView()}`) history[continues ? "replaceState" : "pushState"](null, "", `#${view}`);
+  if (`${view}` !== `${readView()}`) history[continues ? "replaceState" : "pushState"](state, "", `#${view}`);
   show(scrolls);
 }
 
@@ -51,7 +60,7 @@ class Grid {
     this.headings = [...this.table.tHead.rows[0].cells];
     this.body = this.table.tBodies[0];
     this.rows = [...this.body.rows];
-    this.levels = JSON.parse(this.table.dataset.levels).map(([name, symbol, tone]) => ({ name, symbol, tone }));
+    this.levels = JSON.parse(this.table.dataset.levels);
     this.precedence = JSON.parse(this.table.dataset.precedence);
 
     for (const heading of this.headings) {
@@ -60,7 +69,7 @@ class Grid {
     }
     this.body.addEventListener("click", (event) => {
       const button = event.target.closest("button");
-      if (button) changeView({ open: button.parentElement.id });
+      if (button) changeView({ open: button.parentElement.id }, { state: "opened" });
     });
     this.body.addEventListener("keydown", (event) => this.move(event));
     this.body.addEventListener("focusin", (event) => event.target.scrollIntoView({ block: "nearest", inline: "nearest" }));
@@ -81,7 +90,7 @@ class Grid {
     const rows = this.sort(view.get("sort") ?? "overall");
     const count = `${rows.length} ${rows.length === 1 ? "row" : "rows"}`;
     this.root.querySelector("output").value = withheld ? `${count}, and ${withheld} hidden` : count;
-    this.root.querySelector(".no-match").hidden = rows.length > 0;
+    this.root.querySelector(".no-match").hidden = rows.length + withheld > 0;
     this.showColumns(columns.filter((heading) => rows.some((row) => row.cells[heading.cellIndex].dataset.level)));
     if (!this.tabStop?.checkVisibility()) this.makeTabStop(this.buttonsOf(rows[0])[0]);
   }
@@ -177,6 +186,12 @@ function showControls(view) {
   if (controls.elements.q.value !== (view.get("q") ?? "")) controls.elements.q.value = view.get("q") ?? "";
   for (const picker of all(".picker")) picker.querySelector("b").textContent = view.getAll(picker.dataset.key).join(", ") || "any";
   controls.querySelector(".clear").hidden = !["q", ...filterKeys].some((key) => view.has(key));
+  const offered = (key, value) => all(`[name=${key}]`).some((box) => box.value === value);
+  const missing = filterKeys.flatMap((key) => view.getAll(key).filter((value) => !offered(key, value)));
+  if (view.get("open") && !find(view.get("open"))) missing.push(view.get("open"));
+  const notice = document.querySelector(".missing");
+  notice.hidden = !missing.length;
+  notice.textContent = `The address names what this page does not have: ${missing.join(", ")}.`;
   const isSticky = getComputedStyle(controls).position === "sticky";
   document.documentElement.style.scrollPaddingTop = `${isSticky ? controls.offsetHeight + 8 : 8}px`;
 }
@@ -187,12 +202,13 @@ function showItems(section, view) {
   for (const item of items) {
     const row = document.getElementById(item.dataset.row ?? "");
     const isShown = row && !row.hidden && JSON.parse(section.dataset.overall).includes(row.cells[1].dataset.level);
-    item.hidden = row ? !isShown : !(hasWords(item, view) && passes(item, view));
+    item.hidden = !(row ? isShown : (hasWords(item, view) && passes(item, view)) || item === find(view.get("open")));
   }
   const shown = items.filter((item) => !item.hidden);
   const names = [...new Set(shown.map((item) => item.dataset.name))];
   const more = names.length > MAX_NAMES_IN_A_PREVIEW ? " \u2026" : "";
-  section.querySelector(".count").textContent = shown.length;
+  const isNarrowed = shown.length < items.length && !items[0].dataset.row;
+  section.querySelector(".count").textContent = isNarrowed ? `${shown.length} of ${items.length}` : shown.length;
   section.classList.toggle("empty", !shown.length);
   for (const preview of all(".preview", section)) preview.textContent = names.slice(0, MAX_NAMES_IN_A_PREVIEW).join(", ") + more;
 }
@@ -203,7 +219,8 @@ function showOpen(target, scrolls) {
   if (target?.matches("details")) target.open = true;
   if (target && scrolls) {
     target.scrollIntoView();
-    target.querySelector("summary")?.focus({ preventScroll: true });
+    const heading = target.querySelector(":scope > summary") ?? Object.assign(target, { tabIndex: -1 });
+    heading.focus({ preventScroll: true });
   }
 }
 
@@ -212,7 +229,8 @@ function show(scrolls) {
   showControls(view);
   grid?.show(view);
   for (const section of all(".counted")) showItems(section, view);
-  showOpen(document.getElementById(view.get("open") ?? ""), scrolls);
+  history.scrollRestoration = view.has("open") ? "manual" : "auto";
+  showOpen(find(view.get("open")), scrolls);
 }
 
 // The text is selected first, so that it can be copied by hand where the browser denies the clipboard.
@@ -228,8 +246,12 @@ async function copy(button) {
   setTimeout(() => (button.textContent = "Copy"), 2000);
 }
 
+function closePickersWithout(element) {
+  for (const picker of all(".picker")) picker.open &&= picker.contains(element);
+}
+
 function onClick(event) {
-  for (const picker of all(".picker")) picker.open &&= picker.contains(event.target);
+  closePickersWithout(event.target);
   const link = event.target.closest("a[href^='#']");
   const card = event.target.closest("summary")?.closest("details[id]");
   if (link) {
@@ -255,12 +277,13 @@ function onInput({ target: { name, value } }) {
 document.addEventListener("click", onClick);
 document.addEventListener("input", onInput);
 controls.addEventListener("submit", (event) => event.preventDefault());
-controls.addEventListener("focusin", ({ target }) => all(".picker").forEach((picker) => (picker.open &&= picker.contains(target))));
+controls.addEventListener("keyup", ({ target }) => closePickersWithout(target));
 controls.addEventListener("keydown", ({ key, target }) => key === "Escape" && target.closest(".picker[open]")?.firstChild.click());
 dialog.addEventListener("close", () => {
-  const isOfCell = document.getElementById(readView().get("open") ?? "")?.matches(".grid td");
-  if (isOfCell && !dialog.open) changeView({ open: null }, { continues: true });
+  if (dialog.open || !find(readView().get("open"))?.matches(".grid td")) return;
+  if (history.state === "opened") history.back(); // so that a look at a cell leaves no step behind
+  else changeView({ open: null }, { continues: true });
 });
-addEventListener("popstate", () => show(true));
+addEventListener("popstate", () => show(!document.activeElement.matches(".grid td button")));
 addEventListener("resize", () => show(false));
 show(true);

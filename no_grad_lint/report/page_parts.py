@@ -7,7 +7,8 @@ from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass, field
 from typing import NamedTuple
 
-# A value for each filter, such as a backend and a level. A thing passes if one of its cases has all that is chosen.
+# A value for each filter, such as a backend and a level. A thing passes if one of its cases has all that is chosen,
+# so a filter for which it has no value hides it.
 Case = Mapping[str, str]
 
 COLUMN = "in"  # the filters that the grid itself goes by
@@ -16,7 +17,8 @@ LEVEL = "level"
 
 def page_id(*parts: str) -> str:
     """Return an id that names the same thing on every page, and that reads well in an address."""
-    return "--".join(re.sub(r"[^\w.]+", "-", part, flags=re.ASCII).strip("-") for part in parts)
+    words = (re.findall(r"[\w.]+", part.replace("=-", "=minus ")) for part in parts)
+    return "--".join(map("-".join, words))
 
 
 class Level(NamedTuple):

@@ -36,10 +36,13 @@ ONE_FAULT = {
         run(WRONG, "composite: its rules are on, and m='x'"),
     ],
     "a frozen input at any values": [run(WRONG, "small: tiny", FROZEN), run(WRONG, "large: huge", FROZEN)],
+    "an index from the class": [run(WRONG, "optional: padding_idx=9"), run(WRONG, "optional: padding_idx=10")],
+    "every dtype": [run(CRASH), run(ERROR, dtype="complex128")],
     "one kernel": [run(CRASH, trial=FROZEN), run(CRASH, trial=OUTPUT)],
 }
 TWO_FAULTS = {
     "a zero and complex numbers": [run(WRONG, "zeros: x has some zeros"), run(WRONG, "complex: complex")],
+    "two signs": [run(WRONG, "choice: p=inf"), run(WRONG, "choice: p=-inf")],
     "two flags": [run(WRONG, "flag: a=True"), run(WRONG, "flag: b=True")],
     "a crash and a wrong value": [run(CRASH, trial=FROZEN), run(WRONG, trial=FROZEN)],
     "the rules of two modes": [
@@ -53,7 +56,7 @@ TWO_FAULTS = {
 
 @pytest.mark.parametrize("name", [*ONE_FAULT, *TWO_FAULTS])
 def test_failures_are_grouped_by_their_cause(name):
-    assert len(group_faults((ONE_FAULT | TWO_FAULTS)[name])) == (1 if name in ONE_FAULT else 2)
+    assert len({fault.id for fault in group_faults((ONE_FAULT | TWO_FAULTS)[name])}) == (1 if name in ONE_FAULT else 2)
 
 
 @pytest.mark.parametrize("seed", range(20))
@@ -69,6 +72,12 @@ def test_each_failure_is_in_one_fault_whose_id_does_not_depend_on_the_order(seed
 
 def test_an_id_outlasts_the_way_in_which_a_stray_read_fails():
     assert [group_faults([each])[0].id for each in ONE_FAULT["a stray read"]] == ["op--zero-dim--first--fails"] * 2
+
+
+def test_a_fault_that_gains_a_trigger_still_answers_to_its_old_id():
+    old, new = run(CRASH, "zero-dim: 0-D"), run(CRASH, "empty: size 2 becomes 0")
+    ((before,), (after,)) = group_faults([old]), group_faults([old, new])
+    assert before.id in after.other_ids
 
 
 def test_a_title_names_what_sets_it_off():

@@ -270,8 +270,8 @@ def test_failures_with_one_cause_are_grouped(lab):
     plant(lab, fault, when="len(wanted) == 1", more=variant("Flagged", 'self.attrs = {"flag": True}'))
     report = probe(lab).json
     assert [[report["results"][index]["class"] for index in each["results"]] for each in report["faults"]] == [
-        ["Product", "Product"],
         ["Flagged", "Flagged"],
+        ["Product", "Product"],
     ]
 
 

@@ -82,17 +82,14 @@ def test_every_cell_and_every_item_names_a_place(tree):
     assert len(parts) > 12 and [part for part in parts if not re.search(r"\w:\d+", part)] == []
 
 
+OR_NONE = "at tests/test_mul.py:10; or else pass None and remove the entry"
+
+
 @pytest.mark.parametrize(
     ("given", "step"),
     [
-        (
-            '{"Z"}',
-            "put names of inputs in place of `Z` at tests/test_mul.py:10; or else pass None and remove the entry",
-        ),
-        (
-            'set("Bias")',
-            'put names of inputs in place of `set("Bias")` at tests/test_mul.py:10; or else pass None and remove the entry',
-        ),
+        ('{"Z"}', f"put names of inputs in place of `Z` {OR_NONE}"),
+        ('set("Bias")', f'put names of inputs in place of `set("Bias")` {OR_NONE}'),
         ("set()", "pass None for the empty set at tests/test_mul.py:10 and remove the entry"),
         ('{"Y"}', "add a test that checks `Y` in tests/"),
     ],
@@ -198,8 +195,30 @@ class TestInABrowser:
         page.wait_for_url(re.compile("#$"))
         assert page.locator("#abs--X--in-npu button:focus").count() == 1
 
-    def test_an_address_with_unknown_names_does_no_harm(self, tree, visit):  # noqa: F811
-        assert names(visit(html(tree), "#open=gone&sort=-in:nowhere&other=%")) == BY_RISK[::-1]
+    def test_an_address_with_unknown_names_says_so(self, tree, visit):  # noqa: F811
+        assert names(visit(html(tree), "#sort=-in:nowhere&other=%")) == BY_RISK[::-1]
+        page = visit(html(tree), "#in=gcu&open=gone")
+        assert page.locator(".missing").inner_text().endswith("does not have: gcu, gone.")
+        assert page.locator("#kernels .count").inner_text() == "0 of 1"
+
+    def test_a_look_at_a_cell_leaves_no_step_in_the_history(self, page):
+        page.get_by_label("Search").fill("abs")
+        page.locator("#abs--X--in-npu button").click()
+        page.keyboard.press("Escape")
+        page.wait_for_url(re.compile("#q=abs$"))
+        page.go_back()
+        assert names(page) == BY_RISK
+
+    def test_a_link_to_a_section_takes_the_focus_there(self, page):
+        page.get_by_role("link", name="Ops and inputs").press("Enter")
+        page.keyboard.press("Tab")
+        assert page.locator("#key summary:focus").count() == 1
+
+    def test_on_a_phone_one_tap_goes_from_one_filter_to_the_next(self, tree, visit):  # noqa: F811
+        page = visit(html(tree), **PHONE)
+        for summary in page.locator(".picker summary").all():
+            summary.tap()
+        assert page.locator(".picker[open]").get_attribute("data-key") == "in"
 
     def test_every_mark_and_heading_is_explained_in_text(self, page):
         page.locator("#key summary").focus()

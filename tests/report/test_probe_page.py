@@ -123,6 +123,8 @@ def test_a_crash_in_the_forward_and_a_kink_are_shown_as_no_failures(project, vis
         ran.status == 0 and page.locator("#ops\\.fragile--in-zero-dim").get_attribute("data-level") == "forward crash"
     )
     said = page.locator("dialog li").inner_text()
-    assert "We cannot tell, since the slope differs on the two sides" in said and said.endswith("This is no failure.")
+    assert "We cannot tell at x[0], since the slope differs on the two sides" in said and said.endswith(
+        "This is no failure."
+    )
     heading, row = project.run(*arguments).out.splitlines()[:2]
     assert (heading.split()[-1], row.split()[-1]) == ("forward", "crash")

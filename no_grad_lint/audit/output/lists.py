@@ -4,13 +4,14 @@ from __future__ import annotations
 
 import os
 from collections import defaultdict
-from collections.abc import Iterable, Iterator
+from collections.abc import Collection, Iterable, Iterator
 
 from no_grad_lint.audit.entries import EntryAudit
 from no_grad_lint.audit.output.grid import BY_HAND, LOOSE, NOT_RUN, OFF_DEVICE, PARTLY, UNCHECKED, level_of
 from no_grad_lint.audit.output.phrases import STATUS_PHRASES, advise_on_whitelist, backend_names, listed_entries
 from no_grad_lint.audit.run import AuditResult
 from no_grad_lint.audit.weak_checks import OpNotRun
+from no_grad_lint.evidence.entries import EntryEvidence
 from no_grad_lint.evidence.strength import LOOSE_TOLERANCE
 from no_grad_lint.model.code_spans import code_span, verbatim
 from no_grad_lint.model.facts import Span, UnguardedOutput
@@ -21,7 +22,6 @@ from no_grad_lint.report.phrases import command_line, path_argument, some_places
 _UNCOVERED = (NOT_RUN, UNCHECKED, PARTLY)
 _LEFT_WITHOUT_TESTS = (NOT_RUN.name, BY_HAND.name)
 _LEVELS_OF_KERNELS = {"not-run": NOT_RUN, "other-device": OFF_DEVICE}  # any other is unchecked
-_MAX_FILES_IN_A_COMMAND = 4
 
 
 class Lists:
@@ -74,10 +74,10 @@ class Lists:
         items = []
         for entry in entries:
             evidence = entry.evidence
-            folders = {folder for name in evidence.unchecked_inputs for folder in evidence.worst_folders[name]}
+            folders = _folders_concerned(evidence)
             calls = [span for span in evidence.calls if os.path.dirname(span.path) in folders] or evidence.calls
             cells = [verbatim(entry.op_type), evidence.describe(), entry.next_step, some_places(calls)]
-            items.append(Item((entry.op_type,), cells, self._cases_in(entry.op_type, folders)))
+            items.append(Item((entry.op_type,), cells, cases_of(self._columns_in(folders), UNCHECKED)))
         headings = ["Op", "Evidence", "Next step", "Calls with a set"]
         return ItemList("hiding", "Whitelist entries that hide a gradient", "", headings, items)
 
@@ -126,7 +126,7 @@ class Lists:
         status = f"{STATUS_PHRASES[evidence.status]}; on {entry.list_name}"
         places = "; ".join(filter(None, [some_places(listed), some_places(evidence.calls)]))
         cells = [verbatim(entry.op_type), status, entry.next_step, evidence.describe(), places]
-        return Item((entry.op_type,), cells, self._cases_in(entry.op_type, evidence.backends))
+        return Item((entry.op_type,), cells, self._cases_in(entry.op_type, _folders_concerned(evidence)))
 
     def problems(self) -> ItemList:
         items = []
@@ -162,24 +162,32 @@ class Lists:
     def probe_candidates(self) -> ItemList:
         items = []
         for matrix in self._result.matrices:
-            if matrix.is_probe_candidate:
-                op_type = matrix.op_type
-                tests = [span for folder in matrix.backends for span in self._result.tests.get((op_type, folder), ())]
-                paths = [path_argument(span.path) for span in tests[:_MAX_FILES_IN_A_COMMAND]]
-                command = code_span(command_line(["probe", *paths, "--op", op_type]))
-                items.append(Item((op_type,), [verbatim(op_type), command], self._cases_in(op_type, matrix.backends)))
+            op_type = matrix.op_type
+            for folder in matrix.backends if matrix.is_probe_candidate else ():
+                if paths := [path_argument(span.path) for span in self._result.tests.get((op_type, folder), ())]:
+                    command = code_span(command_line(["probe", *paths, "--op", op_type]))
+                    cells = [verbatim(op_type), self._names[folder], command]
+                    items.append(Item((op_type,), cells, self._cases_in(op_type, [folder])))
         title = "Ops that are never run with an input frozen"
         advice = "Their kernels may break then. Try each with its command, and give it Paddle's Python with `--python`."
-        return ItemList("to-probe", title, advice, ["Op", "Command"], items)
+        return ItemList("to-probe", title, advice, ["Op", "Backend", "Command"], items)
 
     def _cases_in(self, op_type: str, folders: Iterable[str]) -> list[Case]:
         """Return the cases of an op's cells in some folders."""
         return [case for folder in sorted(folders) for case in self._cases[op_type, self._names.get(folder, "")]]
 
     def _columns_at(self, spans: Iterable[Span]) -> list[str]:
-        folders = {os.path.dirname(span.path) for span in spans}
+        return self._columns_in({os.path.dirname(span.path) for span in spans})
+
+    def _columns_in(self, folders: Collection[str]) -> list[str]:
         return [name for folder, name in self._names.items() if folder in folders]
 
     def _columns_of_family(self, family: str) -> list[str]:
         """Return the backends whose tests are written for a family of kernels."""
         return [name for folder, name in self._names.items() if self._result.families.get(folder) == family]
+
+
+def _folders_concerned(evidence: EntryEvidence) -> Collection[str]:
+    """Return the folders that an entry's next step is for: those where something is amiss, or else all that use it."""
+    unchecked = {folder for name in evidence.unchecked_inputs for folder in evidence.worst_folders[name]}
+    return (evidence.folder_obstacles if evidence.status == "not-run" else unchecked) or evidence.backends

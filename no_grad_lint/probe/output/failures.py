@@ -9,7 +9,7 @@ from no_grad_lint.gradcheck.outcomes import Outcome
 from no_grad_lint.gradcheck.reasons import explain_inconclusive
 from no_grad_lint.gradcheck.trials import Trial
 from no_grad_lint.model.code_spans import code_span, verbatim
-from no_grad_lint.paddle.harness import PERMANENT_LIST, TEMPORARY_LIST
+from no_grad_lint.paddle.harness import DERIVATIVES, PERMANENT_LIST, TEMPORARY_LIST
 from no_grad_lint.probe.results import CheckChange, ProbeResult, Run, Script
 from no_grad_lint.probe.runner.messages import CPU, HarnessCall
 from no_grad_lint.probe.targets import ApiTarget
@@ -46,14 +46,15 @@ def describe_subject(run: Run) -> str:
         trigger = describe_attempt(run)
     else:
         is_complex = (run.dtype or "").startswith("complex") and run.kind != "complex"
-        parts = [run.variant, "complex inputs" if is_complex else None, _describe_condition(run.trial)]
+        order = DERIVATIVES[run.trial.order] if run.trial.order > 1 else None
+        parts = [order, run.variant, "complex inputs" if is_complex else None, _describe_condition(run.trial)]
         trigger = "; ".join(filter(None, parts)) or "as written"
     return f"{code_span(run.target.op_type)} ({verbatim(trigger)})"
 
 
 def describe_cause(run: Run) -> str:
-    """Return a failure's cause, or nothing if that would only repeat its verdict."""
-    cause = run.outcome.cause
+    """Return a failure's cause, or nothing if its verdict and its subject say as much."""
+    cause = re.sub(r" at \w+ order$", "", run.outcome.cause)  # which the subject says
     return "" if cause.removeprefix("a ") == describe_verdict(run.outcome.verdict) else cause
 
 

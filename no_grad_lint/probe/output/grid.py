@@ -48,6 +48,10 @@ _FIRST_COLUMNS = {
 _KEY = {
     "a blank cell": "That does not apply, as `frozen` to a single input; or the forward refused those variants.",
     "Op": "An op as its tests name it, or a public function or class. On a device, each dtype has a row.",
+    "Verdict": "How a run ended, new or known: with a `wrong gradient`; with an `error`, a `crash` or a `timeout` in "
+    "the backward; `unsupported`, as Paddle has no such derivative; `skipped`; or as the level of the same name says.",
+    "Cause": "What a failure ends in, such as a signal, an exception or a kind of wrong value.",
+    "accepted as known": "An op of which each failure is in an earlier report.",
     "Overall": "The worst of the row's cells, among those that are chosen. `ok` outweighs `inconclusive`.",
 }
 _MAX_RUNS_IN_A_CELL = 4
@@ -76,7 +80,7 @@ def verdict_grid(result: ProbeResult, known: Known, faults: Sequence[Fault]) -> 
     return Grid("Op", {column: meanings[column] for column in columns}, rows, LEVELS, _PRECEDENCE, _KEY)
 
 
-def cases_of(attempts: Iterable[_Attempt], known: Known) -> list[Case]:
+def cases_of_attempts(attempts: Iterable[_Attempt], known: Known) -> list[Case]:
     """Return what the filters go by, for each different attempt."""
     cases: list[Case] = []
     for attempt in attempts:
@@ -103,7 +107,8 @@ def _column_of(attempt: _Attempt) -> str:
 
 def _meaning_of(attempt: _Attempt) -> str:
     if attempt.variant:
-        return f"Every trial, on variants of the call such as: {verbatim(attempt.variant.partition(': ')[2])}."
+        change = attempt.variant.partition(": ")[2]
+        return f"The trials that do not fail as written, on variants such as: {verbatim(change)}."
     return _FIRST_COLUMNS[_column_of(attempt)]
 
 
@@ -127,7 +132,7 @@ def _cell(attempts: list[_Attempt], known: Known, fault_of: Mapping[Run, Fault])
     # A filter finds the cell by the level that it shows, and by any failure or crash behind that.
     found_by = [it for it, own in zip(attempts, levels, strict=True) if own == level or it.outcome.failed]
     summary = f"{level.meaning} {count(len(attempts), 'run')}: {tally}."
-    return GridCell(level, "", summary, details, cases_of(found_by, known), links)
+    return GridCell(level, "", summary, details, cases_of_attempts(found_by, known), links)
 
 
 def _describe(attempt: _Attempt) -> str:

@@ -5,6 +5,7 @@ from __future__ import annotations
 import os
 import re
 from collections.abc import Iterator
+from dataclasses import replace
 from typing import NamedTuple
 
 from no_grad_lint.model.code_spans import code_span, verbatim
@@ -51,7 +52,8 @@ def write_issues(result: ProbeResult, known: Known, folder: str) -> dict[Fault, 
     issue_paths: dict[Fault, IssuePaths] = {}
     taken_stems: set[str] = set()
     for fault in group_faults(result.runs):
-        script = script_of(result, fault.shown_runs(known))
+        fault = replace(fault, runs=fault.shown_runs(known))
+        script = script_of(result, fault.runs)
         texts_by_suffix = {".md": to_markdown(_render_issue(result, fault, script))}
         if isinstance(script, Script):
             texts_by_suffix[".py"] = script.text

@@ -115,7 +115,7 @@ def _fault_json(fault: Fault, run_indices: Mapping[Run, int], known: Known, path
     described: Json = {
         "id": fault.id,
         "op_type": fault.op_type,
-        "cause": fault.runs[0].outcome.cause,
+        "cause": fault.shown_runs(known)[0].outcome.cause,
         "causes": list(dict.fromkeys(run.outcome.cause for run in fault.runs)),
         "kernel": fault.kernel,
         "results": [run_indices[run] for run in fault.runs],

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import os
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from typing import NamedTuple
 
 from no_grad_lint.gradcheck.account import Account
@@ -20,7 +20,7 @@ from no_grad_lint.probe.output.failures import (
     repeat_command,
     script_of,
 )
-from no_grad_lint.probe.output.grid import CAUSE, VERDICT, cases_of, verdict_grid
+from no_grad_lint.probe.output.grid import CAUSE, VERDICT, cases_of_attempts, verdict_grid
 from no_grad_lint.probe.output.notes import note_sections
 from no_grad_lint.probe.output.text import count_fixed, count_lines, describe_runs, headline
 from no_grad_lint.probe.results import ProbeResult, Run, Script
@@ -34,6 +34,7 @@ class _FaultCard(NamedTuple):
     """What the page shows of one fault."""
 
     id: str
+    other_ids: Sequence[str]
     run: Run  # the example
     cases: list[Case]
     verdict: str
@@ -90,8 +91,9 @@ def _card(result: ProbeResult, fault: Fault, known: Known) -> _FaultCard:
     run = script.run if isinstance(script, Script) else runs[0]
     return _FaultCard(
         id=fault.id,
+        other_ids=fault.other_ids,
         run=run,
-        cases=cases_of(fault.runs, known),
+        cases=cases_of_attempts(fault.runs, known),
         verdict=describe_verdict(run.outcome.verdict),
         subject=describe_subject(run),
         cause=describe_cause(run),
@@ -106,7 +108,7 @@ def _card(result: ProbeResult, fault: Fault, known: Known) -> _FaultCard:
 
 def _lists(result: ProbeResult, known: Known, account: Account) -> Iterator[ItemList]:
     for title, notes in note_sections(result, known, account):
-        items = [Item((note.name,), [note.subject, note.text], cases_of(note.about, known)) for note in notes]
+        items = [Item((note.name,), [note.subject, note.text], cases_of_attempts(note.about, known)) for note in notes]
         yield ItemList(page_id(title.lower()), title, "", ["Of", "Note"], items)
     left_out = []
     for omission in dict.fromkeys(result.left_out):
@@ -115,4 +117,4 @@ def _lists(result: ProbeResult, known: Known, account: Account) -> Iterator[Item
         left_out.append(Item((name,), [verbatim(name), omission.reason, where]))
     if left_out:
         headings = ["Op", "Why", "To check it in a test" if result.is_of_api else "In"]
-        yield ItemList("left-out", "Left out", "", headings, left_out)
+        yield ItemList("left-out", "Left out", "Nothing of these was verified.", headings, left_out)

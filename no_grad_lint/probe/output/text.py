@@ -9,7 +9,7 @@ from no_grad_lint.check.output.phrases import whitelist_lines
 from no_grad_lint.gradcheck.account import Account, Entry, Status
 from no_grad_lint.model.code_spans import verbatim
 from no_grad_lint.model.wording import count, listing
-from no_grad_lint.probe.faults import Fault, count_triggers, group_faults
+from no_grad_lint.probe.faults import Fault, group_faults
 from no_grad_lint.probe.known import Known
 from no_grad_lint.probe.output.failures import (
     describe_approval,
@@ -148,7 +148,7 @@ def _list_subjects(entries: Iterable[Entry]) -> str:
 
 def count_fixed(result: ProbeResult, known: Known) -> Iterator[str]:
     """Yield the line that counts the known faults which are gone, if there are any."""
-    if fixed := count_triggers(known.fixed(result.runs)):
+    if fixed := known.count_fixed_faults(result.runs):
         yield f"{count(fixed, 'known fault is', 'known faults are')} fixed."
 
 
