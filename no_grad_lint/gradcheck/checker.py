@@ -23,6 +23,7 @@ from no_grad_lint.gradcheck.running.sample import Sample
 from no_grad_lint.gradcheck.running.values import joined
 from no_grad_lint.gradcheck.trials import ORDINALS, Trial
 from no_grad_lint.gradcheck.variants.conventions import allow_for_convention
+from no_grad_lint.gradcheck.variants.variant import Refused
 
 
 class Checker:
@@ -73,15 +74,19 @@ class Checker:
 
     def attempt(self, trial: Trial, *, with_stacks: bool = False) -> Outcome:
         """Run a trial. `with_stacks` makes Paddle's errors carry their native stacks, which is slow."""
+        try:
+            sample = self.sample
+        except Refused as refusal:  # a forward that reads stray memory may have seemed sound in another process
+            return Outcome("skipped", str(refusal))
         with checking(), settings.flag("FLAGS_call_stack_level", 2 if with_stacks else 1):
-            outcome = allow_for_convention(self.sample, _attempt(self._judged, trial))
+            outcome = allow_for_convention(sample, _attempt(self._judged, trial))
             if outcome.verdict != "unsupported" or not outcome.lacks_kernel:
                 return outcome
             if self._may_fall_back:
                 reservation = f"{outcome.detail}, so the CPU's was checked"
-                return _attempt(self.sample.bound, trial).with_reservation(reservation)
+                return _attempt(sample.bound, trial).with_reservation(reservation)
             # A missing helper, such as the `add` that sums two gradients, must not hide a wrong kernel beside it.
-            if not str(outcome.kernel).endswith("_grad") and (helped := _attempt(self.sample.bound, trial)).failed:
+            if not str(outcome.kernel).endswith("_grad") and (helped := _attempt(sample.bound, trial)).failed:
                 return helped
             return outcome
 

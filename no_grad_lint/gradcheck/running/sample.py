@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import functools
+import inspect
 from collections.abc import Callable, Collection, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from functools import cached_property
@@ -147,7 +148,7 @@ class Sample:
         if instead is not None:
             return instead(*positional, **keywords)
         if self.machinery.is_static:
-            return _compiled(self.function, self.machinery)(positional, keywords)
+            return _compiled(self.function, self.machinery)(*positional, **keywords)
         return self.function(*positional, **keywords)
 
     def prepared(self) -> Sample:
@@ -250,11 +251,14 @@ def opaque_outputs(returned: Any) -> dict[str, list[Array]]:
 def _compiled(function: Callable[..., Any], machinery: Machinery) -> Any:
     """A program keeps the backward that it first had, so each machinery gets its own."""
 
-    def call(positional: list[Any], keywords: dict[str, Any]) -> Any:
+    def call(positional: Sequence[Any], keywords: dict[str, Any]) -> Any:
         return function(*positional, **keywords)
 
-    # Given a layer, `to_static` would change it. Nor does it take a function with `*args`.
-    return paddle.jit.to_static(call, full_graph=True, backend=None)
+    if inspect.isfunction(function):
+        return paddle.jit.to_static(function, full_graph=True, backend=None)
+    # Given a layer, `to_static` would change it. Nor does it take a wrapper with `*args`.
+    compiled = paddle.jit.to_static(call, full_graph=True, backend=None)
+    return lambda *positional, **keywords: compiled(positional, keywords)
 
 
 def _layers_behind(callee: Any) -> Iterator[Any]:

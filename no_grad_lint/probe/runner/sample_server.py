@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import unittest
 from dataclasses import replace
 from typing import Any
 
@@ -12,7 +13,7 @@ from no_grad_lint.gradcheck.op_tests.recording import Recording, record
 from no_grad_lint.gradcheck.outcomes import Outcome
 from no_grad_lint.gradcheck.running.sample import Sample
 from no_grad_lint.gradcheck.variants.table import variants_of
-from no_grad_lint.gradcheck.variants.variant import Variant
+from no_grad_lint.gradcheck.variants.variant import Refused, Variant
 from no_grad_lint.probe.runner import messages
 from no_grad_lint.probe.runner.capture import Capture
 from no_grad_lint.probe.runner.design import find_sign_of_design
@@ -80,7 +81,10 @@ class SampleServer:
             return original
         if not variants:
             variants.update(variants_of(original))
-        return variants[choice.variant].prepared(original)
+        try:
+            return variants[choice.variant].prepared(original)
+        except Refused as refusal:
+            raise unittest.SkipTest(str(refusal)) from None
 
 
 def _record(source: Capture | Example) -> Recording:
