@@ -33,7 +33,7 @@ class _Trigger(NamedTuple):
         if (self.attempt, self.symptom) != (other.attempt, other.symptom):
             return False
         if self.variant == COMPOSITE_VARIANTS["static"].partition(": ")[2]:  # it has other rules than dynamic mode
-            return False
+            return other.variant in ("", "static")
         return other.variant in ("", *re.split(r", (?:and )?", self.variant))
 
 

@@ -1,4 +1,7 @@
-"""Reads the *disable lists*, in which a vendor names the tests that its CI leaves out, one to a line."""
+"""Reads the *disable lists*, in which a vendor names the tests that its CI leaves out, one to a line.
+
+Each `tools/disable_ut*` is for one chip, so a test that is on only some of them runs under a condition.
+"""
 
 from __future__ import annotations
 

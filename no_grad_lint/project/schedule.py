@@ -1,6 +1,12 @@
 """Tells which test files and classes CI runs, by CMake and by the disable lists.
 
 A folder is governed by the nearest `CMakeLists.txt` in or above it. Without one, all its tests are taken to run.
+
+`WITH_GPU`, `WITH_ROCM` and `WITH_XPU` decide devices, and any other option is a condition. A class also runs wherever a
+test file imports it by name, and a file runs if CMake runs a shell script beside it that names it.
+
+A vendor *borrows* the tests that its CMake takes from outside its folder. It borrows all of Paddle's op tests if a
+script in `tests/` names `legacy_test` and a disable list in one command.
 """
 
 from __future__ import annotations

@@ -1,4 +1,8 @@
-"""Finds the kernels whose source a change touches, and the checks that reach them."""
+"""Finds the kernels whose source a change touches, and the checks that reach them.
+
+An edit counts for the kernels whose functions reach it, in a header or in a file that is compiled apart. One that leads
+to no kernel counts for all that include its file.
+"""
 
 from __future__ import annotations
 

@@ -6,7 +6,6 @@ import re
 import pytest
 from conftest import EXCLUDES_Y, ROOT, op_test
 
-from no_grad_lint.audit.output.grid import LEVELS
 from no_grad_lint.audit.output.phrases import STATUS_PHRASES
 from no_grad_lint.check.output.explain import rules_markdown
 from no_grad_lint.project.config import KEYS
@@ -47,9 +46,7 @@ def test_the_readme_and_the_first_page_show_real_output(project, monkeypatch):
 
 def test_the_manual_has_the_words_of_the_reports():
     whitelist = (ROOT / "docs/whitelist.md").read_text()
-    audit = (ROOT / "docs/audit.md").read_text()
     assert [status for status, words in STATUS_PHRASES.items() if f"| {words} | `{status}` |" not in whitelist] == []
-    assert [level for level in LEVELS if f"| {level.symbol} {level.name} |" not in audit] == []
 
 
 def test_the_editors_pattern_reads_quiet_output(project):

@@ -38,6 +38,7 @@ ONE_FAULT = {
     "a frozen input at any values": [run(WRONG, "small: tiny", FROZEN), run(WRONG, "large: huge", FROZEN)],
     "an index from the class": [run(WRONG, "optional: padding_idx=9"), run(WRONG, "optional: padding_idx=10")],
     "every dtype": [run(CRASH), run(ERROR, dtype="complex128")],
+    "static mode": [run(WRONG, "static: it"), run(WRONG, "composite: its rules are on, under paddle.jit.to_static")],
     "one kernel": [run(CRASH, trial=FROZEN), run(CRASH, trial=OUTPUT)],
 }
 TWO_FAULTS = {

@@ -1,4 +1,8 @@
-"""Records the *comparisons by hand*: a test calls a function, takes its gradient, and asserts something of that."""
+"""Records the *comparisons by hand*: a test calls a function, takes its gradient, and asserts something of that.
+
+What is asserted is not judged, so a shape is enough; but an assertion under `if x.grad is not None` does not count. The
+test is taken to run on every device on which it is not skipped.
+"""
 
 from __future__ import annotations
 

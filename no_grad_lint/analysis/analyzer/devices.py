@@ -2,6 +2,10 @@
 
 It considers one *host* for each device: a computer that has only that device beside its CPU. A *guard* is a skip or
 an exit that may keep the check from running.
+
+A plain `check_grad` reaches a custom device only under a harness that has `get_device_place`, `get_places` and
+`is_custom_device`. Those are evaluated with no environment variable set. Where the harness is missing, a test that
+imports one is taken to get a GPU, else a custom device, else the CPU.
 """
 
 from __future__ import annotations

@@ -1,4 +1,8 @@
-"""Chooses where and in which dtype a function's slopes are measured."""
+"""Chooses where and in which dtype a function's slopes are measured.
+
+The best is the same call in float64 on the CPU. Where the function does not take that, or then gives other outputs, it
+is the call in float32, the call on the device, or at worst the judged call itself.
+"""
 
 from __future__ import annotations
 

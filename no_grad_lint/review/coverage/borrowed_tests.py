@@ -1,4 +1,8 @@
-"""Finds the borrowed tests that a change stops running. Their source is in Paddle, so any may check a gradient."""
+"""Finds the borrowed tests that a change stops running. Their source is in Paddle, so any may check a gradient.
+
+It is also a loss when a disable list gains a name that is no test of the repository. Deleting a test file gets only a
+note if the vendor borrows Paddle's test of the same name or op.
+"""
 
 from __future__ import annotations
 

@@ -1,4 +1,10 @@
-"""Finds the gradients that a change brings, by an op's definition or by a test, and that no check will cover."""
+"""Finds the gradients that a change brings, by an op's definition or by a test, and that no check will cover.
+
+A gradient is new if the definitions gain it, or if a test gives an op an input that no test for that device gave it
+before. An op that is renamed, or moves into the definitions from elsewhere, is not new. A device owes a check only for
+an op whose gradient kernel it has; without definitions, that kernel's outputs tell which inputs have a gradient. A new
+op that is only compared by hand gets a note.
+"""
 
 from __future__ import annotations
 

@@ -1,4 +1,8 @@
-"""Finds the opt-outs that a change brings, such as `skip_check_grad_ci`, and tells which of them hide a gradient."""
+"""Finds the opt-outs that a change brings, such as `skip_check_grad_ci`, and tells which of them hide a gradient.
+
+One is no loss if its test has no gradient, or is known to check it in another way. In a new test for one device, it is
+a loss only if it leaves the kernel unchecked in a dtype that the kernel has.
+"""
 
 from __future__ import annotations
 
