@@ -26,7 +26,7 @@ CPP_RULE = Path(__file__).with_name("ast-grep-cpp-rule.yml")
 KERNELS = "paddle/phi/kernels"
 COPIED = ("test", "paddle/phi/ops/yaml", ".github", "pyproject.toml")
 
-# Each comparison's command, its peer, and the ratio that it should stay within.
+# Each comparison's command, its peer, and the ratio that it should stay within. No process should pass 300 MB.
 COMPARISONS = {
     "cold": ("check, no cache", "ast-grep", 0.9),
     "ruff": ("check, no cache", "ruff", None),
