@@ -72,7 +72,10 @@ class OpFunctions:
         """Return an op's functions, each with whether calling it is sure to run that op and no other in its place."""
         name = self.namesake(op_type)
         callers = self._callers.get(name, set())
-        if name in callers or (not callers and name not in self._ops_called):
+        if name in callers:
+            return {name: True}
+        # A function that is generated, or written in C++, shows no call at all.
+        if name not in self._ops_called and (not callers or name in self._public_names):
             return {name: True}
         return {caller: self._ops_called[caller] == {name} for caller in sorted(callers)}
 

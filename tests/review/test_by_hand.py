@@ -91,6 +91,21 @@ def test_an_ops_function_is_found_in_paddles_source(tree, source, called, is_cov
     assert (lost(tree) == []) == is_covered
 
 
+@pytest.mark.parametrize(
+    ("source", "is_covered"),
+    [
+        ("__all__ = ['hypot']\nfrom paddle._C_ops import hypot\n", True),
+        ("__all__ = ['hypot']\ndef hypot(x, y):\n    return generate('hypot')(x, y)\n", True),
+        ("__all__ = ['hypot']\ndef hypot(x, y):\n    return _C_ops.sqrt(x * x + y * y)\n", False),
+        ("__all__ = ['loss']\n", False),
+    ],
+)
+def test_a_public_function_of_the_ops_name_need_not_show_its_call(tree, source, is_covered):
+    caller = "def loss(x, y):\n    return _C_ops.hypot(x, y)\n"
+    tree.write(HYPOT | {"python/paddle/__init__.py": source, "python/paddle/loss.py": caller, TEST: by_hand()})
+    assert (lost(tree) == []) == is_covered
+
+
 def test_beside_check_grad_it_counts_only_for_the_inputs_that_it_looks_at(tree):
     tree.write(HYPOT | {OP_TEST: suite_of("hypot", "xy", check("x")), TEST: COUNTS["through a loss"]})
     assert [loss["subject"] for loss in review(tree)["coverage_lost"]] == ["y"]
