@@ -127,7 +127,7 @@ def test_a_folder_for_scripts_that_goes_away_does_not_cost_the_report(lab):  # n
 
 @pytest.mark.parametrize(("cause", "is_known"), [("ValueError in phi::Rnn", True), ("IndexError in phi::Rnn", False)])
 def test_other_frozen_inputs_that_meet_a_known_error_are_known(tmp_path, cause, is_known):
-    report = {"results": [], "faults": [{"op_type": "rnn", "cause": "ValueError in phi::Rnn"}]}
+    report = {"results": [], "faults": [{"op_type": "rnn", "cause": "ValueError in phi::Rnn", "results": []}]}
     (tmp_path / "known.json").write_text(json.dumps(report))
     outcome, trial = Outcome("error", "", cause, "phi::Rnn"), Trial("frozen", 1, ("a", "b"))
     run = Run(ApiTarget("rnn.py", "rnn"), "example", outcome, trial=trial)

@@ -135,7 +135,7 @@ def test_the_command_repeats_a_failure_and_a_report_makes_it_known(probe, report
         ["tanh", "1", "of", "1", "float32", "ok"],
         ["float16", "wrong", "gradient"],
     ]
-    assert "\nwrong gradient: `tanh`\n" in probe(command=shlex.split(row["command"])[1:]).stdout
+    assert "\nwrong gradient: `tanh` (as written)\n" in probe(command=shlex.split(row["command"])[1:]).stdout
 
 
 @pytest.mark.parametrize("change", [{"device": "cpu"}, {"dtype": "bfloat16"}], ids=str)
